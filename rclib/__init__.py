@@ -1,0 +1,1 @@
+"""A reproduction of Chen, Bolton and Manning (2016)."""

@@ -1,0 +1,61 @@
+"""A cloze question, and what makes one valid."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+PLACEHOLDER = "@placeholder"
+MARKER = re.compile(r"@entity[0-9]+")
+SPLITS = ("train", "dev", "test")
+CATEGORIES = ("exact_match", "paraphrasing", "partial_clue", "multiple_sentences", "coreference_error", "ambiguous_hard")
+
+# The official data stops at 2,000 tokens and 527 entities.
+MAX_PASSAGE_TOKENS = 20_000
+MAX_QUESTION_TOKENS = 1_000
+MAX_ENTITIES = 5_000
+MAX_LINE_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """The paper's triple (p, q, a). Text is tokens joined by single spaces, with entities as `@entityN`."""
+
+    id: str
+    passage: str
+    question: str
+    answer: str | None = None  # None: unanswered
+    split: str | None = None  # one of SPLITS; None: the source does not say
+    names: Mapping[str, str] = field(default_factory=dict)  # marker -> the name it hides
+    category: str = ""  # one of CATEGORIES, where the source knows it
+    rank: tuple[str, int] = ("", 0)  # (file name, record number): an order that is the same in every container
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """What is wrong with one record or file."""
+
+    file: str
+    line: int | None
+    cause: str
+    fatal: bool = False  # the rest of the file is lost, so skipping the record would not do
+
+    def __str__(self) -> str:
+        return f"{self.file}{'' if self.line is None else f', line {self.line}'}: {self.cause}"
+
+
+def is_marker(token: str) -> bool:
+    return MARKER.fullmatch(token) is not None
+
+
+def sentence_starts(tokens: Sequence[str]) -> list[int]:
+    """Where each sentence begins: after `.`, `!` or `?`, and after the quote or bracket that closes on it."""
+    starts, quoted, ended = [0], False, False
+    for i, token in enumerate(tokens):
+        if ended and not (token in (".", "!", "?", ")", "''", "”") or (token == '"' and quoted)):
+            starts.append(i)
+            ended = False
+        if token == '"':
+            quoted = not quoted
+        elif token in (".", "!", "?"):
+            ended = True
+    return starts

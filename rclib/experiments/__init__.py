@@ -1,0 +1,1 @@
+"""Systems by name, runs on disk, sweeps and the report."""

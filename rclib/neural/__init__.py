@@ -1,0 +1,1 @@
+"""Neural readers and their training."""

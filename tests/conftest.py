@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def sandbox(tmp_path, monkeypatch):
+    """Every test has its own data and outputs folders, and downloads nothing unless it says so."""
+    monkeypatch.setenv("RCLIB_DATA", str(tmp_path / "rclib-data"))
+    monkeypatch.setenv("RCLIB_OUTPUTS", str(tmp_path / "rclib-outputs"))
+    monkeypatch.setenv("RCLIB_OFFLINE", "1")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real questions, stories, vectors and treebank, for tests marked `realdata`."""
+    if not os.environ.get("RCLIB_TEST_DATA"):
+        pytest.skip("RCLIB_TEST_DATA is not set")
+    return Path(os.environ["RCLIB_TEST_DATA"]).resolve()
