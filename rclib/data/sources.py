@@ -1,6 +1,6 @@
 """The files inside a folder, a .tgz or a .zip, streamed and never unpacked."""
 
-import gzip
+import lzma
 import os
 import tarfile
 import zipfile
@@ -8,11 +8,13 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, NoReturn
 
 from rclib.errors import RclibError
 
 TAR_SUFFIXES = (".tgz", ".tar.gz", ".tar")
+ARCHIVE_SUFFIXES = (*TAR_SUFFIXES, ".zip")
+READ_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,39 +24,85 @@ class Member:
     path: PurePosixPath  # with the folders above it that may name its split
     label: str  # how messages name it
     stream: IO[bytes]
+    on_disk: bool = False  # a file of its own, so seeking is cheap
+
+
+class SourceError(RclibError):
+    """A file or an archive that cannot be read to its end."""
+
+    def __init__(self, file: str, cause: str) -> None:
+        super().__init__(file, cause)
+        self.file, self.cause = file, cause
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.cause}"
 
 
 def members(path: Path) -> Iterator[Member]:
     """Every visible file at `path`, which is a folder, an archive or a file."""
-    if not path.exists():
-        raise RclibError(f"{path} does not exist.")
     name = path.name.lower()
     try:
+        if not path.exists():
+            raise SourceError(str(path), "does not exist.")
         if path.is_dir():
             yield from _folder(path)
+        elif is_web_page(path):
+            raise SourceError(
+                str(path),
+                "is an HTML page, not the data (a download site sends one when a file is over its quota or needs a "
+                "sign-in). Delete it and fetch the file again, in a browser if need be.",
+            )
         elif name.endswith(TAR_SUFFIXES):
             yield from _tar(path)
         elif name.endswith(".zip"):
             yield from _zip(path)
         else:
             with path.open("rb") as stream:
-                yield Member(PurePosixPath(path.name), str(path), stream)
-    except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise RclibError(f"{path} is truncated or is not an archive ({error}). Fetch it again.") from error
+                yield Member(PurePosixPath(path.name), str(path), stream, on_disk=True)
+    except READ_ERRORS as error:
+        raise SourceError(str(getattr(error, "filename", None) or path), why_unreadable(error)) from error
 
 
-def _hidden(path: PurePosixPath) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+def why_unreadable(error: Exception) -> str:
+    """One of READ_ERRORS, in a user's terms."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"cannot be read ({error.strerror})."
+    detail = str(error).partition("\n")[0].rstrip(":")
+    return f"is truncated, damaged or not an archive ({detail}). Fetch it again."
+
+
+def is_web_page(path: Path) -> bool:
+    if not path.is_file():  # looking into a pipe would use it up
+        return False
+    with path.open("rb") as file:
+        start = file.read(1024).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    return start.startswith((b"<!doctype html", b"<html", b"<head", b"<body"))
+
+
+def _hidden(name: str) -> bool:
+    """What editors and operating systems leave beside a user's files."""
+    return name.startswith((".", "~$", "__MACOSX"))
+
+
+def _raise(error: OSError) -> NoReturn:
+    raise error
 
 
 def _folder(path: Path) -> Iterator[Member]:
-    for parent, folders, names in os.walk(path, followlinks=True):
-        folders.sort()
-        inner = PurePosixPath(Path(parent).relative_to(path).as_posix())
+    top = path.resolve().name if path.name in ("", "..") else path.name
+    visited = set()
+    for parent, folders, names in os.walk(path, followlinks=True, onerror=_raise):
+        real = Path(parent).resolve()
+        if real in visited:  # a link back to a folder already read
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not _hidden(name))
+        inner = PurePosixPath(top, Path(parent).relative_to(path).as_posix())
         for name in sorted(names):
-            if not _hidden(inner / name):
+            if not _hidden(name):
                 with Path(parent, name).open("rb") as stream:
-                    yield Member(path.name / inner / name, f"{parent}/{name}", stream)
+                    yield Member(inner / name, f"{parent}/{name}", stream, on_disk=True)
 
 
 def _tar(path: Path) -> Iterator[Member]:
@@ -62,14 +110,31 @@ def _tar(path: Path) -> Iterator[Member]:
         while info := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep a million headers
             inner = PurePosixPath(info.name)
-            if info.isfile() and not _hidden(inner) and (stream := archive.extractfile(info)):
+            if info.isfile() and not any(map(_hidden, inner.parts)) and (stream := archive.extractfile(info)):
                 yield Member(inner, f"{path}:{inner}", stream)
+        _check_end(archive)
+
+
+def _check_end(archive: tarfile.TarFile) -> None:
+    """tarfile takes a missing or garbled header for the end, and stops short of gzip's checksum."""
+    stream = archive.fileobj
+    if stream.tell() != archive.offset + tarfile.BLOCKSIZE:
+        raise tarfile.ReadError("the end marker is missing")
+    while padding := stream.read(1 << 16):
+        if padding.strip(b"\0"):
+            raise tarfile.ReadError("a file header is garbled")
 
 
 def _zip(path: Path) -> Iterator[Member]:
     with zipfile.ZipFile(path) as archive:
         for info in archive.infolist():
-            inner = PurePosixPath(info.filename)
-            if not info.is_dir() and not _hidden(inner):
-                with archive.open(info) as stream:
-                    yield Member(inner, f"{path}:{inner}", stream)
+            inner = PurePosixPath(info.filename.replace("\\", "/"))
+            if info.is_dir() or any(map(_hidden, inner.parts)):
+                continue
+            try:
+                stream = archive.open(info)
+            except RuntimeError as error:
+                cause = "is encrypted, or compressed by an unusual method. Unpack it and give the folder."
+                raise SourceError(str(path), cause) from error
+            with stream:
+                yield Member(inner, f"{path}:{inner}", stream)

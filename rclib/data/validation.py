@@ -1,0 +1,122 @@
+"""Bringing text to one spelling, and checking that a question can be asked.
+
+A million clean passages pass through here, so each repair sits behind a test that runs at the speed of C.
+"""
+
+import re
+import unicodedata
+
+from rclib.data.questions import (
+    MARKER,
+    MAX_ENTITIES,
+    MAX_PASSAGE_TOKENS,
+    MAX_QUESTION_TOKENS,
+    PLACEHOLDER,
+    Question,
+    is_marker,
+)
+
+_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+_TYPED_GAP = re.compile(r"_{3,}|\bX{5}\b")
+_ANY_CASE_PLACEHOLDER = re.compile(PLACEHOLDER, re.IGNORECASE)
+_GLUED = re.compile(r"@(?:(?<=[^ ]@)(?:entity[0-9]|placeholder)|entity[0-9]+[^ 0-9]|placeholder[^ ])")
+_PIECE = re.compile(r"@entity[0-9]+|@placeholder|['’]s\b|''|``|--|\.\.\.|\w+|\S")
+
+
+class Invalid(ValueError):
+    """What is wrong with a record, and in which field. The reader knows the file and the line."""
+
+    def __init__(self, field: str, cause: str) -> None:
+        super().__init__(cause)
+        self.field = field
+
+
+def tidy(text: str) -> str:
+    """Single spaces and composed accents."""
+    if not text.isprintable():  # every kind of space but the plain one counts as unprintable
+        text = " ".join(_INVISIBLE.sub("", text).split())
+    elif "  " in text:
+        text = " ".join(text.split())
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def lower(text: str) -> str:
+    """Lower case. The official files lowered only A to Z, so text without those capitals is left as it is."""
+    raw = text.encode(errors="surrogatepass")
+    return text if raw == raw.lower() else text.lower()
+
+
+def clean(text: str) -> str:
+    return lower(tidy(text))
+
+
+def with_placeholder(question: str) -> str:
+    """The gap, however it was typed, as `@placeholder`. Where that is there already, underscores are just text."""
+    spelt, count = _ANY_CASE_PLACEHOLDER.subn(PLACEHOLDER, question)
+    if count:
+        return spelt
+    return re.sub(rf"(?<=\w)(?={PLACEHOLDER})|(?<={PLACEHOLDER})(?=\w)", " ", _TYPED_GAP.sub(PLACEHOLDER, question))
+
+
+def unglue(text: str) -> str:
+    """Markers and the gap as tokens of their own: `(@entity1's` becomes `( @entity1 's`."""
+    if not _GLUED.search(text):
+        return text
+    return " ".join(" ".join(_PIECE.findall(token)) if _GLUED.search(token) else token for token in text.split(" "))
+
+
+def is_plain(question: Question) -> bool:
+    """Whether the passage is ordinary text, whose entities are still to be found."""
+    return MARKER.search(question.passage) is None
+
+
+def check(question: Question) -> Question:
+    """The anonymised question, if it is valid. An answer of None is not checked."""
+    _check_shape(question)
+    passage, answer = question.passage, question.answer
+    if not _has_token(question.question, PLACEHOLDER):
+        raise Invalid("question", f"{PLACEHOLDER} is joined to other characters. Put spaces around it.")
+    if not any(_has_token(passage, found[0]) for found in MARKER.finditer(passage)):
+        raise Invalid("passage", "the passage has no entity (@entity0, @entity1, ...) to choose from.")
+    if len(passage) > len("@entity0") * MAX_ENTITIES and (count := len(set(MARKER.findall(passage)))) > MAX_ENTITIES:
+        raise Invalid("passage", f"the passage has {count:,} entities, over the limit of {MAX_ENTITIES:,}.")
+    if answer is not None and not is_marker(answer):
+        raise Invalid("answer", f"the answer {quoted(answer)} is not an entity marker such as @entity3.")
+    if answer is not None and not _has_token(passage, answer):
+        raise Invalid("answer", f"the answer {answer} is not in the passage.")
+    return question
+
+
+def check_plain(question: Question) -> Question:
+    """The plain-text question, if it is valid. The answer must occur as whole words, in any case."""
+    _check_shape(question)
+    answer = question.answer
+    if answer is not None and not re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", question.passage, re.IGNORECASE):
+        raise Invalid("answer", f"the answer {quoted(answer)} is not in the passage.")
+    return question
+
+
+def quoted(text: str) -> str:
+    """A user's text, short enough for a message."""
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def _check_shape(question: Question) -> None:
+    for field, text, limit in (
+        ("passage", question.passage, MAX_PASSAGE_TOKENS),
+        ("question", question.question, MAX_QUESTION_TOKENS),
+    ):
+        if not text:
+            raise Invalid(field, f"the {field} is empty.")
+        if len(text) > limit and (count := text.count(" ") + 1) > limit:
+            raise Invalid(field, f"the {field} has {count:,} tokens, over the limit of {limit:,}.")
+    gaps = question.question.count(PLACEHOLDER)
+    if gaps != 1:
+        found = f"{gaps} placeholders" if gaps else "no placeholder"
+        raise Invalid("question", f"the question has {found}. It needs exactly one {PLACEHOLDER}.")
+    if question.answer == "":
+        raise Invalid("answer", "the answer is missing. (`rclib predict` takes questions without answers.)")
+
+
+def _has_token(text: str, token: str) -> bool:
+    return f" {token} " in f" {text} "
