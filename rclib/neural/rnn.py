@@ -1,7 +1,7 @@
 """The bidirectional recurrent encoder, exact on padded batches.
 
-A stock bidirectional layer starts its backward direction in the padding, and packing, the usual cure, is slow. Here each
-direction is a one-way layer, and the backward one reads every row reversed within that row's own length.
+A stock bidirectional layer starts its backward direction in the padding, and packing, the usual cure, is slow. Here
+each direction is a one-way layer, and the backward one reads every row reversed within that row's own length.
 """
 
 from functools import cache
@@ -28,6 +28,10 @@ class BiRNN(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         """Encode x [B, T, D], whose rows hold lengths [B] >= 1 tokens, as states [B, T, 2H], zero in the padding."""
+        if self.fused and self._fusable(x):
+            from rclib.neural.fused_gru import fused_gru  # numba is loaded only where it is used
+
+            return fused_gru(x, lengths, self.left_to_right, self.right_to_left)
         position = torch.arange(x.shape[1], device=x.device)
         padding = position >= lengths[:, None]  # [B, T]
         mirror = torch.where(padding, position, lengths[:, None] - 1 - position)  # [B, T], its own inverse
@@ -37,12 +41,17 @@ class BiRNN(nn.Module):
             halves = self.left_to_right(x)[0], self._leftwards(x, mirror)
         return torch.cat(halves, dim=2).masked_fill(padding[:, :, None], 0.0)
 
+    def _fusable(self, x: Tensor) -> bool:
+        layer = self.left_to_right
+        tensors = (x, *layer.parameters())
+        return isinstance(layer, nn.GRU) and all(t.is_cpu and t.dtype == torch.float32 for t in tensors)
+
     def _leftwards(self, x: Tensor, mirror: Tensor) -> Tensor:
         """The backward direction's states [B, T, H], in reading order."""
         return _reorder(self.right_to_left(_reorder(x, mirror))[0], mirror)
 
     def _on_two_streams(self, x: Tensor, mirror: Tensor) -> tuple[Tensor, Tensor]:
-        """Both directions at once. The side stream forks from the current one and rejoins it, as graph capture needs."""
+        """Both directions at once. The side stream forks from the current one and rejoins it, as CUDA graphs need."""
         main, side = torch.cuda.current_stream(x.device), _side_stream(x.device)
         side.wait_stream(main)
         with torch.cuda.stream(side):

@@ -1,0 +1,53 @@
+"""Working memory for the fused GRU, reused from step to step.
+
+Memory fresh from the system must be mapped and cleared page by page, which would cost a tenth of a training step. So
+large blocks are kept, as many as were ever in use at once, and each is lent again when nothing refers to it any more.
+"""
+
+import threading
+import weakref
+
+import numpy as np
+
+CACHE_LINE = 64
+LEAST_KEPT_BYTES = 1 << 20
+HEADROOM = 1.25  # batches vary in size, and pages that are never touched cost nothing
+
+_blocks: list[tuple[np.ndarray, weakref.ref[np.ndarray]]] = []  # each with its latest loan
+_lock = threading.Lock()
+
+
+def borrow(rows: int, columns: int) -> np.ndarray:
+    """An unset float32 matrix that begins on a cache line. It is the caller's while any view or tensor of it lives."""
+    size = 4 * rows * columns
+    memory = _aligned(size) if size < LEAST_KEPT_BYTES else _lend(size)
+    return memory.view(np.float32).reshape(rows, columns)
+
+
+def release() -> None:
+    """Give the kept blocks back to the system; those on loan go when their loans end."""
+    with _lock:
+        _blocks.clear()
+
+
+def _lend(size: int) -> np.ndarray:
+    """The smallest idle block that is large enough; failing that, a new one in place of the largest idle one."""
+    with _lock:
+        idle = sorted((len(block), index) for index, (block, loan) in enumerate(_blocks) if loan() is None)
+        fitting = [index for length, index in idle if length >= size]
+        if fitting:
+            block, _ = _blocks.pop(fitting[0])
+        else:
+            if idle:
+                del _blocks[idle[-1][1]]
+            block = _aligned(int(size * HEADROOM))
+        # Going through a memoryview makes numpy tie every later view to `loan` itself, rather than to the block.
+        loan = np.frombuffer(block.data, np.uint8, size)
+        _blocks.append((block, weakref.ref(loan)))
+        return loan
+
+
+def _aligned(size: int) -> np.ndarray:
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    skip = -memory.ctypes.data % CACHE_LINE
+    return memory[skip : skip + size]

@@ -1,0 +1,189 @@
+"""Vector instructions for numba: sixteen floats as one value, a tile of a matrix product, and the denormal switch.
+
+Each `@intrinsic` runs at compile time and writes LLVM instructions, which LLVM fits to the processor at hand: a vector
+is one AVX-512 register, two AVX2 registers or four NEON ones. Nothing here checks bounds.
+
+numba notices edits only to the file that a cached function is in. After changing this one, touch `kernels.py`.
+"""
+
+import operator
+import platform
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+TILE_ROWS = 6  # on AVX2 the sums of six rows take 12 of the 16 registers, leaving just enough for the operands
+
+FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
+FLOATS = ir.VectorType(FLOAT, LANES)
+
+
+class Vector(types.Type):
+    """numba's name for LANES floats. Supports + - * /, with another vector or with a number."""
+
+    def __init__(self) -> None:
+        super().__init__(name="rclib.Vector")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, FLOATS)
+
+
+vector = Vector()
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Sequence[Any], to: Any = FLOATS) -> Any:
+    """A pointer to array[index]."""
+    array = context.make_array(kind)(context, builder, array)
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, index), to.as_pointer())
+
+
+def _broadcast(builder: Any, number: Any) -> Any:
+    first_lane = builder.insert_element(FLOATS(ir.Undefined), number, INT32(0))
+    return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(INT32, LANES)(None))
+
+
+def _as_vectors(context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+    return [
+        value if kind == vector else _broadcast(builder, context.cast(builder, value, kind, types.float32))
+        for kind, value in zip(kinds, values, strict=True)
+    ]
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Call one of LLVM's built-in functions."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@intrinsic
+def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row, column : column + LANES]"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, matrix, values[0], values[1:]), align=4)
+
+    return vector(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    """matrix[row, column : column + LANES] = value"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[3], _address(context, builder, matrix, values[0], values[1:3]), align=4)
+
+    return types.void(matrix, types.intp, types.intp, vector), emit
+
+
+@intrinsic
+def clip(typing: Any, value: Any, low: Any, high: Any) -> Any:
+    """Each lane brought within [low, high]. NaN stays NaN, so that divergence shows."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        x, floor, ceiling = _as_vectors(context, builder, signature.args, values)
+        x = builder.select(builder.fcmp_ordered("<", x, floor), floor, x)
+        return builder.select(builder.fcmp_ordered(">", x, ceiling), ceiling, x)
+
+    return vector(vector, low, high), emit
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+    """Make a Python operator work on vectors. "contract" lets a * b + c become one instruction."""
+
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            operands = _as_vectors(context, builder, signature.args, values)
+            return getattr(builder, instruction)(*operands, flags=["contract"])
+
+        return vector(a, b), emit
+
+    @overload(operation)
+    def choose(a, b):  # type: ignore[no-untyped-def]  # numba wants the same signature as the lambda's
+        return (lambda a, b: apply(a, b)) if vector in (a, b) else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+@intrinsic
+def multiply_tile(typing: Any, a: Any, panels: Any, c: Any, top: Any, height: Any, panel: Any, add: Any) -> Any:
+    """One tile of a matrix product, summed in registers. With rows = top : top + height, at most TILE_ROWS of them:
+
+    c[rows, panel * LANES : (panel + 1) * LANES] = a[rows, :] @ panels[panel], plus what was there if `add`.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        a_value, panels_value, c_value, top, height, panel, add = values
+        index = top.type
+        depth = builder.extract_value(context.make_array(a)(context, builder, a_value).shape, 1)
+        left = builder.mul(panel, index(LANES))
+
+        for count in range(1, TILE_ROWS + 1):  # a separate loop for each height, with its rows written out
+            with builder.if_then(builder.icmp_signed("==", height, index(count))):
+                rows = [builder.add(top, index(i)) for i in range(count)]
+                sums = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in rows]
+                with cgutils.for_range(builder, depth) as loop:
+                    k = loop.index
+                    b_k = builder.load(_address(context, builder, panels, panels_value, [panel, k, index(0)]), align=4)
+                    for row, total in zip(rows, sums, strict=True):
+                        a_ik = _broadcast(
+                            builder, builder.load(_address(context, builder, a, a_value, [row, k], FLOAT))
+                        )
+                        new = _call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, a_ik, b_k, builder.load(total))
+                        builder.store(new, total)
+                targets = [_address(context, builder, c, c_value, [row, left]) for row in rows]
+                with builder.if_then(add):
+                    for target, total in zip(targets, sums, strict=True):
+                        builder.store(builder.fadd(builder.load(target, align=4), builder.load(total)), total)
+                for target, total in zip(targets, sums, strict=True):
+                    builder.store(builder.load(total), target, align=4)
+
+    return types.void(a, panels, c, types.intp, types.intp, types.intp, types.boolean), emit
+
+
+# Gradients that fade over hundreds of steps become denormal, and x86 processors can be many times slower on those.
+# Two bits of each thread's MXCSR register make it treat them as zero. Other processors are left as they are.
+X86 = platform.machine().lower() in ("x86_64", "amd64")
+DENORMALS_ARE_ZERO = 0x8040
+
+
+def _mxcsr(builder: Any, instruction: str, slot: Any) -> None:
+    if X86:
+        _call(builder, f"llvm.x86.sse.{instruction}", ir.VoidType(), builder.bitcast(slot, cgutils.voidptr_t))
+
+
+@intrinsic
+def flush_denormals(typing: Any) -> Any:
+    """Treat denormal numbers as zero in this thread. Returns the former mode, for `restore_mode`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        slot = cgutils.alloca_once_value(builder, INT32(0))
+        _mxcsr(builder, "stmxcsr", slot)
+        former = builder.load(slot)
+        builder.store(builder.or_(former, INT32(DENORMALS_ARE_ZERO)), slot)
+        _mxcsr(builder, "ldmxcsr", slot)
+        return former
+
+    return types.uint32(), emit
+
+
+@intrinsic
+def restore_mode(typing: Any, mode: Any) -> Any:
+    """Undo `flush_denormals`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _mxcsr(builder, "ldmxcsr", cgutils.alloca_once_value(builder, values[0]))
+
+    return types.void(types.uint32), emit
