@@ -1,0 +1,7 @@
+"""Making cloze questions from news stories, as Hermann et al. (2015) did. See docs/rebuilding.md."""
+
+from rclib.data.cloze.build import RECIPE, build_cloze
+from rclib.data.cloze.markers import Anonymised, anonymise
+from rclib.data.cloze.overlap import article_overlap
+
+__all__ = ["RECIPE", "Anonymised", "anonymise", "article_overlap", "build_cloze"]

@@ -1,0 +1,142 @@
+"""Replacing the names in an article, and in sentences about it, with `@entityN`."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rclib.data.cloze.entities import Entities, Name, name_of
+from rclib.data.cloze.mentions import TITLES, Casing, Mention, find_mentions
+from rclib.data.cloze.tokens import sentences, spelling, tokenise, written
+from rclib.data.parsers import Parser
+from rclib.data.questions import PLACEHOLDER
+from rclib.errors import RclibError
+
+GAP = re.compile(rf"_{{3,}}|{PLACEHOLDER}")
+BEFORE_NAMES = TITLES | {"the", "a", "an"}
+TOKENS_PER_NUMBER = 5  # official numbers rise with the position of the first mention, at about this rate
+
+
+class Anonymised(NamedTuple):
+    passage: str
+    questions: list[str]
+    names: dict[str, str]  # marker -> the name it hides
+    answers: list[str | None]  # the marker of each answer; None where none was given or the article does not name it
+
+
+class Article:
+    """An article with its names replaced. What is said about it afterwards changes neither its tokens nor numbers."""
+
+    def __init__(self, body: list[list[str]], parser: Parser, known: Sequence[list[str]] = ()) -> None:
+        """`known` are phrases that count as names, whatever the tagger thinks."""
+        self._parser, self._known, self._casing = parser, known, Casing(body)
+        mentions = self._mentions(body)
+        self._entities = Entities(
+            (name_of(tokens[start:end]), person)
+            for tokens, found in zip(body, mentions, strict=True)
+            for start, end, person in found
+        )
+        self._markers: dict[Name, str] = {}
+        self._number = -1
+        self.names: dict[str, str] = {}
+        self.tokens: list[str] = []
+        for tokens, found in zip(body, mentions, strict=True):
+            self.tokens += self._replace(tokens, found)
+
+    def rewrite(self, lines: list[list[str]]) -> list[list[str]]:
+        """Sentences about the article, with its markers. A name that it lacks gets a new one."""
+        return [self._replace(tokens, found) for tokens, found in zip(lines, self._mentions(lines), strict=True)]
+
+    def marker(self, name: list[str]) -> str | None:
+        """The marker of the article's entity of that name or, failing that, of the only one whose name contains it."""
+        present = {entity: marker for entity, marker in self._markers.items() if marker in self.tokens}
+        words = name_of(name)
+        wider = [marker for entity, marker in present.items() if f" {' '.join(words)} " in f" {' '.join(entity)} "]
+        return present.get(self._entities.find(words), wider[0] if len(wider) == 1 else None)
+
+    def _mentions(self, lines: list[list[str]]) -> list[list[Mention]]:
+        tagged = self._parser.entities([["Smith" if t == PLACEHOLDER else written(t) for t in line] for line in lines])
+        return [
+            _with_known(tokens, _around_gap(tokens, find_mentions(tokens, spans, self._casing)), self._known)
+            for tokens, spans in zip(lines, tagged, strict=True)
+        ]
+
+    def _replace(self, tokens: list[str], mentions: list[Mention]) -> list[str]:
+        words = [written(token).lower() for token in tokens]
+        markers = []
+        for start, end, _ in mentions:
+            entity = self._entities.find(name_of(tokens[start:end]))
+            if entity not in self._markers:
+                self._number = max(self._number + 1, (len(self.tokens) + start) // TOKENS_PER_NUMBER)
+                self._markers[entity] = f"@entity{self._number}"
+            marker, name = self._markers[entity], spelling(tokens[start:end])
+            if self.names.setdefault(marker, name) == name.upper():  # "Paris" reads better than a dateline's "PARIS"
+                self.names[marker] = name
+            markers.append(marker)
+        for (start, end, _), marker in reversed(list(zip(mentions, markers, strict=True))):
+            words[start:end] = [marker]
+        return words
+
+
+def _around_gap(tokens: list[str], mentions: list[Mention]) -> list[Mention]:
+    """The mentions, with any that the tagger stretched across a question's gap cut in two."""
+    if PLACEHOLDER not in tokens:
+        return mentions
+    gap = tokens.index(PLACEHOLDER)
+    kept = [mention for mention in mentions if not mention.start <= gap < mention.end]
+    for start, end, person in set(mentions).difference(kept):
+        for side in (range(start, gap), range(gap + 1, end)):
+            if capitals := [i for i in side if tokens[i][0].isupper()]:
+                kept.append(Mention(capitals[0], capitals[-1] + 1, person))
+    return sorted(kept)
+
+
+def _with_known(tokens: list[str], mentions: list[Mention], known: Sequence[list[str]]) -> list[Mention]:
+    """The mentions, and each known phrase that is not already one or part of one."""
+    for phrase in known:
+        words = [token.lower() for token in phrase]
+        for start in range(len(tokens) - len(words) + 1):
+            end = start + len(words)
+            # "Apple" is not found in "apple", but "apple" is in "Apple".
+            found = tokens[start:end]
+            if [token.lower() for token in found] != words or (phrase != words and found == words):
+                continue
+            if not any(mention.start <= start and end <= mention.end for mention in mentions):
+                mentions = [m for m in mentions if m.end <= start or end <= m.start] + [Mention(start, end)]
+    return sorted(mentions)
+
+
+def anonymise(
+    article: str, questions: Sequence[str], parser: Parser, answers: Sequence[str | None] | None = None
+) -> Anonymised:
+    """Plain text in the form of the official data. Each question has one gap, written `___` or `@placeholder`.
+
+    `answers`, one for each question, are names in plain text. They become entities even where the tagger misses them.
+    """
+    body = sentences(article)
+    if not body:
+        raise RclibError("The article is empty.")
+    if answers is not None and len(answers) != len(questions):
+        raise RclibError(f"There are {len(questions)} questions and {len(answers)} answers. Give one answer for each.")
+    lines = []
+    for question in questions:
+        sides = GAP.split(question)
+        if len(sides) != 2:
+            raise RclibError(f"'{question}' has {len(sides) - 1} gaps. Mark exactly one, with ___ or {PLACEHOLDER}.")
+        lines.append(without_full_stop([*tokenise(sides[0]), PLACEHOLDER, *tokenise(sides[1])]))
+    names = [_bare(tokenise(answer or "")) for answer in answers or [None] * len(questions)]
+    marked = Article(body, parser, known=[name for name in names if name])
+    asked = [" ".join(tokens) for tokens in marked.rewrite(lines)]
+    return Anonymised(" ".join(marked.tokens), asked, marked.names, [marked.marker(n) if n else None for n in names])
+
+
+def without_full_stop(tokens: list[str]) -> list[str]:
+    """Official questions have none; the Hub's copy of the stories adds one to each highlight."""
+    return tokens[:-1] if tokens[-1:] == ["."] else tokens
+
+
+def _bare(name: list[str]) -> list[str]:
+    """An answer as the article's mention would be cut: "the White House." is "White House", "Dr. Roe" is "Roe"."""
+    name = without_full_stop(name)
+    while len(name) > 1 and name[0].lower().rstrip(".") in BEFORE_NAMES:
+        name = name[1:]
+    return name

@@ -1,0 +1,84 @@
+"""Reading news stories: `.story` files, or tables with the columns `article` and `highlights`."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rclib import storage
+from rclib.data.cloze.tokens import plain
+from rclib.data.lines import lines
+from rclib.data.questions import Fault
+from rclib.data.sources import Member, members
+from rclib.data.tables import TABLE_SUFFIXES, records
+
+HIGHLIGHT = "@highlight"
+COLUMNS = ("article", "highlights")
+MAX_STORY_CHARACTERS = 2_000_000  # a long news story has 15,000
+
+
+@dataclass(frozen=True, slots=True)
+class Story:
+    paragraphs: tuple[str, ...]
+    highlights: tuple[str, ...]
+
+    @property
+    def key(self) -> str:
+        """A hash of the text, whatever file it came from."""
+        return storage.digest(self.paragraphs, self.highlights)
+
+    @property
+    def split(self) -> str:
+        """90/5/5 by the article's letters and digits, so that copies stay together however they are tokenised."""
+        letters = re.sub(r"[\W_]+", "", plain(" ".join(self.paragraphs)).lower())
+        bucket = int.from_bytes(hashlib.sha256(letters.encode()).digest()[:8]) % 20
+        return {0: "dev", 1: "test"}.get(bucket, "train")
+
+
+def read_stories(path: Path) -> Iterator[Story | Fault]:
+    """The stories in a folder, an archive or a file. Files of other kinds are passed over."""
+    for member in members(path):
+        suffix = member.path.suffix.lower()
+        if suffix == ".story":
+            yield _story_file(member)
+        elif suffix in TABLE_SUFFIXES:
+            for record in records(member, COLUMNS):
+                yield record if isinstance(record, Fault) else _row(member, *record)
+
+
+def _tidy(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(" ".join(words) for text in texts for line in text.splitlines() if (words := line.split()))
+
+
+def _story_file(member: Member) -> Story | Fault:
+    """The article, then each highlight under a line that says `@highlight`."""
+    blocks: list[list[str]] = [[]]
+    size = 0
+    for item in lines(member):
+        if isinstance(item, Fault):
+            return Fault(item.file, item.line, item.cause)  # the file is one record, so it can always be skipped
+        number, text = item
+        size += len(text)
+        if size > MAX_STORY_CHARACTERS:
+            return Fault(member.label, number, f"the story is over the limit of {MAX_STORY_CHARACTERS:,} characters.")
+        if text.strip().lower() == HIGHLIGHT:
+            blocks.append([])
+        else:
+            blocks[-1].append(text)
+    return Story(_tidy(blocks[0]), _tidy(" ".join(block) for block in blocks[1:]))
+
+
+def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
+    """Each cell is text with a line for each paragraph or highlight, or a list of such lines."""
+    parts = []
+    for column in COLUMNS:
+        cell = "" if row[column] is None else row[column]
+        texts = cell if isinstance(cell, list) else [cell]
+        if not all(isinstance(text, str) for text in texts):
+            return Fault(member.label, line, f"'{column}' must be text or a list of texts, not {repr(cell)[:40]}.")
+        if any(re.search("[\ud800-\udfff]", text) for text in texts):
+            return Fault(member.label, line, f"'{column}' holds half of a surrogate pair, which is not a character.")
+        parts.append(_tidy(texts))
+    return Story(*parts)

@@ -1,0 +1,71 @@
+"""Tokenising as the official questions do. Raw text and its Penn Treebank tokenisation give the same tokens."""
+
+import re
+import unicodedata
+from itertools import pairwise
+
+from rclib.data.questions import sentence_starts
+
+HYPHEN = "\N{HYPHEN}"  # a hyphen that was inside a word, told apart from a dash until the text is written out
+
+_ABBREVIATIONS = (
+    "Mr|Mrs|Ms|Messrs|Dr|Drs|Prof|Sen|Sens|Rep|Reps|Gov|Gen|Lt|Col|Maj|Capt|Sgt|Cpl|Pvt|Pfc|Spc|Adm|Cmdr|Brig|Det|Supt|"
+    "Rev|Hon|St|Mt|Ft|Ave|Blvd|Jr|Sr|Inc|Corp|Co|Ltd|Bros|Dept|Jan|Feb|Aug|Sept|Oct|Nov|Dec|Calif|Fla|Ph\\.D|vs|v|etc"
+)
+_PREFIXES = (  # these keep their hyphen: "co-founder", but "old - school"
+    "a|e|u|x|agro|ante|anti|arch|be|bi|bio|co|counter|cross|cyber|de|eco|ex|extra|inter|intra|macro|mega|micro|mid|"
+    "mini|multi|neo|non|over|pan|para|peri|post|pre|pro|pseudo|quasi|re|semi|sub|super|tri|ultra|un|uni|vice"
+)
+_SUFFIXES = "esque|ette|fest|fold|gate|itis|less|most|rama|wise"
+_CLITIC = r"(?i:n't|'(?:s|re|ve|ll|d|m))(?!\w)"
+_TOKEN = re.compile(
+    rf"""
+      https?://[^\s"()]*[\w/]
+    | {_CLITIC}
+    | (?:(?:{_PREFIXES})-)?(?:[^\W\d_]\.){{2,}} | [A-Z]\.[A-Z](?!\w)
+    | (?:{_ABBREVIATIONS})\. | [A-HJ-Z]\.(?!\w) | No\.(?=\ ?\d)
+    | (?i:can(?=not\b)|gon(?=na\b)|wan(?=na\b)|got(?=ta\b))
+    | (?i:(?:{_PREFIXES})-(?=[^\W\d_]))?
+      \w (?: (?!{_CLITIC})(?:\w|'(?=[^\W\d_]))            # O'Brien
+           | (?<=\d)[,.:/](?=\d)                          # 1,500.50  7:30  9/11
+           | \.(?=(?:com|org|net|gov|edu|co|uk)\b)        # CNN.com
+           | &(?=\w)                                      # AT&T
+         )*
+      (?:-(?:{_SUFFIXES})\b)?
+    | (?P<hyphen>(?<=[\w.])-(?=\w))
+    | \.\.\. | -{{2,}} | \S
+    """,
+    re.VERBOSE,
+)
+_SPELLINGS = {
+    **{"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}", "\\/": "/", "\\*": "*"},
+    **{"``": '"', "''": '"', "“": '"', "”": '"', "`": "'", "‘": "'", "’": "'", "&amp;": "&"},
+    **{"—": "--", "–": "--", "…": "...", HYPHEN: "-", "\N{NON-BREAKING HYPHEN}": "-"},
+    **{"\N{SOFT HYPHEN}": "", "\N{ZERO WIDTH SPACE}": "", "\N{ZERO WIDTH NO-BREAK SPACE}": ""},
+}
+_SPELLING = re.compile("|".join(map(re.escape, _SPELLINGS)))
+
+
+def plain(text: str) -> str:
+    """The text with one spelling of each quote, bracket, dash and accent."""
+    return _SPELLING.sub(lambda match: _SPELLINGS[match[0]], unicodedata.normalize("NFC", text))
+
+
+def tokenise(text: str) -> list[str]:
+    """The tokens of a text, in their own case."""
+    return [HYPHEN if match["hyphen"] else match[0] for match in _TOKEN.finditer(plain(text))]
+
+
+def sentences(text: str) -> list[list[str]]:
+    """The tokens of each sentence. A line break ends one too, as headings have no full stop."""
+    lines = filter(None, map(tokenise, text.splitlines()))
+    return [line[start:end] for line in lines for start, end in pairwise([*sentence_starts(line), len(line)])]
+
+
+def written(token: str) -> str:
+    return "-" if token == HYPHEN else token
+
+
+def spelling(tokens: list[str]) -> str:
+    """A name as the official name maps spell it: "Mary-Louise Parker", "Harper 's Bazaar"."""
+    return " ".join(tokens).replace(f" {HYPHEN} ", "-").replace(HYPHEN, "-")
