@@ -1,7 +1,7 @@
 """A bidirectional GRU for the CPU, as one autograd function: lays out the work and hands it to threads.
 
-The arithmetic, and the meaning of the sizes, are in `kernels.py`. Each thread runs one direction of a share of the batch
-from start to finish, and the results are added in a fixed order, so a given number of threads always gives the same bits.
+The arithmetic, and the meaning of the sizes, are in `kernels.py`. Each thread runs one direction of a share of the
+batch from start to finish. Results are added in a fixed order, so a given number of threads always gives the same bits.
 """
 
 import math
@@ -24,9 +24,7 @@ Array = np.ndarray
 
 PARAMETERS = ("weight_ih_l0", "bias_ih_l0", "weight_hh_l0", "bias_hh_l0")
 FEWEST_ROWS = 4  # a thinner share of the batch makes poor use of the matrix product
-LEAST_THREADED_WORK = (
-    4_000_000  # multiplications in a forward pass; below this, waking a thread costs more than it saves
-)
+LEAST_THREADED_WORK = 4_000_000  # multiplications in a forward pass; with fewer, waking a thread does not pay
 
 
 def fused_gru(x: Tensor, lengths: Tensor, left_to_right: nn.RNNBase, right_to_left: nn.RNNBase) -> Tensor:
@@ -100,14 +98,8 @@ class _FusedGRU(torch.autograd.Function):
             for shares, width in ((d_w_input, D), (d_w_hidden, H))
             for part in _split(shares[direction::2].sum(axis=0).T, H, width)
         ]
-        if not wants_x:
-            return None, None, None, *d_parameters
-        return (
-            torch.from_numpy(d_x[0].reshape(B, T, D)).add_(torch.from_numpy(d_x[1]).view_as(x)),
-            None,
-            None,
-            *d_parameters,
-        )
+        total = torch.from_numpy(d_x[0]).add_(torch.from_numpy(d_x[1])).view(B, T, D) if wants_x else None
+        return total, None, None, *d_parameters
 
 
 def _plan(lengths: Array, width: int) -> list[Job]:
@@ -127,7 +119,7 @@ def _plan(lengths: Array, width: int) -> list[Job]:
 
 def _run(work: Callable[[int], None], count: int, threaded: bool) -> None:
     """Call work(0) .. work(count - 1), on as many threads as torch may use, this one among them."""
-    threads = min(count, torch.get_num_threads() if threaded else 1)
+    threads = min(count, torch.get_num_threads()) if threaded else 1
 
     def take_turns(first: int) -> None:
         for index in range(first, count, threads):

@@ -11,6 +11,8 @@ real tokens. x and h each end in a constant 1, which makes a bias one more row o
 Order: the sequences are sorted longest first, so those still running at any step are the first few. Step s reads the
 rows tokens[starts[s] : starts[s + 1]] of the flattened batch x [B * T, D], and padding is never visited. Only the
 product with h must be done step by step; the others are done for a chunk of steps at once, while it is in the cache.
+
+Flags are passed as np.bool_(True), since numba would compile a function afresh for each literal True or False.
 """
 
 from typing import Any
@@ -25,10 +27,11 @@ Array = np.ndarray
 CHUNK_TOKENS = 128
 BLOCK_BYTES = 128 * 1024  # how much of a product's right-hand matrix is worked on at a time: a part of the L2 cache
 
-# Typed as Any because mypy reads the calls to intrinsics, whose first argument numba supplies, as plain Python calls.
-kernel: Any = njit(cache=True, nogil=True, error_model="numpy")
-routine: Any = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-inlined: Any = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+# The kernels are called from Python. The rest is called only by them, and compiles faster without Python wrappers.
+INTERNAL: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+routine = njit(**INTERNAL)
+inlined = njit(**INTERNAL, forceinline=True)
 
 
 @inlined

@@ -12,9 +12,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+intrinsic: Any = extending.intrinsic  # untyped for mypy, which cannot know that numba supplies the first argument
 
 LANES = 16
 TILE_ROWS = 6  # on AVX2 the sums of six rows take 12 of the 16 registers, leaving just enough for the operands
