@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 PLACEHOLDER = "@placeholder"
 MARKER = re.compile(r"@entity[0-9]+")
 SPLITS = ("train", "dev", "test")
-CATEGORIES = ("exact_match", "paraphrasing", "partial_clue", "multiple_sentences", "coreference_error", "ambiguous_hard")
+CATEGORIES = (
+    "exact_match",
+    "paraphrasing",
+    "partial_clue",
+    "multiple_sentences",
+    "coreference_error",
+    "ambiguous_hard",
+)
 
 # The official data stops at 2,000 tokens and 527 entities.
 MAX_PASSAGE_TOKENS = 20_000

@@ -1,0 +1,9 @@
+source: cnn_stories
+parser: auto
+embedding_dim: 50
+vocabulary_size: 20000
+hidden_size: 64
+optimizer: adam
+learning_rate: 0.003
+group_by_passage: true
+epochs: 6

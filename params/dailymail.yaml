@@ -1,0 +1,5 @@
+# The official Daily Mail questions, with the paper's recipe.
+extends: cnn
+source: dailymail
+hidden_size: 256
+eval_every: 10000   # dev is sixteen times the size of CNN's

@@ -1,0 +1,17 @@
+# Generated text that needs no download. Its figures show that the code works, and reproduce nothing.
+source: demo
+parser: auto
+train_missing: true   # every model takes seconds, so the tables fill themselves
+seeds: 1
+stanford_reader.seeds: 3
+window_memnet_selfsup.seeds: 3
+
+embeddings: random
+embedding_dim: 32
+hidden_size: 32
+dropout: 0.1
+optimizer: adam
+learning_rate: 0.01
+batch_size: 64
+group_by_passage: true
+epochs: 8

@@ -1,0 +1,237 @@
+"""The experiments on one data set: run a system, or find what has been run."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rclib import machine
+from rclib.data.datasets import Dataset, load_dataset
+from rclib.data.glove import locate_vectors
+from rclib.data.questions import is_marker
+from rclib.experiments.runs import Ensemble, Run, complete, is_finished
+from rclib.experiments.systems import ENSEMBLE, NO_PARSE, SYSTEMS, System, check_names, entry, variant_changes
+from rclib.settings import Settings, load_settings
+from rclib.storage import digest, file_digest, locked, read_json, stamp, write_json, write_text
+
+DEFAULTS = Settings()
+RESULT_COLUMNS = ["system", "split", "n", "accuracy", "data", "seed", "run"]
+
+
+class Study:
+    """`Study("cnn", epochs=2).run("stanford_reader")` trains that reader, or opens it if it has been trained.
+
+    The run of a system that was last asked for, variants aside, is its *latest*. It is the one that `results.csv`
+    lists and `rclib predict` uses, and the one whose seeds and variants the tables look for.
+    """
+
+    def __init__(self, dataset: str | Path | Settings = "demo", **changes: Any) -> None:
+        self.settings = dataset.but(**changes) if isinstance(dataset, Settings) else load_settings(dataset, **changes)
+        check_names(self.settings)
+        self.folder = machine.outputs_dir() / self.settings.name
+
+    @cached_property
+    def data(self) -> Dataset:
+        return load_dataset(self.settings)
+
+    def run(self, system: str, variant: str | None = None, **changes: Any) -> Run:
+        """The finished run of a system with this study's settings."""
+        run = self._run(system, self.settings_of(system, variant, **changes))
+        if variant is None:
+            self._mark_latest(system, run)
+        return run
+
+    def settings_of(self, system: str, variant: str | None = None, **changes: Any) -> Settings:
+        fixed = entry(system).fixed
+        return self.settings.for_system(system).but(**{**changes, **variant_changes(system, variant), **fixed})
+
+    def has_run(self, system: str, variant: str | None = None) -> bool:
+        """Whether `run` would find its work done."""
+        _, _, folder = self._plan(system, self.settings_of(system, variant))
+        return is_finished(folder) and Run(folder).has_scores(self.data.scored)
+
+    def find(self, system: str, variant: str | None = None, seed: int | None = None) -> Run | None:
+        """The latest run, or its counterpart with another seed or variant. With `train_missing`, one is trained."""
+        latest, wanted = self._latest(system), self._like_latest(system, variant, seed)
+        found = [run for run in self._finished(system) if run.record["choices"] == _choices(system, wanted)]
+        if latest:
+            found = [run for run in found if run.record["inputs"].items() <= latest.record["inputs"].items()]
+        if found:
+            run = max(found, key=lambda run: run.record["finished"])
+            run.keep_scores(self.data.scored)
+        elif self.settings.train_missing:
+            run = self._run(system, wanted)
+        else:
+            return None
+        if variant is None and (latest is None or latest.folder == run.folder):
+            self._mark_latest(system, run)
+        return run
+
+    def seeds(self, system: str, variant: str | None = None) -> dict[int, Run | None]:
+        """A system's run for each seed that the settings ask for, and for the latest run's."""
+        own, latest = self.settings_of(system), self._latest(system)
+        numbers = list(range(own.seed, own.seed + (own.seeds if entry(system).neural else 1)))
+        if latest and entry(system).learns and latest.settings.seed not in numbers:
+            numbers.append(latest.settings.seed)
+        return {seed: self.find(system, variant, seed) for seed in numbers}
+
+    def ensemble(self, members: Sequence[Run], latest: bool = True) -> Run:
+        """The run that averages the members' probabilities."""
+        name, names = members[0].name + ENSEMBLE, sorted(member.folder.name for member in members)
+        record = {"system": name, "name": name, "members": names, "settings": members[0].record["settings"]}
+        folder = self.folder / "runs" / f"{name}-{digest(names)}"
+        run = self._complete(Ensemble(members), record, folder, members[0].settings.train_fraction)
+        if latest:
+            self._mark_latest(name, run)
+        return run
+
+    def command(self, system: str, variant: str | None = None, seed: int | None = None) -> str:
+        """The command that makes the run which `find` looks for."""
+        wanted, plain = self._like_latest(system, None, seed), Study(self.settings.dataset).settings_of(system)
+        changes = {name: getattr(wanted, name) for name in (*self.settings.changes, *entry(system).uses)}
+        changes = {name: value for name, value in changes.items() if value != getattr(plain, name)}
+        changes |= {"system": system if entry(system).neural and system != plain.system else None, "variant": variant}
+        words = ["rclib", "run", _short(self.settings.dataset), "03" if entry(system).neural else "02"]
+        for name, value in changes.items():
+            if value is not None and name != "train_missing":
+                words += ["-p", name, ",".join(value) if isinstance(value, tuple) else _short(str(value))]
+        return shlex.join(words)
+
+    def departures(self, run: Run) -> dict[str, Any]:
+        """Where a run's settings differ from those in the data set's file."""
+        system = run.record["system"].removesuffix(ENSEMBLE)
+        plain = Study(self.settings.dataset).settings_of(system)
+        names = [name for name in entry(system).uses if name not in ("seed", "parser")]
+        values = {name: getattr(run.settings, name) for name in names}
+        return {k: Path(v).name if k == "embeddings" else v for k, v in values.items() if v != getattr(plain, k)}
+
+    def results(self) -> pd.DataFrame:
+        """A row for each system's latest run on each split, as in `results.csv`."""
+        notes = {file.stem: read_json(file) for file in self.folder.glob("latest/*.json")}
+        order = [name for system in SYSTEMS for name in (system, system + ENSEMBLE)]
+        current = [notes[name] for name in order if name in notes and notes[name]["corpus"] == self._corpus]
+        return pd.DataFrame([row for note in current for row in note["results"]], columns=RESULT_COLUMNS)
+
+    def save_table(self, name: str, table: pd.DataFrame) -> None:
+        """Write `tables/<name>.csv`, with the name of the data in every row."""
+        write_csv(self.folder / "tables" / f"{name}.csv", table.reset_index().assign(data=self.data.label))
+
+    @property
+    def _corpus(self) -> str:
+        return digest(self.data.train.fingerprint, self.data.dev.fingerprint)
+
+    def _plan(self, system: str, settings: Settings) -> tuple[System, dict[str, Any], Path]:
+        """The system, unfitted; what its run will record; and where that run belongs."""
+        made, inputs, name = entry(system).make(settings), {}, system
+        kept = {setting: getattr(settings, setting) for setting in entry(system).uses}
+        if "embeddings" in kept and settings.embeddings != "random":
+            vectors = locate_vectors(settings.embeddings, settings.embedding_dim)
+            inputs["vectors"] = _content(vectors, stamp(vectors))
+        if parser := getattr(made, "parser", None):
+            inputs["parser"] = parser.identity
+            kept |= {"parser": parser.name, "parser_model": settings.parser_model}
+        elif getattr(made, "lacks_parses", False):
+            name, kept["parser"] = system + NO_PARSE, "none"
+        choices = _choices(system, settings)
+        record = {"system": system, "name": name, "settings": kept, "choices": choices, "inputs": inputs}
+        return made, record, self.folder / "runs" / f"{name}-{digest(choices, inputs, self._corpus)}"
+
+    def _run(self, system: str, settings: Settings) -> Run:
+        return self._complete(*self._plan(system, settings), settings.train_fraction)
+
+    def _complete(self, system: System, record: dict[str, Any], folder: Path, fraction: float) -> Run:
+        data = self.data
+        if not is_finished(folder):
+            record = {**record, "corpus": self._corpus, "data": data.describe()}
+            complete(folder, system, data.train.sample(fraction, seed=0), data.scored, record)
+        run = Run(folder, self.settings.device)
+        run.keep_scores(data.scored)
+        return run
+
+    def _finished(self, system: str) -> list[Run]:
+        runs = (Run(file.parent, self.settings.device) for file in self.folder.glob(f"runs/{system}*/run.json"))
+        return [run for run in runs if (run.record["system"], run.record["corpus"]) == (system, self._corpus)]
+
+    def _latest(self, system: str) -> Run | None:
+        """The latest run, unless it is on other data or goes against a setting that the user has asked for."""
+        run, own = latest_run(self.settings, system), self.settings_of(system)
+        if run is None or run.record["corpus"] != self._corpus:
+            return None
+        theirs, ours = run.record["choices"], _choices(system, own)
+        return run if all(theirs.get(name) == ours.get(name) for name in self.settings.changes) else None
+
+    def _like_latest(self, system: str, variant: str | None, seed: int | None) -> Settings:
+        latest = self._latest(system)
+        changes = (
+            {k: v for k, v in latest.record["settings"].items() if k not in self.settings.changes} if latest else {}
+        )
+        return self.settings_of(system, variant, **changes | ({} if seed is None else {"seed": seed}))
+
+    def _mark_latest(self, system: str, run: Run) -> None:
+        seed = run.record["settings"].get("seed") if "members" not in run.record else None
+        rows = [
+            (
+                run.name,
+                split,
+                len(corpus),
+                round(run.accuracy(corpus), 3),
+                self.data.label_of(split),
+                seed,
+                run.folder.name,
+            )
+            for split, corpus in self.data.scored.items()
+        ]
+        with locked(self.folder / "results.csv"):
+            note = {"run": run.folder.name, "corpus": self._corpus, "results": rows}
+            write_json(self.folder / "latest" / f"{system}.json", note)
+            about = {"label": self.data.label, "description": self.data.describe(), "family": self.data.family}
+            write_json(self.folder / "data.json", about)
+            write_csv(self.folder / "results.csv", self.results().astype({"seed": "Int64"}))
+
+
+def latest_run(settings: Settings, system: str) -> Run | None:
+    """The run of a system that was last asked for on a data set. The data itself need not be at hand."""
+    folder = machine.outputs_dir() / settings.name
+    note = folder / "latest" / f"{system.removesuffix(NO_PARSE)}.json"
+    run = folder / "runs" / read_json(note)["run"] if note.exists() else None
+    return Run(run, settings.device) if run and is_finished(run) else None
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """A CSV file in which no cell can pass for a formula: text that starts like one gets a leading apostrophe."""
+
+    def as_text(value: Any) -> Any:
+        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_marker(value)
+        return f"'{value}" if risky else value
+
+    text = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
+    write_text(path, table.assign(**text).to_csv(index=False, lineterminator="\n"))
+
+
+def _choices(system: str, settings: Settings) -> Mapping[str, Any]:
+    """What tells two runs of a system apart, files aside. Defaults are left out, so a new setting renames no run."""
+    values = settings.model_dump(mode="json", include=set(entry(system).uses) - {"parser"})
+    if values.get("embeddings", "random") != "random":
+        values["embeddings"] = "glove"
+    defaults = DEFAULTS.model_dump(mode="json")
+    return {name: value for name, value in values.items() if value != defaults[name]}
+
+
+@lru_cache
+def _content(path: Path, stamped: str) -> str:
+    """The digest of a large file, remembered until the file changes."""
+    note = machine.cache_dir() / "digests" / f"{stamped}.json"
+    if not note.exists():
+        write_json(note, file_digest(path)[:16])
+    return str(read_json(note))
+
+
+def _short(value: str) -> str:
+    """A path as seen from the project's folder, where it is near."""
+    root, path = machine.project_root(), Path(value)
+    if path.is_absolute() and path.is_relative_to(root.parent):
+        return str(path.relative_to(root) if path.is_relative_to(root) else ".." / path.relative_to(root.parent))
+    return value

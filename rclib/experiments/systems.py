@@ -1,0 +1,132 @@
+"""The table of systems, and of the named variants of them that the ablations use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from rclib.errors import unknown
+from rclib.settings import TEMPLATES, Settings
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from rclib.data.corpus import Corpus
+
+
+class System(Protocol):
+    """Anything that answers questions. See `Corpus` for the layout of scores."""
+
+    def fit(self, train: "Corpus", dev: "Corpus", folder: Path) -> list[dict[str, float]]:
+        """Learn, and return the learning curve. `folder` may hold a checkpoint to go on from."""
+
+    def scores(self, corpus: "Corpus") -> "np.ndarray": ...
+
+    def save(self, folder: Path) -> None: ...
+
+    def load(self, folder: Path) -> None: ...
+
+
+@dataclass(frozen=True)
+class Entry:
+    title: str
+    code: str  # module.Class under rclib, imported when first needed
+    uses: tuple[str, ...] = ()  # the settings that can change its answers
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # the settings that make it this system
+
+    @property
+    def neural(self) -> bool:
+        return "epochs" in self.uses
+
+    @property
+    def learns(self) -> bool:
+        return "seed" in self.uses
+
+    def make(self, settings: Settings) -> System:
+        module, _, name = self.code.rpartition(".")
+        code = getattr(import_module(f"rclib.{module}"), name)
+        return import_module("rclib.neural.system").NeuralSystem(code, settings) if self.neural else code(settings)
+
+
+RANKER = ("seed", "train_fraction", "parser", "features", "trees", "leaves", "shrinkage", "patience")
+NEURAL = (
+    *("seed", "train_fraction", "embeddings", "embedding_dim", "train_embeddings", "vocabulary_size", "relabel"),
+    *("shuffle_entities", "predict_over", "dropout", "optimizer", "learning_rate", "clip_norm", "batch_size"),
+    *("group_by_passage", "epochs", "eval_every", "mixed_precision"),
+)
+RECURRENT = (*NEURAL, "rnn", "hidden_size")
+READER = (*RECURRENT, "attention", "output_layer", "attention_loss")
+HERMANN = {"rnn": "lstm", "relabel": False, "shuffle_entities": True, "predict_over": "vocabulary"}
+ATTENTIVE = {**HERMANN, "attention": "tanh", "output_layer": True, "attention_loss": 0.0}
+
+SYSTEMS = {
+    "max_frequency": Entry("Maximum frequency", "symbolic.baselines.MaxFrequency"),
+    "exclusive_frequency": Entry("Exclusive frequency", "symbolic.baselines.ExclusiveFrequency"),
+    "frame_rules": Entry("Frame rules", "symbolic.frames.FrameRules", ("parser",)),
+    "word_distance": Entry("Word distance", "symbolic.baselines.WordDistance", ("distance_cap",)),
+    "deep_lstm": Entry("Deep LSTM Reader", "neural.hermann.DeepLSTMReader", RECURRENT, HERMANN),
+    "uniform_reader": Entry(
+        "Uniform Reader", "neural.stanford.StanfordReader", READER, {**ATTENTIVE, "attention": "uniform"}
+    ),
+    "attentive_reader": Entry("Attentive Reader", "neural.stanford.StanfordReader", READER, ATTENTIVE),
+    "impatient_reader": Entry("Impatient Reader", "neural.hermann.ImpatientReader", RECURRENT, HERMANN),
+    "window_memnet": Entry("Window MemNN", "neural.memnets.WindowMemNet", NEURAL, {"predict_over": "vocabulary"}),
+    "window_memnet_selfsup": Entry(
+        "Window MemNN, self-supervised", "neural.memnets.SelfSupervisedMemNet", NEURAL, {"predict_over": "entities"}
+    ),
+    "classifier": Entry("Classifier", "symbolic.ranker.Classifier", RANKER),
+    "stanford_reader": Entry("Stanford reader", "neural.stanford.StanfordReader", READER),
+}
+BASELINES = ("max_frequency", "exclusive_frequency", "word_distance")
+NO_PARSE = "_no_parse"  # ends the name of a classifier that had no parser
+ENSEMBLE = "_ensemble"
+PERCENTS = (10, 30)  # of the training passages, for accuracy against size
+
+# name -> (system, what it changes)
+VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+    **{f"without_{t}": ("classifier", {"features": tuple(u for u in TEMPLATES if u != t)}) for t in TEMPLATES},
+    **{f"only_{t}": ("classifier", {"features": (t,)}) for t in TEMPLATES},
+    **{f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100}) for n in (1, 3, *PERCENTS)},
+    "tanh_attention": ("stanford_reader", {"attention": "tanh"}),
+    "dot_attention": ("stanford_reader", {"attention": "dot"}),
+    "output_layer": ("stanford_reader", {"output_layer": True}),
+    "whole_vocabulary": ("stanford_reader", {"predict_over": "vocabulary"}),
+    "original_ids": ("stanford_reader", {"relabel": False, "shuffle_entities": False}),
+    "relabeled_ids": ("stanford_reader", {"relabel": True, "shuffle_entities": False}),
+    "shuffled_ids": ("stanford_reader", {"relabel": False, "shuffle_entities": True}),
+    "random_embeddings": ("stanford_reader", {"embeddings": "random", "train_embeddings": True}),
+    "lstm": ("stanford_reader", {"rnn": "lstm"}),
+    **{f"reader_{n}_percent": ("stanford_reader", {"train_fraction": n / 100}) for n in PERCENTS},
+}
+
+
+def entry(system: str) -> Entry:
+    if system not in SYSTEMS:
+        raise unknown("system", system, SYSTEMS)
+    return SYSTEMS[system]
+
+
+def variant_changes(system: str, variant: str | None) -> dict[str, Any]:
+    if variant is None:
+        return {}
+    own = {name: changes for name, (owner, changes) in VARIANTS.items() if owner == system}
+    if variant not in own:
+        raise unknown(f"variant of {system}", variant, own or ["(none)"])
+    return own[variant]
+
+
+def check_names(settings: Settings) -> None:
+    """Refuse settings that name a system or a variant that does not exist."""
+    for system in (settings.system, *settings.recipes):
+        entry(system)
+    if settings.variant is not None and settings.variant not in VARIANTS:
+        raise unknown("variant", settings.variant, VARIANTS)
+
+
+def title(name: str) -> str:
+    """What tables call a system, an ensemble or a classifier with no parser."""
+    for suffix, remark in ((ENSEMBLE, ", ensemble"), (NO_PARSE, " (no parse features)")):
+        if name.endswith(suffix):
+            return title(name.removesuffix(suffix)) + remark
+    return entry(name).title

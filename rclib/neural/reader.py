@@ -1,0 +1,71 @@
+"""What every neural reader shares: word embeddings, the choice among candidates, and the loss."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rclib.data.vocabulary import PAD, Vocabulary
+from rclib.neural.batches import Batch
+from rclib.neural.rnn import BiRNN
+from rclib.settings import Settings
+
+EMBEDDING_SCALE = 0.5  # about the spread of GloVe's values, so that markers start as audible as words
+
+
+class Reader(nn.Module):
+    """A subclass's `forward(batch)` gives logits by vocabulary id, [B, output_size]."""
+
+    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.whole_vocabulary = settings.predict_over == "vocabulary"
+        self.output_size = len(vocabulary) if self.whole_vocabulary else vocabulary.first_word
+
+    def candidate_logits(self, batch: Batch) -> Tensor:
+        """[B, C], minus infinity in the padding."""
+        return among_candidates(self(batch), batch)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.negative_log_likelihood(self(batch), batch)
+
+    def negative_log_likelihood(self, logits: Tensor, batch: Batch) -> Tensor:
+        """Of the answer, among the passage's entities or, for Hermann et al., among all words."""
+        if self.whole_vocabulary:
+            return F.cross_entropy(logits, batch.markers.gather(1, batch.answers[:, None])[:, 0])
+        return F.cross_entropy(among_candidates(logits, batch), batch.answers)
+
+
+def among_candidates(logits: Tensor, batch: Batch) -> Tensor:
+    """Logits by vocabulary id [B, V] -> logits by candidate number [B, C]."""
+    return logits.gather(1, batch.markers).masked_fill(~batch.is_candidate, -torch.inf)
+
+
+class Embedding(nn.Module):
+    """The matrix E, with dropout on what it looks up."""
+
+    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(len(vocabulary), settings.embedding_dim) * EMBEDDING_SCALE)
+        self.weight.data[PAD] = 0
+        self.weight.requires_grad = settings.train_embeddings
+        self.dropout = settings.dropout
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return F.dropout(F.embedding(ids, self.weight, PAD), self.dropout, self.training)
+
+
+def encoder(input_size: int, settings: Settings) -> BiRNN:
+    """A bidirectional layer with weights from N(0, 0.1), as in the paper."""
+    layer = BiRNN(input_size, settings.hidden_size, settings.rnn)
+    layer.overlap = settings.overlap_directions
+    for name, values in layer.named_parameters():
+        nn.init.normal_(values, std=0.1) if "weight" in name else nn.init.zeros_(values)
+    return layer
+
+
+def small_linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
+    """A layer with weights from U(-0.01, 0.01), as the paper's attention and output have."""
+    layer = nn.Linear(inputs, outputs, bias)
+    for values in layer.parameters():
+        nn.init.uniform_(values, -0.01, 0.01)
+    return layer

@@ -1,0 +1,75 @@
+"""One update of a reader, run directly or replayed from a CUDA graph. No step reads a value back from the device."""
+
+import torch
+from torch import Tensor
+
+from rclib.neural.batches import Batches, Cut, Shape
+from rclib.neural.reader import Reader
+from rclib.settings import Settings
+
+
+class Step:
+    def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
+        self.reader, self.batches, self.settings = reader, batches, settings
+        self.parameters = [values for values in reader.parameters() if values.requires_grad]
+        self.optimizer = _optimizer(self.parameters, settings, captured=isinstance(self, GraphedStep))
+        self.total_loss = torch.zeros((), device=batches.device)  # since it was last zeroed
+        self.mixed = settings.mixed_precision and batches.device.type == "cuda"
+
+    def __call__(self, cut: Cut) -> None:
+        self.update(cut.index, cut.shape)
+
+    def update(self, index: Tensor, shape: Shape) -> None:
+        self.optimizer.zero_grad()
+        with torch.autocast(self.batches.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
+            loss = self.reader.loss(self.batches.assemble(index, shape, training=True))
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm)
+        self.optimizer.step()
+        self.total_loss += loss.detach()
+
+    def restore(self, state: dict) -> None:
+        """Take an optimiser's moments, keeping the options that suit this device."""
+        self.optimizer.load_state_dict({**state, "param_groups": self.optimizer.state_dict()["param_groups"]})
+
+
+class GraphedStep(Step):
+    """Pads batches to a few shapes. A shape's first batch runs directly, which warms it up; its second is captured."""
+
+    def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
+        super().__init__(reader, batches, settings)
+        self.indexes: dict[Shape, Tensor] = {}
+        self.graphs: dict[Shape, torch.cuda.CUDAGraph] = {}
+        self.pool = torch.cuda.graph_pool_handle()  # graphs may share memory, as none leaves a result in it
+        self.stream = torch.cuda.Stream(batches.device)
+
+    def __call__(self, cut: Cut) -> None:
+        shape = cut.shape.bucket()
+        if shape not in self.indexes:
+            self.indexes[shape] = cut.index.clone()
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                self.update(self.indexes[shape], shape)
+            torch.cuda.current_stream().wait_stream(self.stream)
+            return
+        self.indexes[shape].copy_(cut.index)
+        if shape not in self.graphs:
+            self.optimizer.zero_grad()
+            self.graphs[shape] = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graphs[shape], self.pool, self.stream):
+                self.update(self.indexes[shape], shape)
+        self.graphs[shape].replay()
+
+
+def make_step(reader: Reader, batches: Batches, settings: Settings) -> Step:
+    graphed = settings.cuda_graphs and batches.device.type == "cuda"
+    return (GraphedStep if graphed else Step)(reader, batches, settings)
+
+
+def _optimizer(parameters: list, settings: Settings, captured: bool) -> torch.optim.Optimizer:
+    rate = settings.learning_rate
+    if settings.optimizer == "adam":
+        return torch.optim.Adam(parameters, rate, fused=True, capturable=captured)
+    if settings.optimizer == "rmsprop":
+        return torch.optim.RMSprop(parameters, rate, alpha=0.95, momentum=0.9, eps=1e-6, capturable=captured)
+    return torch.optim.SGD(parameters, rate)

@@ -1,0 +1,251 @@
+"""Every parameter, typed and strict, and how a data set's file and a user's changes combine."""
+
+import ast
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from rclib import machine
+from rclib.errors import RclibError, unknown
+
+TEMPLATES = (
+    "in_passage",
+    "in_question",
+    "frequency",
+    "position",
+    "ngram_match",
+    "word_distance",
+    "cooccurrence",
+    "dependency_match",
+)
+PATHS = ("data_path", "eval_path", "embeddings", "labels", "other_labels")
+NOT_PATHS = ("glove", "random")
+
+
+def _not_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+def _as_text(value: Any) -> Any:
+    """papermill turns a folder called 2015 into a number."""
+    return str(value) if isinstance(value, Path) or type(value) is int else value
+
+
+Number = BeforeValidator(_not_bool)
+Count = Annotated[int, Number, Field(ge=1)]
+Natural = Annotated[int, Number, Field(ge=0, lt=2**31)]
+Rate = Annotated[float, Number, Field(gt=0, allow_inf_nan=False)]
+Weight = Annotated[float, Number, Field(ge=0, allow_inf_nan=False)]
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+
+
+class Settings(BaseModel):
+    """The defaults are the paper's for CNN. `docs/parameters.md` describes each one.
+
+    A run is named by the values that differ from these defaults, so a default must never change.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    # Data
+    dataset: Text = "demo"
+    source: Literal[
+        "questions", "stories", "demo", "cnn", "dailymail", "cnn_stories", "dailymail_stories", "cbt_ne", "cbt_cn"
+    ] = "questions"
+    data_path: Text | None = None
+    eval_path: Text | None = None
+    skip_bad: bool = False
+    split_seed: Natural = 0
+    demo_passages: Annotated[int, Number, Field(ge=20)] = 3000
+    train_fraction: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
+    parser: Literal["stanza", "spacy", "auto", "none"] = "auto"
+    parser_model: Text | None = None
+
+    # Any system
+    seed: Natural = 0
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+
+    # Word distance and the classifier
+    distance_cap: Count = 8
+    features: tuple[str, ...] = TEMPLATES
+    trees: Count = 1000
+    leaves: Annotated[int, Number, Field(ge=2, le=4096)] = 10
+    shrinkage: Rate = 0.1
+    patience: Count = 100
+
+    # Neural readers
+    embeddings: Text = "glove"
+    embedding_dim: Count = 100
+    train_embeddings: bool = True
+    vocabulary_size: Count = 50_000
+    relabel: bool = True
+    shuffle_entities: bool = False
+    rnn: Literal["gru", "lstm"] = "gru"
+    hidden_size: Count = 128
+    attention: Literal["bilinear", "tanh", "dot", "uniform"] = "bilinear"
+    output_layer: bool = False
+    predict_over: Literal["entities", "vocabulary"] = "entities"
+    dropout: Annotated[float, Number, Field(ge=0, lt=1)] = 0.2
+    optimizer: Literal["sgd", "adam", "rmsprop"] = "sgd"
+    learning_rate: Rate = 0.1
+    clip_norm: Rate = 10.0
+    attention_loss: Weight = 0.0
+    batch_size: Count = 32
+    group_by_passage: bool = False
+    epochs: Count = 30
+    eval_every: Count = 1000
+    checkpoint_seconds: Weight = 60.0
+    overlap_directions: bool = False
+    cuda_graphs: bool = False
+    mixed_precision: bool = False
+
+    # Tables and analysis
+    system: Text = "stanford_reader"
+    variant: Text | None = None
+    seeds: Count = 5
+    train_missing: bool = False
+    labels: Text | None = None
+    other_labels: Text | None = None
+
+    # Not parameters: what the user changed, and the `system.name: value` lines of the data set's file.
+    changes: dict[str, Any] = Field(default={}, repr=False)
+    recipes: dict[str, dict[str, Any]] = Field(default={}, repr=False)
+
+    @field_validator("features", mode="before")
+    @classmethod
+    def _templates(cls, value: Any) -> tuple[str, ...]:
+        names = (
+            [str(name) for name in value] if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
+        )
+        for name in names:
+            if name not in TEMPLATES:
+                raise unknown("feature template", name, TEMPLATES)
+        if not names:
+            raise ValueError("it should name at least one template")
+        return tuple(name for name in TEMPLATES if name in names)
+
+    @property
+    def name(self) -> str:
+        """The data set's name, which is also its folder under the outputs."""
+        return Path(self.dataset).stem if _is_file_name(self.dataset) else self.dataset
+
+    def but(self, **values: Any) -> "Settings":
+        """These settings with some values replaced."""
+        _check_names(values)
+        return _validated({**dict(self), **values})
+
+    def for_system(self, system: str) -> "Settings":
+        """With the data set's recipe for one system, under the user's changes."""
+        return self.but(**{k: v for k, v in self.recipes.get(system, {}).items() if k not in self.changes})
+
+
+PARAMETERS = tuple(name for name in Settings.model_fields if name not in ("changes", "recipes"))
+
+
+def load_settings(dataset: str | Path = "demo", **changes: Any) -> Settings:
+    """The settings of a data set in `params/`, or of a YAML file, with changes. A change of None changes nothing."""
+    _check_names(changes)
+    changes = _with_absolute_paths({k: v for k, v in changes.items() if v is not None}, None)
+    dataset = str(machine.locate(dataset) if _is_file_name(str(dataset)) else dataset)
+    file = _params_file(dataset)
+    values, recipes = {}, dict[str, dict[str, Any]]()
+    for key, value in _read_params(file).items():
+        system, _, name = key.rpartition(".")
+        try:
+            Settings().but(**{name: value})
+        except RclibError as error:
+            raise RclibError(f"{file}: {error}") from None
+        if system:
+            recipes.setdefault(system, {})[name] = value
+        else:
+            values[name] = value
+    settings = _validated({**values, **changes, "dataset": dataset, "recipes": recipes})
+    return settings.model_copy(update={"changes": {name: getattr(settings, name) for name in changes}})
+
+
+def notebook_settings(namespace: Mapping[str, Any]) -> Settings:
+    """The settings of a running notebook: whatever its parameters cell, and the one papermill adds, assign.
+
+    papermill only warns about a name it does not know, so the cells' own text is read to catch a misspelt one.
+    """
+    names: set[str] = set()
+    for cell in reversed(namespace["In"]):
+        if cell.startswith("# Parameters"):
+            stored = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
+            names |= {node.id for node in stored if isinstance(node.ctx, ast.Store)}
+            if not cell.startswith("# Parameters\n"):  # the notebook's own cell, which papermill's follows
+                break
+    names |= {"dataset"} & namespace.keys()
+    values = {name: namespace[name] for name in names if not name.startswith("PAPERMILL_")}
+    return load_settings(values.pop("dataset", None) or "demo", **values)
+
+
+def read_yaml(file: Path) -> dict[str, Any]:
+    """A YAML file of `name: value` lines."""
+    try:
+        values = yaml.safe_load(file.read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise RclibError(f"{file} cannot be read: {error}") from None
+    if not isinstance(values, dict):
+        raise RclibError(f"{file} should hold lines of the form `name: value`.")
+    return {str(key): value for key, value in values.items()}
+
+
+def _is_file_name(dataset: str) -> bool:
+    return dataset.lower().endswith((".yaml", ".yml"))
+
+
+def _params_file(dataset: str, beside: Path = Path()) -> Path:
+    if _is_file_name(dataset):
+        return (beside / dataset).resolve()
+    folders = (machine.PACKAGE.parent / "params", machine.project_root() / "params")
+    files = {file.stem: file for folder in folders for file in folder.glob("*.y*ml")}
+    if dataset not in files:
+        raise unknown("data set", dataset, files)
+    return files[dataset]
+
+
+def _read_params(file: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
+    if file in seen:
+        raise RclibError(f"{file} extends itself.")
+    values = _with_absolute_paths(read_yaml(file), file.parent)
+    base = values.pop("extends", None)
+    inherited = _read_params(_params_file(str(base), file.parent), (*seen, file)) if base else {}
+    return {**inherited, **values}
+
+
+def _with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
+    """A path in a YAML file starts at that file; a path in a change starts where the user is."""
+
+    def absolute(name: str, value: Any) -> Any:
+        value = _as_text(value) if name in PATHS else value
+        if not isinstance(value, str | Path) or not value or value in NOT_PATHS:
+            return value
+        path = (folder / Path(value).expanduser()).resolve() if folder else machine.locate(value)
+        is_path = name in PATHS or (name == "parser_model" and path.exists())
+        return str(path) if is_path else value
+
+    return {key: absolute(key.rpartition(".")[2], value) for key, value in values.items()}
+
+
+def _check_names(values: Mapping[str, Any]) -> None:
+    for name in values:
+        if name not in PARAMETERS:
+            raise unknown("parameter", name, PARAMETERS)
+
+
+def _validated(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            name, reason = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
+            reason = "it should be auto, cpu, cuda or cuda:N" if name == "device" else reason.replace("Input", "it")
+            problems.append(f"Parameter '{name}' cannot be {problem['input']!r}: {reason}.")
+        raise RclibError("\n".join(problems)) from None
