@@ -35,9 +35,9 @@ def cbt(source: Iterable[Line | Fault], origin: Origin) -> Iterator[Found | Faul
 def _examples(source: Iterable[Line | Fault]) -> Iterator[list[Line | Fault]]:
     block: list[Line | Fault] = []
     for item in source:
-        if not isinstance(item, Fault) and not item[1]:
+        text = "" if isinstance(item, Fault) else "\t".join(map(tidy, item[1].lstrip().split("\t")))
+        if not text and not isinstance(item, Fault):
             continue
-        text = "" if isinstance(item, Fault) else item[1].lstrip()
         if text.startswith("1 ") and block and not isinstance(block[0], Fault) and block[0][1].startswith("1 "):
             yield block
             block = []
@@ -54,8 +54,8 @@ def _question(texts: list[str], origin: Origin, record: int) -> Question:
         raise Invalid("question", f"the example has no candidates. {_LAYOUT}")
     *context, query = _unnumbered(texts)
     question, *between, listed = query.split("\t")
-    spellings = {word.lower(): word for word in reversed([tidy(word) for word in listed.split("|")]) if word}
-    words = tidy(" ".join(context)).lower().split(" ")
+    spellings = {word.lower(): word for word in map(str.strip, reversed(listed.split("|"))) if word}
+    words = " ".join(context).lower().split()
     # Numbered by first mention: the order of the list must not show through.
     mentioned = dict.fromkeys(filter(spellings.__contains__, words))
     markers = {word: f"@entity{i}" for i, word in enumerate(mentioned)}
@@ -68,7 +68,7 @@ def _question(texts: list[str], origin: Origin, record: int) -> Question:
             where = "in the passage" if word.lower() in spellings else "among the candidates"
             raise Invalid("answer", f"the answer {quoted(word)} is not {where}.")
         answer = markers.get(word.lower(), "")
-    asked = unglue(tidy(question).replace(GAP, PLACEHOLDER).lower()).split(" ")
+    asked = unglue(question.replace(GAP, PLACEHOLDER).lower()).split(" ")
     found = Question(
         id=origin.id(record),
         passage=" ".join(map(markers.get, words, words)),
@@ -84,7 +84,7 @@ def _question(texts: list[str], origin: Origin, record: int) -> Question:
 def _unnumbered(texts: list[str]) -> list[str]:
     """The lines without their numbers, which show whether any is missing."""
     numbers, _, rests = zip(*(text.partition(" ") for text in texts), strict=True)
-    if not all(map(str.isdigit, numbers)):
+    if 2 * sum(map(str.isdigit, numbers)) <= len(numbers):
         return texts
     if list(numbers) != [str(i + 1) for i in range(len(texts))]:
         raise Invalid("passage", f"the lines above are not numbered 1 to {len(texts)}. {_LAYOUT}")

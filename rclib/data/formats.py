@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from rclib.data import cbt, layouts
 from rclib.data.layouts import SPLIT_NAMES, Found, Origin
-from rclib.data.lines import lines
+from rclib.data.lines import lines, text_of
 from rclib.data.questions import PLACEHOLDER, Fault, Question
 from rclib.data.sources import ARCHIVE_SUFFIXES, Member, SourceError, members
 from rclib.data.tables import TABLE_SUFFIXES, MissingColumns, records
@@ -105,12 +105,12 @@ class _Source:
             return
         source = lines(member)
         head = list(islice(source, _HEAD))
-        texts = [item[1] for item in head if not isinstance(item, Fault) and item[1]]
+        texts = [text for text in map(text_of, head) if text]
         unreadable = any(isinstance(item, Fault) for item in head)
         expected = self.single or member.path.stem.lower() in SPLIT_NAMES
         if any(cbt.GAP in text and cbt.is_query(text) for text in texts) or (named and (expected or unreadable)):
             yield from cbt.cbt(chain(head, source), self._origin(member))
-        elif _starts_a_record(texts) or (expected and (unreadable or any("@entity" in text for text in texts))):
+        elif _has_records(texts) or (expected and (unreadable or any("@entity" in text for text in texts))):
             yield from layouts.stanford(chain(head, source), self._origin(member))
         elif "@highlight" in texts:
             self.hint = _STORIES
@@ -140,9 +140,14 @@ class _Source:
         return Origin(member.label, path.name, prefix, named or _folder_split(path), self.answers)
 
 
-def _starts_a_record(texts: list[str]) -> bool:
-    """Whether these are the first lines of the Stanford layout, and not of a README that describes it."""
-    return bool(texts) and PLACEHOLDER in texts[0].lower() and any("@entity" in text.lower() for text in texts[1:3])
+def _has_records(texts: list[str]) -> bool:
+    """Whether lines are in the Stanford layout. One record further down may just be a README's example."""
+    starts = [
+        i
+        for i, text in enumerate(texts)
+        if PLACEHOLDER in text.lower() and any("@entity" in below for below in texts[i + 1 : i + 3])
+    ]
+    return 0 in starts or len(starts) > max(1, len(texts) / 6)
 
 
 def _folder_split(path: PurePosixPath) -> str | None:

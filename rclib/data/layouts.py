@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from rclib.data.lines import Line
-from rclib.data.questions import CATEGORIES, MARKER, PLACEHOLDER, Fault, Question, is_marker
+from rclib.data.lines import Line, text_of
+from rclib.data.questions import CATEGORIES, MARKER, MAX_ENTITIES, PLACEHOLDER, Fault, Question, is_marker
 from rclib.data.tables import Record
 from rclib.data.validation import Invalid, check, check_plain, clean, lower, quoted, tidy, unglue, with_placeholder
 
@@ -15,6 +16,8 @@ SPLIT_NAMES = {
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+
+_MAX_QUESTION_LINES = 2 * MAX_ENTITIES  # the names include entities that are not in the passage
 
 Found = tuple[int, Question]  # with the line it starts on
 
@@ -35,14 +38,15 @@ class Origin:
 
 def deepmind(source: Iterable[Line | Fault], origin: Origin) -> Iterator[Found | Fault]:
     """One question a file: URL, passage, question, answer and `@entityN:name` lines, between blank lines."""
-    block = [item for item in source if isinstance(item, Fault) or item[1]]
-    if block and "@entity" not in _text(block[0]) and PLACEHOLDER not in _text(block[0]):
-        url, *block = block
-        if isinstance(url, Fault):
-            yield url
-            return
-    if faults := [item for i, item in enumerate(block) if isinstance(item, Fault) and (origin.answers or i < 2)]:
-        yield from faults
+    block = list(islice((item for item in source if isinstance(item, Fault) or item[1]), _MAX_QUESTION_LINES + 1))
+    if len(block) > _MAX_QUESTION_LINES:
+        yield Fault(origin.label, None, f"over the limit of {_MAX_QUESTION_LINES:,} lines for one question.")
+        return
+    if block and not isinstance(block[0], Fault) and "@entity" not in block[0][1] and PLACEHOLDER not in block[0][1]:
+        del block[0]  # the URL
+    faults = [(i, item) for i, item in enumerate(block) if isinstance(item, Fault)]
+    if relevant := [fault for i, fault in faults if origin.answers or i < 2 or fault.line is None]:
+        yield from relevant
         return
     rows = [item for item in block if not isinstance(item, Fault)]
     if rows and PLACEHOLDER in rows[0][1] and not any(PLACEHOLDER in text for _, text in rows[1:2]):
@@ -51,10 +55,12 @@ def deepmind(source: Iterable[Line | Fault], origin: Origin) -> Iterator[Found |
         cause = "the file ends early. It needs a URL, a passage, a question and an answer, between blank lines."
         yield Fault(origin.label, rows[-1][0] if rows else 1, cause)
         return
+    if origin.answers and (second := next((number for number, text in rows[3:] if PLACEHOLDER in text), None)):
+        yield Fault(origin.label, second, "a second question. A .question file holds one.")
+        return
     passage, question, answer = (*rows, (rows[1][0] + 2, ""))[:3]
-    yield _anonymised(
-        origin, origin.prefix, 1, passage, question, answer, _name_lines(rows[3:] if origin.answers else [])
-    )
+    names = _name_lines(rows[3:]) if origin.answers else {}
+    yield _anonymised(origin, origin.prefix, 1, passage, question, answer, names)
 
 
 def _name_lines(rows: Iterable[Line]) -> dict[str, str]:
@@ -92,7 +98,7 @@ def _stanford_blocks(source: Iterable[Line | Fault]) -> Iterator[list[Line | Fau
             blank = True
             continue
         full = len(block) >= 3
-        if block and ((blank and full) or ((blank or full) and PLACEHOLDER in _text(item))):
+        if block and ((blank and full) or ((blank or full) and PLACEHOLDER in text_of(item))):
             yield block
             block = []
         if len(block) <= 3 or (isinstance(item, Fault) and item.fatal):
@@ -100,10 +106,6 @@ def _stanford_blocks(source: Iterable[Line | Fault]) -> Iterator[list[Line | Fau
         blank = False
     if block:
         yield block
-
-
-def _text(item: Line | Fault) -> str:
-    return getattr(item, "text", "") if isinstance(item, Fault) else item[1]
 
 
 def _anonymised(

@@ -29,6 +29,13 @@ def lines(member: Member) -> Iterator[Line | Fault]:
         yield Fault(member.label, None, why_unreadable(error), fatal=True)
 
 
+def text_of(item: Line | Fault) -> str:
+    """A line's text, or what can be made out of a bad one."""
+    if isinstance(item, Fault):
+        return item.text if isinstance(item, BadLine) else ""
+    return item[1]
+
+
 def _numbered(text: io.TextIOWrapper, label: str) -> Iterator[Line | Fault]:
     number = 0
     while line := text.readline(MAX_LINE_CHARACTERS + 1):

@@ -1,5 +1,6 @@
 """The files inside a folder, a .tgz or a .zip, streamed and never unpacked."""
 
+import io
 import lzma
 import os
 import tarfile
@@ -111,7 +112,8 @@ def _tar(path: Path) -> Iterator[Member]:
             archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep a million headers
             inner = PurePosixPath(info.name)
             if info.isfile() and not any(map(_hidden, inner.parts)) and (stream := archive.extractfile(info)):
-                yield Member(inner, f"{path}:{inner}", stream)
+                # Line by line, a small file reads faster from memory than through tarfile's layers.
+                yield Member(inner, f"{path}:{inner}", io.BytesIO(stream.read()) if info.size < 1 << 16 else stream)
         _check_end(archive)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from rclib.data.lines import BadLine, Line, lines
+from rclib.data.lines import Line, lines, text_of
 from rclib.data.questions import MAX_LINE_CHARACTERS, Fault
 from rclib.data.sources import READ_ERRORS, Member, why_unreadable
 
@@ -141,9 +141,7 @@ def _rows(
         for item in source:
             if isinstance(item, Fault):
                 faults.append(item)
-                taken.append(item.text if isinstance(item, BadLine) else "")
-            else:
-                taken.append(item[1])
+            taken.append(text_of(item))
             yield taken[-1] + "\n"
         taken.append("")
         yield "\n"  # a row of its own, unless a quote is still open

@@ -74,6 +74,7 @@ def test_deepmind_files_in_any_container(write, tmp_path, container):
     "change",
     [
         lambda text: "\ufeff" + text.replace("\n", " \r\n"),
+        lambda text: text.replace(" ", "\xa0") if "{" not in text else text,
         lambda text: "\n" + text.replace("\n", "\n\n"),
         lambda text: text.replace("\n\n", "\n").rstrip(),
         lambda text: text.replace(" sold ", "\xa0 SOLD  ").replace("é", "e\u0301") if "{" not in text else text,
@@ -131,6 +132,17 @@ def test_a_fault_names_file_line_and_cause_and_reading_goes_on(read, change, fie
     ]
     assert all(cause in fault.cause and not fault.fatal for fault in faults)
     assert [item.id for item in found if item not in faults] == ["b-000001", "b-000003", "c-000001", "c-000003"]
+
+
+def test_a_question_file_holds_one_question(read):
+    (fault,) = read({"a.question": f"{deepmind()}\n{deepmind()}"})
+    assert fault.line == 15 and "second question" in fault.cause
+
+
+def test_a_faulty_first_record_does_not_hide_a_file(read):
+    readme = "Questions look like this:\n\n" + stanford()
+    found = read({"README.txt": readme, "mine.txt": stanford(question="no gap") + stanford() * 2})
+    assert [type(item) for item in found] == [Fault, Question, Question]
 
 
 def test_bytes_that_are_not_utf8_cost_one_record(read):
