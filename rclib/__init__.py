@@ -1,1 +1,21 @@
-"""A reproduction of Chen, Bolton and Manning (2016)."""
+"""A reproduction of Chen, Bolton and Manning (2016). The names below are the public API: see docs/api.md."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "RclibError": "rclib.errors",
+    "Settings": "rclib.settings",
+    "load_settings": "rclib.settings",
+    "notebook_settings": "rclib.settings",
+    "Study": "rclib.experiments.study",
+    "predict": "rclib.experiments.predict",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `import rclib` is instant."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rclib' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

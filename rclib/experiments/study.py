@@ -48,6 +48,11 @@ class Study:
         fixed = entry(system).fixed
         return self.settings.for_system(system).but(**{**changes, **variant_changes(system, variant), **fixed})
 
+    def check_ready(self, systems: Sequence[str]) -> None:
+        """Fail now, not after hours of other work, if the data, or a system's vectors or parser, cannot be had."""
+        for system in systems:
+            self._plan(system, self.settings_of(system))
+
     def has_run(self, system: str, variant: str | None = None) -> bool:
         """Whether `run` would find its work done."""
         _, _, folder = self._plan(system, self.settings_of(system, variant))
@@ -125,6 +130,7 @@ class Study:
 
     def _plan(self, system: str, settings: Settings) -> tuple[System, dict[str, Any], Path]:
         """The system, unfitted; what its run will record; and where that run belongs."""
+        corpus = self._corpus  # first, as missing data is the first thing to hear about
         made, inputs, name = entry(system).make(settings), {}, system
         kept = {setting: getattr(settings, setting) for setting in entry(system).uses}
         if "embeddings" in kept and settings.embeddings != "random":
@@ -137,7 +143,7 @@ class Study:
             name, kept["parser"] = system + NO_PARSE, "none"
         choices = _choices(system, settings)
         record = {"system": system, "name": name, "settings": kept, "choices": choices, "inputs": inputs}
-        return made, record, self.folder / "runs" / f"{name}-{digest(choices, inputs, self._corpus)}"
+        return made, record, self.folder / "runs" / f"{name}-{digest(choices, inputs, corpus)}"
 
     def _run(self, system: str, settings: Settings) -> Run:
         return self._complete(*self._plan(system, settings), settings.train_fraction)

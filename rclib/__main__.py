@@ -1,0 +1,3 @@
+from rclib.cli import main
+
+main()

@@ -1,0 +1,146 @@
+"""The `rclib` command. Each command imports what it needs, so that `rclib --help` is instant."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rclib.errors import RclibError
+
+app = typer.Typer(
+    help="Reproduce Chen, Bolton and Manning (2016) on CNN and Daily Mail reading comprehension.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Dataset = Annotated[str, typer.Argument(help="The name of a file in params/, or the path of a YAML file.")]
+Questions = Annotated[Path, typer.Argument(help="A file, a folder or an archive of questions.")]
+_PAIR = "\0"  # joins the two words after -p, as typer has no option that both repeats and takes two values
+Changes = Annotated[list[str] | None, typer.Option("-p", metavar="NAME VALUE", help="Change a parameter. May repeat.")]
+
+
+@app.command()
+def run(
+    dataset: Dataset,
+    notebooks: Annotated[list[str] | None, typer.Argument(help="Notebook numbers. Default: all.")] = None,
+    changes: Changes = None,
+) -> None:
+    """Run notebooks, then write the report."""
+    from rclib.experiments.notebooks import choose, execute
+    from rclib.experiments.study import Study
+
+    chosen, study = choose(notebooks or []), Study(dataset, **_parameters(changes))
+    numbers = {notebook.name[:2] for notebook in chosen}
+    study.check_ready([system for n, system in (("02", "classifier"), ("03", study.settings.system)) if n in numbers])
+    print(study.data.describe(), file=sys.stderr)
+    for notebook in chosen:
+        execute(notebook, study.settings)
+    report(dataset)
+
+
+@app.command()
+def report(dataset: Dataset) -> None:
+    """Write the report of what has been run."""
+    from rclib.analysis.report import write_report
+    from rclib.settings import load_settings
+
+    print(write_report(load_settings(dataset)))
+
+
+@app.command()
+def check(
+    path: Questions,
+    answers: Annotated[bool, typer.Option(help="Whether the questions should have answers.")] = True,
+    only: Annotated[str | None, typer.Option(help="The kind of Children's Book Test files: NE or CN.")] = None,
+) -> None:
+    """Read questions, and print their statistics and every fault as JSON."""
+    from rclib.data.check import check
+
+    found = check(path, answers, only)
+    print(json.dumps(found, indent=2, ensure_ascii=False))
+    if faults := found["faults"]:
+        raise RclibError(f"Faults: {len(faults):,}.")
+
+
+@app.command()
+def predict(
+    system: Annotated[str, typer.Argument(help="For example classifier, stanford_reader or word_distance.")],
+    path: Questions,
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    dataset: Annotated[str, typer.Option(help="The data set whose latest run answers.")] = "demo",
+    changes: Changes = None,
+) -> None:
+    """Answer questions, and write id, prediction and probability as CSV."""
+    from rclib.experiments.predict import predict
+    from rclib.experiments.study import write_csv
+
+    if out.is_dir() or out.resolve() == path.resolve():
+        raise RclibError(f"--out {out} is {'a folder' if out.is_dir() else 'the input'}. Name a new CSV file.")
+    table = predict(system, path, dataset, **_parameters(changes))
+    write_csv(out, table)
+    print(f"Wrote {len(table):,} predictions to {out}")
+
+
+@app.command()
+def build_cloze(
+    stories: Annotated[Path, typer.Argument(help=".story files, or a table with article and highlights.")],
+    out: Annotated[Path, typer.Option(help="The folder to write. An unfinished one is resumed.")],
+    parser: Annotated[str, typer.Option(help="What finds the entities: spacy, stanza or auto.")] = "auto",
+    parser_model: Annotated[str | None, typer.Option(help="A spaCy model, or a folder of Stanza's.")] = None,
+    skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Leave out, and count, bad records.")] = False,
+    changes: Changes = None,
+) -> None:
+    """Turn news stories into cloze questions, and print what was kept and dropped."""
+    from rclib.data import cloze
+    from rclib.data.datasets import require_parser
+    from rclib.settings import Settings
+
+    options = {"parser": parser, "parser_model": parser_model, "skip_bad": skip_bad}
+    settings = Settings().but(**options | _parameters(changes))
+    tagger = require_parser(settings, "Rebuilding questions from stories")
+    print(json.dumps(cloze.build_cloze(stories, out, tagger, skip_bad=settings.skip_bad), indent=2))
+
+
+@app.command()
+def sweep(
+    grid: Annotated[Path, typer.Argument(help="A YAML grid, such as params/sweeps/demo.yaml.")],
+    slurm: Annotated[bool, typer.Option("--slurm", help="Submit a Slurm job array.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the runs, and start none.")] = False,
+    jobs: Annotated[int | None, typer.Option(min=1, help="How many runs at once.")] = None,
+    changes: Changes = None,
+) -> None:
+    """Run a grid of notebooks, here or on a cluster."""
+    from rclib.experiments.sweeps import sweep
+
+    if not sweep(grid, slurm=slurm, dry_run=dry_run, jobs=jobs, changes=_parameters(changes)):
+        raise typer.Exit(1)
+
+
+def _parameters(changes: list[str] | None) -> dict[str, Any]:
+    pairs = (change.split(_PAIR) for change in changes or [])
+    parameters = {name: None if value == "None" else value for name, value in pairs}
+    if "dataset" in parameters:
+        raise RclibError("The data set is an argument of its own, not a -p parameter.")
+    return parameters
+
+
+def _with_pairs_joined(words: list[str]) -> list[str]:
+    joined, rest = [], iter(words)
+    for word in rest:
+        joined.append(word)
+        if word == "-p":
+            name, value = next(rest, ""), next(rest, None)
+            if value is None or value == "-p" or "=" in name:
+                raise RclibError(f"-p {name}: give a name, a space and a value, as in `-p epochs 2`.")
+            joined.append(f"{name}{_PAIR}{value}")
+    return joined
+
+
+def main() -> None:
+    try:
+        app(_with_pairs_joined(sys.argv[1:]), prog_name="rclib")
+    except (RclibError, OSError) as error:
+        sys.exit(f"rclib: {error}")
