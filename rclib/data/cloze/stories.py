@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,9 @@ def read_stories(path: Path) -> Iterator[Story | Fault]:
 
 
 def _tidy(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(" ".join(words) for text in texts for line in text.splitlines() if (words := line.split()))
+    """The lines that are not blank, with single spaces and composed accents."""
+    found = unicodedata.normalize("NFC", "\n".join(texts)).splitlines()
+    return tuple(" ".join(words) for line in found if (words := line.split()))
 
 
 def _story_file(member: Member) -> Story | Fault:
