@@ -1,0 +1,70 @@
+"""Markdown, formulas and code as HTML that needs no script and no outside file."""
+
+import html
+import re
+from typing import Any
+
+from latex2mathml.converter import convert
+from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from rclib import machine
+
+NOTEBOOK_LINK = re.compile(r"(?:.*/)?(\d\d)_\w+\.ipynb(?:#.*)?")
+
+
+class Prose(IPythonRenderer):
+    """Renders one chapter's Markdown as JupyterLab does, a heading level lower, and collects its sections."""
+
+    def __init__(self, anchor: str) -> None:
+        super().__init__(escape=False, embed_images=True, path=str(machine.project_root() / "notebooks"))
+        self.anchor = anchor
+        self.sections: list[tuple[str, str]] = []  # anchor, HTML
+
+    def html(self, source: str, attachments: dict[str, Any] | None = None) -> str:
+        self.attachments = attachments or {}
+        return MarkdownWithMath(renderer=self).render(source)
+
+    def heading(self, text: str, level: int, **attrs: Any) -> str:
+        if level > 2:
+            return f"<h4>{text}</h4>\n"
+        anchor = f"{self.anchor}-{len(self.sections) + 1}"
+        self.sections.append((anchor, text))
+        return f'<h3 id="{anchor}">{text}</h3>\n'
+
+    def link(self, text: str, url: str, title: str | None = None) -> str:
+        """A link to a notebook goes to its chapter. One to another file of the project would lead nowhere."""
+        if url.startswith(("https://", "http://")):
+            return super().link(text, url, title)
+        notebook = NOTEBOOK_LINK.fullmatch(url)
+        return f'<a href="#chapter-{notebook[1]}">{text}</a>' if notebook else text
+
+    def image(self, text: str, url: str, title: str | None = None) -> str:
+        return text if "://" in url else super().image(text, url, title)
+
+    def inline_math(self, body: str) -> str:
+        return formula(body, "inline")
+
+    def block_math(self, body: str) -> str:
+        return formula(body, "block")
+
+    def latex_environment(self, name: str, body: str) -> str:
+        return formula(rf"\begin{{{name}}}{body}\end{{{name}}}", "block")
+
+
+def formula(latex: str, display: str) -> str:
+    """MathML, or the source where it cannot be converted."""
+    latex = re.sub(r"\\(begin|end)\{aligned\}", r"\\\1{align*}", latex)
+    latex = re.sub(r"\\tag\{(.*?)\}", r"\\qquad\\text{(\1)}", latex)
+    try:
+        markup = convert(latex, display=display)
+    except Exception:  # latex2mathml's errors have no common base
+        return f"<code>{html.escape(latex)}</code>"
+    markup = markup.replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
+    return f'<span class="formula">{markup}</span>' if display == "block" else markup
+
+
+def code(source: str) -> str:
+    return str(highlight(source, PythonLexer(), HtmlFormatter()))
