@@ -40,7 +40,8 @@ def passage_html(
         style = [CHIP, f"background:hsl({hue(token)},70%,85%)"]
         style += [ANSWER] * (token == question.answer) + [CHOSEN] * (token in choices.values())
         name = question.names.get(token) if names else None
-        return f'<span style="{";".join(style)}">{token}{f" ({text(name)})" if name else ""}</span>'
+        shown = f'{token}<span class="name"> ({text(name)})</span>' if name else token
+        return f'<span style="{";".join(style)}">{shown}</span>'
 
     words = [word(token) for token in question.passage.split(" ")]
     weights = [] if attention is None else [float(weight) for weight in attention][: len(words)]

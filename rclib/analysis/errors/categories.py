@@ -1,0 +1,66 @@
+"""The paper's six categories, the ways people spell them, and what the paper found for each."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from rclib.data.questions import CATEGORIES
+
+TITLES = {
+    "exact_match": "Exact match",
+    "paraphrasing": "Paraphrasing",
+    "partial_clue": "Partial clue",
+    "multiple_sentences": "Multiple sentences",
+    "coreference_error": "Coreference errors",
+    "ambiguous_hard": "Ambiguous / hard",
+}
+MEANINGS = {
+    "exact_match": "The words next to the placeholder also surround the answer in the passage.",
+    "paraphrasing": "One sentence of the passage says what the question says, in other words.",
+    "partial_clue": "No sentence says it all, but shared words or ideas point to the answer.",
+    "multiple_sentences": "The answer follows only from several sentences together.",
+    "coreference_error": "The answer, or a key entity of the question, has the wrong marker.",
+    "ambiguous_hard": "A person could not answer with confidence.",
+}
+UNANSWERABLE = ("coreference_error", "ambiguous_hard")
+
+# Danqi Chen, Jason Bolton and Christopher D. Manning labelled 100 CNN dev questions, and list them in Appendix A.
+AUTHORS_LABELS = Path(__file__).with_name("appendix_a.csv")
+
+# Their Tables 5 and 6: questions, and how many of them the classifier and the neural net got right.
+TABLES_5_AND_6 = {
+    "exact_match": (13, 13, 13),
+    "paraphrasing": (41, 32, 39),
+    "partial_clue": (19, 14, 17),
+    "multiple_sentences": (2, 1, 1),
+    "coreference_error": (8, 4, 3),
+    "ambiguous_hard": (17, 2, 1),
+}
+
+_SPELLINGS = {  # letters only, and no plural
+    "exact_match": "exactmatch exactmatche exact",
+    "paraphrasing": "paraphrasing paraphrase para sentencelevelparaphrasing",
+    "partial_clue": "partialclue partial",
+    "multiple_sentences": "multiplesentence multisentence multisent multiple multi",
+    "coreference_error": "coreferenceerror coreferror coreference coref",
+    "ambiguous_hard": "ambiguoushard ambiguousorhard ambiguousorveryhard hardambiguous ambiguous hard veryhard",
+}
+_SPELT = {spelling: category for category, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+
+
+def category_of(text: str) -> str | None:
+    """The category that a name, a short form or a number from 1 to 6 stands for. A number and a name must agree."""
+    number, name = re.findall(r"^(?:([1-6])(?:[.,]0+)?\b)?(.*)", text.strip().lower(), re.DOTALL)[0]
+    name = re.sub(r"[\W_]", "", name).removesuffix("s")
+    meant: set[str | None] = {CATEGORIES[int(number) - 1]} if number else set()
+    meant |= {_SPELT.get(name)} if name else set()
+    return meant.pop() if len(meant) == 1 else None
+
+
+def published_table() -> pd.DataFrame:
+    """Tables 5 and 6 as published."""
+    counts = {TITLES[category]: line for category, line in TABLES_5_AND_6.items()}
+    counts["All"] = (100, 66, 74)
+    lines = {name: (n, *(f"{k} ({100 * k / n:.0f}%)" for k in right)) for name, (n, *right) in counts.items()}
+    return pd.DataFrame.from_dict(lines, orient="index", columns=["questions", "Classifier", "Neural net"])
