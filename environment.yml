@@ -1,0 +1,55 @@
+# `make` builds .venv/ from this file, then adds rclib with `pip install --no-deps -e .`
+# Where there is an NVIDIA GPU it asks for pytorch-gpu in place of pytorch.
+name: rclib
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip
+  - filelock
+  - gdown
+  - ipykernel
+  - ipython
+  - ipywidgets
+  - jinja2
+  - jupyter_client
+  - jupyter_core
+  - jupyterlab
+  - latex2mathml
+  - lightgbm>=4
+  - llvmlite
+  - loky
+  - matplotlib
+  - nbclient
+  - nbconvert
+  - nbformat
+  - numba
+  - numpy
+  - pandas
+  - papermill
+  - platformdirs
+  - pooch
+  - pyarrow
+  - pydantic>=2
+  - pygments
+  - pyyaml
+  - requests
+  - scipy
+  - seaborn>=0.13
+  - stanza
+  - submitit
+  - pytorch>=2.4
+  - tqdm
+  - typer
+  # A parser that needs no download
+  - spacy>=3.7
+  - spacy-model-en_core_web_sm
+  # Tests and checks
+  - beautifulsoup4
+  - mypy
+  - psutil
+  - pytest
+  - pytest-xdist
+  - ruff
+  - selenium

@@ -1,0 +1,93 @@
+"""The two lists of dependencies agree with each other and with the code, and the Makefile sets up from them."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+REQUIRED = {*PROJECT["dependencies"], *(name for extra in PROJECT["optional-dependencies"].values() for name in extra)}
+
+# Stands in for micromamba, and leaves a `python` that only says how it was called.
+CONDA = """#!/bin/sh
+echo "$2 $(grep -o -- '- pytorch[a-z-]*' "$6")" >> calls
+mkdir -p "$4/bin" "$4/conda-meta"
+printf '#!/bin/sh\\necho "$* data=$RCLIB_DATA outputs=$RCLIB_OUTPUTS"\\n' > "$4/bin/python"
+chmod +x "$4/bin/python"
+[ -z "$INTERRUPT" ]
+"""
+
+
+def test_conda_and_pip_install_the_same_packages():
+    environment = yaml.safe_load((ROOT / "environment.yml").read_text())
+    conda = set(environment["dependencies"]) - {"python=3.12", "pip", "spacy-model-en_core_web_sm"}
+    assert {name.replace("pytorch", "torch").replace("_", "-") for name in conda} == REQUIRED
+    assert environment["channels"] == ["conda-forge", "nodefaults"]
+
+
+def test_every_import_is_declared():
+    imported = set()
+    for file in (ROOT / "rclib").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.partition(".")[0])
+    outside = imported - sys.stdlib_module_names - {"rclib"}
+    packages = {"pyyaml" if name == "yaml" else name.lower().replace("_", "-") for name in outside}
+    assert packages - {re.match(r"[\w-]+", name)[0] for name in REQUIRED} == set()
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    folder = tmp_path.resolve() / "a checkout"
+    (folder / "tools").mkdir(parents=True)
+    for name in ("Makefile", "environment.yml", "pyproject.toml"):
+        shutil.copy(ROOT / name, folder)
+    for name, script in (("micromamba", CONDA), ("nvidia-smi", '#!/bin/sh\necho "$CARDS"')):
+        (folder / "tools" / name).write_text(script)
+        (folder / "tools" / name).chmod(0o755)
+    return folder
+
+
+def make(checkout, target="setup", **variables):
+    environment = {"PATH": f"{checkout / 'tools'}:{os.environ['PATH']}", **variables}
+    return subprocess.run(["make", target], cwd=checkout, env=environment, capture_output=True, text=True)
+
+
+def calls(checkout):
+    return (checkout / "calls").read_text().splitlines()
+
+
+def test_set_up_is_done_once_and_again_if_interrupted(checkout):
+    assert make(checkout, INTERRUPT="1").returncode
+    assert make(checkout).returncode == make(checkout).returncode == 0
+    assert calls(checkout) == ["create - pytorch"] * 2
+
+
+def test_new_dependencies_update_and_a_move_recreates(checkout):
+    make(checkout)
+    with (checkout / "environment.yml").open("a") as file:
+        file.write("  - another\n")
+    make(checkout)
+    moved = checkout.rename(checkout.with_name("moved"))
+    make(moved)
+    assert [call.split()[0] for call in calls(moved)] == ["create", "update", "create"]
+
+
+def test_a_gpu_gets_a_cuda_torch(checkout):
+    make(checkout, CARDS="GPU 0: NVIDIA A100")
+    assert calls(checkout) == ["create - pytorch-gpu"]
+
+
+def test_relative_folders_keep_their_meaning_in_jupyterlab(checkout):
+    said = make(checkout, "lab", RCLIB_DATA="/my data", RCLIB_OUTPUTS="my outputs").stdout
+    assert said.endswith(f"-m jupyterlab data=/my data outputs={checkout}/my outputs\n")
