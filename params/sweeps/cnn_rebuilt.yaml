@@ -1,0 +1,54 @@
+# The whole paper on questions rebuilt from CNN stories. It needs no GPU.
+dataset: cnn_rebuilt
+slurm: {minutes: 720, cpus: 4, memory_gb: 16}
+
+runs:
+  # Table 2
+  - notebook: "02"   # the baselines, the frame rules and the classifier
+  - notebook: "03"
+    system: stanford_reader
+    variant: [null, original_ids]
+    seed: [0, 1, 2, 3, 4]
+  - notebook: "03"
+    system: [deep_lstm, uniform_reader, attentive_reader, impatient_reader, window_memnet]
+  - notebook: "03"
+    system: window_memnet_selfsup
+    seed: [0, 1, 2]
+
+  # Table 3, each template alone, and accuracy against the size of the training set
+  - notebook: "02"
+    variant:
+      - without_in_passage
+      - without_in_question
+      - without_frequency
+      - without_position
+      - without_ngram_match
+      - without_word_distance
+      - without_cooccurrence
+      - without_dependency_match
+      - only_in_passage
+      - only_in_question
+      - only_frequency
+      - only_position
+      - only_ngram_match
+      - only_word_distance
+      - only_cooccurrence
+      - only_dependency_match
+      - classifier_1_percent
+      - classifier_3_percent
+      - classifier_10_percent
+      - classifier_30_percent
+
+  # The reader with one thing changed
+  - notebook: "03"
+    system: stanford_reader
+    variant:
+      - tanh_attention
+      - dot_attention
+      - output_layer
+      - whole_vocabulary
+      - shuffled_ids
+      - random_embeddings
+      - lstm
+      - reader_10_percent
+      - reader_30_percent
