@@ -23,7 +23,8 @@ def watch(parent):
         time.sleep(0.2)
     os.killpg(os.getpid(), signal.SIGKILL)
 
-threading.Thread(target=watch, args=[int(os.environ.pop("JPY_PARENT_PID"))], daemon=True).start()
+threading.Thread(target=watch, args=[int(os.environ["JPY_PARENT_PID"])], daemon=True).start()
+os.environ["JPY_PARENT_PID"] = "1"  # ipykernel then neither watches, nor prints how to connect
 
 from ipykernel.kernelapp import launch_new_instance
 launch_new_instance()

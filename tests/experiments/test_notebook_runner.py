@@ -57,7 +57,9 @@ def test_changes_reach_this_interpreter_as_they_are(project, monkeypatch, capfd,
     assert out.parts[-3:] == ("demo", "notebooks", "01_data.ipynb")
     shown = nbformat.read(out, 4).cells[-1].outputs[0].text
     assert shown.strip() == repr([sys.executable, sorted(settings.changes.items())])
-    assert "\r50%" in capfd.readouterr().err
+    printed = capfd.readouterr()
+    assert "\r50%" in printed.err
+    assert not printed.out
     assert "unknown parameter" not in caplog.text
 
 
