@@ -20,7 +20,7 @@ PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgG
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     (tmp_path / "params").mkdir()
-    for name, title in (("01_data", "The data"), ("02_train", "The classifier")):
+    for name, title in (("01_data", "The data"), ("02_train", "2. The classifier")):
         notebook = new_notebook(cells=[new_markdown_cell(f"# {title}")])
         write_text(tmp_path / "notebooks" / f"{name}.ipynb", nbformat.writes(notebook))
     monkeypatch.chdir(tmp_path)
@@ -64,7 +64,7 @@ def test_results_alone_make_a_report():
     ]
     assert report.select_one("th.published").text == "Published (official CNN)"
     assert report.select_one("header .data").text == "A <program> wrote it."
-    assert re.search("The classifier.*Not run.*rclib run demo 02", report.nav.text)
+    assert re.search(r"\n2\. The classifier.*Not run.*rclib run demo 02", report.nav.text)
     assert "abc1234" in report.select_one("#provenance").text
 
 

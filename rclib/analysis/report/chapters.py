@@ -16,7 +16,7 @@ from rclib.errors import RclibError
 from rclib.experiments import notebooks
 from rclib.settings import Settings, load_settings
 
-TITLE = re.compile(r"\s*# +(.+)\n?")
+TITLE = re.compile(r"\s*# +(?:\d+\. +)?(.+)\n?")  # the page numbers the chapters itself
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
