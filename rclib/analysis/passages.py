@@ -61,7 +61,7 @@ def passage_html(
     paragraphs = (
         f"<b>Question:</b> {' '.join(map(word, question.question.split(' ')))}",
         " ".join(words),
-        " &emsp; ".join(verdicts),
+        " ".join(f'<span style="display:inline-block;margin-right:1.5em">{each}</span>' for each in verdicts),
         f'<small style="opacity:.8">{" &middot; ".join(legend)}</small>',
     )
     body = "".join(f'<p style="margin:.5em 0">{paragraph}</p>' for paragraph in paragraphs if paragraph)

@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 from rclib.analysis.errors import breakdowns, browser, probes, rules
 from rclib.analysis.errors.categories import AUTHORS_LABELS
 from rclib.analysis.errors.label_files import read_labels
-from rclib.analysis.errors.labels import Agreement, Labels, authors_labels, by_question, file_labels
+from rclib.analysis.errors.labels import Agreement, Labels, authors_labels, by_question, file_labels, known_labels
 from rclib.analysis.errors.widget import Labeller
 from rclib.data.datasets import Dataset
 from rclib.data.prepare import corpus_of
@@ -82,6 +82,11 @@ def test_a_name_in_two_splits_labels_one_question(tmp_path):
     assert found.categories.to_dict() == {("test", 0): "multiple_sentences"}
     assert "Of the 2 labels in labels.csv, 1 name" in found.note
     assert "1 name several" in found.note
+
+
+def test_known_categories_come_from_the_last_split_that_has_any():
+    data = dataset(dev=[QUESTIONS[0], replace(QUESTIONS[1], category="paraphrasing")], eval=QUESTIONS)
+    assert known_labels(data).categories.to_dict() == {("dev", 1): "paraphrasing"}
 
 
 def test_kappa_discounts_chance():

@@ -18,6 +18,7 @@ from rclib.experiments.runs import Run
 from rclib.storage import digest
 
 MAX_BYTES = 550_000
+SHADED = 40  # tokens; attention that is spread thin would fill the page with markup
 STYLE = re.compile(r'<span style="([^"]*)"')
 
 
@@ -53,8 +54,11 @@ def browser_html(
         own = list(tags.loc[(split, i)].dropna())
         choices = {name: markers[split][i] for name, markers in chosen.items()}
         example = _example(runs, data.splits[split].take([i]), choices, data.label_of(split), own)
-        example = STYLE.sub(lambda found: f'<span class="s{styles.setdefault(found[1], len(styles))}"', example)
-        if (cost := len(example.encode())) <= room:
+        new = [style for style in dict.fromkeys(STYLE.findall(example)) if style not in styles]
+        numbers = styles | {style: number for number, style in enumerate(new, len(styles))}
+        example = _with_classes(example, numbers)
+        if (cost := len((example + _rules(new, numbers, "0" * 16)).encode())) <= room:
+            styles = numbers
             room -= cost
             examples.append(example)
             offered.update(own)
@@ -64,11 +68,11 @@ def browser_html(
     controls += [_menu(system, "system", ["right", "wrong"]) for system in runs]
     if any('class="name"' in example for example in examples):
         controls.append('<label><input type="checkbox" name="names"> Show names</label>')
-    scope = f"styles-{digest(list(styles))}"
+    scope = digest(list(styles))
     css, script = (Path(__file__).with_suffix(suffix).read_text(encoding="utf-8") for suffix in (".css", ".js"))
-    css += "".join(f".{scope} .s{number}{{{style}}}" for style, number in styles.items())
+    css += _rules(list(styles), styles, scope)
     return (
-        f'<div class="example-browser {scope}"><style>{css}</style>'
+        f'<div class="example-browser in-{scope}"><style>{css}</style>'
         f"<p><b>{len(examples)} of {len(tags):,} questions</b>, drawn with seed {seed} so as to cover the categories "
         "and outcomes. Their counts are not estimates.</p>"
         f'<div class="controls" style="display:none">{"".join(controls)}<div class="pager">'
@@ -93,7 +97,9 @@ def _example(runs: Mapping[str, Run], one: Corpus, choices: Mapping[str, str], d
         system: Any = run.system
         if getattr(system, "attends", False):
             attention = system.attention(one, 0)
-            extras.append(f"<p>The shading is the attention of: {text(name)}.</p>")
+            attention[np.argsort(-attention)[SHADED:]] = 0
+            weight = f"at most {SHADED} tokens are shaded, and they hold {attention.sum():.0%} of its attention"
+            extras.append(f"<p><b>{text(name)}:</b> {weight}.</p>")
         if hasattr(system, "contributions"):
             shares = system.contributions(one).set_axis(one.candidates(0))
             extras.append(_contributions(name, shares, str(question.answer), choices[name]))
@@ -111,8 +117,17 @@ def _contributions(system: str, shares: pd.DataFrame, answer: str, chosen: str) 
     rival = [chosen] if chosen != answer else list(shares.drop(answer).sum(axis=1).nlargest(1).index)
     table = shares.loc[[answer, *rival]].set_axis([f"{answer} (answer)", *rival])
     table.columns = table.columns.str.replace("_", " ")
-    body = table.assign(total=table.sum(axis=1)).to_html(float_format="{:+.2f}".format, border=0)
+    body = table.assign(total=table.sum(axis=1)).T.to_html(float_format="{:+.2f}".format, border=0)
     return f"<p><b>{text(system)}:</b> what each template adds to a score</p>{' '.join(body.split())}"
+
+
+def _with_classes(markup: str, numbers: Mapping[str, int]) -> str:
+    return STYLE.sub(lambda found: f'<span class="s{numbers[found[1]]}"', markup)
+
+
+def _rules(styles: Sequence[str], numbers: Mapping[str, int], scope: str) -> str:
+    """CSS for some styles, scoped so that two browsers can share a page."""
+    return "".join(f".in-{scope} .s{numbers[style]}{{{style}}}" for style in styles)
 
 
 def _menu(label: str, name: str, options: Sequence[str]) -> str:

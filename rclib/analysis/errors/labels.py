@@ -58,11 +58,11 @@ def authors_labels(data: Dataset) -> Labels:
 
 
 def known_labels(data: Dataset) -> Labels:
-    """The categories that came with the headline split's questions."""
-    corpus = data.splits[data.headline]
-    given = by_question({data.headline: corpus.store.table["category"].to_numpy()[corpus.rows]})
-    generated = data.origin == "demo" and data.headline != "eval"
-    return Labels("known by construction" if generated else "categories given with the data", given[given != ""])
+    """The categories that came with the questions of the headline split or, if it has none, of one before it."""
+    given = {split: corpus.store.table["category"].to_numpy()[corpus.rows] for split, corpus in data.scored.items()}
+    split = next((split for split in reversed(given) if (given[split] != "").any()), data.headline)
+    known, generated = by_question({split: given[split]}), data.origin == "demo" and split != "eval"
+    return Labels("known by construction" if generated else "categories given with the data", known[known != ""])
 
 
 def widget_file(study: Study) -> Path:
