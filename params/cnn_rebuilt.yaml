@@ -1,9 +1,28 @@
+# Questions rebuilt from CNN stories. The recipe suits tens of thousands of questions on a CPU; with all 90,000
+# stories and a GPU, use `extends: cnn` and `source: cnn_stories` for the paper's.
 source: cnn_stories
 parser: auto
+
+embeddings: glove
 embedding_dim: 50
+train_embeddings: false   # too few examples of most words to improve on GloVe
 vocabulary_size: 20000
 hidden_size: 64
 optimizer: adam
 learning_rate: 0.003
-group_by_passage: true
-epochs: 6
+group_by_passage: true    # each passage is encoded once for all its questions
+epochs: 5
+
+# Two aids that the paper does not use, without which the reader learns little from so few questions.
+copy_init: true
+attention_loss: 1
+
+seeds: 1
+stanford_reader.seeds: 5
+window_memnet_selfsup.seeds: 3
+deep_lstm.epochs: 1          # these two cannot share the work on a passage
+impatient_reader.epochs: 1
+window_memnet.train_embeddings: true   # a memory network has little else to learn
+window_memnet_selfsup.train_embeddings: true
+window_memnet.epochs: 3
+window_memnet_selfsup.epochs: 3

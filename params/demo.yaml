@@ -14,4 +14,6 @@ optimizer: adam
 learning_rate: 0.01
 batch_size: 64
 group_by_passage: true
-epochs: 8
+epochs: 4
+copy_init: true
+attention_loss: 1

@@ -95,6 +95,7 @@ class Settings(BaseModel):
     learning_rate: Rate = 0.1
     clip_norm: Rate = 10.0
     attention_loss: Weight = 0.0
+    copy_init: bool = False
     batch_size: Count = 32
     group_by_passage: bool = False
     epochs: Count = 30

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.tiny_stanza import train_tiny_stanza
+
 
 @pytest.fixture(autouse=True)
 def sandbox(tmp_path, monkeypatch):
@@ -18,3 +20,9 @@ def real_data():
     if not os.environ.get("RCLIB_TEST_DATA"):
         pytest.skip("RCLIB_TEST_DATA is not set")
     return Path(os.environ["RCLIB_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_stanza(real_data, tmp_path_factory):
+    """A folder of small Stanza models, trained here on the treebank."""
+    return train_tiny_stanza(real_data / "ud_english_ewt", tmp_path_factory.mktemp("stanza"))

@@ -13,6 +13,11 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    @property
+    def reading(self) -> str:
+        """What a difference amounts to, in words."""
+        return "a clear gain" if self.low > 0 else "a clear loss" if self.high < 0 else "too close to call"
+
     def __format__(self, spec: str) -> str:
         value, low, high = (format(number, spec or ".1f") for number in self)
         return f"{value} [{low}, {high}]"

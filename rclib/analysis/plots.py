@@ -3,6 +3,7 @@
 import html
 import re
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -39,7 +40,7 @@ def say(text: str) -> None:
 
 
 def plain(text: object) -> str:
-    """Text that stays as it is inside Markdown. Dollars are set apart, as JupyterLab takes two of them for a formula."""
+    """Text that stays as it is in Markdown. Dollars are set apart, as JupyterLab takes two for a formula."""
     escaped = re.sub(r"[^\w\s.,;()%'-]|_|\n", lambda found: f"&#{ord(found[0])};", str(text))
     return escaped.replace("&#36;", "<span>&#36;</span>")
 
@@ -48,6 +49,14 @@ def show(table: pd.DataFrame, caption: str) -> None:
     """A table under a caption that names its data. Cells are text, and numbers get one decimal."""
     body = table.astype(object).where(table.notna(), "").to_html(float_format="{:,.1f}".format, border=0)
     show_html(f"<p><b>{html.escape(caption)}</b></p>{body}")
+
+
+def show_commands(commands: Sequence[str], otherwise: str) -> None:
+    """The commands that would make what is missing."""
+    if not commands:
+        return say(otherwise)
+    listing = html.escape("\n".join(dict.fromkeys(commands)))
+    show_html(f"<p>These commands make the missing runs; <code>rclib sweep</code> runs many.</p><pre>{listing}</pre>")
 
 
 def show_html(markup: str) -> None:

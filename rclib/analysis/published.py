@@ -80,8 +80,5 @@ def reference(family: str | None) -> str:
 def accuracy(system: str, family: str | None, split: str, relabel: bool = True) -> float | None:
     """The published score of a system on the official dev or test set, if there is one."""
     corpus, key = reference(family), system if relabel or "stanford" not in system else f"{system} original_ids"
-    if corpus in CBT:
-        scores = CBT[corpus].get(key)
-    else:
-        scores = getattr(TABLE_2[key], corpus) if key in TABLE_2 else None
+    scores = CBT[corpus].get(key) if corpus in CBT else getattr(TABLE_2.get(key), corpus, None)
     return scores[("dev", "test").index(split)] if scores else None

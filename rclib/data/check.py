@@ -20,7 +20,7 @@ def check(path: Path, answers: bool = True, only: str | None = None) -> dict[str
         text = record.passage
         if hash(text) not in passages:
             passages[hash(text)] = {"passage_tokens": text.count(" ") + 1, "entities": len(set(MARKER.findall(text)))}
-        sizes = Counter(passages[hash(text)], question_tokens=record.question.count(" ") + 1)
+        sizes = Counter({**passages[hash(text)], "question_tokens": record.question.count(" ") + 1})
         splits[record.split or "unassigned"] += 1
         totals += sizes
         largest |= sizes

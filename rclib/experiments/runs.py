@@ -39,6 +39,12 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({self.folder.name})"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and other.folder == self.folder
+
+    def __hash__(self) -> int:
+        return hash(self.folder)
+
     @cached_property
     def settings(self) -> Settings:
         return Settings(**self.record["settings"], device=self.device)

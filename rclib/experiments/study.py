@@ -11,6 +11,7 @@ import pandas as pd
 from rclib import machine
 from rclib.data.datasets import Dataset, load_dataset
 from rclib.data.glove import locate_vectors
+from rclib.data.parsers import choose_parser
 from rclib.data.questions import is_marker
 from rclib.experiments.runs import Ensemble, Run, complete, is_finished
 from rclib.experiments.systems import ENSEMBLE, NO_PARSE, SYSTEMS, System, check_names, entry, variant_changes
@@ -53,13 +54,22 @@ class Study:
         for system in systems:
             self._plan(system, self.settings_of(system))
 
+    def can_run(self, system: str, variant: str | None = None) -> bool:
+        """False for what is made of parses alone, where there is no parser."""
+        settings = self.settings_of(system, variant)
+        only_parses = system == "frame_rules" or (system == "classifier" and settings.features == ("dependency_match",))
+        return not only_parses or choose_parser(settings.parser, settings.parser_model, settings.device) is not None
+
     def has_run(self, system: str, variant: str | None = None) -> bool:
         """Whether `run` would find its work done."""
         _, _, folder = self._plan(system, self.settings_of(system, variant))
         return is_finished(folder) and Run(folder).has_scores(self.data.scored)
 
-    def find(self, system: str, variant: str | None = None, seed: int | None = None) -> Run | None:
-        """The latest run, or its counterpart with another seed or variant. With `train_missing`, one is trained."""
+    def find(self, system: str, variant: str | None = None, seed: int | None = None, train: bool = True) -> Run | None:
+        """The latest run, or its counterpart with another seed or variant.
+
+        If there is none, the setting `train_missing` has one made, unless `train` forbids it.
+        """
         latest, wanted = self._latest(system), self._like_latest(system, variant, seed)
         found = [run for run in self._finished(system) if run.record["choices"] == _choices(system, wanted)]
         if latest:
@@ -67,7 +77,7 @@ class Study:
         if found:
             run = max(found, key=lambda run: run.record["finished"])
             run.keep_scores(self.data.scored)
-        elif self.settings.train_missing:
+        elif train and self.settings.train_missing and self.can_run(system, variant):
             run = self._run(system, wanted)
         else:
             return None
@@ -75,13 +85,13 @@ class Study:
             self._mark_latest(system, run)
         return run
 
-    def seeds(self, system: str, variant: str | None = None) -> dict[int, Run | None]:
+    def seeds(self, system: str, variant: str | None = None, train: bool = True) -> dict[int, Run | None]:
         """A system's run for each seed that the settings ask for, and for the latest run's."""
         own, latest = self.settings_of(system), self._latest(system)
         numbers = list(range(own.seed, own.seed + (own.seeds if entry(system).neural else 1)))
         if latest and entry(system).learns and latest.settings.seed not in numbers:
             numbers.append(latest.settings.seed)
-        return {seed: self.find(system, variant, seed) for seed in numbers}
+        return {seed: self.find(system, variant, seed, train) for seed in numbers}
 
     def ensemble(self, members: Sequence[Run], latest: bool = True) -> Run:
         """The run that averages the members' probabilities."""
@@ -104,6 +114,12 @@ class Study:
             if value is not None and name != "train_missing":
                 words += ["-p", name, ",".join(value) if isinstance(value, tuple) else _short(str(value))]
         return shlex.join(words)
+
+    def recipe(self, system: str, variant: str | None = None) -> pd.DataFrame:
+        """The settings that a system would train with, beside the defaults, which are the paper's."""
+        both = {"this run": self.settings_of(system, variant), "paper": DEFAULTS}
+        names = [name for name in entry(system).uses if name not in ("seed", "eval_every")]
+        return pd.DataFrame({k: {name: Path(str(getattr(v, name))).name for name in names} for k, v in both.items()})
 
     def departures(self, run: Run) -> dict[str, Any]:
         """Where a run's settings differ from those in the data set's file."""

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from rclib.errors import unknown
+from rclib.errors import RclibError, unknown
 from rclib.settings import TEMPLATES, Settings
 
 if TYPE_CHECKING:
@@ -53,12 +53,12 @@ RANKER = ("seed", "train_fraction", "parser", "features", "trees", "leaves", "sh
 NEURAL = (
     *("seed", "train_fraction", "embeddings", "embedding_dim", "train_embeddings", "vocabulary_size", "relabel"),
     *("shuffle_entities", "predict_over", "dropout", "optimizer", "learning_rate", "clip_norm", "batch_size"),
-    *("group_by_passage", "epochs", "eval_every", "mixed_precision"),
+    *("group_by_passage", "epochs", "eval_every", "mixed_precision", "copy_init"),
 )
 RECURRENT = (*NEURAL, "rnn", "hidden_size")
 READER = (*RECURRENT, "attention", "output_layer", "attention_loss")
 HERMANN = {"rnn": "lstm", "relabel": False, "shuffle_entities": True, "predict_over": "vocabulary"}
-ATTENTIVE = {**HERMANN, "attention": "tanh", "output_layer": True, "attention_loss": 0.0}
+ATTENTIVE = {**HERMANN, "attention": "tanh", "output_layer": True}
 
 SYSTEMS = {
     "max_frequency": Entry("Maximum frequency", "symbolic.baselines.MaxFrequency"),
@@ -96,6 +96,8 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "relabeled_ids": ("stanford_reader", {"relabel": True, "shuffle_entities": False}),
     "shuffled_ids": ("stanford_reader", {"relabel": False, "shuffle_entities": True}),
     "random_embeddings": ("stanford_reader", {"embeddings": "random", "train_embeddings": True}),
+    "papers_loss": ("stanford_reader", {"attention_loss": 0.0}),
+    "no_aids": ("stanford_reader", {"attention_loss": 0.0, "copy_init": False}),
     "lstm": ("stanford_reader", {"rnn": "lstm"}),
     **{f"reader_{n}_percent": ("stanford_reader", {"train_fraction": n / 100}) for n in PERCENTS},
 }
@@ -116,12 +118,21 @@ def variant_changes(system: str, variant: str | None) -> dict[str, Any]:
     return own[variant]
 
 
+def own_variant(system: str, variant: str | None) -> str | None:
+    """The variant, if it is one of this system. `rclib run` hands the same one to every notebook."""
+    return variant if variant and VARIANTS[variant][0] == system else None
+
+
 def check_names(settings: Settings) -> None:
     """Refuse settings that name a system or a variant that does not exist."""
-    for system in (settings.system, *settings.recipes):
+    for system in settings.recipes:
         entry(system)
+    if not entry(settings.system).neural:
+        raise RclibError(f"`system` chooses the reader that notebook 03 trains. Notebook 02 runs {settings.system}.")
     if settings.variant is not None and settings.variant not in VARIANTS:
         raise unknown("variant", settings.variant, VARIANTS)
+    if settings.variant and entry(owner := VARIANTS[settings.variant][0]).neural and owner != settings.system:
+        raise RclibError(f"{settings.variant} is a variant of {owner}, not of {settings.system}.")
 
 
 def title(name: str) -> str:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rclib.data.corpus import Corpus
 from rclib.data.vocabulary import FIRST_MARKER, PAD, Vocabulary
+from rclib.neural.cpu_ops import bmm
 from rclib.settings import Settings
 
 
@@ -32,7 +33,7 @@ class Cut(NamedTuple):
     """Which questions make a batch."""
 
     positions: np.ndarray  # in the corpus
-    index: Tensor  # [3B + P]: each question's store row, `passage` and `column`; then the store's passages
+    places: Tensor  # [3B + P]: each question's store row, `passage` and `column`; then the store's passages
     shape: Shape
 
 
@@ -64,7 +65,7 @@ class Batch(NamedTuple):
         P, K = self.shape.P, self.shape.K
         place = self.passage * K + self.column
         rows = x.new_zeros(P * K, x.shape[1]).index_copy(0, place, x).view(P, K, -1)
-        return torch.bmm(rows, y).flatten(0, 1).index_select(0, place)
+        return bmm(rows, y).flatten(0, 1).index_select(0, place)
 
     def sum_by_candidate(self, weights: Tensor, entities: Tensor) -> Tensor:
         """Weights [B, n], added up by the candidate numbers in entities [B, n]: [B, C]."""
@@ -124,8 +125,8 @@ class Batches:
         on_device = torch.from_numpy(np.concatenate(indexes)).to(self.device).split([len(index) for index in indexes])
         return [Cut(*parts) for parts in zip(groups, on_device, shapes, strict=True)]
 
-    def assemble(self, index: Tensor, shape: Shape, training: bool = False) -> Batch:
-        rows, passage, column, passages = index.split([shape.B, shape.B, shape.B, shape.P])
+    def assemble(self, places: Tensor, shape: Shape, training: bool = False) -> Batch:
+        rows, passage, column, passages = places.split([shape.B, shape.B, shape.B, shape.P])
         p_at, p_real, p_lengths = _spans(self.passage_starts, passages, shape.T)
         q_at, q_real, q_lengths = _spans(self.question_starts, rows, shape.L)
         c_at, c_real, _ = _spans(self.candidate_starts, passages, shape.C)

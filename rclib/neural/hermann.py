@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from rclib.data.vocabulary import PAD, Vocabulary
 from rclib.neural.attention import over_tokens
 from rclib.neural.batches import Batch
-from rclib.neural.reader import Embedding, Reader, encoder, small_linear
+from rclib.neural.reader import Embedding, Reader, encoder, name_states
 from rclib.neural.rnn import ends
 from rclib.settings import Settings
 
@@ -21,7 +21,7 @@ class ImpatientReader(Reader):
         self.passage_rnn, self.question_rnn = encoder(d, settings), encoder(d, settings)
         self.W_dm, self.W_rm, self.W_qm = nn.Linear(h, m), nn.Linear(h, m, False), nn.Linear(h, m, False)
         self.w, self.W_rr, self.W_g = nn.Linear(m, 1, False), nn.Linear(h, h, False), nn.Linear(2 * h, h)
-        self.W_a = small_linear(h, self.output_size, bias=True)
+        self.W_a = self.output(h)
 
     def forward(self, batch: Batch) -> Tensor:
         y_d = self.passage_rnn(self.E(batch.p), batch.p_lengths)  # [P, T, h]
@@ -32,6 +32,9 @@ class ImpatientReader(Reader):
             s = over_tokens(self.w((keys + (self.W_rm(r) + word)[:, None]).tanh_())[:, :, 0], batch)  # [B, T]
             r = torch.where((i < batch.q_lengths)[:, None], batch.matmul(s, y_d) + torch.tanh(self.W_rr(r)), r)
         return self.W_a(torch.tanh(self.W_g(torch.cat([r, ends(y_q, batch.q_lengths)], dim=1))))
+
+    def start_as_copier(self, markers: Tensor) -> None:
+        name_states(self.W_a, self.passage_rnn(self.E(markers), torch.ones_like(markers[:, 0]))[:, 0], self.W_g)
 
 
 class DeepLSTMReader(Reader):
@@ -49,7 +52,7 @@ class DeepLSTMReader(Reader):
         for name, bias in self.layers.named_parameters():
             if "bias_hh" in name:
                 bias.data[h : 2 * h] = torch.linspace(1, 6, h)  # forget gates that start with long memories
-        self.W_a = small_linear(self.DEPTH * h, self.output_size, bias=True)
+        self.W_a = self.output(self.DEPTH * h)
 
     def forward(self, batch: Batch) -> Tensor:
         B, T, L = batch.shape.B, batch.shape.T, batch.shape.L

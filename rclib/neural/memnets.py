@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from rclib.data.vocabulary import PAD, Vocabulary
 from rclib.neural.batches import Batch
-from rclib.neural.reader import Embedding, Reader, small_linear
+from rclib.neural.reader import Embedding, Reader, name_states, small_linear
 from rclib.settings import Settings
 
 WIDTH = 5
@@ -50,11 +50,14 @@ class WindowMemNet(WindowMemory):
         super().__init__(vocabulary, settings)
         self.B = WindowEncoder(vocabulary, settings)
         self.H = small_linear(settings.embedding_dim, settings.embedding_dim)
-        self.U = small_linear(settings.embedding_dim, self.output_size, bias=True)
+        self.U = self.output(settings.embedding_dim)
 
     def forward(self, batch: Batch) -> Tensor:
         q, centres, _, scores = self.match(batch)
         return self.U(self.H(q) + batch.matmul(scores.softmax(1), self.B(batch.p, centres)))
+
+    def start_as_copier(self, markers: Tensor) -> None:
+        name_states(self.U, self.B(markers, torch.zeros_like(markers))[:, 0])
 
 
 class SelfSupervisedMemNet(WindowMemory):

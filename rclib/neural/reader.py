@@ -1,14 +1,18 @@
 """What every neural reader shares: word embeddings, the choice among candidates, and the loss."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rclib.data.vocabulary import PAD, Vocabulary
+from rclib.data.vocabulary import FIRST_MARKER, PAD, Vocabulary
 from rclib.neural.batches import Batch
+from rclib.neural.cpu_ops import dropout
 from rclib.neural.rnn import BiRNN
 from rclib.settings import Settings
 
+COPY_LOGIT = 10
 EMBEDDING_SCALE = 0.5  # about the spread of GloVe's values, so that markers start as audible as words
 
 
@@ -19,7 +23,22 @@ class Reader(nn.Module):
         super().__init__()
         self.settings = settings
         self.whole_vocabulary = settings.predict_over == "vocabulary"
+        self.first_word = vocabulary.first_word
         self.output_size = len(vocabulary) if self.whole_vocabulary else vocabulary.first_word
+
+    def output(self, h: int) -> nn.Linear:
+        """W_a. Plain words start as unlikely answers: a tanh layer that has to learn that saturates, and stays so."""
+        layer = small_linear(h, self.output_size, bias=True)
+        layer.bias.data[self.first_word :] -= math.log(self.output_size) + 5
+        layer.bias.data[:FIRST_MARKER] -= math.log(self.output_size) + 5
+        return layer
+
+    def start_as_copier(self, markers: Tensor) -> None:
+        """`copy_init`: set the output weights so that attending to one of the markers [n, 1] predicts it.
+
+        From the paper's start, attention cannot learn until the output names what is attended to, nor the output until
+        attention finds it. A large corpus breaks that circle by itself. A reader with no attention is left as it is.
+        """
 
     def candidate_logits(self, batch: Batch) -> Tensor:
         """[B, C], minus infinity in the padding."""
@@ -40,6 +59,14 @@ def among_candidates(logits: Tensor, batch: Batch) -> Tensor:
     return logits.gather(1, batch.markers).masked_fill(~batch.is_candidate, -torch.inf)
 
 
+def name_states(output: nn.Linear, states: Tensor, joint: nn.Linear | None = None) -> None:
+    """Make each of the states [n, h] give its own row of `output` a high logit, through the layer `joint` if any."""
+    output.weight[: len(states)] = COPY_LOGIT * states / (states.square().sum(1, keepdim=True) + 1e-6)
+    if joint is not None:
+        nn.init.eye_(joint.weight)
+        nn.init.zeros_(joint.bias)
+
+
 class Embedding(nn.Module):
     """The matrix E, with dropout on what it looks up."""
 
@@ -51,7 +78,8 @@ class Embedding(nn.Module):
         self.dropout = settings.dropout
 
     def forward(self, ids: Tensor) -> Tensor:
-        return F.dropout(F.embedding(ids, self.weight, PAD), self.dropout, self.training)
+        x = F.embedding(ids, self.weight, PAD)
+        return dropout(x, self.dropout) if self.training else x
 
 
 def encoder(input_size: int, settings: Settings) -> BiRNN:

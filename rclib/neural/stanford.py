@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from rclib.data.vocabulary import Vocabulary
 from rclib.neural.attention import ATTENTIONS, over_tokens
 from rclib.neural.batches import Batch
-from rclib.neural.reader import Embedding, Reader, encoder, small_linear
+from rclib.neural.reader import Embedding, Reader, encoder, name_states
 from rclib.neural.rnn import ends
 from rclib.settings import Settings
 
@@ -26,7 +26,7 @@ class StanfordReader(Reader):
         self.question_rnn = encoder(d, settings)
         self.relevance = ATTENTIONS[settings.attention](h)
         self.W_g = nn.Linear(2 * h, h) if settings.output_layer else None
-        self.W_a = small_linear(h, self.output_size, bias=True)
+        self.W_a = self.output(h)
 
     def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The attention alpha [B, T], and the logits W_a^T o [B, output_size]."""
@@ -45,6 +45,9 @@ class StanfordReader(Reader):
 
     def forward(self, batch: Batch) -> Tensor:
         return self.read(batch)[1]
+
+    def start_as_copier(self, markers: Tensor) -> None:
+        name_states(self.W_a, self.passage_rnn(self.E(markers), torch.ones_like(markers[:, 0]))[:, 0], self.W_g)
 
     def loss(self, batch: Batch) -> Tensor:
         """The paper's negative log-likelihood. `attention_loss`, an aid for small data, is not in the paper."""

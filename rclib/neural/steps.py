@@ -17,12 +17,12 @@ class Step:
         self.mixed = settings.mixed_precision and batches.device.type == "cuda"
 
     def __call__(self, cut: Cut) -> None:
-        self.update(cut.index, cut.shape)
+        self.update(cut.places, cut.shape)
 
-    def update(self, index: Tensor, shape: Shape) -> None:
+    def update(self, places: Tensor, shape: Shape) -> None:
         self.optimizer.zero_grad()
         with torch.autocast(self.batches.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
-            loss = self.reader.loss(self.batches.assemble(index, shape, training=True))
+            loss = self.reader.loss(self.batches.assemble(places, shape, training=True))
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm)
         self.optimizer.step()
@@ -38,26 +38,26 @@ class GraphedStep(Step):
 
     def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
         super().__init__(reader, batches, settings)
-        self.indexes: dict[Shape, Tensor] = {}
+        self.places: dict[Shape, Tensor] = {}
         self.graphs: dict[Shape, torch.cuda.CUDAGraph] = {}
         self.pool = torch.cuda.graph_pool_handle()  # graphs may share memory, as none leaves a result in it
         self.stream = torch.cuda.Stream(batches.device)
 
     def __call__(self, cut: Cut) -> None:
         shape = cut.shape.bucket()
-        if shape not in self.indexes:
-            self.indexes[shape] = cut.index.clone()
+        if shape not in self.places:
+            self.places[shape] = cut.places.clone()
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):
-                self.update(self.indexes[shape], shape)
+                self.update(self.places[shape], shape)
             torch.cuda.current_stream().wait_stream(self.stream)
             return
-        self.indexes[shape].copy_(cut.index)
+        self.places[shape].copy_(cut.places)
         if shape not in self.graphs:
             self.optimizer.zero_grad()
             self.graphs[shape] = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self.graphs[shape], self.pool, self.stream):
-                self.update(self.indexes[shape], shape)
+                self.update(self.places[shape], shape)
         self.graphs[shape].replay()
 
 

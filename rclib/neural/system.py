@@ -38,7 +38,10 @@ class NeuralSystem:
         self.reader = self.model(self.vocabulary, settings)
         if settings.embeddings != "random":
             self._copy_vectors(train)
-        self.reader.to(self.device)
+        if settings.copy_init:
+            with torch.no_grad():
+                self.reader.eval().start_as_copier(torch.arange(self.vocabulary.first_word)[:, None])
+        self.reader.train().to(self.device)
 
     def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
         with self._on_device(), torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
@@ -57,6 +60,11 @@ class NeuralSystem:
             batches = self.batches(corpus)
             return self._scores(batches, self._cut_for_scoring(batches))
 
+    @property
+    def attends(self) -> bool:
+        """Whether `attention` has anything to show."""
+        return issubclass(self.model, StanfordReader)
+
     @torch.no_grad()
     def attention(self, corpus: Corpus, i: int) -> np.ndarray:
         """The weight alpha that question i puts on each token of its passage."""
@@ -64,7 +72,7 @@ class NeuralSystem:
             raise RclibError(f"A {self.model.__name__} has no single attention over the passage.")
         batches = self.batches(corpus.take([i]))
         (cut,) = batches.cut(1, grouped=False)
-        return self.reader.eval().read(batches.assemble(cut.index, cut.shape))[0][0].cpu().numpy()
+        return self.reader.eval().read(batches.assemble(cut.places, cut.shape))[0][0].cpu().numpy()
 
     def save(self, folder: Path) -> None:
         write_json(folder / "vocabulary.json", {**asdict(self.vocabulary), "coverage": self.coverage})
@@ -90,7 +98,7 @@ class NeuralSystem:
         logits = np.empty(corpus.offsets[-1], np.float32)
         self.reader.eval()
         for cut in cuts:
-            values = self.reader.candidate_logits(batches.assemble(cut.index, cut.shape)).cpu().numpy()
+            values = self.reader.candidate_logits(batches.assemble(cut.places, cut.shape)).cpu().numpy()
             numbers = np.arange(cut.shape.C)
             real = numbers < corpus.candidate_counts[cut.positions, None]
             logits[(corpus.offsets[cut.positions, None] + numbers)[real]] = values[real]

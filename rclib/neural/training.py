@@ -1,4 +1,4 @@
-"""The training loop: shuffle the batches, update, score dev, keep the best, and checkpoint so that a kill loses little."""
+"""The training loop: shuffle the batches, update, score dev, keep the best, and checkpoint along the way."""
 
 import math
 import time

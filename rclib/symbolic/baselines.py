@@ -1,5 +1,6 @@
 """Hermann et al.'s baselines, which learn nothing. Their probabilities are shares of a score, not calibrated."""
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +12,23 @@ from rclib.symbolic.examples import Examples, distance, example, examples_of, pl
 from rclib.symbolic.features import feature_table
 
 
-class Rule:
+class Rule(ABC):
     """A system with nothing to fit, save or load."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
+    @abstractmethod
+    def scores(self, corpus: Corpus) -> np.ndarray: ...
+
     def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
         return []
 
     def save(self, folder: Path) -> None:
-        """There is no state."""
+        return None
 
     def load(self, folder: Path) -> None:
-        """There is no state."""
+        return None
 
 
 class MaxFrequency(Rule):

@@ -20,7 +20,6 @@ from rclib.data import parsers
 from rclib.data.parsers import Span, choose_parser, parallel_map
 from rclib.errors import RclibError
 from tests.data.cloze.newsroom import ListTagger
-from tests.tiny_stanza import train_tiny_stanza
 
 MET = ["I", "met", "John", "Smith", "in", "Houston", "."]
 AWKWARD = [["It", "rained", ".", "We", "did", "n't", "go", "."], [], ["don't"], ["cats", "and"] * 130]
@@ -31,11 +30,6 @@ def no_stanza_models(tmp_path, monkeypatch):
     monkeypatch.delenv("STANZA_RESOURCES_DIR", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-
-
-@pytest.fixture(scope="module")
-def tiny_stanza(real_data, tmp_path_factory):
-    return train_tiny_stanza(real_data / "ud_english_ewt", tmp_path_factory.mktemp("stanza"))
 
 
 @pytest.fixture(scope="module", params=["spacy", pytest.param("stanza", marks=pytest.mark.realdata)])

@@ -1,0 +1,31 @@
+"""The feature templates, given parses, against the plain Python ones that the tests use as their oracle."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks.made import cnn_like, race
+from rclib.data.parses import all_sentences, parse_questions, parse_sentences
+from rclib.data.prepare import corpus_of
+from rclib.symbolic.features import feature_table
+from tests.made import ScriptedParser
+from tests.symbolic.plain_features import plain_features, plain_inputs
+
+
+def features() -> dict[str, Any]:
+    corpus, parser, found = corpus_of(cnn_like(256)), ScriptedParser(), dict[str, Any]()
+    parse_questions(corpus, parser)
+    parses = parse_sentences(corpus, parser, all_sentences(corpus))
+    inputs = list(plain_inputs(corpus, parses))
+
+    def baseline() -> int:
+        found["baseline"] = [row for one in inputs for row in plain_features(*one)]
+        return len(corpus)
+
+    def ours() -> int:
+        found["ours"] = feature_table(corpus, parses)
+        return len(corpus)
+
+    rates = race({"baseline": baseline, "ours": ours}, 3)
+    np.testing.assert_allclose(found["ours"], np.array(found["baseline"], float), rtol=1e-6)
+    return rates | {"speedup": {"features": rates["ours"] / rates["baseline"]}}

@@ -1,0 +1,46 @@
+"""The baseline: the paper's reader as one would first write it, on stock `nn.GRU`."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from rclib.neural.batches import Batch
+from rclib.neural.stanford import StanfordReader
+
+
+class PlainReader(nn.Module):
+    """Starts with the weights of one of ours. Padded, it is exact only on batches of one length."""
+
+    def __init__(self, ours: StanfordReader, packed: bool = False) -> None:
+        super().__init__()
+        (words, d), h, self.packed = ours.E.weight.shape, ours.settings.hidden_size, packed
+        self.E = nn.Embedding(words, d)
+        self.passage_rnn = nn.GRU(d, h, batch_first=True, bidirectional=True)
+        self.question_rnn = nn.GRU(d, h, batch_first=True, bidirectional=True)
+        self.W_s, self.W_a = nn.Linear(2 * h, 2 * h, bias=False), nn.Linear(2 * h, ours.output_size)
+        weights = {}
+        for name, values in ours.state_dict().items():
+            short = name.replace("left_to_right.", "").replace("right_to_left.", "").removeprefix("relevance.")
+            weights[short + "_reverse" * ("right_to_left" in name)] = values
+        self.load_state_dict(weights)
+        self.optimizer = torch.optim.SGD(self.parameters(), 0.1)
+
+    def forward(self, batch: Batch) -> Tensor:
+        p, q = (F.dropout(self.E(ids), 0.2, self.training) for ids in (batch.p, batch.q))
+        if self.packed:
+            p = self.passage_rnn(pack_padded_sequence(p, batch.p_lengths.cpu(), True, enforce_sorted=False))[0]
+            p = pad_packed_sequence(p, batch_first=True)[0]
+        else:
+            p = self.passage_rnn(p)[0]
+        q = torch.cat(self.question_rnn(q)[1].unbind(), dim=1)
+        alpha = (
+            torch.bmm((q @ self.W_s.weight)[:, None], p.mT).masked_fill(batch.p[:, None] == 0, -torch.inf).softmax(2)
+        )
+        return self.W_a(torch.bmm(alpha, p)[:, 0]).gather(1, batch.markers).masked_fill(~batch.is_candidate, -torch.inf)
+
+    def update(self, batch: Batch) -> None:
+        self.optimizer.zero_grad()
+        F.cross_entropy(self(batch), batch.answers).backward()
+        nn.utils.clip_grad_norm_(self.parameters(), 10)
+        self.optimizer.step()

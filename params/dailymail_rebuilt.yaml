@@ -1,0 +1,3 @@
+# Questions rebuilt from Daily Mail stories.
+extends: cnn_rebuilt
+source: dailymail_stories

@@ -1,0 +1,134 @@
+"""The paper's Table 2, filled with whatever has been run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from rclib.analysis import published
+from rclib.analysis.intervals import Estimate, paired, wilson
+from rclib.data.corpus import Corpus
+from rclib.data.datasets import TITLES, Dataset
+from rclib.experiments.runs import Run
+from rclib.experiments.study import Study
+from rclib.experiments.systems import BASELINES, ENSEMBLE, SYSTEMS, title
+
+NOT_RUN = "not run"
+
+
+@dataclass(frozen=True)
+class Row:
+    """A system's runs, one for each seed, and the commands that would make the missing ones."""
+
+    title: str
+    system: str
+    runs: Sequence[Run]
+    missing: Sequence[str] = ()
+    relabel: bool = True
+
+    def correct(self, corpus: Corpus) -> np.ndarray:
+        """For each question, the share of the runs that get it right."""
+        return np.mean([run.correct(corpus) for run in self.runs], axis=0)
+
+    def accuracy(self, corpus: Corpus) -> Estimate:
+        return wilson(100 * float(self.correct(corpus).mean()), len(corpus))
+
+    def spread(self, corpus: Corpus) -> float | None:
+        """The standard deviation over seeds."""
+        return float(np.std([run.accuracy(corpus) for run in self.runs], ddof=1)) if len(self.runs) > 1 else None
+
+    def published(self, data: Dataset, split: str) -> float | None:
+        return published.accuracy(self.system, data.family, split, self.relabel)
+
+
+def row_of(run: Run) -> Row:
+    return Row(title(run.name), run.record["system"], [run], relabel=run.settings.relabel)
+
+
+def find_row(study: Study, system: str, variant: str | None = None) -> Row:
+    """A system's runs over its seeds."""
+    seeds = study.seeds(system, variant)
+    runs = [run for run in seeds.values() if run]
+    missing = [study.command(system, variant, seed) for seed, run in seeds.items() if run is None]
+    return Row(title(runs[0].name if runs else system), system, runs, missing, variant != "original_ids")
+
+
+def table_2_rows(study: Study) -> dict[str, Row]:
+    """Every row, in the paper's order. Only the baselines, which take seconds, are run unasked."""
+    rows = {}
+    for system in SYSTEMS:
+        if system in BASELINES:
+            rows[system] = row_of(study.run(system))
+        elif system == "stanford_reader":
+            own = study.find(system)
+            for variant, remark in (("original_ids", ""), ("relabeled_ids", ", relabeling")):
+                row = find_row(study, system, variant)
+                rows[variant] = Row(row.title + remark, system, row.runs, row.missing, row.relabel)
+                rows[variant + ENSEMBLE] = _ensemble(study, rows[variant], latest=own in row.runs)
+        else:
+            rows[system] = find_row(study, system)
+            if system == "window_memnet_selfsup":
+                rows[system + ENSEMBLE] = _ensemble(study, rows[system], latest=True)
+    return rows
+
+
+def _ensemble(study: Study, members: Row, latest: bool) -> Row:
+    runs = [study.ensemble(members.runs, latest)] if len(members.runs) > 1 else []
+    return Row(f"{members.title}, ensemble", members.system + ENSEMBLE, runs, (), members.relabel)
+
+
+def score_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
+    """Ours with 95% intervals and, in columns of their own, the published scores."""
+    paper = f"Published: official {TITLES[published.reference(data.family)]}"
+    cells = {}
+    for row in rows:
+        ours = {
+            (f"Ours: {data.label}", f"{split} (n = {len(corpus):,})"): f"{row.accuracy(corpus)}"
+            if row.runs
+            else NOT_RUN
+            for split, corpus in data.scored.items()
+        }
+        cells[row.title] = ours | {(paper, split): row.published(data, split) for split in ("dev", "test")}
+    return pd.DataFrame.from_dict(cells, orient="index")
+
+
+def long_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
+    """The same figures as numbers, a line for each row and split."""
+    lines = [
+        (row.title, split, len(corpus), len(row.runs), *row.accuracy(corpus), row.spread(corpus))
+        for row in rows
+        for split, corpus in data.scored.items()
+        if row.runs
+    ]
+    columns = ["system", "split", "n", "runs", "value", "low", "high", "seed_sd"]
+    return pd.DataFrame(lines, columns=columns).set_index("system")
+
+
+def run_table(rows: Sequence[Row], study: Study) -> pd.DataFrame:
+    """What stands behind each learned row."""
+    corpus, lines = study.data.splits[study.data.headline], {}
+    for row in rows:
+        if row.runs and not row.runs[0].history.empty:
+            run, spread = row.runs[0], row.spread(corpus)
+            departures = {k: v for k, v in study.departures(run).items() if k != "relabel"}
+            lines[row.title] = {
+                "seeds": len(row.runs),
+                "mean ± s.d. over seeds": f"{row.accuracy(corpus).value:.1f}" + (f" ± {spread:.1f}" if spread else ""),
+                "epochs": str(run.settings.epochs) if SYSTEMS[row.system].neural else "",
+                "minutes a run": np.mean([run.record["seconds"] for run in row.runs]) / 60,
+                "changed from the data set's file": ", ".join(f"{k} = {v}" for k, v in departures.items()),
+            }
+    return pd.DataFrame.from_dict(lines, orient="index")
+
+
+def reversals(rows: Sequence[Row], data: Dataset) -> dict[str, list[str]]:
+    """For each system, those that beat it in the published table and that it beats here beyond doubt."""
+    corpus, found = data.splits[data.headline], dict[str, list[str]]()
+    ranked = sorted((score, i) for i, row in enumerate(rows) if row.runs and (score := row.published(data, "test")))
+    correct = {i: rows[i].correct(corpus) for _, i in ranked}
+    for (low, worse), (high, better) in combinations(ranked, 2):
+        if low < high and paired(correct[worse], correct[better], corpus.passages).low > 0:
+            found.setdefault(rows[worse].title, []).append(rows[better].title)
+    return found

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from rclib import Study
+from rclib.analysis import published, statistics, tables
+from rclib.analysis.ablations import Claim
+from rclib.analysis.intervals import Estimate, paired, wilson
+from tests.made import one
+
+
+def test_wilsons_interval_has_its_textbook_value():
+    assert f"{wilson(50, 100)}" == "50.0 [40.4, 59.6]"
+
+
+def test_paired_intervals_cover_the_truth_though_a_passages_questions_move_together():
+    rng, passages, covered = np.random.default_rng(0), np.repeat(np.arange(150), 4), 0
+    for _ in range(400):
+        a, b = (np.repeat(rng.random(150) < accuracy, 4) for accuracy in (0.6, 0.5))
+        estimate = paired(a, b, passages)
+        covered += estimate.low < 10 < estimate.high
+    assert 0.92 < covered / 400 < 0.98
+
+
+@pytest.mark.parametrize(
+    ("differences", "threshold", "verdict"),
+    [
+        ([Estimate(3, 1, 5), Estimate(9, 7, 11)], 0, "supported"),
+        ([Estimate(3, 1, 5), Estimate(1, -1, 3)], 0, "undecided"),
+        ([Estimate(1, -1, 3)], -2, "supported"),
+        ([Estimate(9, 7, 11), Estimate(2, 1, 3)], 5, "contradicted"),
+        ([Estimate(3, 1, 5), None], 0, "undecided (not run)"),
+    ],
+)
+def test_the_rule_for_verdicts(differences, threshold, verdict):
+    assert Claim("", differences, threshold).verdict == verdict
+
+
+def test_table_2_marks_its_holes_and_trains_nothing_unasked():
+    study = Study("demo", demo_passages=40, train_missing=False)
+    rows = tables.table_2_rows(study)
+    table = tables.score_table(list(rows.values()), study.data)
+    assert len(rows) == len(published.TABLE_2)
+    assert [name for name, row in rows.items() if row.runs] == ["max_frequency", "exclusive_frequency", "word_distance"]
+    assert list(table.loc["Stanford reader"]) == ["not run", "not run", 72.5, 72.7]
+    assert list(table.loc["Stanford reader, relabeling, ensemble"])[2:] == [77.2, 77.6]
+    assert "-p system deep_lstm" in rows["deep_lstm"].missing[0]
+
+
+def test_the_measures_of_a_question():
+    corpus = one("@entity1 met @entity2 . @entity1 left .", "@placeholder saw @entity2", "@entity2")
+    assert list(statistics.measures(corpus).iloc[0]) == [7, 2, 3, 2, 2, 2, True]

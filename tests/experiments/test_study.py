@@ -1,0 +1,126 @@
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rclib import RclibError, Study, predict
+from rclib.data.demo import demo_questions
+from rclib.experiments import runs
+from rclib.experiments.study import write_csv
+from rclib.neural.system import NeuralSystem
+from tests.made import question_file
+
+DATA = {"demo_passages": 40, "train_missing": False, "parser": "none"}
+
+
+def small(**changes):
+    return Study("demo", **{**DATA, "epochs": 1, "hidden_size": 4, **changes})
+
+
+def test_a_finished_run_is_reused_until_something_that_affects_it_changes(monkeypatch):
+    first = small().run("stanford_reader")
+    assert small(seed=1).run("stanford_reader") != first != small(demo_passages=41).run("stanford_reader")
+    monkeypatch.setattr(NeuralSystem, "fit", lambda *_: pytest.fail("trained again"))
+    assert small(trees=5, device="cpu", checkpoint_seconds=1).run("stanford_reader") == first
+
+
+def test_other_vectors_at_the_same_path_make_another_run(tmp_path):
+    study, made = small(embeddings=tmp_path / "v.txt", embedding_dim=2), set()
+    for text in ("the 1 2\n", "the 3 4\n", "the 1 2\n"):
+        (tmp_path / "v.txt").write_text(text)
+        made.add(study.run("stanford_reader"))
+    assert len(made) == 2
+
+
+def test_a_run_that_dies_before_its_record_is_written_is_not_finished(monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runs, "write_json", full_disk)
+        with pytest.raises(OSError, match="No space"):
+            small().run("classifier")
+    assert small().find("classifier") is None
+    assert small().run("classifier") == small().find("classifier")
+
+
+def test_results_list_each_systems_latest_run_and_no_variant():
+    study = small()
+    study.run("max_frequency")
+    study.run("stanford_reader")
+    latest = study.run("stanford_reader", hidden_size=5)
+    study.run("stanford_reader", "dot_attention")
+    results = pd.read_csv(study.folder / "results.csv").set_index(["system", "split"])
+    assert list(results.index) == [
+        (s, split) for s in ("max_frequency", "stanford_reader") for split in ("dev", "test")
+    ]
+    row = results.loc["stanford_reader", "test"]
+    assert (row.run, row.n, row.data) == (latest.folder.name, len(study.data.splits["test"]), "demo data, test")
+    assert row.accuracy == pytest.approx(100 * latest.predictions(study.data.splits["test"]).correct.mean(), abs=0.001)
+
+
+def test_tables_follow_the_latest_run_and_print_commands_that_fill_their_holes():
+    latest, tables = small().run("stanford_reader"), Study("demo", **DATA)
+    assert tables.find("stanford_reader") == latest
+    assert tables.departures(latest) == {"epochs": 1, "hidden_size": 4}
+    assert Study("demo", **DATA, epochs=2).find("stanford_reader") is None
+    assert tables.find("stanford_reader", "lstm", seed=1) is None
+
+    words = shlex.split(tables.command("stanford_reader", "lstm", seed=1))
+    assert words[:4] == ["rclib", "run", "demo", "03"]
+    filler = Study("demo", **dict(zip(words[5::3], words[6::3], strict=True)))
+    assert filler.run(filler.settings.system, filler.settings.variant) == tables.find("stanford_reader", "lstm", seed=1)
+
+
+def test_eval_path_is_only_scored(tmp_path):
+    for q in demo_questions(20, seed=5):
+        (tmp_path / f"{q.id}.question").write_text(question_file(q))
+    study = small(eval_path=tmp_path)
+    assert small().run("classifier") == study.run("classifier")
+    assert list(study.results().split) == ["dev", "test", "eval"]
+
+
+def test_an_ensemble_is_the_mean_and_hills_leaves_out_the_questions_entities():
+    study, dev = small(), small().data.dev
+    readers = [study.run("stanford_reader", seed=seed) for seed in (0, 1)]
+    np.testing.assert_allclose(
+        study.ensemble(readers).scores(dev), np.mean([run.scores(dev) for run in readers], axis=0)
+    )
+    hill = study.ensemble([study.run("window_memnet_selfsup", seed=seed) for seed in (0, 1)])
+    asked = np.array([e in q.question.split() for i, q in enumerate(dev) for e in dev.candidates(i)])
+    assert asked.any() and hill.scores(dev)[asked].max() < 1e-20
+
+
+@pytest.mark.parametrize("system", ["word_distance", "classifier", "stanford_reader", "stanford_reader_ensemble"])
+def test_predict_gives_the_runs_answers_without_reading_answers_or_names(system, tmp_path):
+    study = small()
+    members = [study.run(system.removesuffix("_ensemble"), seed=seed) for seed in (0, 1)]
+    run = study.ensemble(members) if system.endswith("_ensemble") else members[-1]
+    (tmp_path / "asked").mkdir()
+    for q in study.data.dev:
+        (tmp_path / "asked" / f"{q.id}.question").write_text(
+            f"http://a.test\n\n{q.passage}\n\n{q.question}\n\n@entity99\n\n@entity1:X"
+        )
+    expected = run.predictions(study.data.dev)[["id", "prediction", "probability"]]
+    pd.testing.assert_frame_equal(predict(system, tmp_path / "asked"), expected, atol=1e-5)
+
+
+def test_predict_says_how_to_make_a_missing_run(tmp_path):
+    with pytest.raises(RclibError, match="rclib run cnn 02"):
+        predict("classifier", tmp_path, "cnn")
+
+
+def test_a_run_from_a_later_release_is_refused():
+    file = small().run("max_frequency").folder / "run.json"
+    file.write_text(json.dumps({**json.loads(file.read_text()), "format": 99}))
+    with pytest.raises(RclibError, match="format 99"):
+        small().run("max_frequency")
+
+
+def test_a_users_text_stays_text_in_a_spreadsheet(tmp_path):
+    write_csv(
+        tmp_path / "out.csv", pd.DataFrame({"id": ["=1+1", "a"], "prediction": ["@entity1", "@SUM(A1)"], "x": [-1, 2]})
+    )
+    assert (tmp_path / "out.csv").read_text() == "id,prediction,x\n'=1+1,@entity1,-1\na,'@SUM(A1),2\n"

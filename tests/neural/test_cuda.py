@@ -1,0 +1,48 @@
+"""Every CUDA path against the CPU. `python -m benchmarks gpu_train` makes the same check before it times one."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.training import CUDA_VARIANTS, disagreement
+from rclib import Study
+from rclib.data.prepare import corpus_of
+from rclib.experiments.runs import Run
+from rclib.experiments.systems import SYSTEMS, entry
+from rclib.neural.steps import make_step
+from rclib.settings import Settings
+from tests.made import random_questions
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")]
+
+
+@pytest.mark.parametrize("variant", CUDA_VARIANTS)
+def test_updates_match_the_cpu(variant):
+    settings = Settings(embeddings="random", batch_size=8, device="cuda", **CUDA_VARIANTS[variant])
+    assert disagreement(corpus_of(random_questions(0, passages=40)), settings) < (
+        0.1 if settings.mixed_precision else 0.01
+    )
+
+
+def test_a_step_reads_nothing_back():
+    system, corpus = entry("stanford_reader").make(Settings(embeddings="random")), corpus_of(random_questions(0))
+    system.start(corpus)
+    batches = system.batches(corpus)
+    step, cuts = make_step(system.reader, batches, system.settings), batches.cut(8, False)
+    step(cuts[0])
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        step(cuts[1])
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert step.total_loss.item() > 0
+
+
+@pytest.mark.parametrize("system", [name for name in SYSTEMS if SYSTEMS[name].neural])
+def test_a_reader_trained_on_the_card_answers_alike_on_the_cpu(system):
+    study = Study("demo", demo_passages=100, epochs=1, device="cuda")
+    run = study.run(system)
+    assert run.record["device"] == "cuda:0"
+    np.testing.assert_allclose(
+        Run(run.folder, "cpu").system.scores(study.data.dev), run.scores(study.data.dev), atol=0.01
+    )
