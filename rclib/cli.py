@@ -74,8 +74,8 @@ def predict(
     changes: Changes = None,
 ) -> None:
     """Answer questions, and write id, prediction and probability as CSV."""
+    from rclib.data.spreadsheets import write_csv
     from rclib.experiments.predict import predict
-    from rclib.experiments.study import write_csv
 
     if out.is_dir() or out.resolve() == path.resolve():
         raise RclibError(f"--out {out} is {'a folder' if out.is_dir() else 'the input'}. Name a new CSV file.")

@@ -50,5 +50,7 @@ runs:
       - shuffled_ids
       - random_embeddings
       - lstm
+      - papers_loss
+      - no_aids
       - reader_10_percent
       - reader_30_percent

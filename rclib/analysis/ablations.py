@@ -21,7 +21,12 @@ def variant_row(study: Study, variant: str) -> Row:
     first = study.find(system, variant)
     others = [run for run in study.seeds(system, variant, train=False).values() if run]
     runs = list(dict.fromkeys(filter(None, [first, *others])))
-    return Row(variant, system, runs, [] if runs else [study.command(system, variant)])
+    return Row(
+        variant,
+        system,
+        runs,
+        [] if runs or study.changes_nothing(system, variant) else [study.command(system, variant)],
+    )
 
 
 def difference(a: Row, b: Row, corpus: Corpus) -> Estimate | None:

@@ -42,4 +42,4 @@ def paired(a: np.ndarray, b: np.ndarray, passages: np.ndarray) -> Estimate:
     gain = np.asarray(a, float) - b
     by_passage = np.bincount(np.unique(passages, return_inverse=True)[1], gain - gain.mean())
     margin = Z * np.sqrt(np.sum(by_passage**2) + 1) / len(gain)
-    return Estimate(*(100 * float(gain.mean() + side * margin) for side in (0, -1, 1)))
+    return Estimate(*(100 * float(np.clip(gain.mean() + side * margin, -1, 1)) for side in (0, -1, 1)))

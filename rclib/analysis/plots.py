@@ -48,6 +48,7 @@ def plain(text: object) -> str:
 def show(table: pd.DataFrame, caption: str) -> None:
     """A table under a caption that names its data. Cells are text, and numbers get one decimal."""
     body = table.astype(object).where(table.notna(), "").to_html(float_format="{:,.1f}".format, border=0)
+    body = re.sub(r"(?<=\d) (?=\[)|(?<=\d,) (?=[-+\d])", "&nbsp;", body)  # an interval stays on one line
     show_html(f"<p><b>{html.escape(caption)}</b></p>{body}")
 
 

@@ -40,7 +40,7 @@ class Row:
         return float(np.std([run.accuracy(corpus) for run in self.runs], ddof=1)) if len(self.runs) > 1 else None
 
     def published(self, data: Dataset, split: str) -> float | None:
-        return published.accuracy(self.system, data.family, split, self.relabel)
+        return published.accuracy(self.runs[0].name if self.runs else self.system, data.family, split, self.relabel)
 
 
 def row_of(run: Run) -> Row:
@@ -117,7 +117,7 @@ def run_table(rows: Sequence[Row], study: Study) -> pd.DataFrame:
                 "seeds": len(row.runs),
                 "mean ± s.d. over seeds": f"{row.accuracy(corpus).value:.1f}" + (f" ± {spread:.1f}" if spread else ""),
                 "epochs": str(run.settings.epochs) if SYSTEMS[row.system].neural else "",
-                "minutes a run": np.mean([run.record["seconds"] for run in row.runs]) / 60,
+                "seconds a run": round(np.mean([run.record["seconds"] for run in row.runs])),
                 "changed from the data set's file": ", ".join(f"{k} = {v}" for k, v in departures.items()),
             }
     return pd.DataFrame.from_dict(lines, orient="index")

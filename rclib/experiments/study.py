@@ -12,11 +12,11 @@ from rclib import machine
 from rclib.data.datasets import Dataset, load_dataset
 from rclib.data.glove import locate_vectors
 from rclib.data.parsers import choose_parser
-from rclib.data.questions import is_marker
+from rclib.data.spreadsheets import write_csv
 from rclib.experiments.runs import Ensemble, Run, complete, is_finished
 from rclib.experiments.systems import ENSEMBLE, NO_PARSE, SYSTEMS, System, check_names, entry, variant_changes
 from rclib.settings import Settings, load_settings
-from rclib.storage import digest, file_digest, locked, read_json, stamp, write_json, write_text
+from rclib.storage import digest, file_digest, locked, read_json, stamp, write_json
 
 DEFAULTS = Settings()
 RESULT_COLUMNS = ["system", "split", "n", "accuracy", "data", "seed", "run"]
@@ -53,6 +53,11 @@ class Study:
         """Fail now, not after hours of other work, if the data, or a system's vectors or parser, cannot be had."""
         for system in systems:
             self._plan(system, self.settings_of(system))
+
+    def changes_nothing(self, system: str, variant: str) -> bool:
+        """Whether the system is already as the variant would make it."""
+        plain, varied = (self._like_latest(system, name, None) for name in (None, variant))
+        return _choices(system, plain) == _choices(system, varied)
 
     def can_run(self, system: str, variant: str | None = None) -> bool:
         """False for what is made of parses alone, where there is no parser."""
@@ -109,6 +114,8 @@ class Study:
         changes = {name: getattr(wanted, name) for name in (*self.settings.changes, *entry(system).uses)}
         changes = {name: value for name, value in changes.items() if value != getattr(plain, name)}
         changes |= {"system": system if entry(system).neural and system != plain.system else None, "variant": variant}
+        if not self.can_run(system, variant):
+            changes["parser"] = "stanza"  # which fetches its own models
         words = ["rclib", "run", _short(self.settings.dataset), "03" if entry(system).neural else "02"]
         for name, value in changes.items():
             if value is not None and name != "train_missing":
@@ -187,9 +194,8 @@ class Study:
 
     def _like_latest(self, system: str, variant: str | None, seed: int | None) -> Settings:
         latest = self._latest(system)
-        changes = (
-            {k: v for k, v in latest.record["settings"].items() if k not in self.settings.changes} if latest else {}
-        )
+        theirs = {name: getattr(latest.settings, name) for name in entry(system).uses} if latest else {}
+        changes = {name: value for name, value in theirs.items() if name not in self.settings.changes}
         return self.settings_of(system, variant, **changes | ({} if seed is None else {"seed": seed}))
 
     def _mark_latest(self, system: str, run: Run) -> None:
@@ -220,17 +226,6 @@ def latest_run(settings: Settings, system: str) -> Run | None:
     note = folder / "latest" / f"{system.removesuffix(NO_PARSE)}.json"
     run = folder / "runs" / read_json(note)["run"] if note.exists() else None
     return Run(run, settings.device) if run and is_finished(run) else None
-
-
-def write_csv(path: Path, table: pd.DataFrame) -> None:
-    """A CSV file in which no cell can pass for a formula: text that starts like one gets a leading apostrophe."""
-
-    def as_text(value: Any) -> Any:
-        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_marker(value)
-        return f"'{value}" if risky else value
-
-    text = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
-    write_text(path, table.assign(**text).to_csv(index=False, lineterminator="\n"))
 
 
 def _choices(system: str, settings: Settings) -> Mapping[str, Any]:

@@ -35,11 +35,11 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         x, y = ctx.saved_tensors
-        memory = torch.from_numpy(borrow(1, y.numel()))
+        memory = borrow(1, y.numel())  # shaped in numpy, as autograd adds in place only to what is not a view
         if y.is_contiguous():
-            d_y = torch.bmm(x.mT, gradient, out=memory.view(y.shape))
+            d_y = torch.bmm(x.mT, gradient, out=torch.from_numpy(memory.reshape(y.shape)))
         else:
-            d_y = torch.bmm(gradient.mT, x, out=memory.view(y.mT.shape)).mT
+            d_y = torch.bmm(gradient.mT, x, out=torch.from_numpy(memory.reshape(y.mT.shape))).mT
         return torch.bmm(gradient, y.mT), d_y
 
 

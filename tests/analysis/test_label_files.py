@@ -6,8 +6,8 @@ import pytest
 from rclib.analysis.errors.categories import AUTHORS_LABELS, TABLES_5_AND_6, TITLES, category_of
 from rclib.analysis.errors.label_files import read_labels, save_label
 from rclib.data.questions import CATEGORIES
+from rclib.data.spreadsheets import write_csv
 from rclib.errors import RclibError
-from rclib.experiments.study import write_csv
 
 
 @pytest.fixture

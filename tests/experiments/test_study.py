@@ -7,8 +7,8 @@ import pytest
 
 from rclib import RclibError, Study, predict
 from rclib.data.demo import demo_questions
+from rclib.data.spreadsheets import write_csv
 from rclib.experiments import runs
-from rclib.experiments.study import write_csv
 from rclib.neural.system import NeuralSystem
 from tests.made import question_file
 

@@ -103,7 +103,8 @@ def test_a_fault_anywhere_starts_nothing(block, keys, message):
 def test_the_shipped_grids_cover_the_paper(name, memnets):
     made = [run for task in read_grid(SHIPPED / f"{name}.yaml", {}).tasks for run in task.makes]
     assert {system for system, variant in made if variant is None} == set(SYSTEMS)
-    assert {variant for _, variant in made} - {None} == set(VARIANTS) - {"relabeled_ids"}
+    wanted = {v for v, (system, _) in VARIANTS.items() if not Study(name).changes_nothing(system, v)}
+    assert {variant for _, variant in made} - {None} == wanted
     assert made.count(("stanford_reader", None)) == made.count(("stanford_reader", "original_ids")) == 5
     assert made.count(("window_memnet_selfsup", None)) == memnets
 

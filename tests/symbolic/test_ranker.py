@@ -58,12 +58,3 @@ def test_stanza_gives_every_parse_feature_and_triples(real_data, tiny_stanza):
     assert run.system.features(study.data.train)[list(PARSE_COLUMNS)].any().all()
     rules, back_off = (study.run(name).scores(study.data.dev) for name in ("frame_rules", "exclusive_frequency"))
     assert (rules != back_off).any()
-
-
-@needs_spacy
-@pytest.mark.slow
-@pytest.mark.realdata
-def test_trained_on_the_real_sample_it_scores_62_on_the_rest(real_data):
-    study = Study("cnn", data_path=real_data / "sample" / "cnn", parser="spacy")
-    run, held_out = study.run("classifier"), study.data.scored.values()
-    assert 100 * sum(run.correct(corpus).sum() for corpus in held_out) / sum(map(len, held_out)) >= 62

@@ -10,20 +10,20 @@ from pathlib import Path
 from rclib.analysis.errors.categories import category_of
 from rclib.data.datasets import FILE_NAME
 from rclib.data.prepare import FAULTS_SHOWN
-from rclib.data.questions import CATEGORIES, Fault, is_marker
+from rclib.data.questions import CATEGORIES, Fault
 from rclib.data.sources import members
+from rclib.data.spreadsheets import as_text, as_typed
 from rclib.data.tables import records
 from rclib.data.validation import quoted
 from rclib.errors import RclibError
 from rclib.storage import atomic, locked
 
 COLUMNS = ("filename", "category")
-FORMULA = r"(?=[=+\-@\t\r])"  # where `write_csv` puts an apostrophe
 
 
 def question_id(filename: str, ids: Container[str] = ()) -> str:
     """The id that a file name stands for: itself if it is one, and else without its folders and `.question`."""
-    name = re.sub(f"^'{FORMULA}", "", filename)
+    name = as_typed(filename)
     stem = re.sub(r"(?i)\.question$", "", name).replace("\\", "/")
     parts = stem.split("/")
     last = parts[-1].lower() if FILE_NAME.fullmatch(parts[-1].lower()) else parts[-1]
@@ -69,7 +69,7 @@ def save_label(path: Path, id: str, category: str, ids: Container[str] = ()) -> 
         if not lines[-1].endswith(("\r", "\n")):
             lines[-1] += ending
         if not own:
-            name = id if is_marker(id) else re.sub(f"^{FORMULA}", "'", id)
+            name = as_text(id)
             lines.append(_line([name if column == "filename" else "" for column in columns], delimiter) + ending)
         for start in reversed(own or [len(lines)]):
             reader = csv.reader(lines[start - 1 :], delimiter=delimiter, skipinitialspace=True)

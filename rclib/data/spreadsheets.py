@@ -1,0 +1,27 @@
+"""Writing CSV in which no cell can pass for a formula."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rclib.data.questions import is_marker
+from rclib.storage import write_text
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_text(value: Any) -> Any:
+    """Text that starts like a formula gets a leading apostrophe. A bare marker can do nothing, and stays as it is."""
+    risky = isinstance(value, str) and value.startswith(FORMULA_STARTS) and not is_marker(value)
+    return f"'{value}" if risky else value
+
+
+def as_typed(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    text = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
+    write_text(path, table.assign(**text).to_csv(index=False, lineterminator="\n"))

@@ -1,0 +1,98 @@
+"""The notebooks as people run them."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+
+from rclib import machine
+from rclib.settings import PARAMETERS
+
+ROOT = machine.PACKAGE.parent
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+
+def command(*words, cwd):
+    """Run a program of this environment, as if the environment were active."""
+    tools = Path(sys.executable).parent
+    env = {**os.environ, "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}", "JUPYTER_PREFER_ENV_PATH": "1"}
+    words = [tools / words[0], *map(str, words[1:])]
+    return subprocess.run(words, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+
+def options(**parameters):
+    return [word for name, value in parameters.items() for word in ("-p", name, value)]
+
+
+def report_text(dataset):
+    page = (machine.outputs_dir() / dataset / "report.html").read_text()
+    assert "<math" in page and "data:image/png" in page
+    assert str(ROOT) not in page and str(machine.outputs_dir()) not in page
+    assert not re.search(r"Warning:|Traceback|batches/s", page)
+    return re.sub(r"<[^>]+>", " ", page)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_committed_notebook_has_no_outputs_and_real_parameters(path):
+    notebook = nbformat.read(path, as_version=4)
+    assert notebook.metadata.kernelspec.name == "python3"
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    (cell,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
+    values = {}
+    exec(cell.source, {}, values)
+    assert cell.source.startswith("# Parameters:")
+    assert values.pop("dataset") == "demo"
+    assert set(values) <= set(PARAMETERS) and set(values.values()) == {None}
+
+
+def test_the_example_in_the_manual_runs(capsys):
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "api.md").read_text(), re.S)[1], {})
+    assert capsys.readouterr().out.startswith("Data: demo data.")
+
+
+def test_papermill_refuses_a_misspelt_parameter(tmp_path):
+    done = command("papermill", NOTEBOOKS[2], "out.ipynb", *options(epocs=2), cwd=tmp_path)
+    assert done.returncode and "Did you mean 'epochs'?" in done.stderr
+
+
+@pytest.mark.slow
+def test_the_demo_report_fills_every_row(tmp_path):
+    done = command("rclib", "run", "demo", *options(demo_passages=100, epochs=1, seeds=2), cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "Data: demo data" in report_text("demo")
+    filled = pd.read_csv(machine.outputs_dir() / "demo" / "tables" / "table_2.csv").system.unique()
+    assert len(filled) == (15 if "Classifier (no parse features)" in filled else 16)
+
+
+@pytest.mark.slow
+@pytest.mark.realdata
+def test_stock_papermill_trains_on_real_questions(real_data, monkeypatch):
+    monkeypatch.setenv("RCLIB_DATA", str(real_data / "sample"))
+    changes = options(dataset="dailymail", embeddings="random", epochs=1, relabel="false")
+    done = command("papermill", "03_train_nn.ipynb", *changes, cwd=ROOT / "notebooks")
+    assert done.returncode == 0, done.stderr
+    (record,) = (machine.outputs_dir() / "dailymail").glob("runs/stanford_reader-*/run.json")
+    settings = pd.read_json(record, typ="series").settings
+    assert (settings["hidden_size"], settings["relabel"]) == (256, False)
+
+
+@pytest.mark.slow
+@pytest.mark.realdata
+def test_a_report_on_real_questions_is_labelled_partial(real_data, monkeypatch, tmp_path):
+    pytest.importorskip("en_core_web_sm")
+    monkeypatch.setenv("RCLIB_DATA", str(real_data / "sample"))
+    changes = options(embeddings=real_data / "glove.6B.excerpt.zip", parser="spacy", epochs=1)
+    done = command("rclib", "run", "cnn", *changes, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    text = report_text("cnn")
+    assert "train 406 of the official 380,298" in text
+    assert "-p system impatient_reader" in text
+    results = pd.read_csv(machine.outputs_dir() / "cnn" / "results.csv")
+    assert results.data.str.startswith("partial CNN").all()
+    classifier = results[results.system == "classifier"]
+    assert (classifier.accuracy * classifier.n).sum() / 147 >= 62
