@@ -122,6 +122,8 @@ class NeuralSystem:
         with ExitStack() as stack:
             if self.device.type == "cuda":
                 stack.enter_context(torch.cuda.device(self.device))
+            elif torch.tensor(1e-40).item() and torch.set_flush_denormal(True):  # unless the caller already has
+                stack.callback(torch.set_flush_denormal, False)  # gradients through 800 steps become denormal, and slow
             try:
                 yield
             except torch.OutOfMemoryError as error:
