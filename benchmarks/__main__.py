@@ -9,7 +9,7 @@ from typing import Any
 
 from rclib import machine
 from rclib.experiments.provenance import provenance
-from rclib.storage import write_json
+from rclib.storage import read_json, write_json
 
 HOMES = {
     "cpu_train": "training",
@@ -28,11 +28,11 @@ def main() -> None:
         options.error(f"there is no benchmark {', '.join(strange)}. Choose from {', '.join(HOMES)}.")
     out = machine.outputs_dir() / "bench.json"
     out.parent.mkdir(parents=True, exist_ok=True)
-    results: dict[str, Any] = {**provenance(), "speedup": {}}
+    results: dict[str, Any] = read_json(out) if out.exists() else {"speedup": {}}  # other benchmarks' figures stay
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         os.environ["RCLIB_OUTPUTS"] = scratch  # nothing is cached beforehand, and nothing is left behind
         for name in names:
-            results[name] = getattr(import_module(f"benchmarks.{HOMES[name]}"), name)()
+            results[name] = getattr(import_module(f"benchmarks.{HOMES[name]}"), name)() | {"run_with": provenance()}
             print(name, json.dumps(results[name], indent=1), flush=True)
             results["speedup"] |= results[name].pop("speedup", {})
             write_json(out, results)

@@ -1,13 +1,13 @@
 """Training and prediction by the Stanford reader, against the plain one. Rates are questions a second."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.utils import parameters_to_vector
 
 from benchmarks.made import CNN_QUESTIONS, QUESTION_TOKENS, TOKENS, cnn_like, race
 from benchmarks.plain_reader import PlainReader
@@ -21,6 +21,7 @@ from rclib.settings import Settings
 PAPER = Settings(embeddings="random", device="cpu")
 CUDA_VARIANTS: dict[str, dict[str, bool]] = {
     "default": {},
+    "grouped": {"group_by_passage": True},
     "overlap": {"overlap_directions": True},
     "graphs": {"cuda_graphs": True},
     "graphs_overlap": {"cuda_graphs": True, "overlap_directions": True},
@@ -54,8 +55,9 @@ def trainer(settings: Settings, steps: int, baseline: str | None = None) -> Call
         inputs = cycle([batches.assemble(cut.places, cut.shape) for cut in cuts])
 
     def task() -> int:
-        for one in islice(inputs, steps):
-            update(one)
+        with nullcontext() if baseline else system.on_device():
+            for one in islice(inputs, steps):
+                update(one)
         if system.device.type == "cuda":
             torch.cuda.synchronize()
         return steps * settings.batch_size
@@ -108,38 +110,44 @@ def cpu_predict() -> dict[str, Any]:
 
 
 def disagreement(questions: Corpus, settings: Settings) -> float:
-    """How far nine updates on a device end from the same on the CPU, as a share of the way that they go."""
-    moves = []
-    for each in (settings.but(dropout=0), settings.but(dropout=0, device="cpu")):
+    """How far nine updates end from those of the stock CPU path, as a share of the way gone, at the worst layer."""
+    moves, reference = [], settings.but(dropout=0, device="cpu")
+    for each in (settings.but(dropout=0), reference):
         system = started(each, questions)
-        batches, before = system.batches(questions), parameters_to_vector(system.reader.parameters())
+        reader, batches = system.reader, system.batches(questions)
+        reader.passage_rnn.fused = reader.question_rnn.fused = each is not reference
+        random = torch.Generator().manual_seed(0)
+        for layer in (reader.relevance.W_s, reader.W_a):  # from the paper's start, the encoders would hardly move
+            layer.weight.data.copy_(torch.randn(layer.weight.shape, generator=random) / 10)
+        before = {name: values.clone() for name, values in reader.state_dict().items()}
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            step = make_step(system.reader, batches, each)
-            for cut in batches.cut(each.batch_size, grouped=False)[:3] * 3:  # a graph is warmed, captured, replayed
+            step = make_step(reader, batches, each)
+            for cut in batches.cut(each.batch_size, each.group_by_passage)[:3] * 3:  # warmed, captured, replayed
                 step(cut)
-        moves.append((parameters_to_vector(system.reader.parameters()) - before).detach().cpu())
-    return float((moves[0] - moves[1]).norm() / moves[1].norm())
+        moves.append([(values - before[name]).cpu() for name, values in reader.state_dict().items()])
+    return float(np.max([(ours - stock).norm() / stock.norm() for ours, stock in zip(*moves, strict=True)]))
+
+
+def tolerance(settings: Settings) -> float:
+    return 0.1 if settings.mixed_precision else 0.01
 
 
 def gpu_train() -> dict[str, Any]:
-    """Checks each variant against the CPU, then times it. One that fails is reported, and the rest go on."""
+    """Checks each variant against the CPU, then times it beside the baseline. A failure loses nothing before it."""
     if not torch.cuda.is_available():
         return {"note": "not measured: there is no CUDA device", "speedup": {"gpu_train": None}}
-    cuda, checks = PAPER.but(device="cuda"), dict[str, Any]()
-    tasks = {"baseline": trainer(cuda, 50, "padded"), "packed": trainer(cuda, 10, "packed")}
+    cuda = PAPER.but(device="cuda")
+    baseline = trainer(cuda, 50, "padded")
+    found: dict[str, Any] = {**race({"packed": trainer(cuda, 10, "packed")}, 3), "speedup": {}}
     for name, changes in CUDA_VARIANTS.items():
+        settings, ratio = cuda.but(**changes), None
         try:
-            checks[name] = disagreement(corpus().take(slice(96)), cuda.but(**changes))
+            found[name] = {"disagreement_with_cpu": disagreement(corpus().take(slice(96)), settings)}
+            if found[name]["disagreement_with_cpu"] < tolerance(settings):
+                rates = race({"baseline": baseline, "ours": trainer(settings, 50)}, 5)
+                found[name] |= rates | {"cnn_epoch_seconds_of_updates": CNN_QUESTIONS / rates["ours"]}
+                ratio = rates["ours"] / rates["baseline"]
         except RuntimeError as error:
-            checks[name] = f"failed: {error}"
-            continue
-        if checks[name] < (0.1 if "mixed" in name else 0.01):
-            tasks[name] = trainer(cuda.but(**changes), 50)
-    rates = race(tasks, 5)
-    ratios = {name: rates[name] / rates["baseline"] if name in rates else None for name in CUDA_VARIANTS}
-    return {
-        "disagreement_with_cpu": checks,
-        "rates": rates,
-        "cnn_epoch_seconds": {name: CNN_QUESTIONS / rate for name, rate in rates.items()},
-        "speedup": {"gpu_train": ratios.pop("default"), **{f"gpu_train_{name}": r for name, r in ratios.items()}},
-    }
+            found[name] = {"failed": str(error)}
+        found["speedup"]["gpu_train" if name == "default" else f"gpu_train_{name}"] = ratio
+    return found

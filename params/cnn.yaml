@@ -44,5 +44,6 @@ window_memnet.learning_rate: 0.16
 window_memnet.seeds: 1
 window_memnet_selfsup.embeddings: random
 window_memnet_selfsup.embedding_dim: 300
+window_memnet_selfsup.dropout: 0
 window_memnet_selfsup.learning_rate: 0.8
 window_memnet_selfsup.seeds: 11   # the size of their ensemble

@@ -29,11 +29,14 @@ def run(
     changes: Changes = None,
 ) -> None:
     """Run notebooks, then write the report."""
+    from rclib.analysis.errors.label_files import read_labels as check_labels
     from rclib.experiments.notebooks import choose, execute
     from rclib.experiments.study import Study
 
     chosen, study = choose(notebooks or []), Study(dataset, **_parameters(changes))
     numbers = {notebook.name[:2] for notebook in chosen}
+    for labels in filter(None, (study.settings.labels, study.settings.other_labels)):
+        check_labels(Path(labels))
     study.check_ready([system for n, system in (("02", "classifier"), ("03", study.settings.system)) if n in numbers])
     print(study.data.describe(), file=sys.stderr)
     for notebook in chosen:

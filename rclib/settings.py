@@ -182,7 +182,7 @@ def notebook_settings(namespace: Mapping[str, Any]) -> Settings:
             if not cell.startswith("# Parameters\n"):  # the notebook's own cell, which papermill's follows
                 break
     names |= {"dataset"} & namespace.keys()
-    values = {name: namespace[name] for name in names if not name.startswith("PAPERMILL_")}
+    values = {name: namespace[name] for name in sorted(names) if not name.startswith("PAPERMILL_")}
     return load_settings(values.pop("dataset", None) or "demo", **values)
 
 

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from rclib.analysis.intervals import Estimate, Z, paired
+from rclib.analysis.intervals import Estimate, paired
+from rclib.analysis.recipes import command
 from rclib.analysis.tables import NOT_RUN, Row
 from rclib.data.corpus import Corpus
+from rclib.data.datasets import Dataset
 from rclib.experiments.study import Study
-from rclib.experiments.systems import VARIANTS
+from rclib.experiments.systems import SYSTEMS, VARIANTS
 
 
 def variant_row(study: Study, variant: str) -> Row:
@@ -25,19 +28,44 @@ def variant_row(study: Study, variant: str) -> Row:
         variant,
         system,
         runs,
-        [] if runs or study.changes_nothing(system, variant) else [study.command(system, variant)],
+        [] if runs or study.changes_nothing(system, variant) else [command(study, system, variant)],
     )
 
 
-def difference(a: Row, b: Row, corpus: Corpus) -> Estimate | None:
-    """a less b, paired by question. Where either has several seeds, their spread widens the interval."""
+def difference(a: Row, b: Row, corpus: Corpus, like: Row | None = None) -> Estimate | None:
+    """a less b, paired by question, and widened by how much a reader varies with its seed.
+
+    That is measured on whichever of a, b and `like` has most seeds. Where none has two, it is left out.
+    """
     if not a.runs or not b.runs:
         return None
     estimate = paired(a.correct(corpus), b.correct(corpus), corpus.passages)
-    spread = max(a.spread(corpus) or 0, b.spread(corpus) or 0)
-    seeded = sum(1 / len(row.runs) for row in (a, b) if "epoch" in row.runs[0].history)
-    margin = math.hypot(estimate.high - estimate.value, Z * spread * math.sqrt(seeded))
+    margin, gauge = estimate.high - estimate.value, max(a, b, like or a, key=lambda row: len(row.runs))
+    if spread := gauge.spread(corpus):
+        error = spread * math.sqrt(sum(1 / len(row.runs) for row in (a, b) if _is_reader(row)))
+        margin = math.hypot(margin, stats.t.ppf(0.975, len(gauge.runs) - 1) * error)
     return Estimate(estimate.value, estimate.value - margin, estimate.value + margin)
+
+
+def sound_difference(a: Row, b: Row, corpus: Corpus, like: Row) -> Estimate | None:
+    """The same, but None where a reader is involved and nothing shows how much seeds matter."""
+    unknown = (_is_reader(a) or _is_reader(b)) and all(len(row.runs) < 2 for row in (a, b, like))
+    return None if unknown else difference(a, b, corpus, like)
+
+
+def _is_reader(row: Row) -> bool:
+    return row.system in SYSTEMS and SYSTEMS[row.system].neural
+
+
+def reversals(rows: Sequence[Row], data: Dataset, like: Row) -> dict[str, list[str]]:
+    """For each system, those that beat it in the published table and that it beats here by more than the interval."""
+    corpus, found = data.splits[data.headline], dict[str, list[str]]()
+    ranked = sorted((score, i) for i, row in enumerate(rows) if row.runs and (score := row.published(data, "test")))
+    for (low, worse), (high, better) in combinations(ranked, 2):
+        gap = difference(rows[worse], rows[better], corpus, like)
+        if low < high and gap and gap.low > 0:
+            found.setdefault(rows[worse].title, []).append(rows[better].title)
+    return found
 
 
 def changes(rows: Mapping[str, Row], base: Row, corpus: Corpus) -> pd.DataFrame:
@@ -94,7 +122,7 @@ class Claim:
         if any(estimate.high < self.threshold for estimate in known):
             return "contradicted"
         if len(known) < len(self.differences):
-            return f"undecided ({NOT_RUN})"
+            return "undecided (runs or seeds missing)"
         return "supported" if all(estimate.low > self.threshold for estimate in known) else "undecided"
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from rclib.analysis import published
-from rclib.analysis.intervals import Estimate, paired, wilson
+from rclib.analysis.intervals import Estimate, wilson
+from rclib.analysis.recipes import command, departures
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import TITLES, Dataset
 from rclib.experiments.runs import Run
@@ -51,7 +51,7 @@ def find_row(study: Study, system: str, variant: str | None = None) -> Row:
     """A system's runs over its seeds."""
     seeds = study.seeds(system, variant)
     runs = [run for run in seeds.values() if run]
-    missing = [study.command(system, variant, seed) for seed, run in seeds.items() if run is None]
+    missing = [command(study, system, variant, seed) for seed, run in seeds.items() if run is None]
     return Row(title(runs[0].name if runs else system), system, runs, missing, variant != "original_ids")
 
 
@@ -76,7 +76,12 @@ def table_2_rows(study: Study) -> dict[str, Row]:
 
 def _ensemble(study: Study, members: Row, latest: bool) -> Row:
     runs = [study.ensemble(members.runs, latest)] if len(members.runs) > 1 else []
-    return Row(f"{members.title}, ensemble", members.system + ENSEMBLE, runs, (), members.relabel)
+    name = f"{members.title}, ensemble" + (f" of {len(members.runs)}" if runs else "")
+    variant = "original_ids" if members.system == "stanford_reader" and not members.relabel else None
+    second = (
+        [] if runs or members.missing else [command(study, members.system, variant, members.runs[0].settings.seed + 1)]
+    )
+    return Row(name, members.system + ENSEMBLE, runs, second, members.relabel)
 
 
 def score_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
@@ -112,23 +117,12 @@ def run_table(rows: Sequence[Row], study: Study) -> pd.DataFrame:
     for row in rows:
         if row.runs and not row.runs[0].history.empty:
             run, spread = row.runs[0], row.spread(corpus)
-            departures = {k: v for k, v in study.departures(run).items() if k != "relabel"}
+            changed = {k: v for k, v in departures(study, run).items() if k != "relabel"}
             lines[row.title] = {
                 "seeds": len(row.runs),
                 "mean ± s.d. over seeds": f"{row.accuracy(corpus).value:.1f}" + (f" ± {spread:.1f}" if spread else ""),
                 "epochs": str(run.settings.epochs) if SYSTEMS[row.system].neural else "",
                 "seconds a run": round(np.mean([run.record["seconds"] for run in row.runs])),
-                "changed from the data set's file": ", ".join(f"{k} = {v}" for k, v in departures.items()),
+                "changed from the data set's file": ", ".join(f"{k} = {v}" for k, v in changed.items()),
             }
     return pd.DataFrame.from_dict(lines, orient="index")
-
-
-def reversals(rows: Sequence[Row], data: Dataset) -> dict[str, list[str]]:
-    """For each system, those that beat it in the published table and that it beats here beyond doubt."""
-    corpus, found = data.splits[data.headline], dict[str, list[str]]()
-    ranked = sorted((score, i) for i, row in enumerate(rows) if row.runs and (score := row.published(data, "test")))
-    correct = {i: rows[i].correct(corpus) for _, i in ranked}
-    for (low, worse), (high, better) in combinations(ranked, 2):
-        if low < high and paired(correct[worse], correct[better], corpus.passages).low > 0:
-            found.setdefault(rows[worse].title, []).append(rows[better].title)
-    return found

@@ -33,6 +33,7 @@ class Run:
 
     def __init__(self, folder: Path, device: str = "auto") -> None:
         self.folder, self.device = folder, device
+        self._correct: dict[str, np.ndarray] = {}
         self.record = read_manifest(folder / "run.json", FORMAT)
         self.name: str = self.record["name"]  # the system's, with `_no_parse` or `_ensemble` where that applies
 
@@ -69,10 +70,12 @@ class Run:
         return self.system.scores(corpus)
 
     def correct(self, corpus: Corpus) -> np.ndarray:
-        return corpus.best(self.scores(corpus)) == corpus.answers
+        if corpus.fingerprint not in self._correct:
+            self._correct[corpus.fingerprint] = corpus.best(self.scores(corpus)) == corpus.answers
+        return self._correct[corpus.fingerprint].copy()
 
     def accuracy(self, corpus: Corpus) -> float:
-        return corpus.accuracy(self.scores(corpus))
+        return 100 * float(np.mean(self.correct(corpus)))
 
     def predictions(self, corpus: Corpus) -> pd.DataFrame:
         return prediction_table(corpus, self.scores(corpus))

@@ -1,8 +1,7 @@
 """The experiments on one data set: run a system, or find what has been run."""
 
-import shlex
-from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +9,14 @@ import pandas as pd
 
 from rclib import machine
 from rclib.data.datasets import Dataset, load_dataset
-from rclib.data.glove import locate_vectors
 from rclib.data.parsers import choose_parser
 from rclib.data.spreadsheets import write_csv
+from rclib.experiments.naming import choices, has_asked_files, same_files, vectors_digest
 from rclib.experiments.runs import Ensemble, Run, complete, is_finished
 from rclib.experiments.systems import ENSEMBLE, NO_PARSE, SYSTEMS, System, check_names, entry, variant_changes
 from rclib.settings import Settings, load_settings
-from rclib.storage import digest, file_digest, locked, read_json, stamp, write_json
+from rclib.storage import digest, locked, read_json, write_json
 
-DEFAULTS = Settings()
 RESULT_COLUMNS = ["system", "split", "n", "accuracy", "data", "seed", "run"]
 
 
@@ -56,8 +54,8 @@ class Study:
 
     def changes_nothing(self, system: str, variant: str) -> bool:
         """Whether the system is already as the variant would make it."""
-        plain, varied = (self._like_latest(system, name, None) for name in (None, variant))
-        return _choices(system, plain) == _choices(system, varied)
+        plain, varied = (self.like_latest(system, name, None) for name in (None, variant))
+        return choices(system, plain) == choices(system, varied)
 
     def can_run(self, system: str, variant: str | None = None) -> bool:
         """False for what is made of parses alone, where there is no parser."""
@@ -75,10 +73,9 @@ class Study:
 
         If there is none, the setting `train_missing` has one made, unless `train` forbids it.
         """
-        latest, wanted = self._latest(system), self._like_latest(system, variant, seed)
-        found = [run for run in self._finished(system) if run.record["choices"] == _choices(system, wanted)]
-        if latest:
-            found = [run for run in found if run.record["inputs"].items() <= latest.record["inputs"].items()]
+        latest, wanted = self._latest(system), self.like_latest(system, variant, seed)
+        found = [run for run in self._finished(system) if run.record["choices"] == choices(system, wanted)]
+        found = [run for run in found if (same_files(run, latest) if latest else has_asked_files(run, wanted))]
         if found:
             run = max(found, key=lambda run: run.record["finished"])
             run.keep_scores(self.data.scored)
@@ -108,34 +105,6 @@ class Study:
             self._mark_latest(name, run)
         return run
 
-    def command(self, system: str, variant: str | None = None, seed: int | None = None) -> str:
-        """The command that makes the run which `find` looks for."""
-        wanted, plain = self._like_latest(system, None, seed), Study(self.settings.dataset).settings_of(system)
-        changes = {name: getattr(wanted, name) for name in (*self.settings.changes, *entry(system).uses)}
-        changes = {name: value for name, value in changes.items() if value != getattr(plain, name)}
-        changes |= {"system": system if entry(system).neural and system != plain.system else None, "variant": variant}
-        if not self.can_run(system, variant):
-            changes["parser"] = "stanza"  # which fetches its own models
-        words = ["rclib", "run", _short(self.settings.dataset), "03" if entry(system).neural else "02"]
-        for name, value in changes.items():
-            if value is not None and name != "train_missing":
-                words += ["-p", name, ",".join(value) if isinstance(value, tuple) else _short(str(value))]
-        return shlex.join(words)
-
-    def recipe(self, system: str, variant: str | None = None) -> pd.DataFrame:
-        """The settings that a system would train with, beside the defaults, which are the paper's."""
-        both = {"this run": self.settings_of(system, variant), "paper": DEFAULTS}
-        names = [name for name in entry(system).uses if name not in ("seed", "eval_every")]
-        return pd.DataFrame({k: {name: Path(str(getattr(v, name))).name for name in names} for k, v in both.items()})
-
-    def departures(self, run: Run) -> dict[str, Any]:
-        """Where a run's settings differ from those in the data set's file."""
-        system = run.record["system"].removesuffix(ENSEMBLE)
-        plain = Study(self.settings.dataset).settings_of(system)
-        names = [name for name in entry(system).uses if name not in ("seed", "parser")]
-        values = {name: getattr(run.settings, name) for name in names}
-        return {k: Path(v).name if k == "embeddings" else v for k, v in values.items() if v != getattr(plain, k)}
-
     def results(self) -> pd.DataFrame:
         """A row for each system's latest run on each split, as in `results.csv`."""
         notes = {file.stem: read_json(file) for file in self.folder.glob("latest/*.json")}
@@ -157,16 +126,15 @@ class Study:
         made, inputs, name = entry(system).make(settings), {}, system
         kept = {setting: getattr(settings, setting) for setting in entry(system).uses}
         if "embeddings" in kept and settings.embeddings != "random":
-            vectors = locate_vectors(settings.embeddings, settings.embedding_dim)
-            inputs["vectors"] = _content(vectors, stamp(vectors))
+            inputs["vectors"] = vectors_digest(settings)
         if parser := getattr(made, "parser", None):
             inputs["parser"] = parser.identity
             kept |= {"parser": parser.name, "parser_model": settings.parser_model}
         elif getattr(made, "lacks_parses", False):
             name, kept["parser"] = system + NO_PARSE, "none"
-        choices = _choices(system, settings)
-        record = {"system": system, "name": name, "settings": kept, "choices": choices, "inputs": inputs}
-        return made, record, self.folder / "runs" / f"{name}-{digest(choices, inputs, corpus)}"
+        chosen = choices(system, settings)
+        record = {"system": system, "name": name, "settings": kept, "choices": chosen, "inputs": inputs}
+        return made, record, self.folder / "runs" / f"{name}-{digest(chosen, inputs, corpus)}"
 
     def _run(self, system: str, settings: Settings) -> Run:
         return self._complete(*self._plan(system, settings), settings.train_fraction)
@@ -187,12 +155,13 @@ class Study:
     def _latest(self, system: str) -> Run | None:
         """The latest run, unless it is on other data or goes against a setting that the user has asked for."""
         run, own = latest_run(self.settings, system), self.settings_of(system)
-        if run is None or run.record["corpus"] != self._corpus:
+        if run is None or run.record["corpus"] != self._corpus or not has_asked_files(run, own):
             return None
-        theirs, ours = run.record["choices"], _choices(system, own)
+        theirs, ours = run.record["choices"], choices(system, own)
         return run if all(theirs.get(name) == ours.get(name) for name in self.settings.changes) else None
 
-    def _like_latest(self, system: str, variant: str | None, seed: int | None) -> Settings:
+    def like_latest(self, system: str, variant: str | None, seed: int | None) -> Settings:
+        """The latest run's settings, under the user's changes, with another variant or seed."""
         latest = self._latest(system)
         theirs = {name: getattr(latest.settings, name) for name in entry(system).uses} if latest else {}
         changes = {name: value for name, value in theirs.items() if name not in self.settings.changes}
@@ -226,29 +195,3 @@ def latest_run(settings: Settings, system: str) -> Run | None:
     note = folder / "latest" / f"{system.removesuffix(NO_PARSE)}.json"
     run = folder / "runs" / read_json(note)["run"] if note.exists() else None
     return Run(run, settings.device) if run and is_finished(run) else None
-
-
-def _choices(system: str, settings: Settings) -> Mapping[str, Any]:
-    """What tells two runs of a system apart, files aside. Defaults are left out, so a new setting renames no run."""
-    values = settings.model_dump(mode="json", include=set(entry(system).uses) - {"parser"})
-    if values.get("embeddings", "random") != "random":
-        values["embeddings"] = "glove"
-    defaults = DEFAULTS.model_dump(mode="json")
-    return {name: value for name, value in values.items() if value != defaults[name]}
-
-
-@lru_cache
-def _content(path: Path, stamped: str) -> str:
-    """The digest of a large file, remembered until the file changes."""
-    note = machine.cache_dir() / "digests" / f"{stamped}.json"
-    if not note.exists():
-        write_json(note, file_digest(path)[:16])
-    return str(read_json(note))
-
-
-def _short(value: str) -> str:
-    """A path as seen from the project's folder, where it is near."""
-    root, path = machine.project_root(), Path(value)
-    if path.is_absolute() and path.is_relative_to(root.parent):
-        return str(path.relative_to(root) if path.is_relative_to(root) else ".." / path.relative_to(root.parent))
-    return value

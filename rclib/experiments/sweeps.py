@@ -58,7 +58,8 @@ class Disk:
 
     def has(self, task: Task) -> bool:
         study = self._study(task)
-        found = [study.has_run(*run) for run in task.makes]  # all of them, so that missing vectors are an error now
+        # All of them are asked, so that missing vectors are an error now.
+        found = [study.has_run(*run) for run in task.makes if run[1] or study.can_run(*run)]
         return bool(found) and all(found)
 
     def seems_to_have(self, task: Task) -> bool:
@@ -74,7 +75,7 @@ class Disk:
         first = {(task.settings.name, system): task for task, system in reversed(plain)}
         for (_, system), task in first.items():
             study = self._study(task)
-            if study.has_run(system):
+            if study.can_run(system) and study.has_run(system):
                 study.run(system)
 
     def _study(self, task: Task) -> "Study":

@@ -58,6 +58,7 @@ NEURAL = (
 RECURRENT = (*NEURAL, "rnn", "hidden_size")
 READER = (*RECURRENT, "attention", "output_layer", "attention_loss")
 HERMANN = {"rnn": "lstm", "relabel": False, "shuffle_entities": True, "predict_over": "vocabulary"}
+HILL = {"relabel": False, "shuffle_entities": False, "predict_over": "entities"}
 ATTENTIVE = {**HERMANN, "attention": "tanh", "output_layer": True}
 
 SYSTEMS = {
@@ -71,9 +72,11 @@ SYSTEMS = {
     ),
     "attentive_reader": Entry("Attentive Reader", "neural.stanford.StanfordReader", READER, ATTENTIVE),
     "impatient_reader": Entry("Impatient Reader", "neural.hermann.ImpatientReader", RECURRENT, HERMANN),
-    "window_memnet": Entry("Window MemNN", "neural.memnets.WindowMemNet", NEURAL, {"predict_over": "vocabulary"}),
+    "window_memnet": Entry(
+        "Window MemNN", "neural.memnets.WindowMemNet", NEURAL, {**HILL, "predict_over": "vocabulary"}
+    ),
     "window_memnet_selfsup": Entry(
-        "Window MemNN, self-supervised", "neural.memnets.SelfSupervisedMemNet", NEURAL, {"predict_over": "entities"}
+        "Window MemNN, self-supervised", "neural.memnets.SelfSupervisedMemNet", NEURAL, HILL
     ),
     "classifier": Entry("Classifier", "symbolic.ranker.Classifier", RANKER),
     "stanford_reader": Entry("Stanford reader", "neural.stanford.StanfordReader", READER),

@@ -15,17 +15,21 @@ class Step:
         self.optimizer = _optimizer(self.parameters, settings, captured=isinstance(self, GraphedStep))
         self.total_loss = torch.zeros((), device=batches.device)  # since it was last zeroed
         self.mixed = settings.mixed_precision and batches.device.type == "cuda"
+        # Gradients that reach the GRU are too small for 16 bits unless the loss is scaled up. Otherwise this is idle.
+        self.scaler = torch.amp.GradScaler("cuda", init_scale=2.0**13, enabled=self.mixed)
 
     def __call__(self, cut: Cut) -> None:
         self.update(cut.places, cut.shape)
 
     def update(self, places: Tensor, shape: Shape) -> None:
         self.optimizer.zero_grad()
-        with torch.autocast(self.batches.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
+        with torch.autocast(self.batches.device.type, torch.float16, self.mixed, cache_enabled=False):
             loss = self.reader.loss(self.batches.assemble(places, shape, training=True))
-        loss.backward()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimizer)
         torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm)
-        self.optimizer.step()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
         self.total_loss += loss.detach()
 
     def restore(self, state: dict) -> None:
@@ -72,4 +76,4 @@ def _optimizer(parameters: list, settings: Settings, captured: bool) -> torch.op
         return torch.optim.Adam(parameters, rate, fused=True, capturable=captured)
     if settings.optimizer == "rmsprop":
         return torch.optim.RMSprop(parameters, rate, alpha=0.95, momentum=0.9, eps=1e-6, capturable=captured)
-    return torch.optim.SGD(parameters, rate)
+    return torch.optim.SGD(parameters, rate, fused=parameters[0].is_cuda)  # fused, it takes the scaler's flag unread

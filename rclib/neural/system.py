@@ -44,7 +44,7 @@ class NeuralSystem:
         self.reader.train().to(self.device)
 
     def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
-        with self._on_device(), torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+        with self.on_device(), torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             torch.manual_seed(self.settings.seed)
             self.start(train)
             held_out = self.batches(dev)
@@ -56,7 +56,7 @@ class NeuralSystem:
             return train_reader(self.reader, self.batches(train), dev_accuracy, self.settings, folder / CHECKPOINT)
 
     def scores(self, corpus: Corpus) -> np.ndarray:
-        with self._on_device():
+        with self.on_device():
             batches = self.batches(corpus)
             return self._scores(batches, self._cut_for_scoring(batches))
 
@@ -83,7 +83,8 @@ class NeuralSystem:
         self.vocabulary, self.coverage = Vocabulary(saved["markers"], saved["words"]), saved["coverage"]
         self.reader = self.model(self.vocabulary, self.settings)
         self.reader.load_state_dict(torch.load(folder / "weights.pt", "cpu", weights_only=True))
-        self.reader.to(self.device)
+        with self.on_device():
+            self.reader.to(self.device)
 
     def batches(self, corpus: Corpus) -> Batches:
         return Batches(corpus, self.vocabulary, self.settings, self.device)
@@ -118,7 +119,8 @@ class NeuralSystem:
         self.coverage = {"words": 100 * len(vectors) / len(words), "tokens": 100 * float(covered)}
 
     @contextmanager
-    def _on_device(self) -> Iterator[None]:
+    def on_device(self) -> Iterator[None]:
+        """Where the reader's work is done: on its card, or with the CPU's slow denormal numbers off."""
         with ExitStack() as stack:
             if self.device.type == "cuda":
                 stack.enter_context(torch.cuda.device(self.device))
@@ -129,7 +131,8 @@ class NeuralSystem:
             except torch.OutOfMemoryError as error:
                 raise RclibError(
                     f"{self.device} ran out of memory. Lower `batch_size` (now {self.settings.batch_size}), "
-                    f"or else `hidden_size` (now {self.settings.hidden_size})."
+                    f"or else `hidden_size` (now {self.settings.hidden_size}). The corpus, which "
+                    "stays on the device, takes 6 bytes a token whatever they are."
                 ) from error
 
 

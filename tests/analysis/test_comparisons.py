@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from rclib import Study
 from rclib.analysis import published, statistics, tables
-from rclib.analysis.ablations import Claim
+from rclib.analysis.ablations import Claim, difference, head_start, reversals, sound_difference
 from rclib.analysis.intervals import Estimate, paired, wilson
 from tests.made import one
 
@@ -28,11 +31,42 @@ def test_paired_intervals_cover_the_truth_though_a_passages_questions_move_toget
         ([Estimate(3, 1, 5), Estimate(1, -1, 3)], 0, "undecided"),
         ([Estimate(1, -1, 3)], -2, "supported"),
         ([Estimate(9, 7, 11), Estimate(2, 1, 3)], 5, "contradicted"),
-        ([Estimate(3, 1, 5), None], 0, "undecided (not run)"),
+        ([Estimate(3, 1, 5), None], 0, "undecided (runs or seeds missing)"),
     ],
 )
 def test_the_rule_for_verdicts(differences, threshold, verdict):
     assert Claim("", differences, threshold).verdict == verdict
+
+
+def row(system, *shares):
+    """Runs that get the first so many percent of the questions right."""
+    runs = [
+        SimpleNamespace(
+            name=system,
+            correct=lambda corpus, share=share: np.arange(len(corpus)) < share * len(corpus) / 100,
+            accuracy=lambda _, share=share: share,
+            history=pd.DataFrame({"dev_accuracy": [share / 2, share, share]}),
+        )
+        for share in shares
+    ]
+    return tables.Row(system, system, runs)
+
+
+def test_seeds_widen_a_difference_and_without_them_a_reader_decides_no_claim():
+    dev = Study("demo", demo_passages=1000).data.dev
+    classifier, alone, seeded = row("classifier", 50), row("stanford_reader", 60), row("stanford_reader", 55, 60, 65)
+    narrow, wide = difference(alone, classifier, dev), difference(seeded, classifier, dev)
+    assert narrow.low > 0 > wide.low
+    assert wide.high - wide.value > 4.30 * 5 / 3**0.5  # Student's t for three seeds
+    assert sound_difference(alone, classifier, dev, like=alone) is None
+    assert sound_difference(alone, classifier, dev, like=seeded).low < wide.low
+    assert sound_difference(classifier, row("word_distance", 40), dev, like=alone).low > 0
+    assert head_start(seeded, row("stanford_reader", 20, 21, 22)).value == pytest.approx(30 - 10.5)
+
+
+def test_only_clear_reversals_of_the_published_order_are_listed():
+    rows = [row("word_distance", 60), row("classifier", 59.75), row("deep_lstm", 30), row("max_frequency", 20)]
+    assert reversals(rows, Study("demo", demo_passages=1000).data, rows[0]) == {"word_distance": ["deep_lstm"]}
 
 
 def test_table_2_marks_its_holes_and_trains_nothing_unasked():

@@ -6,11 +6,13 @@ import pandas as pd
 import pytest
 
 from rclib import RclibError, Study, predict
+from rclib.analysis.recipes import command, departures
 from rclib.data.demo import demo_questions
 from rclib.data.spreadsheets import write_csv
 from rclib.experiments import runs
 from rclib.neural.system import NeuralSystem
-from tests.made import question_file
+from rclib.symbolic import ranker
+from tests.made import ScriptedParser, question_file
 
 DATA = {"demo_passages": 40, "train_missing": False, "parser": "none"}
 
@@ -64,14 +66,27 @@ def test_results_list_each_systems_latest_run_and_no_variant():
 def test_tables_follow_the_latest_run_and_print_commands_that_fill_their_holes():
     latest, tables = small().run("stanford_reader"), Study("demo", **DATA)
     assert tables.find("stanford_reader") == latest
-    assert tables.departures(latest) == {"epochs": 1, "hidden_size": 4}
+    assert departures(tables, latest) == {"epochs": 1, "hidden_size": 4}
     assert Study("demo", **DATA, epochs=2).find("stanford_reader") is None
     assert tables.find("stanford_reader", "lstm", seed=1) is None
 
-    words = shlex.split(tables.command("stanford_reader", "lstm", seed=1))
+    words = shlex.split(command(tables, "stanford_reader", "lstm", seed=1))
     assert words[:4] == ["rclib", "run", "demo", "03"]
     filler = Study("demo", **dict(zip(words[5::3], words[6::3], strict=True)))
     assert filler.run(filler.settings.system, filler.settings.variant) == tables.find("stanford_reader", "lstm", seed=1)
+
+
+def test_runs_with_and_without_parses_are_never_compared(monkeypatch):
+    small().run("classifier", "without_frequency")
+    small().run("classifier", "only_frequency")
+    unparsed = small().run("classifier")
+    monkeypatch.setattr(ranker, "choose_parser", lambda *_: ScriptedParser())
+    monkeypatch.setattr(ScriptedParser, "name", "spacy")
+    parsed, tables = small(parser="auto").run("classifier"), small(parser="auto")
+    assert tables.find("classifier") == parsed != unparsed == small(parser="none").find("classifier")
+    small(parser="auto").run("classifier")
+    assert tables.find("classifier", "without_frequency") is None
+    assert tables.find("classifier", "only_frequency")  # which needs no parse
 
 
 def test_eval_path_is_only_scored(tmp_path):

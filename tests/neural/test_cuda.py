@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.training import CUDA_VARIANTS, disagreement
+from benchmarks.made import cnn_like
+from benchmarks.training import CUDA_VARIANTS, disagreement, tolerance
 from rclib import Study
 from rclib.data.prepare import corpus_of
 from rclib.experiments.runs import Run
@@ -19,9 +20,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(),
 @pytest.mark.parametrize("variant", CUDA_VARIANTS)
 def test_updates_match_the_cpu(variant):
     settings = Settings(embeddings="random", batch_size=8, device="cuda", **CUDA_VARIANTS[variant])
-    assert disagreement(corpus_of(random_questions(0, passages=40)), settings) < (
-        0.1 if settings.mixed_precision else 0.01
-    )
+    assert disagreement(corpus_of(cnn_like(6, ragged=True)), settings) < tolerance(settings)
 
 
 def test_a_step_reads_nothing_back():

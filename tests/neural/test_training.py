@@ -5,8 +5,11 @@ import time
 import pytest
 import torch
 
+from benchmarks.training import PAPER, disagreement, tolerance
 from rclib import RclibError, Study, machine
+from rclib.data.prepare import corpus_of
 from rclib.neural.steps import Step
+from tests.made import random_questions
 
 SMALL = {"demo_passages": 100, "hidden_size": 8, "embedding_dim": 8, "batch_size": 8, "device": "cpu", "epochs": 3}
 
@@ -42,6 +45,12 @@ def test_a_run_killed_within_an_epoch_resumes_to_the_same_result(tmp_path, monke
     whole = Study("demo", **changes).run("stanford_reader")
     torch.testing.assert_close(weights(resumed), weights(whole), rtol=0, atol=0)
     assert resumed.history.drop(columns="seconds").equals(whole.history.drop(columns="seconds"))
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_whole_updates_on_the_fused_path_match_the_stock_one(grouped):
+    settings = PAPER.but(hidden_size=16, embedding_dim=8, batch_size=4, group_by_passage=grouped)
+    assert 0 < disagreement(corpus_of(random_questions(0)), settings) < tolerance(settings)
 
 
 def test_the_weights_kept_are_the_best_on_dev():

@@ -79,7 +79,8 @@ def probe(runs: Mapping[str, Run], corpus: Corpus, positions: np.ndarray, seed: 
         for system, run in runs.items():
             right = full[system] if name == FULL else shown.markers(shown.best(run.scores(shown))) == answers
             change = {} if name == FULL else paired(right, full[system], sample.passages)._asdict()
-            lines.append({**about, "system": system, "accuracy": 100 * right.mean(), **change})
+            kept = {"where it survives": 100 * right.sum() / max(1, survives.sum())}
+            lines.append({**about, "system": system, "accuracy": 100 * right.mean(), **kept, **change})
     return pd.DataFrame(lines).set_index(["system", "probe"])
 
 

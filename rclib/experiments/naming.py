@@ -1,0 +1,46 @@
+"""What tells one run of a system from another: the settings chosen, and the contents of the files behind them."""
+
+from typing import Any
+
+from rclib import machine
+from rclib.data.glove import locate_vectors
+from rclib.experiments.runs import Run
+from rclib.experiments.systems import NO_PARSE, entry
+from rclib.settings import NOT_PATHS, Settings
+from rclib.storage import file_digest, read_json, stamp, write_json
+
+DEFAULTS = Settings().model_dump(mode="json")
+
+
+def choices(system: str, settings: Settings) -> dict[str, Any]:
+    """The settings that affect a system, files aside. Defaults are left out, so a new setting renames no run."""
+    values = settings.model_dump(mode="json", include=set(entry(system).uses) - {"parser"})
+    if values.get("embeddings", "random") != "random":
+        values["embeddings"] = "glove"
+    return {name: value for name, value in values.items() if value != DEFAULTS[name]}
+
+
+def vectors_digest(settings: Settings) -> str:
+    """The digest of the word vectors, remembered until their file changes."""
+    path = locate_vectors(settings.embeddings, settings.embedding_dim)
+    note = machine.cache_dir() / "digests" / f"{stamp(path)}.json"
+    if not note.exists():
+        write_json(note, file_digest(path)[:16])
+    return str(read_json(note))
+
+
+def same_files(run: Run, other: Run) -> bool:
+    """Whether a run had the other's vectors or parser, or is a variant that needs neither."""
+    return run.record["inputs"] == other.record["inputs"] or not _wants_files(run)
+
+
+def has_asked_files(run: Run, settings: Settings) -> bool:
+    """Whether a run had the parser or the vectors that the user has named, if any."""
+    inputs, asked = run.record["inputs"], settings.changes
+    if "vectors" in inputs:
+        return asked.get("embeddings", "glove") in NOT_PATHS or inputs["vectors"] == vectors_digest(settings)
+    return not _wants_files(run) or asked.get("parser", "auto") in ("auto", run.settings.parser)
+
+
+def _wants_files(run: Run) -> bool:
+    return bool(run.record["inputs"]) or run.name.endswith(NO_PARSE)
