@@ -29,14 +29,14 @@ def run(
     changes: Changes = None,
 ) -> None:
     """Run notebooks, then write the report."""
-    from rclib.analysis.errors.label_files import read_labels as check_labels
+    from rclib.analysis.errors.label_files import read_labels
     from rclib.experiments.notebooks import choose, execute
     from rclib.experiments.study import Study
 
     chosen, study = choose(notebooks or []), Study(dataset, **_parameters(changes))
     numbers = {notebook.name[:2] for notebook in chosen}
     for labels in filter(None, (study.settings.labels, study.settings.other_labels)):
-        check_labels(Path(labels))
+        read_labels(Path(labels), {id for corpus in study.data.scored.values() for id in corpus.ids})  # to fail early
     study.check_ready([system for n, system in (("02", "classifier"), ("03", study.settings.system)) if n in numbers])
     print(study.data.describe(), file=sys.stderr)
     for notebook in chosen:
@@ -58,11 +58,13 @@ def check(
     path: Questions,
     answers: Annotated[bool, typer.Option(help="Whether the questions should have answers.")] = True,
     only: Annotated[str | None, typer.Option(help="The kind of Children's Book Test files: NE or CN.")] = None,
+    changes: Changes = None,
 ) -> None:
     """Read questions, and print their statistics and every fault as JSON."""
     from rclib.data.check import check
+    from rclib.settings import Settings
 
-    found = check(path, answers, only)
+    found = check(path, Settings().but(**_parameters(changes)), answers, only)
     print(json.dumps(found, indent=2, ensure_ascii=False))
     if faults := found["faults"]:
         raise RclibError(f"Faults: {len(faults):,}.")
@@ -98,7 +100,7 @@ def build_cloze(
 ) -> None:
     """Turn news stories into cloze questions, and print what was kept and dropped."""
     from rclib.data import cloze
-    from rclib.data.datasets import require_parser
+    from rclib.data.plain_text import require_parser
     from rclib.settings import Settings
 
     options = {"parser": parser, "parser_model": parser_model, "skip_bad": skip_bad}

@@ -206,6 +206,8 @@ def _params_file(dataset: str, beside: Path = Path()) -> Path:
         return (beside / dataset).resolve()
     folders = (machine.PACKAGE.parent / "params", machine.project_root() / "params")
     files = {file.stem: file for folder in folders for file in folder.glob("*.y*ml")}
+    if dataset not in files and Path(dataset).exists() and Path(dataset).suffix:
+        raise RclibError(f"{dataset} is not a data set. Make one: a YAML file with the line `data_path: {dataset}`.")
     if dataset not in files:
         raise unknown("data set", dataset, files)
     return files[dataset]

@@ -78,9 +78,8 @@ def _ensemble(study: Study, members: Row, latest: bool) -> Row:
     runs = [study.ensemble(members.runs, latest)] if len(members.runs) > 1 else []
     name = f"{members.title}, ensemble" + (f" of {len(members.runs)}" if runs else "")
     variant = "original_ids" if members.system == "stanford_reader" and not members.relabel else None
-    second = (
-        [] if runs or members.missing else [command(study, members.system, variant, members.runs[0].settings.seed + 1)]
-    )
+    lone = members.runs[0] if len(members.runs) == 1 and not members.missing else None
+    second = [command(study, members.system, variant, lone.settings.seed + 1)] if lone else []
     return Row(name, members.system + ENSEMBLE, runs, second, members.relabel)
 
 

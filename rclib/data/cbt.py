@@ -75,8 +75,9 @@ def _question(texts: list[str], origin: Origin, record: int) -> Question:
         question=" ".join(map(markers.get, asked, asked)),
         answer=answer,
         split=origin.split,
-        names={marker: spellings[word] for word, marker in markers.items()} if origin.answers else {},
+        names={marker: spellings[word] for word, marker in markers.items()},  # from the list of candidates
         rank=(origin.name, record),
+        kind=f"cbt_{named[1].lower()}" if (named := FILE_NAME.match(origin.name)) else "unnamed_cbt",
     )
     return check(found)
 

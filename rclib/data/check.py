@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from rclib.data.formats import read_questions
+from rclib.data.plain_text import anonymised
 from rclib.data.questions import MARKER, Fault
+from rclib.settings import Settings
 
 
-def check(path: Path, answers: bool = True, only: str | None = None) -> dict[str, Any]:
+def check(path: Path, settings: Settings, answers: bool = True, only: str | None = None) -> dict[str, Any]:
     """Means and maxima are over questions, as in the paper's Table 1."""
     faults: list[Fault] = []
     splits, totals, largest = Counter[str](), Counter[str](), Counter[str]()
     passages: dict[int, dict[str, int]] = {}
-    for record in read_questions(path, answers=answers, only=only):
+    for record in anonymised(read_questions(path, answers=answers, only=only), settings):
         if isinstance(record, Fault):
             faults.append(record)
             continue

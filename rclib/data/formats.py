@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 
@@ -64,7 +65,7 @@ class _Source:
             key, content = hash((found.split, found.id)), hash((found.passage, found.question, found.answer))
             if key not in self.seen:
                 self.seen[key] = content
-                yield found
+                yield replace(found, place=(member.label, line))
             elif self.seen[key] != content:
                 yield Fault(member.label, line, f"duplicate id {quoted(found.id)}: a different question has it too.")
 
@@ -75,12 +76,14 @@ class _Source:
             return layouts.deepmind(lines(member), origin)
         if name == "unfinished.json":
             raise SourceError(str(self.path), "was left unfinished. Run `rclib build-cloze` again to complete it.")
-        if suffix in TABLE_SUFFIXES or (self.single and suffix == ".json"):
+        if suffix in TABLE_SUFFIXES or suffix == ".json":
             return self._table(member)
         if suffix == ".story":
             self.hint = _STORIES
         elif name.lower().endswith(ARCHIVE_SUFFIXES):
             self.hint = self.hint or f"Archives inside it are not opened: give the path of one, such as {name}."
+        elif suffix == ".gz":
+            self.hint = self.hint or f"Unpack {name} with gunzip."
         elif suffix in (".xlsx", ".xls", ".ods"):
             self.hint = self.hint or f"Save {name} as CSV in UTF-8."
         elif suffix == ".txt" or self.single:
@@ -90,7 +93,9 @@ class _Source:
     def _table(self, member: Member) -> Iterator[Found | Fault]:
         rows = records(member, ("passage", "question", "answer") if self.answers else ("passage", "question"))
         head = list(islice(rows, 1))
-        if head and isinstance(head[0], MissingColumns) and {"passage", "question"}.isdisjoint(head[0].found):
+        if head and isinstance(head[0], Fault) and member.path.suffix.lower() == ".json" and not self.single:
+            return  # most JSON files beside questions are not JSON Lines, and not questions
+        if head and isinstance(head[0], MissingColumns) and not _meant_as_questions(head[0].found):
             if "article" in head[0].found:
                 self.hint = _STORIES
                 return
@@ -122,7 +127,7 @@ class _Source:
         self.kind = self.kind or kind
         if kind != self.kind and not self.only:
             cause = f"mixes Children's Book Test files of kinds {self.kind} and {kind}."
-            raise SourceError(str(self.path), f"{cause} Use the data set cbt_ne or cbt_cn, or give files of one kind.")
+            raise SourceError(str(self.path), f"{cause} Use the data set cbt_ne or cbt_cn, or `rclib check --only NE`.")
         if kind != self.kind:
             self.hint = f"It has Children's Book Test files, but none of kind {self.only}."
         return kind == self.kind
@@ -138,6 +143,11 @@ class _Source:
             prefix = "-".join(path.parts)
         self.prefixes.add(prefix)
         return Origin(member.label, path.name, prefix, named or _folder_split(path), self.answers)
+
+
+def _meant_as_questions(columns: tuple[str, ...]) -> bool:
+    """Whether a table that lacks columns should be an error, rather than passed over."""
+    return not {"passage", "question", "context", "query"}.isdisjoint(columns)
 
 
 def _has_records(texts: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """One reader for each way of laying questions out in a file."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -17,6 +18,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 
+_SITE = re.compile(r"[/.](cnn|dailymail)\.co")
 _MAX_QUESTION_LINES = 2 * MAX_ENTITIES  # the names include entities that are not in the passage
 
 Found = tuple[int, Question]  # with the line it starts on
@@ -42,8 +44,10 @@ def deepmind(source: Iterable[Line | Fault], origin: Origin) -> Iterator[Found |
     if len(block) > _MAX_QUESTION_LINES:
         yield Fault(origin.label, None, f"over the limit of {_MAX_QUESTION_LINES:,} lines for one question.")
         return
+    kind = "unnamed_news"
     if block and not isinstance(block[0], Fault) and "@entity" not in block[0][1] and PLACEHOLDER not in block[0][1]:
-        del block[0]  # the URL
+        site = _SITE.search(text_of(block.pop(0)))  # in the URL
+        kind = site[1] if site else kind
     faults = [(i, item) for i, item in enumerate(block) if isinstance(item, Fault)]
     if relevant := [fault for i, fault in faults if origin.answers or i < 2 or fault.line is None]:
         yield from relevant
@@ -60,7 +64,7 @@ def deepmind(source: Iterable[Line | Fault], origin: Origin) -> Iterator[Found |
         return
     passage, question, answer = (*rows, (rows[1][0] + 2, ""))[:3]
     names = _name_lines(rows[3:]) if origin.answers else {}
-    yield _anonymised(origin, origin.prefix, 1, passage, question, answer, names)
+    yield _anonymised(origin, origin.prefix, 1, passage, question, answer, names, kind)
 
 
 def _name_lines(rows: Iterable[Line]) -> dict[str, str]:
@@ -86,7 +90,7 @@ def stanford(source: Iterable[Line | Fault], origin: Origin) -> Iterator[Found |
             )
             continue
         question, answer, passage = rows
-        yield _anonymised(origin, origin.id(record), record, passage, question, answer, {})
+        yield _anonymised(origin, origin.id(record), record, passage, question, answer, {}, "unnamed_news")
 
 
 def _stanford_blocks(source: Iterable[Line | Fault]) -> Iterator[list[Line | Fault]]:
@@ -109,10 +113,19 @@ def _stanford_blocks(source: Iterable[Line | Fault]) -> Iterator[list[Line | Fau
 
 
 def _anonymised(
-    origin: Origin, id: str, record: int, passage: Line, question: Line, answer: Line, names: Mapping[str, str]
+    origin: Origin,
+    id: str,
+    record: int,
+    passage: Line,
+    question: Line,
+    answer: Line,
+    names: Mapping[str, str],
+    kind: str,
 ) -> Found | Fault:
     marker = clean(answer[1]) if origin.answers else None
-    found = Question(id, clean(passage[1]), clean(question[1]), marker, origin.split, names, rank=(origin.name, record))
+    found = Question(
+        id, clean(passage[1]), clean(question[1]), marker, origin.split, names, rank=(origin.name, record), kind=kind
+    )
     try:
         return question[0], check(found)
     except Invalid as error:
@@ -145,10 +158,11 @@ def _row(row: Mapping[str, Any], origin: Origin, record: int) -> Question:
         passage=passage,
         question=question,
         answer=answer,
-        split=_split(_cell(row, "split")) or origin.split,
+        split=_split(_cell(row, "split"), origin.answers) or origin.split,
         names=_names(row.get("names")) if origin.answers else {},
         category=_category(_cell(row, "category")),
         rank=(origin.name, record),
+        kind="table",
     )
     return check_plain(found) if plain else check(found)
 
@@ -172,8 +186,8 @@ def _valid_text(text: str, column: str) -> str:
     return tidy(text)
 
 
-def _split(name: str) -> str | None:
-    if name and name.lower() not in SPLIT_NAMES:
+def _split(name: str, needed: bool) -> str | None:
+    if needed and name and name.lower() not in SPLIT_NAMES:
         raise Invalid("split", f"unknown split {quoted(name)}. Use train, dev or test.")
     return SPLIT_NAMES.get(name.lower())
 

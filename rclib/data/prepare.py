@@ -6,6 +6,7 @@ import tempfile
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -39,22 +40,28 @@ class _Question(NamedTuple):
     category: str
 
 
-def prepare(source: Any, read: Callable[[], Iterable[Question | Fault]], skip_bad: bool = False) -> tuple[Corpus, int]:
-    """The corpus that `read` yields, and how many bad records were skipped.
+class Prepared(NamedTuple):
+    corpus: Corpus
+    skipped: int  # bad records
+    kinds: set[str]  # see `Question.kind`
+
+
+def prepare(source: Any, read: Callable[[], Iterable[Question | Fault]], skip_bad: bool = False) -> Prepared:
+    """The corpus that `read` yields.
 
     `source` is any JSON value that changes when the input does. A source seen before is not read again.
     """
-    note = machine.cache_dir() / "sources" / f"{digest(FORMAT, source, skip_bad)}.json"
+    note = machine.cache_dir() / "sources" / f"{digest(FORMAT, skip_bad, source)}.json"
     corpora = machine.cache_dir() / "corpora"
     with locked(note):
         known = read_json(note) if note.exists() else None
         if known is None or not (corpora / known["fingerprint"] / "manifest.json").exists():
-            faults: list[Fault] = []
+            faults, kinds = list[Fault](), set[str]()
             draft = note.with_suffix(".draft")
             remove(draft)  # left by a process that was killed
             draft.mkdir()
             try:
-                fingerprint = _write_store(_sound(read(), faults, skip_bad), draft)
+                fingerprint = _write_store(_sound(read(), faults, kinds, skip_bad), draft)
                 with locked(corpora / fingerprint):
                     if not (corpora / fingerprint / "manifest.json").exists():
                         remove(corpora / fingerprint)
@@ -62,25 +69,23 @@ def prepare(source: Any, read: Callable[[], Iterable[Question | Fault]], skip_ba
                             draft.rename(scratch)
             finally:
                 remove(draft)
-            known = {"fingerprint": fingerprint, "skipped": len(faults)}
+            known = {"fingerprint": fingerprint, "skipped": len(faults), "kinds": sorted(kinds)}
             write_json(note, known)
-    return Corpus.open(corpora / known["fingerprint"]), known["skipped"]
+    return Prepared(Corpus.open(corpora / known["fingerprint"]), known["skipped"], set(known["kinds"]))
 
 
 def corpus_of(questions: Iterable[Question]) -> Corpus:
     """A corpus of questions made in memory, in their order."""
-    ranked = [
-        Question(q.id, q.passage, q.question, q.answer, None, q.names, q.category, ("", i))
-        for i, q in enumerate(questions)
-    ]
-    return prepare(digest([repr(q) for q in ranked]), lambda: ranked)[0]
+    ranked = [replace(q, split=None, rank=("", i)) for i, q in enumerate(questions)]
+    return prepare(digest([repr(q) for q in ranked]), lambda: ranked).corpus
 
 
-def _sound(records: Iterable[Question | Fault], faults: list[Fault], skip_bad: bool) -> Iterator[Question]:
-    empty = True
+def _sound(
+    records: Iterable[Question | Fault], faults: list[Fault], kinds: set[str], skip_bad: bool
+) -> Iterator[Question]:
     for record in machine.progress(records, desc="Reading", unit=" questions"):
         if isinstance(record, Question):
-            empty = False
+            kinds.add(record.kind)
             yield record
         elif record.fatal:
             raise RclibError(str(record))
@@ -88,10 +93,10 @@ def _sound(records: Iterable[Question | Fault], faults: list[Fault], skip_bad: b
             faults.append(record)
             if not skip_bad and len(faults) == FAULTS_SHOWN:
                 break
-    if faults and (empty or not skip_bad):
-        remedy = "`rclib check PATH` lists every fault" + ("." if empty else "; `skip_bad` leaves bad records out.")
+    if faults and (not kinds or not skip_bad):
+        remedy = "`rclib check PATH` lists every fault" + ("." if not kinds else "; `skip_bad` leaves bad records out.")
         raise RclibError("\n".join([*map(str, faults[:FAULTS_SHOWN]), remedy]))
-    if empty:
+    if not kinds:
         raise RclibError("There are no questions to read.")
 
 

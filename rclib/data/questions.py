@@ -35,6 +35,9 @@ class Question:
     names: Mapping[str, str] = field(default_factory=dict)  # marker -> the name it hides
     category: str = ""  # one of CATEGORIES, where the source knows it
     rank: tuple[str, int] = ("", 0)  # (file name, record number): an order that is the same in every container
+    # cnn, dailymail, cbt_ne or cbt_cn; unnamed_news or unnamed_cbt, for their layouts where nothing says which; table
+    kind: str = field(default="", compare=False, repr=False)
+    place: tuple[str, int | None] = field(default=("", None), compare=False, repr=False)  # file and line, for messages
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,19 +1,21 @@
 """Writing CSV in which no cell can pass for a formula."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rclib.data.questions import is_marker
+from rclib.data.questions import MARKER
 from rclib.storage import write_text
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+HARMLESS = re.compile(rf"{MARKER.pattern}|-[0-9]+")
 
 
 def as_text(value: Any) -> Any:
-    """Text that starts like a formula gets a leading apostrophe. A bare marker can do nothing, and stays as it is."""
-    risky = isinstance(value, str) and value.startswith(FORMULA_STARTS) and not is_marker(value)
+    """Text that starts like a formula gets a leading apostrophe. A bare marker or number can do nothing."""
+    risky = isinstance(value, str) and value.startswith(FORMULA_STARTS) and not HARMLESS.fullmatch(value)
     return f"'{value}" if risky else value
 
 

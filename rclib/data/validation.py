@@ -115,7 +115,7 @@ def _check_shape(question: Question) -> None:
         found = f"{gaps} placeholders" if gaps else "no placeholder"
         raise Invalid("question", f"the question has {found}. It needs exactly one {PLACEHOLDER}.")
     if question.answer == "":
-        raise Invalid("answer", "the answer is missing. (`rclib predict` takes questions without answers.)")
+        raise Invalid("answer", "the answer is missing. (`rclib predict` and `rclib check --no-answers` need none.)")
 
 
 def _has_token(text: str, token: str) -> bool:

@@ -1,6 +1,7 @@
 """Answering new questions with a system that has been run."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,15 @@ from rclib.experiments.systems import ENSEMBLE, NO_PARSE, SYSTEMS, System
 def predict(system: str, path: str | Path, dataset: str | Path = "demo", **changes: Any) -> pd.DataFrame:
     """The id, prediction and probability of each question at `path`, whose answers and names are never read.
 
-    A prediction is a marker as the file spells it, or a name where the file is plain text.
+    A prediction is a marker as the file spells it, or its word where the file has no markers.
     """
     study, notes = Study(dataset, **changes), list[str]()
     fitted = _fitted(study, system)
-    corpus = open_questions(Path(path).expanduser(), study.settings, notes, answers=False)
+    corpus = open_questions(Path(path).expanduser(), study.settings, notes, answers=False).corpus
     for note in notes:
         print(note, file=sys.stderr)
     table = prediction_table(corpus, fitted.scores(corpus))
-    names = (json.loads(corpus.store.names[passage]) for passage in corpus.passages)  # only plain text has any
+    names = (json.loads(corpus.store.names[passage]) for passage in corpus.passages)  # only plain text and CBT have any
     return table.assign(prediction=[own.get(e, e) for own, e in zip(names, table.prediction, strict=True)])
 
 
@@ -38,8 +39,7 @@ def _fitted(study: Study, system: str) -> System:
     run = latest_run(study.settings, system)
     if run is None:
         notebook = "04" if system.endswith(ENSEMBLE) else "02" if base == "classifier" else f"03 -p system {base}"
-        name = study.settings.name
-        raise RclibError(f"'{name}' has no finished run of {system}. `rclib run {name} {notebook}` makes one.")
-    if run.name != system:
-        print(f"The latest run of {system} is {run.name}.", file=sys.stderr)
+        maker = f"rclib run {shlex.quote(study.settings.dataset)} {notebook}"
+        raise RclibError(f"'{study.settings.name}' has no finished run of {system}. `{maker}` makes one.")
+    print(f"Answering with the run {run.folder.name}. {run.record['data']}", file=sys.stderr)
     return run.system

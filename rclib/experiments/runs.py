@@ -33,7 +33,6 @@ class Run:
 
     def __init__(self, folder: Path, device: str = "auto") -> None:
         self.folder, self.device = folder, device
-        self._correct: dict[str, np.ndarray] = {}
         self.record = read_manifest(folder / "run.json", FORMAT)
         self.name: str = self.record["name"]  # the system's, with `_no_parse` or `_ensemble` where that applies
 
@@ -88,6 +87,11 @@ class Run:
         for split, corpus in splits.items():
             if not self._stored(corpus):
                 _write_predictions(self.folder, split, corpus, self.system.scores(corpus))
+
+    @cached_property
+    def _correct(self) -> dict[str, np.ndarray]:
+        """By corpus. Tables ask for the same outcomes hundreds of times."""
+        return {}
 
     def _stored(self, corpus: Corpus) -> Path | None:
         return next(self.folder.glob(f"predictions/*-{corpus.fingerprint}.parquet"), None)

@@ -45,7 +45,7 @@ def test_a_fault_stops_the_build_and_leaves_nothing_unless_skipping_is_asked_for
     with pytest.raises(RclibError, match=r"a\.csv, line 7: the passage is empty"):
         prepare("source", lambda: records)
     assert not [file for file in machine.cache_dir().rglob("*") if file.is_file() and file.suffix != ".lock"]
-    corpus, skipped = prepare("source", lambda: records, skip_bad=True)
+    corpus, skipped, _ = prepare("source", lambda: records, skip_bad=True)
     assert (len(corpus), skipped) == (len(records) - 1, 1)
     with pytest.raises(RclibError, match="truncated"):
         prepare("other", lambda: [*records, Fault("a.tgz", None, "truncated", fatal=True)], skip_bad=True)
@@ -56,7 +56,7 @@ def test_two_processes_preparing_one_corpus_agree(tmp_path):
         (tmp_path / f"{q.id}.question").write_text(question_file(q))
     code = (
         "import sys, pathlib; from rclib.data.datasets import *;"
-        "c = open_questions(pathlib.Path(sys.argv[1]), Settings(), []); print(c.fingerprint, len(list(c)))"
+        "c = open_questions(pathlib.Path(sys.argv[1]), Settings(), []).corpus; print(c.fingerprint, len(list(c)))"
     )
     both = [subprocess.Popen([sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE) for _ in range(2)]
     first, second = (process.communicate()[0] for process in both)

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shutil
 import tarfile
 from dataclasses import replace
 
@@ -92,12 +93,12 @@ def test_a_rebuilt_corpus_loses_the_articles_that_are_also_scored(tmp_path):
         replace(q, passage=q.passage + "".join(f" w{hash(q.passage) + n}" for n in range(300)))
         for q in demo_questions(30)
     ]
-    (tmp_path / "rebuilt").mkdir()
-    (tmp_path / "rebuilt" / "manifest.json").write_text('{"format": 1, "origin": "rebuilt"}')
-    json_lines(tmp_path / "rebuilt" / "q.jsonl", questions, "split")
+    (tmp_path / "rebuilt" / "questions").mkdir(parents=True)
+    json_lines(tmp_path / "rebuilt" / "questions" / "00000.jsonl", questions, "id", "split", "names")
+    shutil.make_archive(tmp_path / "rebuilt", "zip", tmp_path, "rebuilt")
     leaked = next(q for q in questions if q.split == "train")
     scored = json_lines(tmp_path / "eval.jsonl", [leaked])
-    data = load_dataset(load_settings("cnn_rebuilt", data_path=tmp_path / "rebuilt", eval_path=scored))
+    data = load_dataset(load_settings("cnn_rebuilt", data_path=tmp_path / "rebuilt.zip", eval_path=scored))
     assert data.label == "rebuilt CNN"
     assert {q.passage for q in data.train} == {q.passage for q in questions if q.split == "train"} - {leaked.passage}
 
@@ -107,6 +108,45 @@ def test_plain_text_questions_are_anonymised(tmp_path):
     (tmp_path / "q.csv").write_text(
         'passage,question,answer\n"In Oslo, Ada Brown beat Tom Reed.",___ beat Reed.,Ada Brown\n'
     )
-    (q,) = datasets.open_questions(tmp_path / "q.csv", load_settings("demo"), [])
+    (q,) = datasets.open_questions(tmp_path / "q.csv", load_settings("demo"), []).corpus
     assert q.names[q.answer] == "Ada Brown"
     assert [q.names.get(token, token) for token in q.question.split()] == ["@placeholder", "beat", "Tom Reed"]
+
+
+@needs_parser
+def test_a_plain_answer_that_is_not_a_name_is_a_fault_and_never_a_candidate(tmp_path):
+    (tmp_path / "q.csv").write_text("passage,question,answer\nSo Ada Brown bought butter.,Brown bought ___,butter\n")
+    with pytest.raises(RclibError, match=r"q\.csv, line 2: the answer 'butter' is not .* 'Ada Brown'"):
+        datasets.open_questions(tmp_path / "q.csv", load_settings("demo"), [])
+
+
+@pytest.mark.parametrize(
+    ("sites", "label"),
+    [
+        (["www.dailymail.co.uk"], "partial Daily Mail"),
+        (["edition.cnn.com", "www.dailymail.co.uk"], "custom data (cnn)"),
+    ],
+)
+def test_questions_are_labelled_by_their_urls_not_by_the_data_sets_name(tmp_path, sites, label):
+    for i, file in enumerate(official_layout(tmp_path / "q", demo_questions(20)).rglob("*.question")):
+        file.write_text(file.read_text().replace("example.test", sites[i % len(sites)]))
+    assert load_dataset(load_settings("cnn", data_path=tmp_path / "q")).label == label
+
+
+def test_a_table_never_passes_for_the_official_corpus(tmp_path):
+    (tmp_path / "q").mkdir()
+    (tmp_path / "q" / "manifest.json").write_text('["train.jsonl"]')
+    json_lines(tmp_path / "q" / "train.jsonl", demo_questions(20))
+    assert load_dataset(load_settings("cnn", data_path=tmp_path / "q")).origin == "custom"
+
+
+def test_a_question_with_no_split_follows_its_passage_and_shared_passages_are_reported(tmp_path):
+    questions = [q if i % 2 else replace(q, split=None) for i, q in enumerate(demo_questions(30))]
+    settings = load_settings("demo", data_path=json_lines(tmp_path / "q.jsonl", questions, "split"))
+    assert "also in train" not in load_dataset(settings).describe()
+    json_lines(
+        tmp_path / "q.jsonl",
+        [*questions, replace(next(q for q in questions if q.split == "train"), split="test")],
+        "split",
+    )
+    assert "1 test passages are also in train" in load_dataset(settings).describe()

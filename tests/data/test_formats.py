@@ -164,7 +164,7 @@ def test_answers_and_names_are_not_read_for_prediction(read, answer):
     }
     found = read(files, answers=False)
     assert [(one.passage, one.question, one.answer, one.names) for one in found] == [(PASSAGE, QUESTION, None, {})] * 8
-    assert read({"a.txt": cbt(answer)}, answers=False) == [replace(read({"a.txt": cbt()})[0], answer=None, names={})]
+    assert read({"a.txt": cbt(answer)}, answers=False) == [replace(read({"a.txt": cbt()})[0], answer=None)]
 
 
 @pytest.mark.parametrize("gap", ["@placeholder", "@Placeholder", "_____", "XXXXX"])

@@ -17,7 +17,7 @@ import pytest
 
 from rclib import machine
 from rclib.data import parsers
-from rclib.data.parsers import Span, choose_parser, parallel_map
+from rclib.data.parsers import Span, choose_parser, interface, parallel_map, with_stanza
 from rclib.errors import RclibError
 from tests.data.cloze.newsroom import ListTagger
 
@@ -60,7 +60,7 @@ def test_each_sentence_is_one_tree_whatever_its_batch(parser):
 
 
 def test_entities(parser):
-    short, empty, long = parser.entities([MET, [], ["and"] * parsers.LONGEST_SENTENCE + MET])
+    short, empty, long = parser.entities([MET, [], ["and"] * interface.LONGEST_SENTENCE + MET])
     assert Span(2, 4, "PERSON") in short
     assert empty == []
     assert Span(202, 204, "PERSON") in long
@@ -111,7 +111,7 @@ def mirror(tmp_path, monkeypatch):
     site.mkdir()
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)) as server:
         address = f"http://127.0.0.1:{server.server_port}"
-        kinds, empty = (*parsers.STANZA_SYNTAX, "ner"), "d41d8cd98f00b204e9800998ecf8427e"
+        kinds, empty = (*with_stanza.STANZA_SYNTAX, "ner"), "d41d8cd98f00b204e9800998ecf8427e"
         english = {kind: {"a": {"md5": empty}} for kind in (*kinds, "pretrain")}
         for kind in english:
             (site / kind).mkdir()
@@ -119,7 +119,7 @@ def mirror(tmp_path, monkeypatch):
         english["pos"]["a"]["dependencies"] = [{"model": "pretrain", "package": "a"}]
         english["packages"] = {"default": dict.fromkeys(kinds, "a")}
         index = json.dumps({"url": address + "/{filename}", "en": english})
-        (site / f"resources_{parsers._stanza_release()}.json").write_text(index)
+        (site / f"resources_{with_stanza._stanza_release()}.json").write_text(index)
         use_server(monkeypatch, address)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield site
@@ -149,7 +149,7 @@ def test_a_bad_download_is_not_kept(mirror):
 
 
 def test_a_silent_server_is_given_up(monkeypatch):
-    monkeypatch.setattr(parsers, "TIMEOUT", (0.2, 0.2))
+    monkeypatch.setattr(with_stanza, "TIMEOUT", (0.2, 0.2))
     with socket.create_server(("127.0.0.1", 0)) as silent:
         use_server(monkeypatch, f"http://127.0.0.1:{silent.getsockname()[1]}")
         with pytest.raises(RclibError, match="timed out"):

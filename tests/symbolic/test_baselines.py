@@ -49,6 +49,6 @@ def test_word_distance_equals_its_definition(seed):
     ("rule", "published"), [(MaxFrequency, 30.5), (ExclusiveFrequency, 36.6), (WordDistance, 50.5)]
 )
 def test_real_questions_score_within_sampling_error_of_the_published_dev_figures(real_data, rule, published):
-    corpus = open_questions(real_data / "sample" / "cnn", Settings(), [])
+    corpus = open_questions(real_data / "sample" / "cnn", Settings(), []).corpus
     error = np.sqrt(published * (100 - published) / len(corpus))
     assert abs(corpus.accuracy(rule(Settings()).scores(corpus)) - published) < 2 * error

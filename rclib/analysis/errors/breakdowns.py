@@ -9,6 +9,7 @@ import pandas as pd
 from rclib.analysis import intervals
 from rclib.analysis.errors.categories import published_table
 from rclib.analysis.errors.labels import Labels, by_question
+from rclib.analysis.recipes import command
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
 from rclib.experiments.runs import Run
@@ -22,7 +23,9 @@ def find_runs(study: Study) -> tuple[dict[str, Run], list[str]]:
     """Two baselines and whichever of the classifier and the reader have been run, by title; commands for the rest."""
     learned = {system: study.find(system, train=False) for system in ("classifier", study.settings.system)}
     runs = [*map(study.run, BASELINES), *filter(None, learned.values())]
-    return {title(run.name): run for run in runs}, [study.command(system) for system, run in learned.items() if not run]
+    return {title(run.name): run for run in runs}, [
+        command(study, system) for system, run in learned.items() if not run
+    ]
 
 
 def uniform_sample(corpus: Corpus, size: int, seed: int = 0) -> np.ndarray:

@@ -43,12 +43,17 @@ class Entities:
 
     def find(self, name: Name) -> Name:
         """The entity that a name refers to: the name itself, if the article has no such entity."""
+        matches = self.matches(name)
+        return self._entity[max(matches, key=self._counts.__getitem__)] if matches else name
+
+    def matches(self, name: Name) -> list[Name]:
+        """The article's names that a name may be a form of, by the first rule that finds any."""
         if name in self._entity:
-            return self._entity[name]
+            return [name]
         for same in (self._is_short_for, self._is_nickname, _is_acronym, self._is_derived):
             if matches := [known for known in self._entity if same(name, known) or same(known, name)]:
-                return self._entity[max(matches, key=self._counts.__getitem__)]
-        return name
+                return matches
+        return []
 
     def _is_short_for(self, short: Name, full: Name) -> bool:
         """A person's surname, first name, or name without its middle; an organisation's name without its start."""

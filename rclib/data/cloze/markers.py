@@ -26,9 +26,8 @@ class Anonymised(NamedTuple):
 class Article:
     """An article with its names replaced. What is said about it afterwards changes neither its tokens nor numbers."""
 
-    def __init__(self, body: list[list[str]], parser: Parser, known: Sequence[list[str]] = ()) -> None:
-        """`known` are phrases that count as names, whatever the tagger thinks."""
-        self._parser, self._known, self._casing = parser, known, Casing(body)
+    def __init__(self, body: list[list[str]], parser: Parser) -> None:
+        self._parser, self._casing = parser, Casing(body)
         mentions = self._mentions(body)
         self._entities = Entities(
             (name_of(tokens[start:end]), person)
@@ -56,7 +55,7 @@ class Article:
     def _mentions(self, lines: list[list[str]]) -> list[list[Mention]]:
         tagged = self._parser.entities([["Smith" if t == PLACEHOLDER else written(t) for t in line] for line in lines])
         return [
-            _with_known(tokens, _around_gap(tokens, find_mentions(tokens, spans, self._casing)), self._known)
+            _around_gap(tokens, find_mentions(tokens, spans, self._casing))
             for tokens, spans in zip(lines, tagged, strict=True)
         ]
 
@@ -90,27 +89,12 @@ def _around_gap(tokens: list[str], mentions: list[Mention]) -> list[Mention]:
     return sorted(kept)
 
 
-def _with_known(tokens: list[str], mentions: list[Mention], known: Sequence[list[str]]) -> list[Mention]:
-    """The mentions, and each known phrase that is not already one or part of one."""
-    for phrase in known:
-        words = [token.lower() for token in phrase]
-        for start in range(len(tokens) - len(words) + 1):
-            end = start + len(words)
-            # "Apple" is not found in "apple", but "apple" is in "Apple".
-            found = tokens[start:end]
-            if [token.lower() for token in found] != words or (phrase != words and found == words):
-                continue
-            if not any(mention.start <= start and end <= mention.end for mention in mentions):
-                mentions = [m for m in mentions if m.end <= start or end <= m.start] + [Mention(start, end)]
-    return sorted(mentions)
-
-
 def anonymise(
     article: str, questions: Sequence[str], parser: Parser, answers: Sequence[str | None] | None = None
 ) -> Anonymised:
     """Plain text in the form of the official data. Each question has one gap, written `___` or `@placeholder`.
 
-    `answers`, one for each question, are names in plain text. They become entities even where the tagger misses them.
+    `answers`, one for each question, are names in plain text. They have no effect on which entities are found.
     """
     body = sentences(article)
     if not body:
@@ -124,7 +108,7 @@ def anonymise(
             raise RclibError(f"'{question}' has {len(sides) - 1} gaps. Mark exactly one, with ___ or {PLACEHOLDER}.")
         lines.append(without_full_stop([*tokenise(sides[0]), PLACEHOLDER, *tokenise(sides[1])]))
     names = [_bare(tokenise(answer or "")) for answer in answers or [None] * len(questions)]
-    marked = Article(body, parser, known=[name for name in names if name])
+    marked = Article(body, parser)
     asked = [" ".join(tokens) for tokens in marked.rewrite(lines)]
     return Anonymised(" ".join(marked.tokens), asked, marked.names, [marked.marker(n) if n else None for n in names])
 

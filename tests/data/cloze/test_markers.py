@@ -30,12 +30,12 @@ def test_answers_get_their_markers():
     assert result.passage == anonymise(ARTICLE, [], ListTagger()).passage
 
 
-def test_an_answer_that_the_tagger_missed_becomes_an_entity():
-    article = "Apple hired Quill, who ate an apple."
-    assert anonymise(article, [], ListTagger()).passage.startswith("apple")
-    result = anonymise(article, ["___ hired Quill"], ListTagger(), ["Apple"])
-    assert result.passage == "@entity0 hired @entity1 , who ate an apple ."
-    assert result.answers == ["@entity0"]
+def test_an_answer_neither_makes_an_entity_nor_picks_between_two():
+    result = anonymise(
+        "So Anna Kerr and Bob Kerr ate an apple.", ["___ ate"] * 3, ListTagger(), ["apple", "Kerr", "Bob Kerr"]
+    )
+    assert result.passage == "so @entity0 and @entity1 ate an apple ."
+    assert result.answers == [None, None, "@entity1"]
 
 
 @pytest.mark.parametrize(

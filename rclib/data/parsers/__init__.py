@@ -1,0 +1,22 @@
+"""Dependency parses and named entities, from Stanza or spaCy behind one interface."""
+
+from rclib.data.parsers.interface import Parser, Span, Word
+from rclib.data.parsers.pool import parallel_map
+from rclib.data.parsers.with_spacy import SPACY_MODEL, SpacyParser, spacy_folder
+from rclib.data.parsers.with_stanza import StanzaParser, stanza_folder
+from rclib.errors import unknown
+
+__all__ = ["Parser", "Span", "Word", "choose_parser", "parallel_map"]
+
+PARSERS = ("stanza", "spacy", "auto", "none")
+
+
+def choose_parser(name: str, model: str | None = None, device: str = "auto") -> Parser | None:
+    """The parser of that name. `auto` takes what is on disk, spaCy first, and is None if there is nothing."""
+    if name not in PARSERS:
+        raise unknown("parser", name, PARSERS)
+    if name == "spacy" or (name == "auto" and spacy_folder(model or SPACY_MODEL)):
+        return SpacyParser(model or SPACY_MODEL)
+    if name == "stanza" or (name == "auto" and (model or stanza_folder())):
+        return StanzaParser(model, device)
+    return None

@@ -1,0 +1,151 @@
+"""The Stanza back end, and where its models come from. Stanza is imported when a model is first used."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from rclib import machine, storage
+from rclib.data.parsers.interface import Parser, Span, Word
+from rclib.errors import RclibError
+
+STANZA_INDEX = "https://raw.githubusercontent.com/stanfordnlp/stanza-resources/main"
+STANZA_SYNTAX = ("pos", "lemma", "depparse")
+STANZA_NAMES = ("ner",)
+TIMEOUT = (5, 30)  # seconds to connect, and to wait for the next bytes
+
+
+class StanzaParser(Parser):
+    """Stanza's default English models, from a folder that holds `resources.json` and `en/`."""
+
+    name = "stanza"
+
+    def __init__(self, model: str | None = None, device: str = "auto") -> None:
+        super().__init__()
+        self.device = device
+        self._given = machine.locate(model) if model else None
+        if self._given and not _stanza_has(self._given, STANZA_SYNTAX) and not _stanza_has(self._given, STANZA_NAMES):
+            raise RclibError(f"{self._given} holds no English Stanza models: it needs resources.json and en/.")
+
+    @cached_property
+    def folder(self) -> Path:
+        """The folder of models, downloaded if there is none."""
+        return self._given or stanza_folder() or _download_stanza()
+
+    @cached_property
+    def identity(self) -> str:
+        names = _stanza_files(storage.read_json(self.folder / "resources.json"), STANZA_SYNTAX + STANZA_NAMES)
+        files = [self.folder / "en" / name for name in names]
+        return f"stanza-en-{storage.digest([storage.file_digest(file) for file in files if file.is_file()])}"
+
+    @property
+    def on_gpu(self) -> bool:
+        if self.device != "auto":
+            return self.device != "cpu"
+        import torch
+
+        return torch.cuda.is_available()
+
+    def _parse(self, sentences: list[list[str]]) -> list[list[Word]]:
+        return [
+            [Word(w.lemma or w.text, w.upos, w.head - 1, w.deprel.lower()) for w in sentence.words]
+            for sentence in self._read(STANZA_SYNTAX, sentences)
+        ]
+
+    def _entities(self, sentences: list[list[str]]) -> list[list[Span]]:
+        return [
+            [Span(e.tokens[0].id[0] - 1, e.tokens[-1].id[-1], e.type) for e in sentence.ents]
+            for sentence in self._read(STANZA_NAMES, sentences)
+        ]
+
+    def _read(self, processors: tuple[str, ...], sentences: list[list[str]]) -> list[Any]:
+        if processors not in self._pipelines:
+            self._pipelines[processors] = self._load(processors)
+        return self._pipelines[processors](sentences).sentences
+
+    def _load(self, processors: tuple[str, ...]) -> Any:
+        if not _stanza_has(self.folder, processors):
+            raise _no_stanza(f"{self.folder} lacks the models for {', '.join(processors)}", self.folder)
+        import stanza
+
+        return stanza.Pipeline(
+            "en",
+            dir=str(self.folder),
+            processors=",".join(("tokenize", *processors)),
+            tokenize_pretokenized=True,
+            download_method=None,
+            device=("cuda" if self.on_gpu else "cpu") if self.device == "auto" else self.device,
+            logging_level="ERROR",
+        )
+
+
+def _stanza_files(index: dict[str, Any], processors: Iterable[str]) -> dict[str, str]:
+    """The default English model of each processor, and what those depend on: file name under `en/` -> MD5."""
+    english = index.get("en", {})
+    defaults = english.get("packages", {}).get("default", {})
+    models = [(processor, defaults[processor]) for processor in processors if processor in defaults]
+    models += [(d["model"], d["package"]) for kind, name in models for d in english[kind][name].get("dependencies", [])]
+    return {f"{kind}/{name}.pt": english[kind][name]["md5"] for kind, name in models}
+
+
+def _stanza_has(folder: Path, processors: Iterable[str]) -> bool:
+    if not (folder / "resources.json").is_file():
+        return False
+    index = storage.read_json(folder / "resources.json")
+    needs = [_stanza_files(index, [processor]) for processor in processors]
+    return all(names and all((folder / "en" / name).is_file() for name in names) for names in needs)
+
+
+def _stanza_release() -> str:
+    """The version of the models that go with the installed Stanza."""
+    return ".".join([*metadata.version("stanza").split(".")[:2], "0"])
+
+
+def stanza_folder() -> Path | None:
+    """The first place with English models: rclib's folders, then those that Stanza itself downloads to."""
+    from platformdirs import user_cache_path
+
+    places = [
+        os.environ.get("STANZA_RESOURCES_DIR"),
+        machine.data_dir() / "stanza",
+        machine.cache_dir() / "stanza",
+        user_cache_path("stanza", "StanfordNLP", _stanza_release()) / "resources",
+        Path.home() / "stanza_resources",
+    ]
+    return next((Path(place) for place in places if place and _stanza_has(Path(place), STANZA_SYNTAX)), None)
+
+
+def _download_stanza() -> Path:
+    """Fetch the models with pooch, as Stanza's own downloader waits for ever on a silent server."""
+    folder = machine.data_dir() / "stanza"
+    if machine.offline():
+        raise _no_stanza("RCLIB_OFFLINE forbids downloading them", folder)
+    import pooch
+    import requests
+
+    writable = os.access(next(place for place in (folder, *folder.parents) if place.exists()), os.W_OK)
+    target, release = folder if writable else machine.cache_dir() / "stanza", _stanza_release()
+    address = f"{os.environ.get('STANZA_RESOURCES_URL', STANZA_INDEX)}/resources_{release}.json"
+    try:
+        with storage.locked(target):
+            reply = requests.get(address, timeout=TIMEOUT[0])
+            reply.raise_for_status()
+            index = reply.json()
+            for name, md5 in _stanza_files(index, STANZA_SYNTAX + STANZA_NAMES).items():
+                url = index["url"].format(resources_version=release, lang="en", filename=name)
+                file, download = target / "en" / name, pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT)
+                pooch.retrieve(url, f"md5:{md5}", file.name, file.parent, downloader=download)
+            storage.write_json(target / "resources.json", index)  # last, so that a part never passes for the whole
+    except (OSError, ValueError) as error:
+        raise _no_stanza(f"the download failed ({error})", folder) from error
+    return target
+
+
+def _no_stanza(cause: str, folder: Path) -> RclibError:
+    return RclibError(
+        f"Stanza's English models are missing: {cause}. On a machine with a network, run "
+        f"`python -c \"import stanza; stanza.download('en', model_dir='stanza')\"` and put resources.json and en/ "
+        f"from that folder in {folder}. Or use spaCy, with `-p parser spacy`."
+    )
