@@ -130,5 +130,5 @@ def verdicts(claims: Sequence[Claim]) -> pd.DataFrame:
     lines = {}
     for claim in claims:
         weakest = min(filter(None, claim.differences), default=None)
-        lines[claim.text] = (f"{claim.threshold:+g}", f"{weakest:+.1f}" if weakest else "", claim.verdict)
+        lines[claim.text] = (claim.threshold, f"{weakest:+.1f}" if weakest else "", claim.verdict)
     return pd.DataFrame.from_dict(lines, orient="index", columns=["must exceed", "smallest difference", "verdict"])
