@@ -32,23 +32,26 @@ def passage_html(
 ) -> str:
     """`attention` has a weight for each passage token, from the first; `choices` maps a system to its marker."""
 
-    def word(token: str) -> str:
+    def word(token: str, shaded: bool = False) -> str:
         if token == PLACEHOLDER:
             return f'<span style="{CHIP};background:#ddd;font-weight:bold">{token}</span>'
         if not is_marker(token):
             return text(token)
-        style = [CHIP, f"background:hsl({hue(token)},70%,85%)"]
+        colour = f"hsl({hue(token)},70%,85%)"  # over shading, only a strip of it, or the attention would be hidden
+        style = [f"box-shadow:inset 0 3px {colour}"] if shaded else [CHIP, f"background:{colour}"]
         style += [ANSWER] * (token == question.answer) + [CHOSEN] * (token in choices.values())
         name = question.names.get(token) if names else None
         shown = f'{token}<span class="name"> ({text(name)})</span>' if name else token
         return f'<span style="{";".join(style)}">{shown}</span>'
 
-    words = [word(token) for token in question.passage.split(" ")]
+    tokens = question.passage.split(" ")
+    words = [word(token) for token in tokens]
     weights = [] if attention is None else [float(weight) for weight in attention][: len(words)]
     heaviest = max(weights, default=0)
     for i, weight in enumerate(weights):
         if weight > FAINTEST * heaviest:
-            words[i] = f'<span style="{_shade(weight / heaviest)}" title="attention {weight:.3f}">{words[i]}</span>'
+            shade = f'style="{_shade(weight / heaviest)}" title="attention {weight:.3f}"'
+            words[i] = f"<span {shade}>{word(tokens[i], shaded=True)}</span>"
 
     verdicts = [f"<b>Answer:</b> {word(question.answer)}"] if question.answer else []
     for system, marker in choices.items():

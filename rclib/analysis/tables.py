@@ -86,13 +86,14 @@ def _ensemble(study: Study, members: Row, latest: bool) -> Row:
 def score_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
     """Ours with 95% intervals and, in columns of their own, the published scores."""
     paper = f"Published: official {TITLES[published.reference(data.family)]}"
+    heads = {
+        split: (f"Ours: {data.eval_kind if split == 'eval' else data.label}", f"{split} (n = {len(corpus):,})")
+        for split, corpus in data.scored.items()
+    }
     cells = {}
     for row in rows:
         ours = {
-            (f"Ours: {data.label}", f"{split} (n = {len(corpus):,})"): f"{row.accuracy(corpus)}"
-            if row.runs
-            else NOT_RUN
-            for split, corpus in data.scored.items()
+            heads[split]: f"{row.accuracy(corpus)}" if row.runs else NOT_RUN for split, corpus in data.scored.items()
         }
         cells[row.title] = ours | {(paper, split): row.published(data, split) for split in ("dev", "test")}
     return pd.DataFrame.from_dict(cells, orient="index")

@@ -77,7 +77,7 @@ class Dataset:
     def label_of(self, split: str) -> str:
         if split != "eval":
             return f"{self.label}, {split}"
-        return f"{len(self.splits['eval']):,} {self.eval_kind}, beside {self.label}"
+        return f"{len(self.splits['eval']):,} {self.eval_kind} [training data: {self.label}]"
 
     def describe(self) -> str:
         """A paragraph on what the data is, and what its figures can and cannot be compared with."""
@@ -94,7 +94,9 @@ class Dataset:
             "demo": "A program wrote the text. Its figures show that the code works, and reproduce nothing.",
             "custom": "They are not known to be the paper's questions.",
         }[self.origin]
-        scored = [f"The split eval is only scored: {self.label_of('eval')}."] if "eval" in self.splits else []
+        scored = (
+            [f"Only scored, as eval: {len(self.splits['eval']):,} {self.eval_kind}."] if "eval" in self.splits else []
+        )
         return " ".join(filter(None, [f"Data: {self.label}. Questions: {sizes}.", caution, *scored, *self.notes]))
 
 

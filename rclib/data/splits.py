@@ -41,7 +41,7 @@ def divide(corpus: Corpus, seed: int, notes: list[str]) -> dict[str, Corpus]:
         raise RclibError("A data set needs at least two passages, one to train on and one for dev.")
     for name in list(splits)[1:]:
         if shared := len(np.intersect1d(splits[name].passages, splits["train"].passages)):
-            notes.append(f"{shared:,} {name} passages are also in train.")
+            notes.append(f"Passages in both train and {name}: {shared:,}.")
     return splits
 
 
@@ -55,8 +55,8 @@ def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list
             texts = (map(corpus.store.passage, passages), map(extra.store.passage, np.unique(extra.passages)))
             write_json(note, passages[cloze.article_overlap(*texts)].tolist())
         if shared := read_json(note):
-            fate = "They were dropped." if drop else "The eval figures are not held out."
-            notes.append(f"{len(shared):,} {split} articles are also in eval_path. {fate}")
+            fate = f"dropped from {split}" if drop else "so the eval figures are not held out"
+            notes.append(f"Articles in both {split} and eval: {len(shared):,}, {fate}.")
             if drop:
                 splits[split] = corpus.take(~np.isin(corpus.passages, shared))
             if not len(splits[split]):

@@ -175,7 +175,7 @@ class Study:
                 split,
                 len(corpus),
                 round(run.accuracy(corpus), 3),
-                self.data.label_of(split) + (f" [set {corpus.fingerprint[:6]}]" if split == "eval" else ""),
+                self.data.label_of(split) + (f", set {corpus.fingerprint[:6]}" if split == "eval" else ""),
                 seed,
                 run.folder.name,
             )

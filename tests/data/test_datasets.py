@@ -143,10 +143,10 @@ def test_a_table_never_passes_for_the_official_corpus(tmp_path):
 def test_a_question_with_no_split_follows_its_passage_and_shared_passages_are_reported(tmp_path):
     questions = [q if i % 2 else replace(q, split=None) for i, q in enumerate(demo_questions(30))]
     settings = load_settings("demo", data_path=json_lines(tmp_path / "q.jsonl", questions, "split"))
-    assert "also in train" not in load_dataset(settings).describe()
+    assert "Passages in both" not in load_dataset(settings).describe()
     json_lines(
         tmp_path / "q.jsonl",
         [*questions, replace(next(q for q in questions if q.split == "train"), split="test")],
         "split",
     )
-    assert "1 test passages are also in train" in load_dataset(settings).describe()
+    assert "Passages in both train and test: 1." in load_dataset(settings).describe()
