@@ -15,5 +15,6 @@ learning_rate: 0.01
 batch_size: 64
 group_by_passage: true
 epochs: 4
-copy_init: true
+copy_init: true     # two aids for small data: see docs/differences.md
 attention_loss: 1
+checkpoint_seconds: 2

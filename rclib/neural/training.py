@@ -1,6 +1,7 @@
 """The training loop: shuffle the batches, update, score dev, keep the best, and checkpoint along the way."""
 
 import math
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -37,6 +38,8 @@ def train_reader(
     cuts = batches.cut(settings.batch_size, settings.group_by_passage)
     step = make_step(reader, batches, settings)
     progress = _resume(checkpoint, step) if checkpoint.exists() else Progress()
+    if progress.updates:
+        print(f"Resuming after update {progress.updates:,} of {settings.epochs * len(cuts):,}", file=sys.stderr)
     saved, started = time.monotonic(), time.monotonic() - progress.seconds
     reader.train()
     with machine.progress(total=settings.epochs * len(cuts), initial=progress.updates, unit=" batches") as bar:
@@ -51,7 +54,7 @@ def train_reader(
                 if (done + 1) % settings.eval_every == 0 or done + 1 == len(cuts):
                     _evaluate(progress, step, dev_accuracy, len(cuts))
                     bar.set_postfix(dev=f"{progress.history[-1]['dev_accuracy']:.1f}%", refresh=False)
-                if time.monotonic() - saved >= settings.checkpoint_seconds:
+                if done + 1 == len(cuts) or time.monotonic() - saved >= settings.checkpoint_seconds:
                     _save(checkpoint, step, progress)
                     saved = time.monotonic()
     reader.load_state_dict(progress.best_weights)
