@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+from rclib.data.datasets import OFFICIAL_SIZES
+
 CHEN, HERMANN, HILL = "Chen et al. 2016", "Hermann et al. 2015", "Hill et al. 2016"
 
 # Chen et al.'s Table 1. The means are over the training set.
 TABLE_1 = {
-    "cnn": (380_298, 3_924, 3_198, 761.8, 32.3, 12.5, 26.2),
-    "dailymail": (879_450, 64_835, 53_182, 813.1, 28.9, 14.3, 26.2),
+    "cnn": (*OFFICIAL_SIZES["cnn"].values(), 761.8, 32.3, 12.5, 26.2),
+    "dailymail": (*OFFICIAL_SIZES["dailymail"].values(), 813.1, 28.9, 14.3, 26.2),
 }
 TABLE_1_ROWS = (
     "train questions",

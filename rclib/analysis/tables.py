@@ -1,7 +1,7 @@
 """The paper's Table 2, filled with whatever has been run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -65,7 +65,7 @@ def table_2_rows(study: Study) -> dict[str, Row]:
             own = study.find(system)
             for variant, remark in (("original_ids", ""), ("relabeled_ids", ", relabeling")):
                 row = find_row(study, system, variant)
-                rows[variant] = Row(row.title + remark, system, row.runs, row.missing, row.relabel)
+                rows[variant] = replace(row, title=row.title + remark)
                 rows[variant + ENSEMBLE] = _ensemble(study, rows[variant], latest=own in row.runs)
         else:
             rows[system] = find_row(study, system)

@@ -74,7 +74,8 @@ class Study:
         If there is none, the setting `train_missing` has one made, unless `train` forbids it.
         """
         latest, wanted = self._latest(system), self.like_latest(system, variant, seed)
-        found = [run for run in self._finished(system) if run.record["choices"] == choices(system, wanted)]
+        chosen = choices(system, wanted)
+        found = [run for run in self._finished(system) if run.record["choices"] == chosen]
         found = [run for run in found if (same_files(run, latest) if latest else has_asked_files(run, wanted))]
         if found:
             run = max(found, key=lambda run: run.record["finished"])
@@ -83,7 +84,7 @@ class Study:
             run = self._run(system, wanted)
         else:
             return None
-        if variant is None and (latest is None or latest.folder == run.folder):
+        if variant is None and (latest is None or latest == run):
             self._mark_latest(system, run)
         return run
 
