@@ -2,7 +2,7 @@
 #   make report [DATASET=demo]   run the notebooks, and write outputs/<dataset>/report.html
 #   make test                    the tests, except the slow ones
 #   make lab                     JupyterLab
-#   make lint                    ruff and mypy
+#   make lint                    ruff, mypy and import-linter
 #   make bench                   the benchmarks
 
 DATASET = demo
@@ -34,6 +34,7 @@ lint: setup
 	.venv/bin/python -m ruff check .
 	.venv/bin/python -m ruff format --check .
 	.venv/bin/python -m mypy
+	.venv/bin/lint-imports --no-logo
 
 bench: setup
 	$(VENV) .venv/bin/python -m benchmarks

@@ -28,6 +28,7 @@ dependencies:
   - numpy
   - pandas
   - papermill
+  - pillow>=9.1
   - platformdirs
   - pooch
   - pyarrow
@@ -45,6 +46,10 @@ dependencies:
   # A parser that needs no download
   - spacy>=3.7
   - spacy-model-en_core_web_sm
+  # The pretrained language model
+  - huggingface_hub
+  - safetensors
+  - transformers>=5
   # Tests and checks
   - beautifulsoup4
   - mypy
@@ -53,3 +58,5 @@ dependencies:
   - pytest-xdist
   - ruff
   - selenium
+  - pip:
+      - import-linter

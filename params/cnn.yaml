@@ -47,3 +47,32 @@ window_memnet_selfsup.embedding_dim: 300
 window_memnet_selfsup.dropout: 0
 window_memnet_selfsup.learning_rate: 0.8
 window_memnet_selfsup.seeds: 11   # the size of their ensemble
+
+# Kadlec et al. (2016)
+attention_sum.embeddings: random
+attention_sum.embedding_dim: 128
+attention_sum.hidden_size: 384
+attention_sum.shuffle_entities: true
+attention_sum.dropout: 0
+attention_sum.optimizer: adam
+attention_sum.learning_rate: 0.001
+attention_sum.epochs: 3   # they found that it converges in about two
+attention_sum.seeds: 1
+
+# Dhingra et al. (2017)
+gated_attention.hidden_size: 256
+gated_attention.optimizer: adam
+gated_attention.learning_rate: 0.0005
+gated_attention.halve_after: 2
+gated_attention.epochs: 10
+gated_attention.seeds: 1
+
+# Ours, as for the rebuilt corpus
+match_reader.train_embeddings: false
+match_reader.hidden_size: 32
+match_reader.optimizer: adam
+match_reader.learning_rate: 0.003
+match_reader.group_by_passage: true
+match_reader.halve_after: 2
+match_reader.epochs: 4
+match_reader.seeds: 1

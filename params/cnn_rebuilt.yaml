@@ -26,3 +26,17 @@ window_memnet.train_embeddings: true   # a memory network has little else to lea
 window_memnet_selfsup.train_embeddings: true
 window_memnet.epochs: 3
 window_memnet_selfsup.epochs: 3
+
+# Beyond the paper. Each value was chosen on dev.
+attention_sum.hidden_size: 96
+attention_sum.learning_rate: 0.005
+attention_sum.dropout: 0.1
+attention_sum.halve_after: 4
+attention_sum.epochs: 6
+gated_attention.hidden_size: 48
+gated_attention.question_flag: true   # their qe-comm, which helps where data is short
+gated_attention.halve_after: 3
+gated_attention.epochs: 4
+match_reader.hidden_size: 32
+match_reader.halve_after: 2
+match_reader.epochs: 4

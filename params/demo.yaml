@@ -18,3 +18,11 @@ epochs: 4
 copy_init: true     # two aids for small data: see docs/differences.md
 attention_loss: 1
 checkpoint_seconds: 2
+
+language_model: none   # so that nothing is downloaded
+gated_attention.hidden_size: 16
+gated_attention.question_flag: true
+gated_attention.epochs: 1
+attention_sum.epochs: 2
+match_reader.hidden_size: 16
+match_reader.epochs: 1

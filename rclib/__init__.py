@@ -10,6 +10,7 @@ _HOMES = {
     "notebook_settings": "rclib.settings",
     "Study": "rclib.experiments.study",
     "predict": "rclib.experiments.predict",
+    "answer": "rclib.experiments.answer",
 }
 __all__ = list(_HOMES)
 

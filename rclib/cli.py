@@ -25,7 +25,7 @@ Changes = Annotated[list[str] | None, typer.Option("-p", metavar="NAME VALUE", h
 @app.command()
 def run(
     dataset: Dataset,
-    notebooks: Annotated[list[str] | None, typer.Argument(help="Notebook numbers. Default: all.")] = None,
+    notebooks: Annotated[list[str] | None, typer.Argument(help="Notebook numbers. Default: the report's.")] = None,
     changes: Changes = None,
 ) -> None:
     """Run notebooks, then write the report."""
@@ -41,16 +41,31 @@ def run(
     print(study.data.describe(), file=sys.stderr)
     for notebook in chosen:
         execute(notebook, study.settings)
-    report(dataset)
+    report(dataset, changes=changes)
 
 
 @app.command()
-def report(dataset: Dataset) -> None:
-    """Write the report of what has been run."""
+def report(
+    dataset: Dataset,
+    out: Annotated[Path | None, typer.Option(help="A new folder for the report, tables, figures and settings.")] = None,
+    changes: Changes = None,
+) -> None:
+    """Write the report of what has been run. `-p show_text false` leaves out passages and questions."""
     from rclib.analysis.report import write_report
     from rclib.settings import load_settings
 
-    print(write_report(load_settings(dataset)))
+    print(write_report(load_settings(dataset, **_parameters(changes)), out))
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Where to put notebooks/ and params/.")]) -> None:
+    """Copy the notebooks and data sets out, to edit them. No file is overwritten."""
+    from rclib.starter import copy_out
+
+    copied, kept = copy_out(folder.expanduser())
+    for file in kept:
+        print(f"Kept {file}, which differs from rclib's.")
+    print(f"Copied {len(copied)} file{'s' * (len(copied) != 1)} to {folder}. rclib uses them when it is run there.")
 
 
 @app.command()
@@ -87,6 +102,24 @@ def predict(
     table = predict(system, path, dataset, **_parameters(changes))
     write_csv(out, table)
     print(f"Wrote {len(table):,} predictions to {out}")
+
+
+@app.command()
+def answer(
+    article: Annotated[Path, typer.Argument(help="A text file.")],
+    question: Annotated[str, typer.Argument(help='A sentence with one gap, as in "___ won the final".')],
+    dataset: Annotated[str | None, typer.Option(help="The data set whose runs to use. Default: any but demo.")] = None,
+    system: Annotated[str | None, typer.Option(help="Default: the best on dev, or the best with no run.")] = None,
+    top: Annotated[int, typer.Option(min=1, help="How many names to show.")] = 5,
+    changes: Changes = None,
+) -> None:
+    """Fill the gap in a question about an article, and show the likeliest names and the supporting sentence."""
+    from rclib.experiments.answer import answer
+
+    parameters = _parameters(changes)
+    if named := parameters.keys() & {"article", "question", "system"}:
+        raise RclibError(f"`{named.pop()}` is an argument or an option of this command, not a -p parameter.")
+    print(answer(article, question, dataset, system, **parameters).text(top))
 
 
 @app.command()

@@ -2,15 +2,26 @@
 
 import os
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from rclib.errors import RclibError
+
 PACKAGE = Path(__file__).parent
+_OTHER_CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
+
+
+def shipped() -> Path:
+    """The folder with rclib's own `notebooks/` and `params/`: inside an installed package, or beside a checkout's."""
+    return PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
 
 
 def project_root() -> Path:
-    """The nearest folder, from here up, with `notebooks/` and `params/`; failing that, the one rclib came from."""
+    """The nearest folder, from here up, with `notebooks/` and `params/`; failing that, rclib's checkout, or here."""
     here = Path.cwd()
     for folder in (here, *here.parents, PACKAGE.parent):
         if (folder / "notebooks").is_dir() and (folder / "params").is_dir():
@@ -38,7 +49,28 @@ def outputs_dir() -> Path:
 
 def cache_dir() -> Path:
     """What can be deleted and will be made again."""
-    return outputs_dir() / "cache"
+    return _OTHER_CACHE.get() or outputs_dir() / "cache"
+
+
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    """Work as if nothing had been cached, and keep nothing."""
+    with tempfile.TemporaryDirectory(prefix="rclib-") as folder:
+        before = _OTHER_CACHE.set(Path(folder))
+        try:
+            yield
+        finally:
+            _OTHER_CACHE.reset(before)
+
+
+def first_writable(*folders: Path) -> Path:
+    """Where a download can go, as the folder of raw data may be read-only."""
+    for folder in folders:
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    raise RclibError(f"Neither {' nor '.join(map(str, folders))} can be written to. Set RCLIB_DATA to another.")
 
 
 def offline() -> bool:

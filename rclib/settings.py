@@ -21,8 +21,9 @@ TEMPLATES = (
     "cooccurrence",
     "dependency_match",
 )
-PATHS = ("data_path", "eval_path", "embeddings", "labels", "other_labels")
-NOT_PATHS = ("glove", "random")
+PATHS = ("data_path", "eval_path", "embeddings", "labels", "other_labels", "article")
+MODELS = ("parser_model", "language_model")  # a path if there is such a folder, and otherwise a name
+NOT_PATHS = ("glove", "random", "none")
 
 
 def _not_bool(value: Any) -> Any:
@@ -89,10 +90,13 @@ class Settings(BaseModel):
     hidden_size: Count = 128
     attention: Literal["bilinear", "tanh", "dot", "uniform"] = "bilinear"
     output_layer: bool = False
+    hops: Count = 3
+    question_flag: bool = False
     predict_over: Literal["entities", "vocabulary"] = "entities"
     dropout: Annotated[float, Number, Field(ge=0, lt=1)] = 0.2
     optimizer: Literal["sgd", "adam", "rmsprop"] = "sgd"
     learning_rate: Rate = 0.1
+    halve_after: Count | None = None
     clip_norm: Rate = 10.0
     attention_loss: Weight = 0.0
     copy_init: bool = False
@@ -105,6 +109,14 @@ class Settings(BaseModel):
     cuda_graphs: bool = False
     mixed_precision: bool = False
 
+    # The pretrained language model
+    language_model: Text = "FacebookAI/roberta-large"
+    lm_words: Natural | None = None
+    lm_namings: Count = 1
+    lm_questions: Natural = 1024
+    lm_tune_layers: Natural = 0
+    lm_int8: bool = True
+
     # Tables and analysis
     system: Text = "stanford_reader"
     variant: Text | None = None
@@ -112,6 +124,11 @@ class Settings(BaseModel):
     train_missing: bool = False
     labels: Text | None = None
     other_labels: Text | None = None
+    show_text: bool = True
+
+    # Notebook 08
+    article: Text | None = None
+    question: Text | None = None
 
     # Not parameters: what the user changed, and the `system.name: value` lines of the data set's file.
     changes: dict[str, Any] = Field(default={}, repr=False)
@@ -204,7 +221,7 @@ def _is_file_name(dataset: str) -> bool:
 def _params_file(dataset: str, beside: Path = Path()) -> Path:
     if _is_file_name(dataset):
         return (beside / dataset).resolve()
-    folders = (machine.PACKAGE.parent / "params", machine.project_root() / "params")
+    folders = (machine.shipped() / "params", machine.project_root() / "params")
     files = {file.stem: file for folder in folders for file in folder.glob("*.y*ml")}
     if dataset not in files and Path(dataset).exists() and Path(dataset).suffix:
         raise RclibError(f"{dataset} is not a data set. Make one: a YAML file with the line `data_path: {dataset}`.")
@@ -230,7 +247,7 @@ def _with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict
         if not isinstance(value, str | Path) or not value or value in NOT_PATHS:
             return value
         path = (folder / Path(value).expanduser()).resolve() if folder else machine.locate(value)
-        is_path = name in PATHS or (name == "parser_model" and path.exists())
+        is_path = name in PATHS or (name in MODELS and path.exists())
         return str(path) if is_path else value
 
     return {key: absolute(key.rpartition(".")[2], value) for key, value in values.items()}

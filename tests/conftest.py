@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.tiny_model import make_tiny_model
 from tests.tiny_stanza import train_tiny_stanza
 
 
@@ -26,3 +27,10 @@ def real_data():
 def tiny_stanza(real_data, tmp_path_factory):
     """A folder of small Stanza models, trained here on the treebank."""
     return train_tiny_stanza(real_data / "ud_english_ewt", tmp_path_factory.mktemp("stanza"))
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a RoBERTa of two layers, with random weights."""
+    pytest.importorskip("transformers")
+    return make_tiny_model(tmp_path_factory.mktemp("tiny-roberta"))

@@ -29,6 +29,16 @@ def random_questions(seed, passages=12, longest=60, entities=6):
     return questions
 
 
+def who_won(seed, count):
+    """The winner is neither the commonest entity nor in a fixed place."""
+    rng, questions = random.Random(seed), []
+    for i in range(count):
+        markers = [f"@entity{n}" for n in rng.sample(range(3), 3)]
+        sentences = [f"{marker} {verb} ." for marker, verb in zip(markers, ("won", "lost", "left"), strict=True)]
+        questions.append(Question(str(i), " ".join(rng.sample(sentences, 3)), "@placeholder won", markers[0]))
+    return corpus_of(questions)
+
+
 def question_file(q):
     names = "\n".join(f"{marker}:{name}" for marker, name in q.names.items())
     return f"http://example.test/{q.id}\n\n{q.passage}\n\n{q.question}\n\n{q.answer}\n\n{names}"

@@ -53,3 +53,13 @@ def test_mistakes_get_one_message_and_no_traceback():
     ]:
         done = rclib(*words)
         assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_init_copies_the_notebooks_and_overwrites_nothing(tmp_path):
+    assert rclib("init", tmp_path / "my project").returncode == 0
+    own = tmp_path / "my project" / "params" / "demo.yaml"
+    own.write_text("source: demo\n")
+    (notebook := own.parents[1] / "notebooks" / "03_train_nn.ipynb").unlink()
+    said = rclib("init", tmp_path / "my project").stdout
+    assert f"Kept {own}" in said and "Copied 1 file" in said
+    assert own.read_text() == "source: demo\n" and notebook.exists() and (own.parent / "sweeps" / "cnn.yaml").exists()

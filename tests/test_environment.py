@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
+LOCK = ROOT / "environment.lock.yml"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIRED = {*PROJECT["dependencies"], *(name for extra in PROJECT["optional-dependencies"].values() for name in extra)}
 
@@ -28,7 +30,8 @@ chmod +x "$4/bin/python"
 
 def test_conda_and_pip_install_the_same_packages():
     environment = yaml.safe_load((ROOT / "environment.yml").read_text())
-    conda = set(environment["dependencies"]) - {"python=3.12", "pip", "spacy-model-en_core_web_sm"}
+    *named, from_pip = environment["dependencies"]
+    conda = {*named, *from_pip["pip"]} - {"python=3.12", "pip", "spacy-model-en_core_web_sm"}
     assert {name.replace("pytorch", "torch").replace("_", "-") for name in conda} == REQUIRED
     assert environment["channels"] == ["conda-forge", "nodefaults"]
 
@@ -42,8 +45,24 @@ def test_every_import_is_declared():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     outside = imported - sys.stdlib_module_names - {"rclib"}
-    packages = {"pyyaml" if name == "yaml" else name.lower().replace("_", "-") for name in outside}
+    known_as = {"yaml": "pyyaml", "PIL": "pillow"}
+    packages = {known_as.get(name, name.lower().replace("_", "-")) for name in outside}
     assert packages - {re.match(r"[\w-]+", name)[0] for name in REQUIRED} == set()
+
+
+def test_the_lock_file_pins_every_dependency_within_its_range():
+    *conda, from_pip = yaml.safe_load(LOCK.read_text())["dependencies"]
+    pinned = {
+        name.replace("_", "-"): version
+        for name, version, *_ in (re.split("=+", line) for line in conda + from_pip["pip"])
+    }
+    pinned["torch"] = pinned["pytorch"]
+    for requirement in map(Requirement, REQUIRED):
+        assert pinned[requirement.name] in requirement.specifier
+
+
+def test_the_citation_names_this_version():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == PROJECT["version"]
 
 
 @pytest.fixture

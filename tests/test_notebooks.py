@@ -46,6 +46,8 @@ def test_a_committed_notebook_has_no_outputs_and_real_parameters(path):
     values = {}
     exec(cell.source, {}, values)
     assert cell.source.startswith("# Parameters:")
+    quoting = re.compile(r"passage_html\(|browser\.|\]\.question|example\.names")
+    assert all({"text"} <= set(c.metadata.get("tags", [])) for c in notebook.cells if quoting.search(c.source))
     assert values.pop("dataset") == "demo"
     assert set(values) <= set(PARAMETERS) and set(values.values()) == {None}
 
@@ -53,6 +55,15 @@ def test_a_committed_notebook_has_no_outputs_and_real_parameters(path):
 def test_the_example_in_the_manual_runs(capsys):
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "api.md").read_text(), re.S)[1], {})
     assert capsys.readouterr().out.startswith("Data: demo data.")
+
+
+def test_the_examples_of_adding_things_run(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.S)
+    done = command("python", "-c", "\n".join(blocks), cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    results = pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").query("split == 'dev'").set_index("system")
+    assert results.accuracy["with_last_mention_no_parse"] > 50 and results.accuracy["neighbours"] > 25
+    assert "custom data (matches)" in done.stdout
 
 
 def test_papermill_refuses_a_misspelt_parameter(tmp_path):
@@ -64,7 +75,17 @@ def test_papermill_refuses_a_misspelt_parameter(tmp_path):
 def test_the_demo_report_fills_every_row(tmp_path):
     done = command("rclib", "run", "demo", *options(demo_passages=100, epochs=1, seeds=2), cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert "Data: demo data" in report_text("demo")
+    text = report_text("demo")
+    assert "Data: demo data" in text and "Left out" in text and "Best from scratch" in text
+    assert "Ask your own" not in text
+
+    published = tmp_path / "published"
+    assert not command(
+        "rclib", "report", "demo", "--out", published, "-p", "show_text", "false", cwd=tmp_path
+    ).returncode
+    for file in (published / "report.html", *published.glob("tables/*"), published / "settings.json"):
+        assert not re.search(r"@entity\d+ [a-z]+ |[a-z] @entity\d", re.sub(r"<[^>]+>", "", file.read_text())), file
+    assert re.search(r"@entity\d+ +[a-z]+ ", text) and len(list(published.glob("figures/*.png"))) > 10
     filled = pd.read_csv(machine.outputs_dir() / "demo" / "tables" / "table_2.csv").system.unique()
     assert len(filled) == (15 if "Classifier (no parse features)" in filled else 16)
 
@@ -87,6 +108,7 @@ def test_a_report_on_real_questions_is_labelled_partial(real_data, monkeypatch, 
     pytest.importorskip("en_core_web_sm")
     monkeypatch.setenv("RCLIB_DATA", str(real_data / "sample"))
     changes = options(embeddings=real_data / "glove.6B.excerpt.zip", parser="spacy", epochs=1)
+    changes += options(language_model="none", hidden_size=16)
     done = command("rclib", "run", "cnn", *changes, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     text = report_text("cnn")
@@ -96,3 +118,14 @@ def test_a_report_on_real_questions_is_labelled_partial(real_data, monkeypatch, 
     assert results.data.str.startswith("partial CNN").all()
     classifier = results[results.system == "classifier"]
     assert (classifier.accuracy * classifier.n).sum() / 147 >= 62
+
+
+@pytest.mark.slow
+def test_the_language_models_notebooks(tiny_model, tmp_path):
+    pytest.importorskip("en_core_web_sm")
+    changes = options(demo_passages=30, epochs=1, language_model=tiny_model)
+    done = command("rclib", "run", "demo", "07", "08", *changes, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    text = report_text("demo")
+    assert "Left out" not in text and "REAL NAMES" in text and "Halvorsen" in text
+    assert {"masked_lm", "best"} <= set(pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").system)

@@ -54,3 +54,7 @@ runs:
       - no_aids
       - reader_10_percent
       - reader_30_percent
+
+  # Beyond the paper. Notebook 07 adds the language model and the blends.
+  - notebook: "03"
+    system: [attention_sum, gated_attention, match_reader]

@@ -48,6 +48,13 @@ TABLE_2 = {
     "stanford_reader_ensemble": Score(CHEN, (77.2, 77.6), (80.2, 79.2)),
 }
 
+# Later single models. The Gated-Attention Reader's figures are without its question flag.
+LATER = {
+    "attention_sum": Score("Kadlec et al. 2016", (68.6, 69.5), (75.0, 73.9)),
+    "gated_attention": Score("Dhingra et al. 2017", (77.9, 77.9), (81.5, 80.9)),
+}
+CEILING = 75  # what Chen et al. think can be answered of CNN, from reading 100 questions
+
 # Hill et al. on the Children's Book Test (dev, test). rclib hides the candidates behind markers, so the memory
 # network's row is their "candidates anonymised" one. The baselines do not depend on that.
 CBT: dict[str, dict[str, tuple[float | None, float]]] = {
@@ -82,5 +89,5 @@ def reference(family: str | None) -> str:
 def accuracy(system: str, family: str | None, split: str, relabel: bool = True) -> float | None:
     """The published score of a system on the official dev or test set, if there is one."""
     corpus, key = reference(family), system if relabel or "stanford" not in system else f"{system} original_ids"
-    scores = CBT[corpus].get(key) if corpus in CBT else getattr(TABLE_2.get(key), corpus, None)
+    scores = CBT[corpus].get(key) if corpus in CBT else getattr((TABLE_2 | LATER).get(key), corpus, None)
     return scores[("dev", "test").index(split)] if scores else None

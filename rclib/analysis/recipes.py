@@ -13,7 +13,7 @@ from rclib.experiments.study import Study
 from rclib.experiments.systems import ENSEMBLE, entry
 from rclib.settings import Settings
 
-FOR_ANALYSIS = ("seeds", "train_missing", "labels", "other_labels")
+FOR_ANALYSIS = ("seeds", "train_missing", "labels", "other_labels", "show_text")
 
 
 def recipe(study: Study, system: str, variant: str | None = None) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from rclib.data.corpus import Corpus
 from rclib.data.datasets import TITLES, Dataset
 from rclib.experiments.runs import Run
 from rclib.experiments.study import Study
-from rclib.experiments.systems import BASELINES, ENSEMBLE, SYSTEMS, title
+from rclib.experiments.systems import BASELINES, ENSEMBLE, PAPER, SYSTEMS, title
 
 NOT_RUN = "not run"
 
@@ -58,7 +58,7 @@ def find_row(study: Study, system: str, variant: str | None = None) -> Row:
 def table_2_rows(study: Study) -> dict[str, Row]:
     """Every row, in the paper's order. Only the baselines, which take seconds, are run unasked."""
     rows = {}
-    for system in SYSTEMS:
+    for system in PAPER:
         if system in BASELINES:
             rows[system] = row_of(study.run(system))
         elif system == "stanford_reader":

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rclib.data.questions import SPLITS, Question, is_marker
+from rclib.data.words import stem
 from rclib.storage import read_json, read_manifest
 
 FORMAT = 1
@@ -57,6 +58,12 @@ class Store:
     @property
     def is_marker(self) -> np.ndarray:
         return self.flags(is_marker)
+
+    @cached_property
+    def stems(self) -> np.ndarray:
+        """A number for each word of the lexicon, shared by words that differ only in their endings."""
+        numbers: dict[str, int] = {}
+        return np.array([numbers.setdefault(stem(word), len(numbers)) for word in self.lexicon])
 
     @cached_property
     def table(self) -> pd.DataFrame:

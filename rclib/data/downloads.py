@@ -1,6 +1,5 @@
 """The public files that rclib uses: found where the user put them, or fetched once."""
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,7 +118,7 @@ def obtain(name: str) -> Path:
     download = DOWNLOADS[name]
     if machine.offline():
         raise _missing(download, ["RCLIB_OFFLINE is set"])
-    target = _writable_dir() / download.file
+    target = machine.first_writable(machine.data_dir(), _spare_dir()) / download.file
     with storage.locked(target):
         return available(name) or _fetch(download, target)
 
@@ -140,17 +139,6 @@ def _copies(name: str, root: Path) -> Iterator[Path]:
 
 def _entries(folder: Path) -> Iterator[Path]:
     return (entry for entry in folder.glob("*") if not entry.name.startswith("."))
-
-
-def _writable_dir() -> Path:
-    for folder in (machine.data_dir(), _spare_dir()):
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError:
-            continue
-        return folder
-    raise RclibError(f"Neither {machine.data_dir()} nor {_spare_dir()} can be written to. Set RCLIB_DATA to another.")
 
 
 def _missing(download: Download, reasons: list[str]) -> RclibError:

@@ -16,7 +16,7 @@ from rclib.storage import atomic, digest, locked
 
 FORMAT = 1
 NAME = "Morgan"  # taggers stumble on `@entity12`, so every marker and the placeholder are shown as this
-LONGEST = 120  # a longer sentence is parsed in pieces: a parser's memory grows with the square of the length
+LONGEST = 120  # a longer run of tokens is a list or a table, not a sentence, so each piece of it gets a tree
 CHUNK_TOKENS = 20_000
 
 

@@ -16,11 +16,9 @@ import pandas as pd
 
 from rclib import machine
 from rclib.data.corpus import FORMAT, Corpus
-from rclib.data.questions import PLACEHOLDER, SPLITS, Fault, Question, is_marker, sentence_starts
+from rclib.data.questions import FAULTS_SHOWN, PLACEHOLDER, SPLITS, Fault, Question, is_marker, listed, sentence_starts
 from rclib.errors import RclibError
 from rclib.storage import atomic, digest, file_digest, locked, read_json, remove, write_json
-
-FAULTS_SHOWN = 5
 
 
 class _Passage(NamedTuple):
@@ -95,7 +93,7 @@ def _sound(
                 break
     if faults and (not kinds or not skip_bad):
         remedy = "`rclib check PATH` lists every fault" + ("." if not kinds else "; `skip_bad` leaves bad records out.")
-        raise RclibError("\n".join([*map(str, faults[:FAULTS_SHOWN]), remedy]))
+        raise RclibError("\n".join([*listed(faults), remedy]))
     if not kinds:
         raise RclibError("There are no questions to read.")
 

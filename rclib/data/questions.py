@@ -21,6 +21,7 @@ MAX_PASSAGE_TOKENS = 20_000
 MAX_QUESTION_TOKENS = 1_000
 MAX_ENTITIES = 5_000
 MAX_LINE_CHARACTERS = 1_000_000
+FAULTS_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,12 @@ class Fault:
 
     def __str__(self) -> str:
         return f"{self.file}{'' if self.line is None else f', line {self.line}'}: {self.cause}"
+
+
+def listed(faults: Sequence[Fault]) -> list[str]:
+    """The first faults, as lines of a message."""
+    more = [f"And {len(faults) - FAULTS_SHOWN:,} more."] if len(faults) > FAULTS_SHOWN else []
+    return [*map(str, faults[:FAULTS_SHOWN]), *more]
 
 
 def is_marker(token: str) -> bool:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from rclib import machine
 from rclib.errors import RclibError, unknown
 from rclib.experiments import notebooks, systems
-from rclib.settings import NOT_PATHS, PATHS, Count, Natural, Settings, Text, load_settings, read_yaml
+from rclib.settings import MODELS, NOT_PATHS, PATHS, Count, Natural, Settings, Text, load_settings, read_yaml
 from rclib.storage import digest
 
 CLASSIFIER_NOTEBOOK, READER_NOTEBOOK = "02", "03"
@@ -112,7 +112,7 @@ def _from_folder(folder: Path, name: str, value: Any) -> Any:
         return value
     path = (folder / Path(str(value)).expanduser()).resolve()
     is_file_name = name == "dataset" and path.suffix.lower() in (".yaml", ".yml")
-    return str(path) if name in PATHS or is_file_name or (name == "parser_model" and path.exists()) else value
+    return str(path) if name in PATHS or is_file_name or (name in MODELS and path.exists()) else value
 
 
 def _word(name: str, value: Any) -> str:

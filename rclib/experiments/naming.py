@@ -2,31 +2,26 @@
 
 from typing import Any
 
-from rclib import machine
+from rclib.data.digests import content_digest
 from rclib.data.glove import locate_vectors
 from rclib.experiments.runs import Run
 from rclib.experiments.systems import NO_PARSE, entry
 from rclib.settings import NOT_PATHS, Settings
-from rclib.storage import file_digest, read_json, stamp, write_json
 
 DEFAULTS = Settings().model_dump(mode="json")
+BY_CONTENT = {"parser", "language_model"}  # what these name is among a run's `inputs`, wherever it is kept
 
 
 def choices(system: str, settings: Settings) -> dict[str, Any]:
     """The settings that affect a system, files aside. Defaults are left out, so a new setting renames no run."""
-    values = settings.model_dump(mode="json", include=set(entry(system).uses) - {"parser"})
+    values = settings.model_dump(mode="json", include=set(entry(system).uses) - BY_CONTENT)
     if values.get("embeddings", "random") != "random":
         values["embeddings"] = "glove"
     return {name: value for name, value in values.items() if value != DEFAULTS[name]}
 
 
 def vectors_digest(settings: Settings) -> str:
-    """The digest of the word vectors, remembered until their file changes."""
-    path = locate_vectors(settings.embeddings, settings.embedding_dim)
-    note = machine.cache_dir() / "digests" / f"{stamp(path)}.json"
-    if not note.exists():
-        write_json(note, file_digest(path)[:16])
-    return str(read_json(note))
+    return content_digest(locate_vectors(settings.embeddings, settings.embedding_dim))
 
 
 def same_files(run: Run, other: Run) -> bool:
@@ -39,6 +34,8 @@ def has_asked_files(run: Run, settings: Settings) -> bool:
     inputs, asked = run.record["inputs"], settings.changes
     if "vectors" in inputs:
         return asked.get("embeddings", "glove") in NOT_PATHS or inputs["vectors"] == vectors_digest(settings)
+    if "model" in inputs:
+        return settings.language_model == run.settings.language_model or "language_model" not in asked
     return not _wants_files(run) or asked.get("parser", "auto") in ("auto", run.settings.parser)
 
 

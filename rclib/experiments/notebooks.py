@@ -14,19 +14,33 @@ from rclib.errors import RclibError, unknown
 from rclib.settings import Settings, load_settings
 from rclib.storage import remove, write_text
 
+NUMBERED = "[0-9][0-9]_*.ipynb"
 DATA_SETTINGS = ("source", "data_path", "eval_path", "skip_bad", "split_seed", "demo_passages")
 
 
 def available() -> list[Path]:
-    """The project's notebooks, in order."""
-    return sorted((machine.project_root() / "notebooks").glob("[0-9][0-9]_*.ipynb"))
+    """The project's notebooks or, outside a project, rclib's own. In order."""
+    own, shipped = (sorted(root.glob(f"notebooks/{NUMBERED}")) for root in (machine.project_root(), machine.shipped()))
+    return own or shipped
+
+
+def chapters() -> list[Path]:
+    """The notebooks that make the report: all but those whose metadata has `"rclib": {"chapter": false}`."""
+    return [file for file in available() if read(file).metadata.get("rclib", {}).get("chapter", True)]
+
+
+def read(file: Path) -> Any:
+    import nbformat
+
+    try:
+        return nbformat.read(file, as_version=4)
+    except (ValueError, nbformat.ValidationError):
+        raise RclibError(f"{file} is not a readable notebook. Delete it, or run it again.") from None
 
 
 def choose(numbers: Sequence[str]) -> list[Path]:
-    """The notebooks named as 3, 03, 03_train_nn or 03_train_nn.ipynb, in the project's order. None named means all."""
+    """The notebooks named as 3, 03, 03_train_nn or 03_train_nn.ipynb, in order. None named means the report's."""
     notebooks = available()
-    if not notebooks:
-        raise RclibError(f"There are no notebooks in {machine.project_root() / 'notebooks'}. Run this in a checkout.")
     chosen = set()
     for number in numbers:
         name = Path(number).name.removesuffix(".ipynb").zfill(2)
@@ -34,7 +48,7 @@ def choose(numbers: Sequence[str]) -> list[Path]:
         if not found:
             raise unknown("notebook", number, (notebook.stem for notebook in notebooks))
         chosen |= found
-    return sorted(chosen) or notebooks
+    return sorted(chosen) or chapters()
 
 
 def executed_folder(settings: Settings) -> Path:
@@ -75,7 +89,8 @@ def execute(notebook: Path, settings: Settings, out: Path | None = None) -> Path
             error.add_note(f"The notebook, as far as it ran: {failed}")
             raise
     executed.metadata.papermill.output_path = str(out)
-    executed.metadata.rclib = {"data": data_settings(settings), "finished": datetime.now(UTC).isoformat()}
+    about = {"data": data_settings(settings), "finished": datetime.now(UTC).isoformat()}
+    executed.metadata.rclib = {**executed.metadata.get("rclib", {}), **about}
     write_text(out, nbformat.writes(executed) + "\n")
     remove(failed)
     took = timedelta(seconds=round(time.monotonic() - started))

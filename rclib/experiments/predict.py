@@ -10,9 +10,10 @@ import pandas as pd
 
 from rclib.data.datasets import open_questions
 from rclib.errors import RclibError, unknown
-from rclib.experiments.runs import prediction_table
+from rclib.experiments.runs import Run, prediction_table
 from rclib.experiments.study import Study, latest_run
 from rclib.experiments.systems import ENSEMBLE, NO_PARSE, SYSTEMS, System
+from rclib.settings import Settings
 
 
 def predict(system: str, path: str | Path, dataset: str | Path = "demo", **changes: Any) -> pd.DataFrame:
@@ -20,26 +21,27 @@ def predict(system: str, path: str | Path, dataset: str | Path = "demo", **chang
 
     A prediction is a marker as the file spells it, or its word where the file has no markers.
     """
-    study, notes = Study(dataset, **changes), list[str]()
-    fitted = _fitted(study, system)
-    corpus = open_questions(Path(path).expanduser(), study.settings, notes, answers=False).corpus
-    for note in notes:
+    settings, notes = Study(dataset, **changes).settings, list[str]()
+    fitted, about = fitted_system(system, latest_run(settings, system), settings)
+    corpus = open_questions(Path(path).expanduser(), settings, notes, answers=False).corpus
+    for note in (about, *notes):
         print(note, file=sys.stderr)
     table = prediction_table(corpus, fitted.scores(corpus))
     names = (json.loads(corpus.store.names[passage]) for passage in corpus.passages)  # only plain text and CBT have any
     return table.assign(prediction=[own.get(e, e) for own, e in zip(names, table.prediction, strict=True)])
 
 
-def _fitted(study: Study, system: str) -> System:
+def fitted_system(system: str, run: Run | None, settings: Settings) -> tuple[System, str]:
+    """The system of a run or, if it can do without one, a new one; and a sentence that says which."""
     base = system.removesuffix(ENSEMBLE).removesuffix(NO_PARSE)
     if base not in SYSTEMS:
         raise unknown("system", system, [*SYSTEMS, f"stanford_reader{ENSEMBLE}"])
     if system in SYSTEMS and not SYSTEMS[system].learns:
-        return SYSTEMS[system].make(study.settings_of(system))
-    run = latest_run(study.settings, system)
-    if run is None:
-        notebook = "04" if system.endswith(ENSEMBLE) else "02" if base == "classifier" else f"03 -p system {base}"
-        maker = f"rclib run {shlex.quote(study.settings.dataset)} {notebook}"
-        raise RclibError(f"'{study.settings.name}' has no finished run of {system}. `{maker}` makes one.")
-    print(f"Answering with the run {run.folder.name}. {run.record['data']}", file=sys.stderr)
-    return run.system
+        return SYSTEMS[system].make(settings.for_system(system)), f"{system} needs no training."
+    if run:
+        return run.system, f"Answering with the run {run.folder.name}. {run.record['data']}"
+    notebook = "02" if base == "classifier" else f"03 -p system {base}" if SYSTEMS[base].neural else "07"
+    maker = f"`rclib run {shlex.quote(settings.dataset)} {'04' if system.endswith(ENSEMBLE) else notebook}` makes one."
+    if system == "masked_lm":
+        return SYSTEMS[system].make(settings.for_system(system)), f"It has no run, so nothing is fitted. {maker}"
+    raise RclibError(f"'{settings.name}' has no finished run of {system}. {maker}")

@@ -2,13 +2,13 @@
 
 <system>-<hash>/
     checkpoint.pt                       while a reader trains
-    forest.txt, or weights.pt and vocabulary.json
+    forest.txt, weights.pt, ...         the fitted system
     predictions/<split>-<corpus>.parquet
     run.json                            settings, history and provenance; written last, so it marks the run complete
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +20,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rclib.data.corpus import Corpus
+from rclib.experiments.combinations import Blend, Ensemble
 from rclib.experiments.provenance import provenance
-from rclib.experiments.systems import System, entry
+from rclib.experiments.systems import ENSEMBLE, System, entry
 from rclib.settings import Settings
 from rclib.storage import atomic, locked, read_manifest, remove, write_json
 
@@ -54,11 +55,18 @@ class Run:
         return pd.DataFrame(self.record["history"])
 
     @cached_property
+    def members(self) -> list["Run"]:
+        """The runs that an ensemble or a blend is made of."""
+        return [Run(self.folder.parent / name, self.device) for name in self.record.get("members", [])]
+
+    @cached_property
     def system(self) -> System:
         """The fitted system."""
-        if members := self.record.get("members"):
-            return Ensemble([Run(self.folder.parent / name, self.device) for name in members])
-        system = entry(self.record["system"]).make(self.settings)
+        system: System
+        if self.members:
+            system = (Ensemble if self.name.endswith(ENSEMBLE) else Blend)(self.members)
+        else:
+            system = entry(self.record["system"]).make(self.settings)
         system.load(self.folder)
         return system
 
@@ -97,30 +105,6 @@ class Run:
         return next(self.folder.glob(f"predictions/*-{corpus.fingerprint}.parquet"), None)
 
 
-class Ensemble:
-    """The mean of its members' probabilities. Hill et al.'s also rules out the entities in the question."""
-
-    def __init__(self, members: Sequence[Run]) -> None:
-        self.members = members
-
-    def scores(self, corpus: Corpus) -> np.ndarray:
-        mean = np.mean([member.scores(corpus) for member in self.members], axis=0)
-        if self.members[0].name != "window_memnet_selfsup":
-            return mean
-        from rclib.symbolic.baselines import outside_question
-
-        return outside_question(corpus, mean)
-
-    def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
-        return []
-
-    def save(self, folder: Path) -> None:
-        """The members are runs of their own."""
-
-    def load(self, folder: Path) -> None:
-        """The members are runs of their own."""
-
-
 def is_finished(folder: Path) -> bool:
     return (folder / "run.json").exists()
 
@@ -139,7 +123,8 @@ def complete(folder: Path, system: System, train: Corpus, scored: Mapping[str, C
         system.save(folder)
         for split, corpus in scored.items():
             _write_predictions(folder, split, corpus, system.scores(corpus))
-        about = {"finished": datetime.now(UTC).isoformat(), "seconds": seconds, "train_questions": len(train)}
+        used = getattr(system, "questions_used", len(train))
+        about = {"finished": datetime.now(UTC).isoformat(), "seconds": seconds, "train_questions": used}
         device = {"device": str(getattr(system, "device", "cpu"))}
         write_json(
             folder / "run.json", {"format": FORMAT, **record, **about, **device, **provenance(), "history": history}

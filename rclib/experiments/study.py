@@ -11,8 +11,9 @@ from rclib import machine
 from rclib.data.datasets import Dataset, load_dataset
 from rclib.data.parsers import choose_parser
 from rclib.data.spreadsheets import write_csv
+from rclib.experiments.combinations import Blend, Ensemble
 from rclib.experiments.naming import choices, has_asked_files, same_files, vectors_digest
-from rclib.experiments.runs import Ensemble, Run, complete, is_finished
+from rclib.experiments.runs import Run, complete, is_finished
 from rclib.experiments.systems import ENSEMBLE, NO_PARSE, SYSTEMS, System, check_names, entry, variant_changes
 from rclib.settings import Settings, load_settings
 from rclib.storage import digest, locked, read_json, write_json
@@ -38,7 +39,12 @@ class Study:
 
     def run(self, system: str, variant: str | None = None, **changes: Any) -> Run:
         """The finished run of a system with this study's settings."""
-        run = self._run(system, self.settings_of(system, variant, **changes))
+        settings = self.settings_of(system, variant, **changes)
+        if members := entry(system).members:
+            self.check_ready(members, **changes)
+            run = self._blend(system, [run for member in members for run in self._run_seeds(member, **changes)])
+        else:
+            run = self._run(system, settings)
         if variant is None:
             self._mark_latest(system, run)
         return run
@@ -47,10 +53,11 @@ class Study:
         fixed = entry(system).fixed
         return self.settings.for_system(system).but(**{**changes, **variant_changes(system, variant), **fixed})
 
-    def check_ready(self, systems: Sequence[str]) -> None:
-        """Fail now, not after hours of other work, if the data, or a system's vectors or parser, cannot be had."""
+    def check_ready(self, systems: Sequence[str], **changes: Any) -> None:
+        """Fail now, not after hours of other work, if the data or a system's vectors, parser or model cannot be had."""
         for system in systems:
-            self._plan(system, self.settings_of(system))
+            for part in entry(system).members or [system]:
+                self._plan(part, self.settings_of(part, **changes))
 
     def changes_nothing(self, system: str, variant: str) -> bool:
         """Whether the system is already as the variant would make it."""
@@ -64,7 +71,7 @@ class Study:
         return not only_parses or choose_parser(settings.parser, settings.parser_model, settings.device) is not None
 
     def has_run(self, system: str, variant: str | None = None) -> bool:
-        """Whether `run` would find its work done."""
+        """Whether `run` would find its work done. It is not for blends."""
         _, _, folder = self._plan(system, self.settings_of(system, variant))
         return is_finished(folder) and Run(folder).has_scores(self.data.scored)
 
@@ -73,6 +80,8 @@ class Study:
 
         If there is none, the setting `train_missing` has one made, unless `train` forbids it.
         """
+        if members := entry(system).members:
+            return self._find_blend(system, [self.seeds(member, train=train) for member in members])
         latest, wanted = self._latest(system), self.like_latest(system, variant, seed)
         chosen = choices(system, wanted)
         found = [run for run in self._finished(system) if run.record["choices"] == chosen]
@@ -90,8 +99,7 @@ class Study:
 
     def seeds(self, system: str, variant: str | None = None, train: bool = True) -> dict[int, Run | None]:
         """A system's run for each seed that the settings ask for, and for the latest run's."""
-        own, latest = self.settings_of(system), self._latest(system)
-        numbers = list(range(own.seed, own.seed + (own.seeds if entry(system).neural else 1)))
+        latest, numbers = self._latest(system), _seeds(system, self.settings_of(system))
         if latest and entry(system).learns and latest.settings.seed not in numbers:
             numbers.append(latest.settings.seed)
         return {seed: self.find(system, variant, seed, train) for seed in numbers}
@@ -109,7 +117,7 @@ class Study:
     def results(self) -> pd.DataFrame:
         """A row for each system's latest run on each split, as in `results.csv`."""
         notes = {file.stem: read_json(file) for file in self.folder.glob("latest/*.json")}
-        order = [name for system in SYSTEMS for name in (system, system + ENSEMBLE)]
+        order = dict.fromkeys([*(name for system in SYSTEMS for name in (system, system + ENSEMBLE)), *sorted(notes)])
         current = [notes[name] for name in order if name in notes and notes[name]["corpus"] == self._corpus]
         return pd.DataFrame([row for note in current for row in note["results"]], columns=RESULT_COLUMNS)
 
@@ -131,6 +139,9 @@ class Study:
         if parser := getattr(made, "parser", None):
             inputs["parser"] = parser.identity
             kept |= {"parser": parser.name, "parser_model": settings.parser_model}
+        elif "language_model" in kept:
+            inputs |= getattr(made, "identity", {})
+            kept["lm_words"] = inputs["words"]  # the default depends on the device, and a run must not
         elif getattr(made, "lacks_parses", False):
             name, kept["parser"] = system + NO_PARSE, "none"
         chosen = choices(system, settings)
@@ -139,6 +150,26 @@ class Study:
 
     def _run(self, system: str, settings: Settings) -> Run:
         return self._complete(*self._plan(system, settings), settings.train_fraction)
+
+    def _run_seeds(self, system: str, **changes: Any) -> list[Run]:
+        first, *others = _seeds(system, self.settings_of(system, **changes))
+        runs = [self.run(system, None, **changes | {"seed": first})]
+        return runs + [self._run(system, self.settings_of(system, None, **changes | {"seed": seed})) for seed in others]
+
+    def _blend(self, system: str, members: Sequence[Run]) -> Run:
+        names = [member.folder.name for member in members]
+        record = {"system": system, "name": system, "members": names, "settings": {}}
+        folder = self.folder / "runs" / f"{system}-{digest(sorted(names))}"
+        return self._complete(Blend(members), record, folder, max(run.settings.train_fraction for run in members))
+
+    def _find_blend(self, system: str, seeds: Sequence[dict[int, Run | None]]) -> Run | None:
+        """Fitting one takes a moment, so it counts as there once its members are."""
+        members = [run for own in seeds for run in own.values()]
+        if not all(members):
+            return None
+        run = self._blend(system, list(filter(None, members)))
+        self._mark_latest(system, run)
+        return run
 
     def _complete(self, system: System, record: dict[str, Any], folder: Path, fraction: float) -> Run:
         data = self.data
@@ -156,7 +187,7 @@ class Study:
     def _latest(self, system: str) -> Run | None:
         """The latest run, unless it is on other data or goes against a setting that the user has asked for."""
         run, own = latest_run(self.settings, system), self.settings_of(system)
-        if run is None or run.record["corpus"] != self._corpus or not has_asked_files(run, own):
+        if run is None or run.members or run.record["corpus"] != self._corpus or not has_asked_files(run, own):
             return None
         theirs, ours = run.record["choices"], choices(system, own)
         return run if all(theirs.get(name) == ours.get(name) for name in self.settings.changes) else None
@@ -188,6 +219,10 @@ class Study:
             about = {"label": self.data.label, "description": self.data.describe(), "family": self.data.family}
             write_json(self.folder / "data.json", about)
             write_csv(self.folder / "results.csv", self.results().astype({"seed": "Int64"}))
+
+
+def _seeds(system: str, settings: Settings) -> list[int]:
+    return list(range(settings.seed, settings.seed + (settings.seeds if entry(system).neural else 1)))
 
 
 def latest_run(settings: Settings, system: str) -> Run | None:

@@ -31,9 +31,10 @@ class System(Protocol):
 @dataclass(frozen=True)
 class Entry:
     title: str
-    code: str  # module.Class under rclib, imported when first needed
+    code: str | type = ""  # its class, or module.Class under rclib to import when first needed
     uses: tuple[str, ...] = ()  # the settings that can change its answers
     fixed: Mapping[str, Any] = field(default_factory=dict)  # the settings that make it this system
+    members: tuple[str, ...] = ()  # the systems that it blends, if it is a blend
 
     @property
     def neural(self) -> bool:
@@ -41,11 +42,13 @@ class Entry:
 
     @property
     def learns(self) -> bool:
-        return "seed" in self.uses
+        return "seed" in self.uses or bool(self.members)
 
     def make(self, settings: Settings) -> System:
-        module, _, name = self.code.rpartition(".")
-        code = getattr(import_module(f"rclib.{module}"), name)
+        code: Any = self.code
+        if isinstance(code, str):
+            module, _, name = code.rpartition(".")
+            code = getattr(import_module(f"rclib.{module}"), name)
         return import_module("rclib.neural.system").NeuralSystem(code, settings) if self.neural else code(settings)
 
 
@@ -53,15 +56,18 @@ RANKER = ("seed", "train_fraction", "parser", "features", "trees", "leaves", "sh
 NEURAL = (
     *("seed", "train_fraction", "embeddings", "embedding_dim", "train_embeddings", "vocabulary_size", "relabel"),
     *("shuffle_entities", "predict_over", "dropout", "optimizer", "learning_rate", "clip_norm", "batch_size"),
-    *("group_by_passage", "epochs", "eval_every", "mixed_precision", "copy_init"),
+    *("group_by_passage", "epochs", "eval_every", "mixed_precision", "copy_init", "halve_after"),
 )
 RECURRENT = (*NEURAL, "rnn", "hidden_size")
 READER = (*RECURRENT, "attention", "output_layer", "attention_loss")
+POINTER = tuple(name for name in RECURRENT if name not in ("predict_over", "copy_init"))
+MATCH = tuple(name for name in POINTER if name not in ("relabel", "shuffle_entities"))
+LANGUAGE_MODEL = ("seed", "language_model", "lm_words", "lm_namings", "lm_questions", "lm_tune_layers", "lm_int8")
 HERMANN = {"rnn": "lstm", "relabel": False, "shuffle_entities": True, "predict_over": "vocabulary"}
 HILL = {"relabel": False, "shuffle_entities": False, "predict_over": "entities"}
 ATTENTIVE = {**HERMANN, "attention": "tanh", "output_layer": True}
 
-SYSTEMS = {
+PAPER = {  # the systems of its Table 2
     "max_frequency": Entry("Maximum frequency", "symbolic.baselines.MaxFrequency"),
     "exclusive_frequency": Entry("Exclusive frequency", "symbolic.baselines.ExclusiveFrequency"),
     "frame_rules": Entry("Frame rules", "symbolic.frames.FrameRules", ("parser",)),
@@ -81,6 +87,18 @@ SYSTEMS = {
     "classifier": Entry("Classifier", "symbolic.ranker.Classifier", RANKER),
     "stanford_reader": Entry("Stanford reader", "neural.stanford.StanfordReader", READER),
 }
+FROM_SCRATCH = ("classifier", "attention_sum", "match_reader")
+BEYOND = {
+    "attention_sum": Entry("Attention Sum Reader", "neural.pointers.AttentionSumReader", POINTER),
+    "gated_attention": Entry(
+        "Gated-Attention Reader", "neural.pointers.GatedAttentionReader", (*POINTER, "hops", "question_flag")
+    ),
+    "match_reader": Entry("Match reader", "neural.match.MatchReader", MATCH),
+    "best_from_scratch": Entry("Best from scratch", members=FROM_SCRATCH),
+    "masked_lm": Entry("Masked language model", "pretrained.system.MaskedLM", LANGUAGE_MODEL),
+    "best": Entry("Best", members=(*FROM_SCRATCH, "masked_lm")),
+}
+SYSTEMS = PAPER | BEYOND
 BASELINES = ("max_frequency", "exclusive_frequency", "word_distance")
 NO_PARSE = "_no_parse"  # ends the name of a classifier that had no parser
 ENSEMBLE = "_ensemble"
@@ -143,4 +161,4 @@ def title(name: str) -> str:
     for suffix, remark in ((ENSEMBLE, ", ensemble"), (NO_PARSE, " (no parse features)")):
         if name.endswith(suffix):
             return title(name.removesuffix(suffix)) + remark
-    return entry(name).title
+    return SYSTEMS[name].title if name in SYSTEMS else name  # one that a user added in another process

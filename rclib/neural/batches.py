@@ -41,7 +41,10 @@ class Batch(NamedTuple):
     p: Tensor  # [P, T] vocabulary ids
     p_lengths: Tensor  # [P]
     p_entities: Tensor  # [P, T] candidate numbers, -1 elsewhere
+    p_stems: Tensor  # [P, T] equal where two words are, endings aside, in the vocabulary or not; -1 in the padding
+    p_sentences: Tensor  # [P, T] which of its passage's sentences each token is in
     q: Tensor  # [B, L]
+    q_stems: Tensor  # [B, L] -2 in the padding
     q_lengths: Tensor  # [B]
     gaps: Tensor  # [B] where the placeholder is
     passage: Tensor  # [B] which of the P passages each question is on
@@ -55,6 +58,15 @@ class Batch(NamedTuple):
     def is_token(self) -> Tensor:
         """[B, T], false in the padding."""
         return (self.p != PAD)[self.passage]
+
+    @property
+    def mentions(self) -> Tensor:
+        """[P, M], the positions of each passage's entities, padded with those of plain words."""
+        return (self.p_entities < 0).byte().argsort(dim=1, stable=True)[:, : self.shape.M]
+
+    def at_gap(self, states: Tensor) -> Tensor:
+        """The question's states [B, L, h] at the placeholder: [B, h]."""
+        return states.gather(1, self.gaps[:, None, None].expand(-1, 1, states.shape[2]))[:, 0]
 
     def per_question(self, x: Tensor) -> Tensor:
         """[P, ...] -> [B, ...]"""
@@ -86,6 +98,7 @@ class Batches:
         self.passage_starts, self.question_starts = resident(store.passage_starts), resident(store.question_starts)
         self.candidates, self.candidate_starts = resident(store.candidates), resident(store.candidate_starts)
         self.gaps, self.answers = resident(store.gaps), resident(store.answers)
+        self.sentence_starts, self.stems = resident(store.sentence_starts), resident(store.stems)
         self.ids = resident(vocabulary.translate(store))
         self.slots = len(vocabulary.markers) + 1
         self.fixed_order = resident(np.random.RandomState(0).permutation(self.slots))
@@ -131,7 +144,9 @@ class Batches:
         q_at, q_real, q_lengths = _spans(self.question_starts, rows, shape.L)
         c_at, c_real, _ = _spans(self.candidate_starts, passages, shape.C)
         p_entities, q_entities = self.entities[p_at].long().where(p_real, -1), self.entities[q_at].long()
-        p, q, markers = self.ids[self.words[p_at]], self.ids[self.words[q_at]], self.ids[self.candidates[c_at]]
+        p_words, q_words = self.words[p_at], self.words[q_at]
+        p, q, markers = self.ids[p_words], self.ids[q_words], self.ids[self.candidates[c_at]]
+        sentences = torch.searchsorted(self.sentence_starts, p_at, right=True)
         if self.settings.relabel or self.settings.shuffle_entities:
             labels = FIRST_MARKER + self._labels(p_lengths, training)  # [P, slots]
             numbers = torch.arange(shape.C, device=self.device).expand(shape.P, -1)
@@ -142,7 +157,10 @@ class Batches:
             p=p.where(p_real, PAD),
             p_lengths=p_lengths,
             p_entities=p_entities,
+            p_stems=self.stems[p_words].where(p_real, -1),
+            p_sentences=sentences - sentences[:, :1],
             q=q.where(q_real, PAD),
+            q_stems=self.stems[q_words].where(q_real, -2),
             q_lengths=q_lengths,
             gaps=self.gaps[rows],
             passage=passage,

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from rclib.data.vocabulary import PAD, Vocabulary
 from rclib.neural.batches import Batch
-from rclib.neural.reader import Embedding, Reader, name_states, small_linear
+from rclib.neural.reader import Embedding, Reader, name_states, pointer_sum, small_linear
 from rclib.settings import Settings
 
 WIDTH = 5
@@ -35,7 +35,7 @@ class WindowMemory(Reader):
 
     def match(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The question q [B, d], the windows' centres [P, M], their candidates [B, M] and their scores [B, M]."""
-        centres = (batch.p_entities < 0).byte().argsort(dim=1, stable=True)[:, : batch.shape.M]
+        centres = batch.mentions
         entities = batch.p_entities.gather(1, centres)[batch.passage]
         q = self.A(batch.q, batch.gaps[:, None])[:, 0]
         position = (centres / batch.p_lengths[:, None])[batch.passage]
@@ -65,8 +65,7 @@ class SelfSupervisedMemNet(WindowMemory):
 
     def candidate_logits(self, batch: Batch) -> Tensor:
         _, _, entities, scores = self.match(batch)
-        weights = batch.sum_by_candidate(scores.softmax(1), entities)
-        return weights.clamp(min=1e-30).log().masked_fill(~batch.is_candidate, -torch.inf)
+        return pointer_sum(scores.softmax(1), entities, batch)
 
     def loss(self, batch: Batch) -> Tensor:
         """The target is the answer's best window. A question whose best window is already that one teaches nothing."""

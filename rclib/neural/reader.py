@@ -17,7 +17,10 @@ EMBEDDING_SCALE = 0.5  # about the spread of GloVe's values, so that markers sta
 
 
 class Reader(nn.Module):
-    """A subclass's `forward(batch)` gives logits by vocabulary id, [B, output_size]."""
+    """A subclass's `forward(batch)` gives logits by vocabulary id, [B, output_size].
+
+    One that points at mentions instead has its own `candidate_logits` and `loss`.
+    """
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         super().__init__()
@@ -57,6 +60,12 @@ class Reader(nn.Module):
 def among_candidates(logits: Tensor, batch: Batch) -> Tensor:
     """Logits by vocabulary id [B, V] -> logits by candidate number [B, C]."""
     return logits.gather(1, batch.markers).masked_fill(~batch.is_candidate, -torch.inf)
+
+
+def pointer_sum(attention: Tensor, entities: Tensor, batch: Batch) -> Tensor:
+    """The log of the attention [B, n] on each candidate, given the candidate numbers in entities [B, n]: [B, C]."""
+    weights = batch.sum_by_candidate(attention, entities)
+    return weights.clamp(min=1e-30).log().masked_fill(~batch.is_candidate, -torch.inf)
 
 
 def name_states(output: nn.Linear, states: Tensor, joint: nn.Linear | None = None) -> None:

@@ -32,6 +32,9 @@ class Step:
         self.scaler.update()
         self.total_loss += loss.detach()
 
+    def set_rate(self, rate: float) -> None:
+        self.optimizer.param_groups[0]["lr"] = rate
+
     def restore(self, state: dict) -> None:
         """Take an optimiser's moments, keeping the options that suit this device."""
         self.optimizer.load_state_dict({**state, "param_groups": self.optimizer.state_dict()["param_groups"]})
@@ -63,6 +66,11 @@ class GraphedStep(Step):
             with torch.cuda.graph(self.graphs[shape], self.pool, self.stream):
                 self.update(self.places[shape], shape)
         self.graphs[shape].replay()
+
+    def set_rate(self, rate: float) -> None:
+        if rate != self.optimizer.param_groups[0]["lr"]:  # a graph keeps the rate that it was captured with
+            self.graphs, self.pool = {}, torch.cuda.graph_pool_handle()
+        super().set_rate(rate)
 
 
 def make_step(reader: Reader, batches: Batches, settings: Settings) -> Step:

@@ -45,6 +45,7 @@ def train_reader(
     with machine.progress(total=settings.epochs * len(cuts), initial=progress.updates, unit=" batches") as bar:
         for epoch in range(progress.updates // len(cuts), settings.epochs):
             bar.set_description(f"Epoch {epoch + 1}/{settings.epochs}", refresh=False)
+            step.set_rate(settings.learning_rate / 2 ** max(0, epoch + 1 - (settings.halve_after or settings.epochs)))
             order = np.random.default_rng([settings.seed, epoch]).permutation(len(cuts))
             for done in range(progress.updates - epoch * len(cuts), len(cuts)):
                 step(cuts[order[done]])

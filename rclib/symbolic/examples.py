@@ -7,15 +7,7 @@ from numba import njit
 
 from rclib.data.corpus import Corpus
 from rclib.data.parses import Parses
-from rclib.data.questions import PLACEHOLDER, is_marker
-
-STOP_WORDS = frozenset(
-    """a about after all also am an and any are as at be because been before being both but by can could did do does
-    during each for from had has have having he her here hers him his how i if in into is it its may me might more most
-    must my no nor not n't of off on once only or other our out over own said say says she should so some such than that
-    the their them then there these they this those through to too under until up us very was we were what when where
-    which while who whom whose why will with would you your 's 'd 'll 'm 're 've""".split()  # noqa: SIM905
-)
+from rclib.data.words import is_content
 
 
 class Text(NamedTuple):
@@ -62,10 +54,6 @@ def examples_of(corpus: Corpus, parses: Parses | None = None) -> Examples:
         store.flags(is_content),
         corpus.offsets,
     )
-
-
-def is_content(word: str) -> bool:
-    return is_marker(word) or (word not in STOP_WORDS and word != PLACEHOLDER and any(map(str.isalnum, word)))
 
 
 @njit(cache=True, nogil=True)

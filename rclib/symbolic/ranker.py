@@ -43,7 +43,7 @@ class Classifier:
             "lambdarank_truncation_level": 5,  # only the top of the ranking is scored
             "num_leaves": settings.leaves,
             "learning_rate": settings.shrinkage,
-            "monotone_constraints": [DIRECTIONS[column] for column in self.columns],
+            "monotone_constraints": [DIRECTIONS.get(column, 0) for column in self.columns],
             "lambda_l2": 10.0,
             "feature_pre_filter": False,
             "seed": settings.seed,
@@ -81,7 +81,7 @@ class Classifier:
         """How much each template adds to each candidate's score (SHAP values)."""
         shares = pd.DataFrame(self._predict(corpus, pred_contrib=True)[:, :-1], columns=self.columns)
         template = {column: name for name, columns in COLUMNS.items() for column in columns}
-        return shares.T.groupby(template, sort=False).sum().T
+        return shares.T.groupby(lambda column: template.get(column, column), sort=False).sum().T
 
     def _predict(self, corpus: Corpus, **options: Any) -> np.ndarray:
         return np.asarray(self.forest.predict(self.features(corpus).to_numpy(), num_threads=machine.cores(), **options))

@@ -133,3 +133,20 @@ def test_torch_is_not_needed():
     store_results("stanford_reader,dev,100,50.0,d,0,r")
     script = "import sys; from rclib.cli import report; report('demo'); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_copy_without_text_leaves_out_tagged_cells_and_untagged_notebooks(tmp_path):
+    store_results("classifier,dev,100,50.0,d,0,r", settings={"embeddings": "/home/someone/vectors.zip"})
+    quoting = showing({"text/plain": "a secret passage"}, tags=["text"])
+    store_chapter(quoting, showing({"image/png": PIXEL}), rclib={"tags_text": True})
+    store_chapter(showing({"text/plain": "a secret question"}), name="02_train")
+    write_text(machine.outputs_dir() / "demo" / "tables" / "questions.csv", "question\na secret question\n")
+    assert page().text.count("a secret") == 2
+
+    out = write_report(load_settings(show_text=False), tmp_path / "public").parent
+    files = {str(file.relative_to(out)): file.read_bytes() for file in out.rglob("*.*")}
+    assert set(files) == {"report.html", "settings.json", "tables/results.csv", "figures/01-1.png"}
+    assert not any(word in content for content in files.values() for word in (b"secret", b"someone"))
+    assert b"vectors.zip" in files["settings.json"] and b"This chapter is left out" in files["report.html"]
+    with pytest.raises(RclibError, match="is in use"):
+        write_report(load_settings(), out)

@@ -12,6 +12,7 @@ from rclib.data.spreadsheets import write_csv
 from rclib.experiments import runs
 from rclib.neural.system import NeuralSystem
 from rclib.symbolic import ranker
+from rclib.symbolic.linear import log_loss
 from tests.made import ScriptedParser, question_file
 
 DATA = {"demo_passages": 40, "train_missing": False, "parser": "none"}
@@ -139,3 +140,22 @@ def test_a_users_text_stays_text_in_a_spreadsheet(tmp_path):
         tmp_path / "out.csv", pd.DataFrame({"id": ["=1+1", "a"], "prediction": ["@entity1", "@SUM(A1)"], "x": [-1, 2]})
     )
     assert (tmp_path / "out.csv").read_text() == "id,prediction,x\n'=1+1,@entity1,-1\na,'@SUM(A1),2\n"
+
+
+def test_a_blend_is_fitted_on_dev_and_follows_its_members(tmp_path):
+    study = small()
+    assert study.find("best_from_scratch") is None
+    blend, dev = study.run("best_from_scratch"), study.data.dev
+    assert [run.name for run in blend.members] == ["classifier_no_parse", "attention_sum", "match_reader"]
+    assert log_loss(dev, blend.scores(dev)) < min(log_loss(dev, run.scores(dev)) for run in blend.members)
+    np.testing.assert_allclose(runs.Run(blend.folder).system.scores(dev), blend.scores(dev))
+    assert small().find("best_from_scratch") == blend != study.run("best_from_scratch", hidden_size=5)
+    assert len(small(seeds=2).run("best_from_scratch").members) == 5
+
+
+def test_best_needs_its_model_and_says_so_before_training_anything(tiny_model):
+    with pytest.raises(RclibError, match="`language_model` is none"):
+        small().run("best")
+    assert not (small().folder / "runs").exists()
+    best = small(language_model=tiny_model, lm_questions=20).run("best")
+    assert best.members[-1].record["train_questions"] == 20 and best.members[-1].settings.lm_words is not None

@@ -13,7 +13,7 @@ from rclib.experiments import pool
 from rclib.experiments.grids import read_grid
 from rclib.experiments.study import Study
 from rclib.experiments.sweeps import sweep
-from rclib.experiments.systems import SYSTEMS, VARIANTS
+from rclib.experiments.systems import PAPER, VARIANTS
 from rclib.storage import remove
 from tests.experiments.test_notebook_runner import is_running, project, wait_until, write_notebook  # noqa: F401
 
@@ -102,7 +102,12 @@ def test_a_fault_anywhere_starts_nothing(block, keys, message):
 @pytest.mark.parametrize(("name", "memnets"), [("cnn", 11), ("dailymail", 11), ("cnn_rebuilt", 3)])
 def test_the_shipped_grids_cover_the_paper(name, memnets):
     made = [run for task in read_grid(SHIPPED / f"{name}.yaml", {}).tasks for run in task.makes]
-    assert {system for system, variant in made if variant is None} == set(SYSTEMS)
+    assert {system for system, variant in made if variant is None} == {
+        *PAPER,
+        "attention_sum",
+        "gated_attention",
+        "match_reader",
+    }
     wanted = {v for v, (system, _) in VARIANTS.items() if not Study(name).changes_nothing(system, v)}
     assert {variant for _, variant in made} - {None} == wanted
     assert made.count(("stanford_reader", None)) == made.count(("stanford_reader", "original_ids")) == 5

@@ -1,21 +1,20 @@
 """What every system must do."""
 
-import random
-
 import numpy as np
 import pytest
 
 from rclib.data.prepare import corpus_of
-from rclib.data.questions import Question
 from rclib.experiments.systems import SYSTEMS, VARIANTS, entry
 from rclib.settings import Settings
 from rclib.symbolic import frames, ranker
-from tests.made import ScriptedParser, one, random_questions
+from tests.made import ScriptedParser, one, random_questions, who_won
 
 SMALL = Settings(
     embeddings="random", embedding_dim=32, hidden_size=32, optimizer="adam", learning_rate=0.01, device="cpu"
 )
 READER_VARIANTS = ("tanh_attention", "dot_attention", "output_layer", "whole_vocabulary", "original_ids", "lstm")
+SINGLE = [name for name in SYSTEMS if not SYSTEMS[name].members]  # blends have tests of their own
+TRAINED = [name for name in SINGLE if SYSTEMS[name].learns and name != "masked_lm"]
 
 
 @pytest.fixture(autouse=True)
@@ -29,26 +28,18 @@ def make(name, **changes):
     return entry(system).make(SMALL.but(**{**changes, **varied, **entry(system).fixed}))
 
 
-def who_won(seed, count):
-    """The winner is neither the commonest entity nor in a fixed place."""
-    rng, questions = random.Random(seed), []
-    for i in range(count):
-        markers = [f"@entity{n}" for n in rng.sample(range(3), 3)]
-        sentences = [f"{marker} {verb} ." for marker, verb in zip(markers, ("won", "lost", "left"), strict=True)]
-        questions.append(Question(str(i), " ".join(rng.sample(sentences, 3)), "@placeholder won", markers[0]))
-    return corpus_of(questions)
-
-
-@pytest.mark.parametrize("name", [*(name for name in SYSTEMS if SYSTEMS[name].learns), *READER_VARIANTS])
+@pytest.mark.parametrize("name", [*TRAINED, *READER_VARIANTS])
 def test_it_learns_a_small_set(name, tmp_path):
     system, dev = make(name, epochs=20, dropout=0, trees=20), who_won(1, 60)
     system.fit(who_won(0, 320), dev, tmp_path)
     assert dev.accuracy(system.scores(dev)) > 90
 
 
-@pytest.mark.parametrize("name", [*SYSTEMS, *READER_VARIANTS])
-def test_it_answers_the_same_after_loading_and_in_any_company(name, tmp_path):
-    system, loaded, corpus = make(name, epochs=2, trees=20), make(name), corpus_of(random_questions(1, passages=5))
+@pytest.mark.parametrize("name", [*SINGLE, *READER_VARIANTS])
+def test_it_answers_the_same_after_loading_and_in_any_company(name, tmp_path, request):
+    model = {"language_model": request.getfixturevalue("tiny_model")} if name == "masked_lm" else {}
+    system, loaded = make(name, epochs=2, trees=20, **model), make(name, **model)
+    corpus = corpus_of(random_questions(1, passages=5))
     system.fit(corpus_of(random_questions(0, passages=40)), corpus, tmp_path)
     scores = system.scores(corpus)
     np.testing.assert_allclose(np.add.reduceat(scores, corpus.offsets[:-1]), 1)

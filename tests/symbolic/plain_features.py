@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from rclib.data.questions import PLACEHOLDER, is_marker, sentence_starts
-from rclib.symbolic.examples import is_content
+from rclib.data.words import is_content
 
 
 def mean(values):

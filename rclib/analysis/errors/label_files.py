@@ -9,8 +9,7 @@ from pathlib import Path
 
 from rclib.analysis.errors.categories import category_of
 from rclib.data.datasets import FILE_NAME
-from rclib.data.prepare import FAULTS_SHOWN
-from rclib.data.questions import CATEGORIES, Fault
+from rclib.data.questions import CATEGORIES, Fault, listed
 from rclib.data.sources import members
 from rclib.data.spreadsheets import as_text, as_typed
 from rclib.data.tables import records
@@ -48,8 +47,7 @@ def read_labels(path: Path, ids: Container[str] = ()) -> dict[str, str]:
             continue
         faults.append(Fault(file, line, cause))
     if faults:
-        more = [f"And {len(faults) - FAULTS_SHOWN:,} more."] * (len(faults) > FAULTS_SHOWN)
-        raise RclibError("\n".join([*map(str, faults[:FAULTS_SHOWN]), *more]))
+        raise RclibError("\n".join(listed(faults)))
     return {id: category for id, (category, _) in labels.items()}
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from rclib import machine
-from rclib.analysis.errors.overlap import Overlap, overlaps
 from rclib.analysis.intervals import Estimate, paired
 from rclib.data.corpus import Corpus
 from rclib.data.prepare import corpus_of
 from rclib.data.questions import PLACEHOLDER, Question
 from rclib.experiments.runs import Run
+from rclib.symbolic.overlap import Overlap, overlaps
 
 FULL, BEST, NO_QUESTION = "Full passage", "Best sentence", "No question"
 REACH = 2  # words on each side of a mention, which makes Hill et al.'s window of five
@@ -28,8 +28,7 @@ def best_sentences(x: Overlap, n: int) -> np.ndarray:
     mentions = x.entities >= 0
     offers = x.sentences_with(mentions & ~np.isin(x.entities, x.asked))
     rivals = np.flatnonzero(offers if offers.any() else x.sentences_with(mentions))
-    rarity = np.log1p(len(x.shared) / np.maximum(x.shared.sum(axis=0), 1))
-    return np.sort(rivals[np.argsort(-(x.shared[rivals] * rarity).sum(axis=1), kind="stable")[:n]])
+    return np.sort(rivals[np.argsort(-x.evidence[rivals].sum(axis=1), kind="stable")[:n]])
 
 
 def windows(x: Overlap) -> np.ndarray:

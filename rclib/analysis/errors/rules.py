@@ -9,11 +9,11 @@ import numpy as np
 
 from rclib import machine
 from rclib.analysis.errors.labels import Labels, by_question
-from rclib.analysis.errors.overlap import Overlap, overlaps
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
 from rclib.data.questions import Question
-from rclib.symbolic.examples import is_content
+from rclib.data.words import is_content
+from rclib.symbolic.overlap import Overlap, overlaps
 
 TITLES = {
     "exact_match": "Exact match",
@@ -75,9 +75,7 @@ def best_pair(x: Overlap, answer: int) -> list[int]:
 
     Sentences are linked if they are neighbours, or mention the same entity.
     """
-    mentions = np.flatnonzero(x.entities >= 0)
-    has = np.zeros((len(x.shared), x.entities.max() + 1), np.float32)  # [sentence, entity]
-    has[np.searchsorted(x.bounds, mentions, side="right") - 1, x.entities[mentions]] = 1
+    has = x.mentioned.astype(np.float32)
     own = np.flatnonzero(has[:, answer])
     away = np.abs(own[:, None] - np.arange(len(has)))
     linked = (has[own] @ has.T > 0) | (away == 1)

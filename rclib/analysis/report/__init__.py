@@ -9,6 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rclib import machine
+from rclib.analysis.report.bundle import write_bundle
 from rclib.analysis.report.chapters import read_chapters
 from rclib.analysis.report.results import read_results
 from rclib.errors import RclibError
@@ -17,8 +18,8 @@ from rclib.settings import Settings
 from rclib.storage import write_text
 
 
-def write_report(settings: Settings) -> Path:
-    """Write `report.html` in the data set's folder of outputs."""
+def write_report(settings: Settings, out: Path | None = None) -> Path:
+    """Write `report.html` in the data set's folder of outputs or, with its tables and figures, in the folder `out`."""
     folder = machine.outputs_dir() / settings.name
     results, chapters = read_results(folder), read_chapters(settings)
     command = shlex.join(["rclib", "run", Path(settings.dataset).name])
@@ -39,7 +40,10 @@ def write_report(settings: Settings) -> Path:
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
     places = [machine.outputs_dir(), machine.data_dir(), machine.project_root(), Path.home()]
-    write_text(folder / "report.html", _with_base_names(page, [*places, *(p for c in chapters for p in c.paths)]))
+    page = _with_base_names(page, [*places, *(path for chapter in chapters for path in chapter.paths)])
+    if out:
+        return write_bundle(out, page, results, chapters, settings)
+    write_text(folder / "report.html", page)
     return folder / "report.html"
 
 

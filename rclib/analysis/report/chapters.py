@@ -2,13 +2,12 @@
 
 import html
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import nbformat
 from nbconvert.filters import strip_ansi
 
 from rclib.analysis.report import markup
@@ -17,6 +16,8 @@ from rclib.experiments import notebooks
 from rclib.settings import Settings, load_settings
 
 TITLE = re.compile(r"\s*# +(?:\d+\. +)?(.+)\n?")  # the page numbers the chapters itself
+LEFT_OUT = "*Passages and questions are left out of this copy.*"
+UNTAGGED = "This chapter is left out, as its notebook does not say which of its cells show passages or questions."
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -35,9 +36,9 @@ class Chapter:
 
 def read_chapters(settings: Settings) -> list[Chapter]:
     """A chapter for each of the project's notebooks, whether or not it has been run."""
-    executed = {file.name: file for file in notebooks.executed_folder(settings).glob("[0-9][0-9]_*.ipynb")}
-    files = {file.name: file for file in notebooks.available()} | executed
-    chapters = [_chapter(file, name in executed) for name, file in sorted(files.items())]
+    executed = {file.name: file for file in notebooks.executed_folder(settings).glob(notebooks.NUMBERED)}
+    files = {file.name: file for file in notebooks.chapters()} | executed
+    chapters = [_chapter(file, name in executed, settings.show_text) for name, file in sorted(files.items())]
     known = [chapter for chapter in chapters if chapter.data]
     newest = max(known, key=lambda chapter: chapter.finished, default=None)
     for chapter in known:
@@ -49,11 +50,8 @@ def read_chapters(settings: Settings) -> list[Chapter]:
     return chapters
 
 
-def _chapter(file: Path, executed: bool) -> Chapter:
-    try:
-        notebook = nbformat.read(file, as_version=4)
-    except (ValueError, nbformat.ValidationError):
-        raise RclibError(f"{file} is not a readable notebook. Delete it, or run it again.") from None
+def _chapter(file: Path, executed: bool, show_text: bool) -> Chapter:
+    notebook = notebooks.read(file)
     cells = [cell for cell in notebook.cells if "lab-only" not in cell.metadata.get("tags", ())]
     chapter = Chapter(file.name[:2], file.stem[3:].replace("_", " ").capitalize())
     if cells and cells[0].cell_type == "markdown" and (title := TITLE.match(cells[0].source)):
@@ -63,7 +61,7 @@ def _chapter(file: Path, executed: bool) -> Chapter:
     papermill, own = notebook.metadata.get("papermill", {}), notebook.metadata.get("rclib", {})
     parameters = dict(papermill.get("parameters", {}))
     chapter.paths = [Path(value) for value in parameters.values() if _is_path(value)]
-    shown = {name: Path(value).name if _is_path(value) else value for name, value in parameters.items()}
+    shown = by_base_name({name: value for name, value in parameters.items() if show_text or name != "question"})
     chapter.changes = {name: value for name, value in shown.items() if name != "dataset"}
     chapter.data = own.get("data") or _data_of(parameters)
     chapter.finished = own.get("finished") or papermill.get("end_time") or ""
@@ -72,9 +70,30 @@ def _chapter(file: Path, executed: bool) -> Chapter:
     for cell in cells:
         if "injected-parameters" in cell.metadata.get("tags", ()):
             cell.source = "\n".join(["# Parameters", *(f"{name} = {value!r}" for name, value in shown.items())])
+    if not show_text:
+        cells = _without_text(cells) if own.get("tags_text") else []
+        if not cells:
+            chapter.warnings.append(UNTAGGED)
     prose = markup.Prose(f"chapter-{chapter.number}")
     chapter.body, chapter.sections = "\n".join(_blocks(cells, prose)) + "\n", prose.sections
     return chapter
+
+
+def _without_text(cells: list[Any]) -> list[Any]:
+    """The cells, with a note in place of each that is tagged `text`, and without errors, which may quote the data."""
+    for cell in cells:
+        if "text" in cell.metadata.get("tags", ()):
+            cell.update(cell_type="markdown", source=LEFT_OUT)
+        elif cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if output.output_type != "error"]
+    return cells
+
+
+def by_base_name(value: Any) -> Any:
+    """A setting, or a mapping of them, with each path cut to its last part."""
+    if isinstance(value, dict):
+        return {name: by_base_name(each) for name, each in value.items()}
+    return Path(value).name if _is_path(value) else value
 
 
 def _is_path(value: Any) -> bool:
@@ -124,7 +143,8 @@ def _output(output: Any, prose: markup.Prose) -> str:
         return prose.html(data["text/markdown"])
     for kind in ("image/svg+xml", "image/png", "image/jpeg"):
         if kind in data:
-            encoded = b64encode(data[kind].encode()).decode() if "svg" in kind else "".join(data[kind].split())
+            image = data[kind].encode() if "svg" in kind else b64decode(data[kind])
+            encoded = b64encode(markup.smaller(image) if "png" in kind else image).decode()
             width = output.metadata.get(kind, {}).get("width")
             size = f' width="{int(width)}"' if width else ""
             return f'<figure><img alt="Figure"{size} src="data:{kind};base64,{encoded}"></figure>'

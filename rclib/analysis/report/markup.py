@@ -1,11 +1,13 @@
-"""Markdown, formulas and code as HTML that needs no script and no outside file."""
+"""Markdown, formulas, figures and code as HTML that needs no script and no outside file."""
 
 import html
+import io
 import re
 from typing import Any
 
 from latex2mathml.converter import convert
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
+from PIL import Image
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
@@ -64,6 +66,13 @@ def formula(latex: str, display: str) -> str:
         return f"<code>{html.escape(latex)}</code>"
     markup = markup.replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
     return f'<span class="formula">{markup}</span>' if display == "block" else markup
+
+
+def smaller(png: bytes) -> bytes:
+    """A figure in 256 colours, which looks the same at a third of the size."""
+    out = io.BytesIO()
+    Image.open(io.BytesIO(png)).quantize(256, Image.Quantize.FASTOCTREE).save(out, "PNG", optimize=True)
+    return min(png, out.getvalue(), key=len)
 
 
 def code(source: str) -> str:

@@ -12,14 +12,13 @@ from rclib.data.cloze.markers import Article, without_full_stop
 from rclib.data.cloze.stories import Story, read_stories
 from rclib.data.cloze.tokens import sentences, tokenise
 from rclib.data.parsers import Parser, parallel_map
-from rclib.data.questions import MAX_QUESTION_TOKENS, PLACEHOLDER, SPLITS, Fault, is_marker
+from rclib.data.questions import MAX_QUESTION_TOKENS, PLACEHOLDER, SPLITS, Fault, is_marker, listed
 from rclib.errors import RclibError
 
 FORMAT = 1
 RECIPE = 1  # raise it whenever the same stories and parser would give other questions
 MAX_ARTICLE_TOKENS = 2000
 STORIES_PER_SHARD = 100
-FAULTS_SHOWN = 20
 STORY_DROPS = ("unreadable", "duplicate", "no_body", "no_highlights", "too_long", "no_question")
 QUESTION_DROPS = ("answer_not_in_article", "highlight_too_long")
 
@@ -135,10 +134,8 @@ def _survey(stories: Path, skip_bad: bool) -> Survey:
         else:
             faults.append(story)
     if faults:
-        more = [f"... and {len(faults) - FAULTS_SHOWN:,} more."] if len(faults) > FAULTS_SHOWN else []
         remedy = [] if any(fault.fatal for fault in faults) else ["Correct them, or leave them out with --skip-bad."]
-        shown = [str(fault) for fault in faults[:FAULTS_SHOWN]]
-        raise RclibError("\n".join([f"Some stories in {stories} cannot be read.", *shown, *more, *remedy]))
+        raise RclibError("\n".join([f"Some stories in {stories} cannot be read.", *listed(faults), *remedy]))
     if not keys:
         raise RclibError(
             f"{stories} holds no stories that can be read. They are .story files, or JSON Lines, CSV or Parquet "

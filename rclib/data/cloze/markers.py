@@ -21,6 +21,7 @@ class Anonymised(NamedTuple):
     questions: list[str]
     names: dict[str, str]  # marker -> the name it hides
     answers: list[str | None]  # the marker of each answer; None where none was given or the article does not name it
+    starts: list[int]  # where each of the article's sentences begins among the passage's tokens
 
 
 class Article:
@@ -38,7 +39,9 @@ class Article:
         self._number = -1
         self.names: dict[str, str] = {}
         self.tokens: list[str] = []
+        self.starts: list[int] = []
         for tokens, found in zip(body, mentions, strict=True):
+            self.starts.append(len(self.tokens))
             self.tokens += self._replace(tokens, found)
 
     def rewrite(self, lines: list[list[str]]) -> list[list[str]]:
@@ -110,7 +113,8 @@ def anonymise(
     names = [_bare(tokenise(answer or "")) for answer in answers or [None] * len(questions)]
     marked = Article(body, parser)
     asked = [" ".join(tokens) for tokens in marked.rewrite(lines)]
-    return Anonymised(" ".join(marked.tokens), asked, marked.names, [marked.marker(n) if n else None for n in names])
+    answered = [marked.marker(name) if name else None for name in names]
+    return Anonymised(" ".join(marked.tokens), asked, marked.names, answered, marked.starts)
 
 
 def without_full_stop(tokens: list[str]) -> list[str]:

@@ -62,6 +62,16 @@ def sentences(text: str) -> list[list[str]]:
     return [line[start:end] for line in lines for start, end in pairwise([*sentence_starts(line), len(line)])]
 
 
+def sentence_texts(text: str) -> list[str]:
+    """The same sentences as they were written, but for the spelling of quotes and dashes."""
+    texts = []
+    for line in filter(tokenise, text.splitlines()):
+        places = [match.start() for match in _TOKEN.finditer(plain(line))]
+        edges = [*(places[start] for start in sentence_starts(tokenise(line))), None]
+        texts += [" ".join(plain(line)[start:end].split()) for start, end in pairwise(edges)]
+    return texts
+
+
 def written(token: str) -> str:
     return "-" if token == HYPHEN else token
 

@@ -125,8 +125,7 @@ def _download_stanza() -> Path:
     import pooch
     import requests
 
-    writable = os.access(next(place for place in (folder, *folder.parents) if place.exists()), os.W_OK)
-    target, release = folder if writable else machine.cache_dir() / "stanza", _stanza_release()
+    target, release = machine.first_writable(folder, machine.cache_dir() / "stanza"), _stanza_release()
     address = f"{os.environ.get('STANZA_RESOURCES_URL', STANZA_INDEX)}/resources_{release}.json"
     try:
         with storage.locked(target):

@@ -1,17 +1,12 @@
 """Which of a question's content words each sentence of its passage has."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from rclib.data.corpus import Corpus, Store
-from rclib.symbolic.examples import is_content
-
-_ENDING = re.compile(r"(?<=[^\W\d]{3})(ing|ed|es|e|(?<!s)s)$")
-_STEMS: WeakKeyDictionary[Store, np.ndarray] = WeakKeyDictionary()
+from rclib.data.words import is_content
 
 
 class Overlap(NamedTuple):
@@ -29,26 +24,34 @@ class Overlap(NamedTuple):
         """For each sentence, whether it has a token that a mask picks."""
         return np.logical_or.reduceat(tokens, self.bounds[:-1])
 
+    @property
+    def evidence(self) -> np.ndarray:
+        """`shared`, with a word that few sentences have counting for more."""
+        return self.shared * np.log1p(len(self.shared) / np.maximum(self.shared.sum(axis=0), 1))
+
+    @property
+    def mentioned(self) -> np.ndarray:
+        """[sentence, candidate]: whether the one names the other."""
+        mentions = np.flatnonzero(self.entities >= 0)
+        has = np.zeros((len(self.shared), self.entities.max() + 1), bool)
+        has[np.searchsorted(self.bounds, mentions, side="right") - 1, self.entities[mentions]] = True
+        return has
+
     def tokens_of(self, sentences: np.ndarray | list[int]) -> np.ndarray:
         """The positions of some sentences' tokens."""
         return np.concatenate([np.arange(self.bounds[s], self.bounds[s + 1]) for s in sentences])
 
 
-def stem(word: str) -> str:
-    """A word without its commonest endings, so that `charges` meets `charged`."""
-    return _ENDING.sub("", word.lower())
+def shared_words(store: Store, words: np.ndarray, question: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    wanted = np.unique(store.stems[question[store.flags(is_content)[question]]])
+    return np.logical_or.reduceat(wanted[:, None] == store.stems[words], bounds[:-1], axis=1).T
 
 
 def overlaps(corpus: Corpus) -> Iterator[Overlap]:
     store = corpus.store
-    if store not in _STEMS:
-        numbers: dict[str, int] = {}
-        _STEMS[store] = np.array([numbers.setdefault(stem(word), len(numbers)) for word in store.lexicon])
-    stems, content = _STEMS[store], store.flags(is_content)
     for row, passage in zip(corpus.rows, corpus.passages, strict=True):
         starts = store.sentence_starts[store.first_sentences[passage] : store.first_sentences[passage + 1] + 1]
         p, q = slice(starts[0], starts[-1]), slice(*store.question_starts[row : row + 2])
         words, question, bounds = store.words[p], store.words[q], starts - starts[0]
-        wanted = np.unique(stems[question[content[question]]])
-        shared = np.logical_or.reduceat(wanted[:, None] == stems[words], bounds[:-1], axis=1).T
+        shared = shared_words(store, words, question, bounds)
         yield Overlap(words, store.entities[p], question, store.entities[q], int(store.gaps[row]), bounds, shared)

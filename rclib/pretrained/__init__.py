@@ -1,0 +1,1 @@
+"""A pretrained masked language model as a reader. It needs the `lm` extra."""
