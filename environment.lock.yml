@@ -205,6 +205,7 @@ dependencies:
   - lightgbm=4.7.0=cpu_py_h6f8b580_8
   - llvm-openmp=23.1.3=h7148c6a_1
   - llvmlite=0.50.0=py312hb491018_0
+  - loky=3.5.6=pyhd8ed1ab_0
   - lz4-c=1.10.0=hee9eb32_2
   - markdown-it-py=4.2.0=pyhd8ed1ab_0
   - markupsafe=3.0.4=py312h8b7ec3f_1

@@ -37,7 +37,8 @@ def run(
     numbers = {notebook.name[:2] for notebook in chosen}
     for labels in filter(None, (study.settings.labels, study.settings.other_labels)):
         read_labels(Path(labels), {id for corpus in study.data.scored.values() for id in corpus.ids})  # to fail early
-    study.check_ready([system for n, system in (("02", "classifier"), ("03", study.settings.system)) if n in numbers])
+    needs = {"02": "classifier", "03": study.settings.system, "07": "best_from_scratch"}
+    study.check_ready([system for number, system in needs.items() if number in numbers])
     print(study.data.describe(), file=sys.stderr)
     for notebook in chosen:
         execute(notebook, study.settings)

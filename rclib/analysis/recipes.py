@@ -10,7 +10,7 @@ from rclib import machine
 from rclib.data.parsers import choose_parser
 from rclib.experiments.runs import Run
 from rclib.experiments.study import Study
-from rclib.experiments.systems import ENSEMBLE, entry
+from rclib.experiments.systems import ENSEMBLE, entry, notebook_of
 from rclib.settings import Settings
 
 FOR_ANALYSIS = ("seeds", "train_missing", "labels", "other_labels", "show_text")
@@ -39,7 +39,7 @@ def command(study: Study, system: str, variant: str | None = None, seed: int | N
     changes |= {"system": system if entry(system).neural and system != plain.system else None, "variant": variant}
     if not study.can_run(system, variant):
         changes["parser"] = getattr(choose_parser("auto"), "name", "stanza")  # Stanza fetches its own models
-    words = ["rclib", "run", _short(study.settings.dataset), "03" if entry(system).neural else "02"]
+    words = ["rclib", "run", _short(study.settings.dataset), notebook_of(system)]
     for name, value in changes.items():
         if value is not None:
             words += ["-p", name, ",".join(value) if isinstance(value, tuple) else _short(str(value))]

@@ -12,7 +12,7 @@ from rclib.data.datasets import open_questions
 from rclib.errors import RclibError, unknown
 from rclib.experiments.runs import Run, prediction_table
 from rclib.experiments.study import Study, latest_run
-from rclib.experiments.systems import ENSEMBLE, NO_PARSE, SYSTEMS, System
+from rclib.experiments.systems import ENSEMBLE, NO_PARSE, SYSTEMS, System, notebook_of
 from rclib.settings import Settings
 
 
@@ -40,7 +40,7 @@ def fitted_system(system: str, run: Run | None, settings: Settings) -> tuple[Sys
         return SYSTEMS[system].make(settings.for_system(system)), f"{system} needs no training."
     if run:
         return run.system, f"Answering with the run {run.folder.name}. {run.record['data']}"
-    notebook = "02" if base == "classifier" else f"03 -p system {base}" if SYSTEMS[base].neural else "07"
+    notebook = notebook_of(base) + f" -p system {base}" * SYSTEMS[base].neural
     maker = f"`rclib run {shlex.quote(settings.dataset)} {'04' if system.endswith(ENSEMBLE) else notebook}` makes one."
     if system == "masked_lm":
         return SYSTEMS[system].make(settings.for_system(system)), f"It has no run, so nothing is fitted. {maker}"

@@ -87,7 +87,7 @@ PAPER = {  # the systems of its Table 2
     "classifier": Entry("Classifier", "symbolic.ranker.Classifier", RANKER),
     "stanford_reader": Entry("Stanford reader", "neural.stanford.StanfordReader", READER),
 }
-FROM_SCRATCH = ("classifier", "attention_sum", "match_reader")
+FROM_SCRATCH = ("attention_sum", "gated_attention", "match_reader")  # on rebuilt dev, the classifier adds nothing
 BEYOND = {
     "attention_sum": Entry("Attention Sum Reader", "neural.pointers.AttentionSumReader", POINTER),
     "gated_attention": Entry(
@@ -130,6 +130,11 @@ def entry(system: str) -> Entry:
     return SYSTEMS[system]
 
 
+def notebook_of(system: str) -> str:
+    """The number of the notebook that makes a system's runs."""
+    return "03" if entry(system).neural else "07" if system in BEYOND else "02"
+
+
 def variant_changes(system: str, variant: str | None) -> dict[str, Any]:
     if variant is None:
         return {}
@@ -149,7 +154,8 @@ def check_names(settings: Settings) -> None:
     for system in settings.recipes:
         entry(system)
     if not entry(settings.system).neural:
-        raise RclibError(f"`system` chooses the reader that notebook 03 trains. Notebook 02 runs {settings.system}.")
+        maker = f"Notebook {notebook_of(settings.system)} runs {settings.system}."
+        raise RclibError(f"`system` chooses the reader that notebook 03 trains. {maker}")
     if settings.variant is not None and settings.variant not in VARIANTS:
         raise unknown("variant", settings.variant, VARIANTS)
     if settings.variant and entry(owner := VARIANTS[settings.variant][0]).neural and owner != settings.system:

@@ -146,11 +146,11 @@ def test_a_blend_is_fitted_on_dev_and_follows_its_members(tmp_path):
     study = small()
     assert study.find("best_from_scratch") is None
     blend, dev = study.run("best_from_scratch"), study.data.dev
-    assert [run.name for run in blend.members] == ["classifier_no_parse", "attention_sum", "match_reader"]
+    assert [run.name for run in blend.members] == ["attention_sum", "gated_attention", "match_reader"]
     assert log_loss(dev, blend.scores(dev)) < min(log_loss(dev, run.scores(dev)) for run in blend.members)
     np.testing.assert_allclose(runs.Run(blend.folder).system.scores(dev), blend.scores(dev))
     assert small().find("best_from_scratch") == blend != study.run("best_from_scratch", hidden_size=5)
-    assert len(small(seeds=2).run("best_from_scratch").members) == 5
+    assert len(small(seeds=2).run("best_from_scratch").members) == 6
 
 
 def test_best_needs_its_model_and_says_so_before_training_anything(tiny_model):

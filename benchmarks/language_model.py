@@ -1,0 +1,43 @@
+"""The language model's fast paths against the stock model, on prompts as long as those it reads on a CPU."""
+
+from typing import Any
+
+import torch
+
+from benchmarks.made import cnn_like, race
+from rclib.data.prepare import corpus_of
+from rclib.pretrained.hub import NoModel, locate_model
+from rclib.pretrained.model import Model, load_tokenizer
+from rclib.pretrained.prompts import Prompter
+from rclib.pretrained.system import CPU_WORDS
+from rclib.settings import Settings
+from rclib.symbolic.overlap import overlaps
+
+QUESTIONS, TOKENS, ROUNDS = 6, 216, 3
+
+
+def language_model() -> dict[str, Any]:
+    try:
+        folder = locate_model(Settings().language_model)
+    except NoModel as reason:
+        return {"not measured": str(reason)}
+    from transformers import AutoModelForMaskedLM
+
+    corpus, tokenizer = corpus_of(cnn_like(QUESTIONS)).take(slice(QUESTIONS)), load_tokenizer(folder)
+    prompter = Prompter(tokenizer, CPU_WORDS)
+    prompter.longest = TOKENS  # made-up words take more tokens than real ones
+    prompts = [next(prompter.prompts(x, corpus.store.lexicon)) for x in overlaps(corpus)]
+    stock, ours = AutoModelForMaskedLM.from_pretrained(folder).eval(), Model(folder, torch.device("cpu"))
+    ours.use_int8(tokenizer)
+    tasks = {
+        "stock": lambda: len([stock(torch.from_numpy(prompt.ids)[None]).logits[0, prompt.gap] for prompt in prompts]),
+        "ours": lambda: len(ours.read_all([[prompt] for prompt in prompts])),
+    }
+    with torch.no_grad():
+        rates = race(tasks, ROUNDS)
+    tokens = sum(len(prompt.ids) for prompt in prompts) / QUESTIONS
+    return {
+        "questions_per_second": rates,
+        "tokens": tokens,
+        "speedup": {"language_model": rates["ours"] / rates["stock"]},
+    }
