@@ -9,12 +9,12 @@ from rclib.experiments.systems import NO_PARSE, entry
 from rclib.settings import NOT_PATHS, Settings
 
 DEFAULTS = Settings().model_dump(mode="json")
-BY_CONTENT = {"parser", "language_model"}  # what these name is among a run's `inputs`, wherever it is kept
+AS_INPUTS = {"parser", "language_model", "lm_words"}  # what these come to on a machine is among a run's `inputs`
 
 
 def choices(system: str, settings: Settings) -> dict[str, Any]:
     """The settings that affect a system, files aside. Defaults are left out, so a new setting renames no run."""
-    values = settings.model_dump(mode="json", include=set(entry(system).uses) - BY_CONTENT)
+    values = settings.model_dump(mode="json", include=set(entry(system).uses) - AS_INPUTS)
     if values.get("embeddings", "random") != "random":
         values["embeddings"] = "glove"
     return {name: value for name, value in values.items() if value != DEFAULTS[name]}
@@ -30,12 +30,12 @@ def same_files(run: Run, other: Run) -> bool:
 
 
 def has_asked_files(run: Run, settings: Settings) -> bool:
-    """Whether a run had the parser or the vectors that the user has named, if any."""
+    """Whether a run had the parser, the vectors or the model that the user has named, if any."""
     inputs, asked = run.record["inputs"], settings.changes
     if "vectors" in inputs:
         return asked.get("embeddings", "glove") in NOT_PATHS or inputs["vectors"] == vectors_digest(settings)
     if "model" in inputs:
-        return settings.language_model == run.settings.language_model or "language_model" not in asked
+        return all(getattr(run.settings, name) == asked[name] for name in asked.keys() & {"language_model", "lm_words"})
     return not _wants_files(run) or asked.get("parser", "auto") in ("auto", run.settings.parser)
 
 

@@ -43,7 +43,7 @@ def locate_model(name: str) -> Path:
     except Exception as error:  # the Hub's client passes on those of its HTTP library
         raise NoModel(
             f"The model {name} could not be downloaded ({type(error).__name__}). Check the name and the network, "
-            "or set `language_model` to a folder that holds it."
+            "or set `language_model` to a folder that holds it, or to another model such as FacebookAI/roberta-base."
         ) from error
     if not _is_whole(folder):
         raise NoModel(f"The model {name} lacks config.json, {WEIGHTS} or a tokenizer.")

@@ -15,7 +15,7 @@ from rclib.symbolic.linear import fit_weights, log_loss
 Evidence = Mapping[str, np.ndarray]  # see `Model.read`
 
 # The first columns, with the weights that they have when nothing is fitted. Those were set on rebuilt dev questions.
-UNFITTED = {"in_question": -3.0, "frequency": 0.3, "unread": -2.0, "logit": 0.2, "late_attention": 1.2}
+UNFITTED = {"in_question": -2.0, "frequency": 0.4, "unread": -0.7, "logit": 0.1, "late_attention": 1.4}
 FLOOR = 1e-4  # attention below this is as good as none
 PENALTIES = (30, 100, 300, 1000)  # on the other columns; dev chooses
 

@@ -159,3 +159,5 @@ def test_best_needs_its_model_and_says_so_before_training_anything(tiny_model):
     assert not (small().folder / "runs").exists()
     best = small(language_model=tiny_model, lm_questions=20).run("best")
     assert best.members[-1].record["train_questions"] == 20 and best.members[-1].settings.lm_words is not None
+    assert small().find("masked_lm") == best.members[-1] and small().find("best") == best
+    assert small(language_model=tiny_model, lm_words=7).find("masked_lm") is None

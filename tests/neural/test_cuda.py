@@ -6,7 +6,7 @@ import torch
 
 from benchmarks.made import cnn_like
 from benchmarks.training import CUDA_VARIANTS, disagreement, tolerance
-from rclib import Study
+from rclib import Study, machine
 from rclib.data.prepare import corpus_of
 from rclib.experiments.runs import Run
 from rclib.experiments.systems import SYSTEMS, entry
@@ -45,3 +45,22 @@ def test_a_reader_trained_on_the_card_answers_alike_on_the_cpu(system):
     np.testing.assert_allclose(
         Run(run.folder, "cpu").system.scores(study.data.dev), run.scores(study.data.dev), atol=0.01
     )
+
+
+def test_the_language_model_reads_the_whole_passage_on_the_card(tiny_model):
+    changes = {"language_model": tiny_model, "lm_questions": 32, "lm_tune_layers": 1, "lm_int8": False}
+    study = Study("demo", demo_passages=40, device="cuda", **changes)
+    run, dev = study.run("masked_lm"), study.data.dev
+    assert run.settings.lm_words == 0
+    with machine.empty_cache():
+        np.testing.assert_allclose(Run(run.folder, "cpu").system.scores(dev), run.scores(dev), atol=0.01)
+
+
+def test_a_graph_takes_up_a_halved_rate():
+    changes = {"demo_passages": 100, "epochs": 3, "halve_after": 1, "dropout": 0, "group_by_passage": False}
+    plain, graphed = (
+        entry("attention_sum").make(Study("demo", **changes, cuda_graphs=on).settings) for on in (False, True)
+    )
+    data = Study("demo", **changes).data
+    curves = [s.fit(data.train, data.dev, machine.outputs_dir() / str(id(s))) for s in (plain, graphed)]
+    assert curves[1][-1]["train_loss"] == pytest.approx(curves[0][-1]["train_loss"], rel=0.02)

@@ -1,5 +1,12 @@
+import json
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
+from hashlib import md5
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -110,3 +117,44 @@ def test_a_pretrained_model_answers_real_questions_in_8_bits_as_in_32(real_data)
     quick, plain = (system(model, lm_int8=int8, lm_words=120).scores(dev) for int8 in (True, False))
     assert np.mean(dev.best(quick) == dev.best(plain)) > 0.9
     assert dev.accuracy(quick) > baseline.accuracy(dev) + 15 and log_loss(dev, quick) < log_loss(dev, plain) + 0.05
+
+
+def test_a_model_is_downloaded_once_and_a_missing_one_is_named(tiny_model, tmp_path):
+    commit, asked = "a" * 40, []
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            path, files = self.path.partition("?")[0], sorted(tiny_model.iterdir())
+            asked.append(path)
+            if "/tree/" in path:
+                body = json.dumps(
+                    [{"type": "file", "path": f.name, "size": f.stat().st_size, "oid": "0"} for f in files]
+                )
+            elif path.startswith("/api/"):
+                body = json.dumps({"id": "a/b", "sha": commit, "siblings": [{"rfilename": f.name} for f in files]})
+            body = (tiny_model / path.rpartition("/")[2]).read_bytes() if "/resolve/" in path else body.encode()
+            self.send_response(200 if "/a/b" in path else 404)
+            for header in {"X-Repo-Commit": commit, "ETag": md5(body).hexdigest(), "Content-Length": len(body)}.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body * (self.command == "GET"))
+
+        do_HEAD = do_GET
+
+    def locate(name):
+        env = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HOME": str(tmp_path),
+            "HF_HUB_DISABLE_XET": "1",
+        }
+        code = f"from rclib.pretrained.hub import locate_model; print(locate_model({name!r}), end='')"
+        return subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        Thread(target=hub.serve_forever, daemon=True).start()
+        first, missing = locate("a/b"), locate("a/other")
+        asked.clear()
+        assert locate("a/b").stdout == first.stdout and not asked
+        hub.shutdown()
+    assert (Path(first.stdout) / "model.safetensors").read_bytes() == (tiny_model / "model.safetensors").read_bytes()
+    assert "NoModel: The model a/other could not be downloaded" in missing.stderr
