@@ -86,6 +86,8 @@ def execute(notebook: Path, settings: Settings, out: Path | None = None) -> Path
             write_text(failed, copy.read_text(encoding="utf-8"))
             if error.traceback == [f"RclibError: {error.evalue}"]:
                 raise RclibError(error.evalue) from None
+            if error.ename == "OSError" and "No space left" in error.evalue:
+                raise RclibError(f"The disk is full ({error.evalue}). Make room, and run the same command.") from None
             error.add_note(f"The notebook, as far as it ran: {failed}")
             raise
     executed.metadata.papermill.output_path = str(out)

@@ -1,5 +1,6 @@
 """The training loop: shuffle the batches, update, score dev, keep the best, and checkpoint along the way."""
 
+import io
 import math
 import sys
 import time
@@ -76,8 +77,10 @@ def _evaluate(progress: Progress, step: Step, dev_accuracy: Callable[[], float],
 
 
 def save_tensors(value: Any, path: Path) -> None:
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        torch.save(value, file)
+    """By way of memory, as torch.save reports a full disk as a fault in its own zip writer."""
+    torch.save(value, buffer := io.BytesIO())
+    with atomic(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
 
 
 def _save(checkpoint: Path, step: Step, progress: Progress) -> None:
