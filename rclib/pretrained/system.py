@@ -32,7 +32,9 @@ CHUNK = 32  # questions whose evidence is stored together
 
 
 class MaskedLM:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, real_names: bool = False) -> None:
+        """`real_names` undoes the anonymisation, to measure what it costs. No run is made that way."""
+        self.real_names = real_names
         self.settings, self.folder = settings, locate_model(settings.language_model)
         self.device = choose_device(settings.device)
         on_cpu = self.device.type == "cpu"
@@ -73,20 +75,21 @@ class MaskedLM:
         self.questions_used += len(sample)
         return curve
 
-    def scores(self, corpus: Corpus, real_names: bool = False, fitted: bool = True) -> np.ndarray:
-        """`real_names` undoes the anonymisation, to measure what it costs. No stored result is made that way."""
-        weights = self.weights if fitted else None
-        chunks = self.features(corpus, real_names)
-        return corpus.softmax(np.concatenate([readout.logits(rows, weights) for rows in chunks]))
+    def scores(self, corpus: Corpus) -> np.ndarray:
+        return corpus.softmax(np.concatenate([readout.logits(rows, self.weights) for rows in self.features(corpus)]))
 
-    def features(self, corpus: Corpus, real_names: bool = False) -> Iterator[np.ndarray]:
+    def own_guess(self, corpus: Corpus) -> np.ndarray:
+        """Scores from the model's prediction at the mask alone, with no readout."""
+        return corpus.softmax(np.concatenate([readout.own_guess(rows) for rows in self.features(corpus)]))
+
+    def features(self, corpus: Corpus) -> Iterator[np.ndarray]:
         """The readout's input, a chunk of questions at a time."""
         sums = [values.double().abs().sum().item() for values in self.tuned.values()]
         cache = machine.cache_dir() / "readings" / digest(RECIPE, self.identity["model"], self.int8, sums)
         with machine.progress(total=len(corpus), desc="Language model", unit=" questions") as bar:
             for start in range(0, len(corpus), CHUNK):
                 chunk = corpus.take(slice(start, start + CHUNK))
-                evidence = self._evidence(self._prompts(chunk, real_names), cache)
+                evidence = self._evidence(self._prompts(chunk), cache)
                 yield readout.features(chunk, evidence, self.settings.lm_namings)
                 bar.update(len(chunk))
 
@@ -104,10 +107,10 @@ class MaskedLM:
         if (folder / "tuned.pt").exists():
             self.tuned = torch.load(folder / "tuned.pt", "cpu", weights_only=True)
 
-    def _prompts(self, corpus: Corpus, real_names: bool = False) -> list[list[Prompt]]:
+    def _prompts(self, corpus: Corpus) -> list[list[Prompt]]:
         store = corpus.store
         return [
-            list(self.prompter.prompts(x, store.lexicon, json.loads(store.names[passage]) if real_names else {}))
+            list(self.prompter.prompts(x, store.lexicon, json.loads(store.names[passage]) if self.real_names else {}))
             for x, passage in zip(overlaps(corpus), corpus.passages, strict=True)
         ]
 

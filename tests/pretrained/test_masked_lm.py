@@ -31,7 +31,7 @@ def test_names_and_marker_numbers_are_not_seen(tiny_model):
     questions, lm = random_questions(0, passages=3), system(tiny_model)
     other = list(map(renumbered, questions))
     np.testing.assert_array_equal(lm.scores(corpus_of(other)), lm.scores(corpus_of(questions)))
-    assert not np.allclose(lm.scores(corpus_of(other), real_names=True), lm.scores(corpus_of(other)))
+    assert not np.allclose(MaskedLM(lm.settings, real_names=True).scores(corpus_of(other)), lm.scores(corpus_of(other)))
 
 
 def renumbered(q):
@@ -80,7 +80,7 @@ def test_fine_tuning_changes_the_top_layer_resumes_and_is_saved(tiny_model, tmp_
     loaded.load(tmp_path / "stopped")
     assert all(torch.equal(values, loaded.tuned[name]) for name, values in whole.tuned.items())
     np.testing.assert_array_equal(loaded.scores(dev), whole.scores(dev))
-    assert not np.allclose(loaded.scores(dev, fitted=False), system(tiny_model).scores(dev))
+    assert not np.allclose(loaded.own_guess(dev), system(tiny_model).own_guess(dev))
 
 
 def test_a_run_goes_with_the_models_weights_not_its_place(tiny_model, tmp_path):
