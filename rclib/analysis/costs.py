@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -37,19 +38,20 @@ def cost_table(runs: Mapping[str, Run], corpus: Corpus) -> pd.DataFrame:
     """Each run's accuracy with its interval, and its speed on this machine now. A blend's time is its members'."""
     seconds: dict[Run, float] = {}
     lines = {}
-    for name, run in machine.progress(runs.items(), desc="Timing", unit=" systems"):
+    for name, run in runs.items():
         parts = run.members or [run]
         seconds |= {part: 1 / questions_per_second(part, corpus) for part in parts if part not in seconds}
         speed = 1 / sum(seconds[part] for part in parts)
-        lines[name] = (*intervals.accuracy(run.correct(corpus)), speed, run.record["train_questions"])
-    columns = ["value", "low", "high", "questions_per_second", "train_questions"]
+        lines[name] = (*intervals.accuracy(run.correct(corpus)), speed)
+    columns = ["value", "low", "high", "questions_per_second"]
     return pd.DataFrame.from_dict(lines, orient="index", columns=columns).rename_axis("system")
 
 
 def plot_costs(table: pd.DataFrame, data: str, ceiling: float) -> None:
     ax = figure("Accuracy against cost, with 95% intervals", data, height=4.8)
     ax.axhline(ceiling, color=PUBLISHED, linestyle="--", label="The paper's ceiling (official CNN)")
-    for (name, row), colour, marker in zip(table.iterrows(), sns.color_palette(), "osD^vPX*<>", strict=False):
+    colours = cycle([*sns.color_palette()[:6], "#56b4e9", "#666666", "black"])  # the palette's others are too pale
+    for (name, row), colour, marker in zip(table.iterrows(), colours, cycle("osD^vPXso"), strict=False):
         spread = [[max(0, row.value - row.low)], [max(0, row.high - row.value)]]
         ax.errorbar(1000 / row.questions_per_second, row.value, spread, fmt=marker, color=colour, capsize=3, label=name)
     ax.set(xscale="log", xlabel="milliseconds to answer a question", ylabel="accuracy (%)")

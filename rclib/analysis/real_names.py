@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-import pandas as pd
+import numpy as np
 
-from rclib.analysis import intervals
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
 from rclib.experiments.runs import Run
@@ -12,24 +11,20 @@ from rclib.experiments.runs import Run
 TRAIN, DEV = 512, 128  # questions that fit each side's readout, and choose its penalty
 
 
-def compare(run: Run, data: Dataset, corpus: Corpus) -> pd.DataFrame:
-    """Both accuracies and the paired change, with a readout and without. Neither side is fine-tuned."""
+def outcomes(run: Run, data: Dataset, corpus: Corpus) -> dict[str, np.ndarray]:
+    """Which questions are right: by the model's own guess, with a readout, and with a readout and the real names.
+
+    Neither side is fine-tuned. A name of several tokens cannot fill one mask, so real names have no own guess.
+    """
     from rclib.pretrained.system import MaskedLM
 
     settings = run.settings.but(lm_questions=min(run.settings.lm_questions, TRAIN), lm_tune_layers=0)
-    correct: dict[str, list] = {"a readout": [], "the model's own guess": []}
-    for real in (False, True):
-        system = MaskedLM(settings, real)
+    hidden, named = MaskedLM(settings), MaskedLM(settings, real_names=True)
+    for system in (hidden, named):
         system.fit(data.train, data.dev.take(slice(DEV)), Path())  # only fine-tuning writes to the folder
-        for own, scores in zip(correct.values(), (system.scores(corpus), system.own_guess(corpus)), strict=True):
-            own.append(corpus.best(scores) == corpus.answers)
-    lines = {}
-    for name, (hidden, named) in correct.items():
-        change = intervals.paired(named, hidden, corpus.passages)
-        lines[name] = (
-            f"{intervals.accuracy(hidden)}",
-            f"{intervals.accuracy(named)}",
-            f"{change:+.1f}",
-            change.reading,
-        )
-    return pd.DataFrame(lines, index=["anonymised", "REAL NAMES", "change", "reading"]).T
+    scores = {
+        "anonymised, the model's own guess": hidden.own_guess(corpus),
+        "anonymised, with a readout": hidden.scores(corpus),
+        "REAL NAMES, with a readout": named.scores(corpus),
+    }
+    return {name: corpus.best(own) == corpus.answers for name, own in scores.items()}

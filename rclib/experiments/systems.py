@@ -96,7 +96,7 @@ BEYOND = {
     "match_reader": Entry("Match reader", "neural.match.MatchReader", MATCH),
     "best_from_scratch": Entry("Best from scratch", members=FROM_SCRATCH),
     "masked_lm": Entry("Masked language model", "pretrained.system.MaskedLM", LANGUAGE_MODEL),
-    "best": Entry("Best", members=(*FROM_SCRATCH, "masked_lm")),
+    "best": Entry("Best blend", members=(*FROM_SCRATCH, "masked_lm")),
 }
 SYSTEMS = PAPER | BEYOND
 BASELINES = ("max_frequency", "exclusive_frequency", "word_distance")

@@ -69,9 +69,10 @@ def formula(latex: str, display: str) -> str:
 
 
 def smaller(png: bytes) -> bytes:
-    """A figure in 256 colours, which looks the same at a third of the size."""
-    out = io.BytesIO()
-    Image.open(io.BytesIO(png)).quantize(256, Image.Quantize.FASTOCTREE).save(out, "PNG", optimize=True)
+    """A figure in 256 colours, which looks the same at half the size."""
+    image, out = Image.open(io.BytesIO(png)).convert("RGBA"), io.BytesIO()
+    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    on_white.quantize(256).save(out, "PNG", optimize=True)
     return min(png, out.getvalue(), key=len)
 
 
