@@ -26,3 +26,6 @@ gated_attention.epochs: 1
 attention_sum.epochs: 2
 match_reader.hidden_size: 16
 match_reader.epochs: 1
+impatient_reader.epochs: 1   # these three are slow, and gain little from more
+deep_lstm.epochs: 2
+uniform_reader.epochs: 2
