@@ -65,7 +65,7 @@ setup:
 	            exit 1; }; \
 	        "$(PYTHON)" -m venv .venv; \
 	    fi; \
-	    .venv/bin/python -m pip install --editable ".[dev,spacy]"; \
+	    .venv/bin/python -m pip install --editable ".[dev,spacy,lm]"; \
 	    echo "spaCy's English model is not on PyPI. To add it: .venv/bin/python -m spacy download en_core_web_sm"; \
 	fi; \
 	echo "$$here" > .venv/.home; echo "$$wanted" > .venv/.ready; rm -f $(UNFINISHED)

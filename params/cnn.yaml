@@ -60,6 +60,7 @@ attention_sum.epochs: 3   # they found that it converges in about two
 attention_sum.seeds: 1
 
 # Dhingra et al. (2017)
+gated_attention.relabel: false
 gated_attention.hidden_size: 256
 gated_attention.optimizer: adam
 gated_attention.learning_rate: 0.0005

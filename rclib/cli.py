@@ -1,5 +1,6 @@
 """The `rclib` command. Each command imports what it needs, so that `rclib --help` is instant."""
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -179,6 +180,8 @@ def _with_pairs_joined(words: list[str]) -> list[str]:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name that the terminal cannot show
     try:
         app(_with_pairs_joined(sys.argv[1:]), prog_name="rclib")
     except (RclibError, OSError) as error:

@@ -112,6 +112,7 @@ class Settings(BaseModel):
     # The pretrained language model
     language_model: Text = "FacebookAI/roberta-large"
     lm_words: Natural | None = None
+    lm_cue: Text | None = None
     lm_namings: Count = 1
     lm_questions: Natural = 1024
     lm_tune_layers: Natural = 0

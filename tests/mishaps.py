@@ -4,6 +4,7 @@ Each attempt is a process of its own. Between attempts, `check` makes sure that 
 every file with its final name opens. What happened is printed as JSON.
 """
 
+import errno
 import json
 import os
 import re
@@ -19,7 +20,7 @@ import pandas as pd
 import torch
 import torch._dynamo  # optimisers import it, which each attempt would otherwise pay for
 
-from rclib import RclibError, Study
+from rclib import Study
 from rclib.analysis.errors.label_files import save_label
 from rclib.analysis.report import write_report
 from rclib.data.cloze import build_cloze
@@ -33,6 +34,7 @@ OPENERS = {
     ".jsonl": lambda file: [json.loads(line) for line in file.read_text().splitlines()],
     ".parquet": pd.read_parquet,
     ".npy": np.load,
+    ".npz": lambda file: dict(np.load(file)),
     ".csv": pd.read_csv,
     ".pt": lambda file: torch.load(file, weights_only=True),
     ".txt": lambda file: lgb.Booster(model_file=file),
@@ -42,13 +44,15 @@ FULL = 28  # the exit status of an attempt that was told of the full disk in a p
 
 
 def work(folder):
-    """Every kind of write: a rebuilt corpus, a store, parses, checkpoints, runs, tables, labels and reports."""
+    """Write a rebuilt corpus, a store, parses, readings, checkpoints, runs, tables, labels and reports."""
     ranker.choose_parser = lambda *_: ScriptedParser()
     ScriptedParser.name = "spacy"
     build_cloze(folder.parent / "stories", folder / "rebuilt", ListTagger())
     study = Study("demo", demo_passages=20, epochs=2, hidden_size=4, trees=3, device="cpu")
     for system in ("classifier", "stanford_reader"):
         study.run(system)
+    if (folder.parent / "model").exists():
+        study.run("best", language_model=folder.parent / "model", lm_questions=8, lm_tune_layers=1, epochs=1)
     study.save_table("results", study.results())
     for id in ("a", "b"):
         save_label(folder / "labels.csv", id, "exact_match")
@@ -107,9 +111,9 @@ def attempt(folder, mishap):
         mishap()
         work(folder)
         os._exit(0)
-    except (OSError, RclibError):
-        os._exit(FULL)
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno in (errno.EFBIG, errno.ENOSPC):
+            os._exit(FULL)
         traceback.print_exc()
         os._exit(1)
 
@@ -118,6 +122,8 @@ def main(how, folder):
     os.environ["RCLIB_OUTPUTS"] = str(folder / "outputs")
     log, finished, statuses = folder.with_suffix(".log"), {}, []
     log.touch()
+    if (folder.parent / "model").exists():
+        import transformers.models.roberta.modeling_roberta  # noqa: F401 (once, not in each attempt)
     mishaps = {
         "kill": lambda: die_in_a_new_kind_of_write(log),
         "fill": lambda: run_out_of_room(int(100 * 1.6 ** len(statuses))),

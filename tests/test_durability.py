@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -36,9 +37,10 @@ def assert_same(folder, clean):
 
 
 @pytest.fixture(scope="module")
-def clean(tmp_path_factory):
+def clean(tmp_path_factory, tiny_model):
     root = tmp_path_factory.mktemp("mishaps")
     write_stories(root / "stories", 3)
+    shutil.copytree(tiny_model, root / "model")
     survive("nothing", root / "clean")
     return root / "clean"
 
@@ -47,6 +49,7 @@ def test_a_kill_during_and_after_each_kind_of_write(clean):
     moments = survive("kill", clean.with_name("killed"))["moments"]
     kinds = ["#.jsonl", "manifest.json", "#", "#.parquet", "forest.txt", "checkpoint.pt", "weights.pt", "dev-#.parquet"]
     kinds += ["run.json", "results.csv", "labels.csv", "report.html", "published", "copy"]
+    kinds += ["#.npz", "tuned.pt", "readout.json", "blend.json"]
     assert {f"{when} {kind}" for when in ("during", "after") for kind in kinds} <= set(moments)
     assert_same(clean.with_name("killed"), clean)
 
@@ -54,6 +57,7 @@ def test_a_kill_during_and_after_each_kind_of_write(clean):
 def test_a_disk_that_fills_again_and_again(clean):
     assert survive("fill", clean.with_name("filled"))["statuses"].count(FULL) > 10
     assert_same(clean.with_name("filled"), clean)
+    assert not list(clean.with_name("filled").rglob("*.partial"))
 
 
 def test_the_same_run_started_twice_is_trained_once():

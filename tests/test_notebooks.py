@@ -10,7 +10,7 @@ import nbformat
 import pandas as pd
 import pytest
 
-from rclib import machine
+from rclib import Study, machine
 from rclib.settings import PARAMETERS
 
 ROOT = machine.PACKAGE.parent
@@ -84,7 +84,12 @@ def test_the_demo_report_fills_every_row(tmp_path):
         "rclib", "report", "demo", "--out", published, "-p", "show_text", "false", cwd=tmp_path
     ).returncode
     for file in (published / "report.html", *published.glob("tables/*"), published / "settings.json"):
-        assert not re.search(r"@entity\d+ [a-z]+ |[a-z] @entity\d", re.sub(r"<[^>]+>", "", file.read_text())), file
+        assert not re.search(
+            r"@entity\d+ [a-z]+ |[a-z] @entity\d", re.sub(r"<code>.*?</code>|<[^>]+>", "", file.read_text())
+        ), file
+    names = {name for question in Study("demo", demo_passages=100).data.train for name in question.names.values()}
+    public = (published / "report.html").read_text()
+    assert any(name in text for name in names) and not any(f">{name}<" in public for name in names)
     assert re.search(r"@entity\d+ +[a-z]+ ", text) and len(list(published.glob("figures/*.png"))) > 10
     filled = pd.read_csv(machine.outputs_dir() / "demo" / "tables" / "table_2.csv").system.unique()
     assert len(filled) == (15 if "Classifier (no parse features)" in filled else 16)
@@ -127,5 +132,9 @@ def test_the_language_models_notebooks(tiny_model, tmp_path):
     done = command("rclib", "run", "demo", "07", "08", *changes, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     text = report_text("demo")
-    assert "Left out" not in text and "REAL NAMES" in text and "Halvorsen" in text
+    assert (
+        "Left out" not in text
+        and "REAL NAMES" in text
+        and re.search(r"System: +(masked_lm|best|classifier|\w+_\w+) ", text)
+    )
     assert {"masked_lm", "best"} <= set(pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").system)

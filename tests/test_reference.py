@@ -24,7 +24,7 @@ def test_it_has_no_news_text_and_no_paths_but_the_demo_has_its_examples():
     for file in (file for file in REFERENCE.rglob("*.*") if file.suffix != ".png"):
         text = re.sub(r"base64,[^\"]+", "", file.read_text(encoding="utf-8"))
         assert not re.search(r"/(tmp|home|root|work|Users)/", text), file
-        quotes = bool(re.search(r"@entity\d+ +[a-z]+ |[a-z] @entity\d", re.sub(r"<[^>]+>", "", text)))
+        quotes = bool(re.search(r"@entity\d+ +[a-z]+ |[a-z] @entity\d", re.sub(r"<code>.*?</code>|<[^>]+>", "", text)))
         assert quotes == ("example-browser" in text) == (file.parent.name == "demo"), file
 
 

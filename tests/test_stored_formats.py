@@ -46,7 +46,14 @@ def test_a_stored_run_gives_its_stored_answers(study, name):
 
 def test_the_same_settings_find_the_stored_runs(study):
     assert len(RUNS) == 10
-    for system in ("word_distance", "classifier", "stanford_reader", "gated_attention", "match_reader"):
+    for system in (
+        "word_distance",
+        "classifier",
+        "stanford_reader",
+        "attention_sum",
+        "gated_attention",
+        "match_reader",
+    ):
         assert study.run(system).folder.name in RUNS
     assert "Masked language model" in write_report(study.settings).read_text()
 

@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Mapping
-from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox
 
 from rclib import machine
 from rclib.analysis import intervals
-from rclib.analysis.plots import PUBLISHED, figure
+from rclib.analysis.plots import OURS, PUBLISHED, figure
 from rclib.data.corpus import Corpus
 from rclib.data.prepare import corpus_of
 from rclib.experiments.runs import Run
@@ -48,13 +49,29 @@ def cost_table(runs: Mapping[str, Run], corpus: Corpus) -> pd.DataFrame:
 
 
 def plot_costs(table: pd.DataFrame, data: str, ceiling: float) -> None:
-    ax = figure("Accuracy against cost, with 95% intervals", data, height=4.8)
-    ax.axhline(ceiling, color=PUBLISHED, linestyle="--", label="The paper's ceiling (official CNN)")
-    colours = cycle([*sns.color_palette()[:6], "#56b4e9", "#666666", "black"])  # the palette's others are too pale
-    for (name, row), colour, marker in zip(table.iterrows(), colours, cycle("osD^vPXso"), strict=False):
-        spread = [[max(0, row.value - row.low)], [max(0, row.high - row.value)]]
-        ax.errorbar(1000 / row.questions_per_second, row.value, spread, fmt=marker, color=colour, capsize=3, label=name)
+    ax = figure("Accuracy against cost: one run of each system, with 95% intervals", data, height=4.8)
+    times, spread = 1000 / table.questions_per_second, [table.value - table.low, table.high - table.value]
+    ax.axhline(ceiling, color=PUBLISHED, linestyle="--", label="the paper's ceiling, for official CNN")
+    ax.errorbar(
+        times, table.value, [side.clip(lower=0) for side in spread], fmt="o", color=OURS, capsize=3, label="ours"
+    )
     ax.set(xscale="log", xlabel="milliseconds to answer a question", ylabel="accuracy (%)")
-    ax.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
+    ax.set_xlim(times.min() / 3, times.max() * 8)
+    ax.xaxis.set_major_formatter(lambda value, _: f"{value:,g}")
     ax.xaxis.set_minor_formatter("")
-    ax.figure.legend(loc="outside lower center", ncols=3)
+    ax.figure.legend(loc="outside lower center", ncols=2)
+    _name_points(ax, table.assign(x=times))
+
+
+def _name_points(ax: Axes, points: pd.DataFrame) -> None:
+    """Put each name beside its point, in the place that covers fewest of the other points, bars and names."""
+    ax.figure.canvas.draw()
+    taken = [Bbox(ax.transData.transform([(p.x, p.low), (p.x, p.high)])).padded(4) for p in points.itertuples()]
+    for name, (x, y) in points[["x", "value"]].iloc[::-1].iterrows():
+        style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "fontsize": 9}
+        places = [(side, rise) for rise in (0, -10, 10, -20, 20) for side in (7, -7)]
+        tries = [ax.annotate(name, (x, y), place, ha="left" if place[0] > 0 else "right", **style) for place in places]
+        best = min(tries, key=lambda label: label.get_window_extent().count_overlaps(taken))
+        for label in tries:
+            label.set_visible(label is best)
+        taken.append(best.get_window_extent())

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -19,15 +20,21 @@ from rclib.data.prepare import corpus_of
 from rclib.data.questions import Fault, Question
 from rclib.data.sources import Member
 from rclib.data.validation import Invalid, check
+from rclib.data.words import is_content
 from rclib.errors import RclibError
 from rclib.experiments.predict import fitted_system
 from rclib.experiments.runs import Run, is_finished
 from rclib.experiments.study import RESULT_COLUMNS
-from rclib.experiments.systems import SYSTEMS, entry
+from rclib.experiments.systems import BASELINES, SYSTEMS, entry
 from rclib.pretrained.hub import NoModel
 from rclib.settings import Settings, load_settings
 from rclib.storage import read_json
 from rclib.symbolic.overlap import overlaps, shared_words
+
+# A typed question is often so short that the model takes it for the article's next sentence, and picks the last name.
+CUE = "Highlights:"
+NARROWEST = 50  # characters; a shorter line was not broken for want of room
+WORD = re.compile(r"[^\W\d_]+")
 
 
 @dataclass(frozen=True)
@@ -65,8 +72,12 @@ def answer(
     pretrained language model does, and failing that word distance.
     """
     settings = load_settings(dataset, **changes) if dataset else load_settings("cnn_rebuilt", **changes)
-    text = _unwrapped(read_article(article) if isinstance(article, Path) else article)
-    marked = cloze.anonymise(text, [question], require_parser(settings, "Finding the names in an article"))
+    settings = settings.but(lm_cue=settings.lm_cue or CUE)
+    text = read_article(article) if isinstance(article, Path) else article
+    text = _unwrapped(re.split(r"(?m)^@highlight\s*$", text)[0])  # a story's highlights would give the answer away
+    marked = cloze.anonymise(
+        text, [_recased(question, text)], require_parser(settings, "Finding the names in an article")
+    )
     if "@entity" not in marked.passage:
         hint = " To read a file, pass a pathlib.Path." if len(text.split()) == 1 and isinstance(article, str) else ""
         raise RclibError(f"No names were found in the article, so there is nothing to choose from.{hint}")
@@ -76,7 +87,7 @@ def answer(
         raise RclibError(f"This cannot be answered: {error}") from None
 
     corpus = corpus_of([asked])
-    runs = list(_runs_by_merit(settings.name if dataset else None, settings.device))
+    runs = [run for run in _runs_by_merit(settings.name if dataset else None, settings.device) if _fits(run, settings)]
     system, note, scores = _named(system, runs, corpus, settings) if system else _best(runs, corpus, settings)
     ranking = {
         "name": [marked.names[marker] for marker in corpus.candidates(0)],
@@ -99,13 +110,24 @@ def read_article(path: Path) -> str:
             if isinstance(line, Fault):
                 raise RclibError(str(line))
             read.append(line[1])
-    return "\n".join(read).partition("\n@highlight\n")[0]  # a story's highlights would give the answer away
+    return "\n".join(read)
 
 
 def _unwrapped(text: str) -> str:
-    """With each paragraph on one line, if the lines were broken to a width, as a line in lower case shows."""
-    text = "\n".join(line.strip() for line in text.splitlines())
-    return re.sub(r"(?<=.)\n(?=.)", " ", text) if re.search(r"[^\n.!?\"”]\n[a-z]", text) else text
+    """Without the line breaks that were made to fit a width: after a full line, or before a word in lower case."""
+    lines = [line.strip() for line in text.splitlines()]
+    full, joined = max(0.9 * max(map(len, lines), default=0), NARROWEST), ""
+    for line, following in pairwise([*lines, ""]):
+        word = following.partition(" ")[0]
+        joined += line + (" " if line and word and (word.islower() or len(f"{line} {word}") > full) else "\n")
+    return joined
+
+
+def _recased(question: str, article: str) -> str:
+    """With the article's capitals on each word that it never has in lower case, so that "okafor" is a name."""
+    words = set(WORD.findall(article))
+    capitals = {word.lower(): word for word in sorted(words) if word.lower() not in words and is_content(word.lower())}
+    return WORD.sub(lambda found: capitals.get(found[0], found[0]), question)
 
 
 def _runs_by_merit(dataset: str | None, device: str) -> Iterator[Run]:
@@ -120,13 +142,23 @@ def _runs_by_merit(dataset: str | None, device: str) -> Iterator[Run]:
     return (Run(run, device) for _, run in sorted(found))
 
 
+def _fits(run: Run, settings: Settings) -> bool:
+    """Whether the run has no other language model than one that was asked for. One that it has is given the cue."""
+    for part in run.members or [run]:
+        if part.name == "masked_lm":
+            if settings.changes.get("language_model") not in (None, part.settings.language_model):
+                return False
+            part.settings = part.settings.but(lm_cue=part.settings.lm_cue or settings.lm_cue)
+    return True
+
+
 def _best(runs: list[Run], corpus: Corpus, settings: Settings) -> tuple[str, str, np.ndarray]:
     for run in runs:
         if run.name == "word_distance":
             break  # what learnt less than this baseline knows is of no use
         if run.members or (run.record["system"] in SYSTEMS and entry(run.record["system"]).learns):
             try:
-                return run.name, _about(run), run.system.scores(corpus)
+                return _named(run.name, [run], corpus, settings)
             except NoModel:
                 continue
     try:
@@ -141,11 +173,9 @@ def _best(runs: list[Run], corpus: Corpus, settings: Settings) -> tuple[str, str
 def _named(system: str, runs: list[Run], corpus: Corpus, settings: Settings) -> tuple[str, str, np.ndarray]:
     run = next((run for run in runs if system in (run.name, run.record["system"])), None)
     fitted, note = fitted_system(system, run, settings)
+    if run and run.record["system"] not in BASELINES:
+        note = f"The run {run.folder.name}. {run.record['data'].partition(' Questions:')[0]}"
     return system, note, fitted.scores(corpus)
-
-
-def _about(run: Run) -> str:
-    return fitted_system(run.name, run, run.settings)[1]
 
 
 def _supporting(corpus: Corpus, starts: list[int]) -> np.ndarray:

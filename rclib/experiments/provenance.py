@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rclib import machine
 
-LIBRARIES = ("rclib", "torch", "numpy", "numba", "pandas", "lightgbm", "stanza", "spacy", "papermill")
+LIBRARIES = ("rclib", "torch", "numpy", "numba", "pandas", "lightgbm", "stanza", "spacy", "transformers", "papermill")
 
 
 def provenance() -> dict[str, str]:
@@ -31,7 +31,9 @@ def hardware() -> str:
     about = Path("/proc/cpuinfo")
     lines = about.read_text().splitlines() if about.exists() else []
     cpu = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
-    return ", ".join([f"{machine.cores()} cores of {cpu}", *(gpus() or ["no GPU"]), sys.platform])
+    return ", ".join(
+        [f"{machine.cores()} core{'s' * (machine.cores() > 1)} of {cpu}", *(gpus() or ["no GPU"]), sys.platform]
+    )
 
 
 def gpus() -> list[str]:

@@ -62,7 +62,10 @@ RECURRENT = (*NEURAL, "rnn", "hidden_size")
 READER = (*RECURRENT, "attention", "output_layer", "attention_loss")
 POINTER = tuple(name for name in RECURRENT if name not in ("predict_over", "copy_init"))
 MATCH = tuple(name for name in POINTER if name not in ("relabel", "shuffle_entities"))
-LANGUAGE_MODEL = ("seed", "language_model", "lm_words", "lm_namings", "lm_questions", "lm_tune_layers", "lm_int8")
+LANGUAGE_MODEL = (
+    *("seed", "train_fraction", "language_model", "lm_cue"),
+    *("lm_words", "lm_namings", "lm_questions", "lm_tune_layers", "lm_int8"),
+)
 HERMANN = {"rnn": "lstm", "relabel": False, "shuffle_entities": True, "predict_over": "vocabulary"}
 HILL = {"relabel": False, "shuffle_entities": False, "predict_over": "entities"}
 ATTENTIVE = {**HERMANN, "attention": "tanh", "output_layer": True}

@@ -33,7 +33,8 @@ class Prompt(NamedTuple):
 
 
 class Prompter:
-    def __init__(self, tokenizer: Any, words: int, namings: int = 1, seed: int = 0) -> None:
+    def __init__(self, tokenizer: Any, words: int, namings: int = 1, seed: int = 0, cue: str = "") -> None:
+        self.cue = f"\n{cue}"
         self.tokenizer, self.words, self.namings, self.seed = tokenizer, words, namings, seed
         self.longest = min(LONGEST, tokenizer.model_max_length)
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}  # text stays text
@@ -71,7 +72,7 @@ class Prompter:
         """Whole sentences where they fit, and an overlong question only around its mask."""
         tokenizer, reach = self.tokenizer, self.longest // 4
         gap = asked.index(tokenizer.mask_token_id)
-        ending = [*self.encode("\n"), *asked[max(0, gap - reach) : gap + reach], tokenizer.sep_token_id]
+        ending = [*self.encode(self.cue)[:reach], *asked[max(0, gap - reach) : gap + reach], tokenizer.sep_token_id]
         room, windows = self.longest - len(ending) - 1, [list[tuple[int, int]]()]
         for piece in (sentence[at : at + room] for sentence in passage for at in range(0, len(sentence), room)):
             if len(windows[-1]) + len(piece) > room:

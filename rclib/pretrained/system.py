@@ -47,7 +47,8 @@ class MaskedLM:
 
     @cached_property
     def prompter(self) -> Prompter:
-        return Prompter(load_tokenizer(self.folder), self.words, self.settings.lm_namings, self.settings.seed)
+        own = self.settings
+        return Prompter(load_tokenizer(self.folder), self.words, own.lm_namings, own.seed, own.lm_cue or "")
 
     @cached_property
     def model(self) -> Model:

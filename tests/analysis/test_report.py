@@ -137,10 +137,12 @@ def test_torch_is_not_needed():
 
 def test_a_copy_without_text_leaves_out_tagged_cells_and_untagged_notebooks(tmp_path):
     store_results("classifier,dev,100,50.0,d,0,r", settings={"embeddings": "/home/someone/vectors.zip"})
+    asked = {"parameters": {"data_path": "someone/q.jsonl", "language_model": "~/someone/model"}}
     quoting = showing({"text/plain": "a secret passage"}, tags=["text"])
-    store_chapter(quoting, showing({"image/png": PIXEL}), rclib={"tags_text": True})
+    store_chapter(quoting, showing({"image/png": PIXEL}), rclib={"tags_text": True}, papermill=asked)
     store_chapter(showing({"text/plain": "a secret question"}), name="02_train")
     write_text(machine.outputs_dir() / "demo" / "tables" / "questions.csv", "question\na secret question\n")
+    write_text(machine.outputs_dir() / "demo" / "tables" / "my_own.csv", "passage\na secret passage\n")
     assert page().text.count("a secret") == 2
 
     out = write_report(load_settings(show_text=False), tmp_path / "public").parent

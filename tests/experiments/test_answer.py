@@ -9,7 +9,7 @@ ARTICLE = """Harbor news
 Tobin Ash opened the race. Mara Quill won the final on Sunday, after a long and difficult season.
 
 "It was close," Quill said. Ash lost his oar."""
-WRAPPED = ARTICLE.replace("Mara Quill won the final on", "Mara\nQuill won the final\non")
+WRAPPED = ARTICLE.replace("on Sunday, after a long", "on\nSunday, after a\nlong")
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +25,18 @@ def test_with_no_run_and_no_model_word_distance_answers_by_name():
     assert found.ranking.probability.is_monotonic_decreasing and found.ranking.probability.sum() == pytest.approx(1)
     assert answer(ARTICLE, "___ lost an oar.", system="word_distance").sentence == "Ash lost his oar."
     assert "Quill" not in found.question.passage
+
+
+def test_a_headline_is_not_joined_and_a_name_in_lower_case_is_known():
+    found = answer(ARTICLE.replace("news\n\n", "Board\n"), "___ beat quill", system="word_distance")
+    assert set(found.ranking.name) == {"Harbor Board", "Tobin Ash", "Mara Quill"}
+    assert found.question.question.split()[-1].startswith("@entity")
+
+
+def test_a_run_with_another_language_model_is_passed_over(tiny_model):
+    Study("demo", demo_passages=20, language_model=tiny_model, lm_questions=8).run("masked_lm")
+    assert "The run masked_lm-" in answer(ARTICLE, "___ won", "demo").note
+    assert answer(ARTICLE, "___ won", "demo", language_model="none").system == "word_distance"
 
 
 def test_with_no_run_the_language_model_answers(tiny_model):

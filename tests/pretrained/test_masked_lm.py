@@ -88,6 +88,10 @@ def test_a_run_goes_with_the_models_weights_not_its_place(tiny_model, tmp_path):
         return Study("demo", demo_passages=20, lm_questions=8, language_model=model).run("masked_lm")
 
     first = run(copy := shutil.copytree(tiny_model, tmp_path / "copy"))
+    assert (
+        Study("demo", demo_passages=20, lm_questions=8, language_model=copy, train_fraction=0.1).run("masked_lm")
+        != first
+    )
     assert run(tiny_model) == first != run(make_tiny_model(copy, seed=1))
     with pytest.raises(RclibError, match="fitted to other weights"):
         _ = first.system

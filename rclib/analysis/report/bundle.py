@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,9 @@ from rclib.errors import RclibError
 from rclib.settings import Settings
 from rclib.storage import atomic, locked, write_json
 
-TEXT_TABLES = ("questions.csv",)  # those that quote the data
+# The tables that are known to quote nothing
+FIGURES_ONLY = """results table_1 train_and_eval classifier table_2 table_3 reader_ablations training_size
+    claims rule_categories probes beyond costs beyond_categories unsolved real_names""".split()  # noqa: SIM905
 RECORDED = ("settings", "inputs", "members", "train_questions", "seconds", "commit", "versions", "hardware")
 FIGURE = re.compile(r'src="data:image/png;base64,([^"]+)"')
 
@@ -25,13 +28,17 @@ def write_bundle(out: Path, page: str, results: Results, chapters: Sequence[Chap
     with locked(source / "results.csv"):
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise RclibError(f"{out} is in use. Name a new or empty folder.")
+        if out == Path.cwd():  # which the rename would take from under the shell
+            raise RclibError("The folder cannot be the current one. Name a new folder inside it.")
         with atomic(out) as scratch:
             for name in ("tables", "figures"):
                 (scratch / name).mkdir(parents=True)
             (scratch / "report.html").write_text(page, encoding="utf-8")
             for table in tables:
-                if settings.show_text or table.name not in TEXT_TABLES:
+                if settings.show_text or table.stem in FIGURES_ONLY:
                     (scratch / "tables" / table.name).write_bytes(table.read_bytes())
+                else:
+                    print(f"Left out tables/{table.name}, which may quote the data.", file=sys.stderr)
             for name, image in _figures(chapters):
                 (scratch / "figures" / name).write_bytes(image)
             runs = {

@@ -13,7 +13,7 @@ from nbconvert.filters import strip_ansi
 from rclib.analysis.report import markup
 from rclib.errors import RclibError
 from rclib.experiments import notebooks
-from rclib.settings import Settings, load_settings
+from rclib.settings import PATHS, Settings, load_settings
 
 TITLE = re.compile(r"\s*# +(?:\d+\. +)?(.+)\n?")  # the page numbers the chapters itself
 LEFT_OUT = "*Passages and questions are left out of this copy.*"
@@ -60,7 +60,7 @@ def _chapter(file: Path, executed: bool, show_text: bool) -> Chapter:
         return chapter
     papermill, own = notebook.metadata.get("papermill", {}), notebook.metadata.get("rclib", {})
     parameters = dict(papermill.get("parameters", {}))
-    chapter.paths = [Path(value) for value in parameters.values() if _is_path(value)]
+    chapter.paths = [Path(value).expanduser() for value in parameters.values() if _is_path(value)]
     shown = by_base_name({name: value for name, value in parameters.items() if show_text or name != "question"})
     chapter.changes = {name: value for name, value in shown.items() if name != "dataset"}
     chapter.data = own.get("data") or _data_of(parameters)
@@ -92,12 +92,12 @@ def _without_text(cells: list[Any]) -> list[Any]:
 def by_base_name(value: Any) -> Any:
     """A setting, or a mapping of them, with each path cut to its last part."""
     if isinstance(value, dict):
-        return {name: by_base_name(each) for name, each in value.items()}
+        return {k: Path(v).name if k in PATHS and isinstance(v, str) else by_base_name(v) for k, v in value.items()}
     return Path(value).name if _is_path(value) else value
 
 
 def _is_path(value: Any) -> bool:
-    return isinstance(value, str) and Path(value).is_absolute()
+    return isinstance(value, str) and (Path(value).is_absolute() or value.startswith(("./", "../", "~/")))
 
 
 def _data_of(parameters: dict[str, Any]) -> dict[str, Any]:

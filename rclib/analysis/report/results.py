@@ -38,6 +38,10 @@ class Results:
         return row.ours[split].value == max(other.ours[split].value for other in self.rows if split in other.ours)
 
     @property
+    def uses_pretraining(self) -> bool:
+        return any(row.record.get("system") == "masked_lm" for row in self.rows)
+
+    @property
     def origins(self) -> dict[tuple[str, ...], list[Row]]:
         """The rows, grouped by the commit, versions and hardware that made them."""
         groups: dict[tuple[str, ...], list[Row]] = {}
