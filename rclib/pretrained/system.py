@@ -87,7 +87,9 @@ class MaskedLM:
         """The readout's input, a chunk of questions at a time."""
         sums = [values.double().abs().sum().item() for values in self.tuned.values()]
         cache = machine.cache_dir() / "readings" / digest(RECIPE, self.identity["model"], self.int8, sums)
-        with machine.progress(total=len(corpus), desc="Language model", unit=" questions") as bar:
+        with machine.progress(
+            total=len(corpus), desc="Language model", unit=" questions", disable=len(corpus) == 1
+        ) as bar:
             for start in range(0, len(corpus), CHUNK):
                 chunk = corpus.take(slice(start, start + CHUNK))
                 evidence = self._evidence(self._prompts(chunk), cache)
