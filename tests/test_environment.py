@@ -56,7 +56,7 @@ def test_the_lock_file_pins_every_dependency_within_its_range():
         name.replace("_", "-"): version
         for name, version, *_ in (re.split("=+", line) for line in conda + from_pip["pip"])
     }
-    pinned["torch"] = pinned["pytorch"]
+    pinned |= {"torch": pinned["pytorch"], "matplotlib": pinned["matplotlib-base"]}
     for requirement in map(Requirement, REQUIRED):
         assert pinned[requirement.name] in requirement.specifier
 
