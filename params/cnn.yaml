@@ -50,7 +50,6 @@ window_memnet_selfsup.seeds: 11   # the size of their ensemble
 
 # Kadlec et al. (2016)
 attention_sum.embeddings: random
-attention_sum.embedding_dim: 128
 attention_sum.hidden_size: 384
 attention_sum.shuffle_entities: true
 attention_sum.dropout: 0

@@ -3,6 +3,5 @@ extends: cnn
 source: dailymail
 hidden_size: 256
 eval_every: 10000   # dev is sixteen times the size of CNN's
-attention_sum.embedding_dim: 384
 attention_sum.hidden_size: 512
 gated_attention.dropout: 0.1

@@ -34,7 +34,7 @@ def report_text(dataset):
     assert "<math" in page and "data:image/png" in page
     assert str(ROOT) not in page and str(machine.outputs_dir()) not in page
     assert not re.search(r"Warning:|Traceback|batches/s", page)
-    return re.sub(r"<[^>]+>", " ", page)
+    return re.sub(r'(?s)<details class="code">.*?</details>|<[^>]+>', " ", page)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -76,7 +76,7 @@ def test_the_demo_report_fills_every_row(tmp_path):
     done = command("rclib", "run", "demo", *options(demo_passages=100, epochs=1, seeds=2), cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     text = report_text("demo")
-    assert "Data: demo data" in text and "Left out" in text and "Best from scratch" in text
+    assert "Data: demo data" in text and re.search(r"Left out: +masked_lm", text) and "Best from scratch" in text
     assert "Ask your own" not in text
 
     published = tmp_path / "published"
@@ -134,7 +134,7 @@ def test_the_language_models_notebooks(tiny_model, tmp_path):
     text = report_text("demo")
     assert (
         "Left out" not in text
-        and "REAL NAMES" in text
+        and re.search(r"With the +real names", text)
         and re.search(r"System: +(masked_lm|best|classifier|\w+_\w+) ", text)
     )
     assert {"masked_lm", "best"} <= set(pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").system)
