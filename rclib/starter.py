@@ -4,9 +4,10 @@ from pathlib import Path
 
 from rclib import machine
 from rclib.errors import RclibError
+from rclib.experiments.notebooks import NUMBERED
 from rclib.storage import atomic
 
-SHIPPED = ("notebooks/[0-9][0-9]_*.ipynb", "params/**/*.yaml")
+SHIPPED = (f"notebooks/{NUMBERED}", "params/**/*.yaml")
 
 
 def copy_out(folder: Path) -> tuple[list[Path], list[Path]]:

@@ -65,10 +65,10 @@ def sentences(text: str) -> list[list[str]]:
 def sentence_texts(text: str) -> list[str]:
     """The same sentences as they were written, but for the spelling of quotes and dashes."""
     texts = []
-    for line in filter(tokenise, text.splitlines()):
-        places = [match.start() for match in _TOKEN.finditer(plain(line))]
-        edges = [*(places[start] for start in sentence_starts(tokenise(line))), None]
-        texts += [" ".join(plain(line)[start:end].split()) for start, end in pairwise(edges)]
+    for line in map(plain, text.splitlines()):
+        if tokens := list(_TOKEN.finditer(line)):
+            edges = [*(tokens[start].start() for start in sentence_starts([token[0] for token in tokens])), None]
+            texts += [" ".join(line[start:end].split()) for start, end in pairwise(edges)]
     return texts
 
 
