@@ -54,10 +54,10 @@ class Fault:
         return f"{self.file}{'' if self.line is None else f', line {self.line}'}: {self.cause}"
 
 
-def listed(faults: Sequence[Fault]) -> list[str]:
+def listed(faults: Sequence[Fault], most: int = FAULTS_SHOWN) -> list[str]:
     """The first faults, as lines of a message."""
-    more = [f"And {len(faults) - FAULTS_SHOWN:,} more."] if len(faults) > FAULTS_SHOWN else []
-    return [*map(str, faults[:FAULTS_SHOWN]), *more]
+    more = [f"And {len(faults) - most:,} more."] if len(faults) > most else []
+    return [*map(str, faults[:most]), *more]
 
 
 def is_marker(token: str) -> bool:

@@ -135,7 +135,7 @@ def _survey(stories: Path, skip_bad: bool) -> Survey:
             faults.append(story)
     if faults:
         remedy = [] if any(fault.fatal for fault in faults) else ["Correct them, or leave them out with --skip-bad."]
-        raise RclibError("\n".join([f"Some stories in {stories} cannot be read.", *listed(faults), *remedy]))
+        raise RclibError("\n".join([f"Some stories in {stories} cannot be read.", *listed(faults, 20), *remedy]))
     if not keys:
         raise RclibError(
             f"{stories} holds no stories that can be read. They are .story files, or JSON Lines, CSV or Parquet "
