@@ -126,10 +126,11 @@ def answer(
 
 @app.command()
 def build_cloze(
-    stories: Annotated[Path, typer.Argument(help=".story files, or a table with article and highlights.")],
+    stories: Annotated[list[Path], typer.Argument(help="Folders or archives of .story files, or tables of stories.")],
     out: Annotated[Path, typer.Option(help="The folder to write. An unfinished one is resumed.")],
-    parser: Annotated[str, typer.Option(help="What finds the entities: spacy, stanza or auto.")] = "auto",
+    parser: Annotated[str, typer.Option(help="What finds the entities: rules, spacy, stanza or auto.")] = "auto",
     parser_model: Annotated[str | None, typer.Option(help="A spaCy model, or a folder of Stanza's.")] = None,
+    splits: Annotated[Path | None, typer.Option(help="A folder of the official lists of URLs.")] = None,
     skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Leave out, and count, bad records.")] = False,
     changes: Changes = None,
 ) -> None:
@@ -141,7 +142,8 @@ def build_cloze(
     options = {"parser": parser, "parser_model": parser_model, "skip_bad": skip_bad}
     settings = Settings().but(**options | _parameters(changes))
     tagger = require_parser(settings, "Rebuilding questions from stories")
-    print(json.dumps(cloze.build_cloze(stories, out, tagger, skip_bad=settings.skip_bad), indent=2))
+    lists = cloze.read_url_lists([splits]) if splits else None
+    print(json.dumps(cloze.build_cloze(stories, out, tagger, skip_bad=settings.skip_bad, splits=lists), indent=2))
 
 
 @app.command()

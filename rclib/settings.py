@@ -21,9 +21,9 @@ TEMPLATES = (
     "cooccurrence",
     "dependency_match",
 )
-PATHS = ("data_path", "eval_path", "embeddings", "labels", "other_labels", "article")
+PATHS = ("data_path", "eval_path", "splits", "embeddings", "labels", "other_labels", "article")
 MODELS = ("parser_model", "language_model")  # a path if there is such a folder, and otherwise a name
-NOT_PATHS = ("glove", "random", "none")
+NOT_PATHS = ("glove", "random", "none", "official")
 
 
 def _not_bool(value: Any) -> Any:
@@ -64,7 +64,9 @@ class Settings(BaseModel):
     split_seed: Natural = 0
     demo_passages: Annotated[int, Number, Field(ge=20)] = 3000
     train_fraction: Annotated[float, Number, Field(gt=0, le=1)] = 1.0
-    parser: Literal["stanza", "spacy", "auto", "none"] = "auto"
+    splits: Text | None = None
+    parser: Literal["stanza", "spacy", "rules", "auto", "none"] = "auto"
+    tagger: Literal["stanza", "spacy", "rules", "auto"] | None = None
     parser_model: Text | None = None
 
     # Any system
@@ -82,6 +84,7 @@ class Settings(BaseModel):
     # Neural readers
     embeddings: Text = "glove"
     embedding_dim: Count = 100
+    embedding_init: Literal["normal", "uniform"] = "normal"
     train_embeddings: bool = True
     vocabulary_size: Count = 50_000
     relabel: bool = True

@@ -4,23 +4,20 @@ import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 
-from rclib import machine
 from rclib.data import cloze, demo
 from rclib.data.corpus import Corpus
 from rclib.data.downloads import obtain
 from rclib.data.formats import read_questions
-from rclib.data.plain_text import anonymised, require_parser
+from rclib.data.plain_text import anonymised
 from rclib.data.prepare import Prepared, prepare
 from rclib.data.questions import SPLITS, Fault, Question
-from rclib.data.sources import members
+from rclib.data.rebuilt import is_rebuilt, rebuild
 from rclib.data.splits import divide, keep_apart
-from rclib.data.tables import records
 from rclib.errors import RclibError
 from rclib.settings import Settings
-from rclib.storage import digest, stamp
+from rclib.storage import stamp
 
 OFFICIAL_SIZES = {
     "cnn": {"train": 380_298, "dev": 3_924, "test": 3_198},
@@ -35,8 +32,6 @@ OFFICIAL_TEST_NAMES = {  # SHA-256 of the sorted file names, one a line
 TITLES = {"cnn": "CNN", "dailymail": "Daily Mail", "cbt_ne": "CBT-NE", "cbt_cn": "CBT-CN"}
 FILE_NAME = re.compile(r"[0-9a-f]{40}")
 NEWS = {"cnn", "dailymail"}
-REBUILT_SHARD = re.compile(r"questions/[0-9]{5}\.jsonl$")
-REBUILT_COLUMNS = {"id", "split", "passage", "question", "answer", "names"}
 
 
 @dataclass(frozen=True)
@@ -135,7 +130,7 @@ def open_questions(path: Path, settings: Settings, notes: list[str], answers: bo
         for record in anonymised(read_questions(path, answers=answers, only=only), settings):
             yield record if answers or isinstance(record, Fault) else replace(record, split=None)
 
-    source = (stamp(path), only, answers, settings.parser, settings.parser_model, cloze.RECIPE)
+    source = (stamp(path), only, answers, settings.tagger or settings.parser, settings.parser_model, cloze.RECIPE)
     found = prepare(source, read, settings.skip_bad)
     if found.skipped:
         notes.append(f"Bad records skipped in {path.name}: {found.skipped:,}.")
@@ -149,27 +144,13 @@ def _find_questions(settings: Settings) -> Path:
         raise RclibError(f"The data set '{settings.name}' needs a `data_path`.")
     else:
         path = obtain("cbt" if settings.source.startswith("cbt_") else settings.source)
-    if not settings.source.endswith("stories") or _is_rebuilt(path):
-        return path
-    parser = require_parser(settings, "Rebuilding questions from stories")
-    out = machine.cache_dir() / "rebuilt" / digest(stamp(path), parser.identity, cloze.RECIPE, settings.skip_bad)
-    cloze.build_cloze(path, out, parser, skip_bad=settings.skip_bad)
-    return out
-
-
-def _is_rebuilt(path: Path) -> bool:
-    """Whether a folder or an archive starts with a shard that `build_cloze` wrote."""
-    for member in islice(members(path), 5):
-        if REBUILT_SHARD.search(str(member.path)):
-            first = next(records(member, ()), None)
-            return isinstance(first, tuple) and first[1].keys() == REBUILT_COLUMNS
-    return False
+    return rebuild(path, settings) if settings.source.endswith("stories") else path
 
 
 def _origin(found: Prepared, path: Path, claimed: str | None) -> tuple[str, str | None]:
     """What questions are, and of which corpus. Only for a layout that does not say is the data set's word taken."""
     claimed = claimed if claimed in TITLES else None
-    if found.kinds == {"table"} and _is_rebuilt(path):
+    if found.kinds == {"table"} and is_rebuilt(path):
         return "rebuilt", claimed
     vouched = {"unnamed_news": NEWS, "unnamed_cbt": TITLES.keys() - NEWS}
     whose, *others = {claimed if claimed in vouched.get(kind, ()) else kind for kind in found.kinds}

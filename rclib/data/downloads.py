@@ -31,7 +31,26 @@ class Download:
 
 _CNN_STORIES = "e8fbc0027e54e0a916abd9c969eb35f708ed1467d7ef4e3b17a56739d65cb200"
 
+_URL_LISTS = (
+    "https://raw.githubusercontent.com/abisee/cnn-dailymail/b15ad0a2db0d407a84b8ca9b5731e1f1c4bd24b9/url_lists/"
+)
+_LIST_SUMS = {
+    "cnn_wayback_validation_urls.txt": "b1ae81ff058ca640da3ae2b3c98fefca3adfea358736b6e29efc2ec1cbef5b5c",
+    "cnn_wayback_test_urls.txt": "a0796c3c7812e3c9fcb1a65faa9aee7bb6f8a3869e953c7f61b401790c0a6f33",
+    "dailymail_wayback_validation_urls.txt": "2377b8f809bd07b143bbbd9e60594d10e7b8a211c8a5672181ea6000bbf548a2",
+    "dailymail_wayback_test_urls.txt": "554d18fc79a06a16902662d926cb7cc981ea36a3f82d5ae1426e25bf62f65b87",
+}
+
 DOWNLOADS = {
+    **{
+        file: Download(
+            file,
+            ("url_lists", "official_lists"),
+            (Mirror(_URL_LISTS + file, sha256),),
+            without="`-p splits FOLDER` names another folder of lists, and `-p splits none` splits by a hash.",
+        )
+        for file, sha256 in _LIST_SUMS.items()
+    },
     "cnn": Download(
         "cnn.tgz",
         ("cnn/questions",),
@@ -102,6 +121,11 @@ DOWNLOADS = {
 }
 
 
+def url_lists(site: str) -> list[str]:
+    """The names of the downloads that give the official split of a site's stories."""
+    return [file for file in _LIST_SUMS if file.startswith(site)]
+
+
 def available(name: str) -> Path | None:
     """The archive or folder, if it is on this machine. Its checksum is not asked: a part or a repack will do."""
     if name not in DOWNLOADS:
@@ -129,6 +153,9 @@ def _spare_dir() -> Path:
 
 def _copies(name: str, root: Path) -> Iterator[Path]:
     download = DOWNLOADS[name]
+    if not download.file.endswith(ARCHIVE_SUFFIXES):
+        yield from (path for folder in ("", *download.folders) if (path := root / folder / download.file).is_file())
+        return
     stems = [download.file.removesuffix(".tgz").removesuffix(".tar.gz").removesuffix(".zip")]
     stems += [folder for folder in download.folders if "/" not in folder and folder not in stems]
     yield from (path for stem in stems for suffix in ARCHIVE_SUFFIXES if (path := root / (stem + suffix)).is_file())

@@ -14,7 +14,7 @@ from rclib.data.sources import ARCHIVE_SUFFIXES, Member, SourceError, members
 from rclib.data.tables import TABLE_SUFFIXES, MissingColumns, records
 from rclib.data.validation import is_plain, quoted
 
-__all__ = ["is_plain", "read_questions"]
+__all__ = ["file_split", "is_plain", "read_questions"]
 
 _EXPECTED = (
     "Expected .question files; train.txt, dev.txt and test.txt; Children's Book Test files; "
@@ -158,6 +158,11 @@ def _has_records(texts: list[str]) -> bool:
         if PLACEHOLDER in text.lower() and any("@entity" in below for below in texts[i + 1 : i + 3])
     ]
     return 0 in starts or len(starts) > max(1, len(texts) / 6)
+
+
+def file_split(path: PurePosixPath) -> str | None:
+    """The split that a file's name, or else the nearest folder above it, gives."""
+    return _name_split(path.stem) or _folder_split(path)
 
 
 def _folder_split(path: PurePosixPath) -> str | None:

@@ -19,6 +19,7 @@ SPLIT_NAMES = {
 }
 
 _SITE = re.compile(r"[/.](cnn|dailymail)\.co")
+_OF_A_NAMED_STORY = re.compile(r"[0-9a-f]{40}-[0-9]+-[0-9]+")  # in one order, however the stories were packed
 _MAX_QUESTION_LINES = 2 * MAX_ENTITIES  # the names include entities that are not in the passage
 
 Found = tuple[int, Question]  # with the line it starts on
@@ -153,15 +154,16 @@ def _row(row: Mapping[str, Any], origin: Origin, record: int) -> Question:
     plain = not MARKER.search(lowered) and not MARKER.search(f"{question} {answer}".lower())
     if not plain:
         passage, question, answer = unglue(lowered), unglue(lower(question)), answer and answer.lower()
+    id = _cell(row, "id") or origin.id(record)
     found = Question(
-        id=_cell(row, "id") or origin.id(record),
+        id=id,
         passage=passage,
         question=question,
         answer=answer,
         split=_split(_cell(row, "split"), origin.answers) or origin.split,
         names=_names(row.get("names")) if origin.answers else {},
         category=_category(_cell(row, "category")),
-        rank=(origin.name, record),
+        rank=(id, 0) if _OF_A_NAMED_STORY.fullmatch(id) else (origin.name, record),
         kind="table",
     )
     return check_plain(found) if plain else check(found)

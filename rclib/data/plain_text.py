@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from rclib.data import cloze
-from rclib.data.parsers import Parser, choose_parser
+from rclib.data.parsers import Parser, choose_tagger
 from rclib.data.questions import Fault, Question
 from rclib.data.validation import Invalid, check, is_plain, quoted
 from rclib.errors import RclibError
@@ -43,10 +43,7 @@ def _with_markers(passage: str, questions: list[Question], parser: Parser) -> It
 
 
 def require_parser(settings: Settings, task: str) -> Parser:
-    parser = choose_parser(settings.parser, settings.parser_model, settings.device)
+    parser = choose_tagger(settings.tagger or settings.parser, settings.parser_model, settings.device)
     if parser is None:
-        raise RclibError(
-            f"{task} needs spaCy or Stanza with an English model. Use `-p parser stanza`, which downloads its own, "
-            "or install spaCy's en_core_web_sm."
-        )
+        raise RclibError(f"{task} needs a tagger, and `parser` is none. Use `-p parser rules`, spacy or stanza.")
     return parser

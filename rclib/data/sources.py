@@ -1,4 +1,4 @@
-"""The files inside a folder, a .tgz or a .zip, streamed and never unpacked."""
+"""The files inside a folder, a tar archive or a .zip, streamed and never unpacked."""
 
 import io
 import lzma
@@ -13,7 +13,7 @@ from typing import IO, NoReturn
 
 from rclib.errors import RclibError
 
-TAR_SUFFIXES = (".tgz", ".tar.gz", ".tar")
+TAR_SUFFIXES = (".tgz", ".tar.gz", ".tar", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 ARCHIVE_SUFFIXES = (*TAR_SUFFIXES, ".zip")
 READ_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 

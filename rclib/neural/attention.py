@@ -19,11 +19,15 @@ class Bilinear(nn.Module):
 
 
 class Tanh(nn.Module):
-    """w^T tanh(W_ym p~_i + W_um q), as in the Attentive Reader."""
+    """w^T tanh(W_ym p~_i + W_um q), as in the Attentive Reader. It starts as small as the bilinear one."""
 
     def __init__(self, h: int) -> None:
         super().__init__()
-        self.W_ym, self.W_um, self.w = nn.Linear(h, h // 2), nn.Linear(h, h // 2, False), nn.Linear(h // 2, 1, False)
+        self.W_ym, self.W_um, self.w = (
+            small_linear(h, h // 2, bias=True),
+            small_linear(h, h // 2),
+            small_linear(h // 2, 1),
+        )
 
     def forward(self, p: Tensor, q: Tensor, batch: Batch) -> Tensor:
         return self.w(torch.tanh(batch.per_question(self.W_ym(p)) + self.W_um(q)[:, None]))[:, :, 0]

@@ -20,12 +20,14 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from rclib.neural.simd import LANES, TILE_ROWS, clip, flush_denormals, load, multiply_tile, restore_mode, store
+from rclib.neural.simd import LANES, TILE_ROWS, WIDEST, clip, flush_denormals, load, multiply_tile, restore_mode, store
 
 Array = np.ndarray
 
 CHUNK_TOKENS = 128
-BLOCK_BYTES = 128 * 1024  # how much of a product's right-hand matrix is worked on at a time: a part of the L2 cache
+# How much of a product's right-hand matrix is worked on at a time. A wide tile reads it from the L1 cache, and a
+# narrow one is content with the L2.
+BLOCK_BYTES = (16 if WIDEST > 1 else 128) * 1024
 
 # The kernels are called from Python. The rest is called only by them, and compiles faster without Python wrappers.
 INTERNAL: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -54,13 +56,17 @@ def matmul(a: Array, panels: Array, c: Array, add: bool) -> None:
     """c = a @ b, or c += a @ b, where a is [M, K] and b comes as panels [columns / LANES, K, LANES]."""
     rows, depth = a.shape
     tiles = (rows + TILE_ROWS - 1) // TILE_ROWS
-    block = max(1, BLOCK_BYTES // (4 * LANES * depth))
+    block = WIDEST * max(1, BLOCK_BYTES // (4 * LANES * WIDEST * depth))
     for first in range(0, len(panels), block):
         top = 0
         for tile in range(tiles):
             height = (rows - top) // (tiles - tile)  # even heights, as a very low tile would leave the processor idle
-            for panel in range(first, min(first + block, len(panels))):
-                multiply_tile(a, panels, c, top, height, panel, add)
+            panel, end = first, min(first + block, len(panels))
+            while panel < end:
+                width = min(WIDEST, end - panel)
+                width = 1 if width == 2 else width
+                multiply_tile(a, panels, c, top, height, panel, width, add)
+                panel += width
             top += height
 
 

@@ -76,18 +76,19 @@ def name_states(output: nn.Linear, states: Tensor, joint: nn.Linear | None = Non
         nn.init.zeros_(joint.bias)
 
 
-class Embedding(nn.Module):
+class Embedding(nn.Embedding):
     """The matrix E, with dropout on what it looks up."""
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.randn(len(vocabulary), settings.embedding_dim) * EMBEDDING_SCALE)
-        self.weight.data[PAD] = 0
-        self.weight.requires_grad = settings.train_embeddings
+        weight = torch.randn(len(vocabulary), settings.embedding_dim) * EMBEDDING_SCALE
+        if settings.embedding_init == "uniform":
+            weight.uniform_(-0.01, 0.01)
+        weight[PAD] = 0
+        super().__init__(*weight.shape, PAD, _weight=weight, _freeze=not settings.train_embeddings)
         self.dropout = settings.dropout
 
     def forward(self, ids: Tensor) -> Tensor:
-        x = F.embedding(ids, self.weight, PAD)
+        x = super().forward(ids)
         return dropout(x, self.dropout) if self.training else x
 
 

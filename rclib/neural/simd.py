@@ -11,7 +11,7 @@ import platform
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
@@ -20,6 +20,9 @@ intrinsic: Any = extending.intrinsic  # untyped for mypy, which cannot know that
 
 LANES = 16
 TILE_ROWS = 6  # on AVX2 the sums of six rows take 12 of the 16 registers, leaving just enough for the operands
+# AVX-512 has 32 registers of twice the width, so there a tile can be four vectors wide.
+TILE_WIDTHS = (4, 3, 1) if binding.get_host_cpu_features().get("avx512f") else (1,)
+WIDEST = TILE_WIDTHS[0]
 
 FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
 FLOATS = ir.VectorType(FLOAT, LANES)
@@ -120,39 +123,49 @@ _define(operator.truediv, "fdiv")
 
 
 @intrinsic
-def multiply_tile(typing: Any, a: Any, panels: Any, c: Any, top: Any, height: Any, panel: Any, add: Any) -> Any:
-    """One tile of a matrix product, summed in registers. With rows = top : top + height, at most TILE_ROWS of them:
+def multiply_tile(
+    typing: Any, a: Any, panels: Any, c: Any, top: Any, height: Any, panel: Any, width: Any, add: Any
+) -> Any:
+    """One tile of a matrix product, summed in registers: at most TILE_ROWS rows, by one of TILE_WIDTHS panels.
 
-    c[rows, panel * LANES : (panel + 1) * LANES] = a[rows, :] @ panels[panel], plus what was there if `add`.
+    c[rows, p * LANES : (p + 1) * LANES] = a[rows, :] @ panels[p], plus what was there if `add`.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        a_value, panels_value, c_value, top, height, panel, add = values
+        a_value, panels_value, c_value, top, height, panel, width, add = values
         index = top.type
         depth = builder.extract_value(context.make_array(a)(context, builder, a_value).shape, 1)
-        left = builder.mul(panel, index(LANES))
 
-        for count in range(1, TILE_ROWS + 1):  # a separate loop for each height, with its rows written out
-            with builder.if_then(builder.icmp_signed("==", height, index(count))):
-                rows = [builder.add(top, index(i)) for i in range(count)]
-                sums = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in rows]
-                with cgutils.for_range(builder, depth) as loop:
-                    k = loop.index
-                    b_k = builder.load(_address(context, builder, panels, panels_value, [panel, k, index(0)]), align=4)
-                    for row, total in zip(rows, sums, strict=True):
-                        a_ik = _broadcast(
-                            builder, builder.load(_address(context, builder, a, a_value, [row, k], FLOAT))
-                        )
-                        new = _call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, a_ik, b_k, builder.load(total))
+        def tile(rows: list[Any], strips: list[Any]) -> None:
+            sums = [[cgutils.alloca_once_value(builder, FLOATS(None)) for _ in strips] for _ in rows]
+            with cgutils.for_range(builder, depth) as loop:
+                places = ([strip, loop.index, index(0)] for strip in strips)
+                b_k = [builder.load(_address(context, builder, panels, panels_value, at), align=4) for at in places]
+                for row, totals in zip(rows, sums, strict=True):
+                    a_ik = builder.load(_address(context, builder, a, a_value, [row, loop.index], FLOAT))
+                    a_ik = _broadcast(builder, a_ik)
+                    for b, total in zip(b_k, totals, strict=True):
+                        new = _call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, a_ik, b, builder.load(total))
                         builder.store(new, total)
-                targets = [_address(context, builder, c, c_value, [row, left]) for row in rows]
-                with builder.if_then(add):
-                    for target, total in zip(targets, sums, strict=True):
-                        builder.store(builder.fadd(builder.load(target, align=4), builder.load(total)), total)
-                for target, total in zip(targets, sums, strict=True):
-                    builder.store(builder.load(total), target, align=4)
+            results = [
+                (_address(context, builder, c, c_value, [row, builder.mul(strip, index(LANES))]), total)
+                for row, totals in zip(rows, sums, strict=True)
+                for strip, total in zip(strips, totals, strict=True)
+            ]
+            with builder.if_then(add):
+                for target, total in results:
+                    builder.store(builder.fadd(builder.load(target, align=4), builder.load(total)), total)
+            for target, total in results:
+                builder.store(builder.load(total), target, align=4)
 
-    return types.void(a, panels, c, types.intp, types.intp, types.intp, types.boolean), emit
+        for wide in TILE_WIDTHS:  # a separate loop for each size of tile, with its rows and columns written out
+            with builder.if_then(builder.icmp_signed("==", width, index(wide))):
+                for high in range(1, TILE_ROWS + 1):
+                    with builder.if_then(builder.icmp_signed("==", height, index(high))):
+                        rows = [builder.add(top, index(i)) for i in range(high)]
+                        tile(rows, [builder.add(panel, index(j)) for j in range(wide)])
+
+    return types.void(a, panels, c, *[types.intp] * 4, types.boolean), emit
 
 
 # Gradients that fade over hundreds of steps become denormal, and x86 processors can be many times slower on those.

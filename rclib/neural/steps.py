@@ -73,7 +73,54 @@ class GraphedStep(Step):
         super().set_rate(rate)
 
 
+class SparseStep(Step):
+    """The same update for a CPU, which cannot afford to make, measure and scale a gradient for every word."""
+
+    def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
+        super().__init__(reader, batches, settings)
+        self.tables = [module for module in reader.modules() if isinstance(module, torch.nn.Embedding)]
+        self.zeros: dict[Tensor, Tensor] = {}  # for an optimiser with moments, which moves every row
+
+    def update(self, places: Tensor, shape: Shape) -> None:
+        self.optimizer.zero_grad()
+        for table in self.tables:
+            table.sparse = True
+        try:
+            loss = self.reader.loss(self.batches.assemble(places, shape, training=True))
+        finally:
+            for table in self.tables:
+                table.sparse = False
+        loss.backward()
+        given = {values: values.grad for values in self.parameters if values.grad is not None}
+        rows = {values: _summed_rows(gradient) for values, gradient in given.items() if gradient.is_sparse}
+        gradients = [rows[values][1] if values in rows else gradient for values, gradient in given.items()]
+        norm = torch.stack(torch._foreach_norm(gradients)).norm()
+        if not norm <= self.settings.clip_norm:
+            torch._foreach_mul_(gradients, self.settings.clip_norm / (norm + 1e-6))
+        for values, (used, gradient) in rows.items():
+            values.grad = None
+            if self.settings.optimizer == "sgd":
+                values.data.index_add_(0, used, gradient, alpha=-self.optimizer.param_groups[0]["lr"])
+            else:
+                if values not in self.zeros:
+                    self.zeros[values] = torch.zeros_like(values)
+                values.grad = self.zeros[values].index_copy_(0, used, gradient)
+        self.optimizer.step()
+        for values in rows.keys() & self.zeros.keys():
+            self.zeros[values].index_fill_(0, rows[values][0], 0)
+        self.total_loss += loss.detach()
+
+
+def _summed_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows of a table that were used, and the gradient of each."""
+    used, places = gradient._indices()[0].unique(return_inverse=True)
+    parts = gradient._values()
+    return used, parts.new_zeros(len(used), parts.shape[1]).index_add_(0, places, parts)
+
+
 def make_step(reader: Reader, batches: Batches, settings: Settings) -> Step:
+    if batches.device.type == "cpu":
+        return SparseStep(reader, batches, settings)
     graphed = settings.cuda_graphs and batches.device.type == "cuda"
     return (GraphedStep if graphed else Step)(reader, batches, settings)
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 Name = tuple[str, ...]  # the words of a name, in lower case and without full stops
 
@@ -50,8 +51,15 @@ class Entities:
         """The article's names that a name may be a form of, by the first rule that finds any."""
         if name in self._entity:
             return [name]
+        first, ending, acronyms = name[:1], "".join(name[-1:])[:3], _acronyms(name)
+        possible = [  # no rule can hold for the others
+            known
+            for known in self._entity
+            if known
+            and (known[:1] == first or known[-1][:3] == ending or known in acronyms or name in _acronyms(known))
+        ]
         for same in (self._is_short_for, self._is_nickname, _is_acronym, self._is_derived):
-            if matches := [known for known in self._entity if same(name, known) or same(known, name)]:
+            if matches := [known for known in possible if same(name, known) or same(known, name)]:
                 return matches
         return []
 
@@ -78,7 +86,10 @@ class Entities:
 
 
 def _is_acronym(short: Name, full: Name) -> bool:
-    if len(short) != 1 or len(full) < 2:
-        return False
+    return short in _acronyms(full)
+
+
+@lru_cache(maxsize=10_000)
+def _acronyms(full: Name) -> frozenset[Name]:
     main = [word for word in full if word not in ("of", "and", "for", "the", "in", "on", "'s")]
-    return len(short[0]) > 1 and any(short[0] == "".join(w[0] for w in words) for words in (full, main, main[1:]))
+    return frozenset(("".join(word[0] for word in words),) for words in (full, main, main[1:]) if len(words) > 1)

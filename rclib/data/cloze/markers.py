@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rclib.data.cloze.entities import Entities, Name, name_of
 from rclib.data.cloze.mentions import TITLES, Casing, Mention, find_mentions
-from rclib.data.cloze.tokens import sentences, spelling, tokenise, written
+from rclib.data.cloze.tokens import HYPHEN, sentences, spelling, tokenise, written
 from rclib.data.parsers import Parser
 from rclib.data.questions import PLACEHOLDER
 from rclib.errors import RclibError
@@ -63,7 +63,7 @@ class Article:
         ]
 
     def _replace(self, tokens: list[str], mentions: list[Mention]) -> list[str]:
-        words = [written(token).lower() for token in tokens]
+        words = ["-" if token == HYPHEN else token.lower() for token in tokens]
         markers = []
         for start, end, _ in mentions:
             entity = self._entities.find(name_of(tokens[start:end]))

@@ -74,9 +74,11 @@ def find_mentions(tokens: Sequence[str], spans: Iterable[Span], casing: Casing) 
     spans = [span for span in spans if span.label not in AMOUNTS]
     owner = {i: span for span in spans for i in range(span.start, span.end)}
     named = [
-        _capitalised(token) and (not _opens(tokens, i) or casing.is_name(token, i in owner))
+        not token.islower() and _capitalised(token) and (not _opens(tokens, i) or casing.is_name(token, i in owner))
         for i, token in enumerate(tokens)
     ]
+    if not any(named):
+        return []
     for i, token in enumerate(tokens):
         if token in NEVER_NAMES and not (i in owner and _has_other_name(tokens, owner[i], i)):
             named[i] = False
@@ -87,7 +89,7 @@ def find_mentions(tokens: Sequence[str], spans: Iterable[Span], casing: Casing) 
     for span in spans:
         _fill(tokens, named, span)
     for i in reversed(range(len(tokens) - 1)):
-        named[i] = named[i] or _links(tokens, named, i)
+        named[i] = named[i] or (named[i + 1] and _links(tokens, named, i))
     return [
         Mention(start, end, any(i in owner and owner[i].label in PEOPLE for i in range(start, end)))
         for start, end in _runs(tokens, named, owner)
@@ -145,8 +147,6 @@ def _fill(tokens: Sequence[str], named: list[bool], span: Span) -> None:
 
 def _links(tokens: Sequence[str], named: list[bool], i: int) -> bool:
     """Whether a small word belongs to the name after it: "al Qaeda", "Mary-Louise", but not "U.S.-China"."""
-    if not named[i + 1]:
-        return False
     if tokens[i] == HYPHEN and i:
         return tokens[i - 1] in PARTICLES or (named[i - 1] and "." not in tokens[i - 1] + tokens[i + 1])
     return tokens[i] in PARTICLES or (tokens[i] == "&" and i > 0 and named[i - 1])

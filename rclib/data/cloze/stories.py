@@ -4,15 +4,17 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rclib import storage
 from rclib.data.cloze.tokens import plain
+from rclib.data.formats import file_split
+from rclib.data.layouts import SPLIT_NAMES
 from rclib.data.lines import lines
 from rclib.data.questions import Fault
-from rclib.data.sources import Member, members
+from rclib.data.sources import ARCHIVE_SUFFIXES, Member, members
 from rclib.data.tables import TABLE_SUFFIXES, records
 
 HIGHLIGHT = "@highlight"
@@ -24,6 +26,9 @@ MAX_STORY_CHARACTERS = 2_000_000  # a long news story has 15,000
 class Story:
     paragraphs: tuple[str, ...]
     highlights: tuple[str, ...]
+    name: str = field(default="", compare=False)  # of its .story file
+    given_id: str = field(default="", compare=False)
+    given_split: str | None = field(default=None, compare=False)
 
     @property
     def key(self) -> str:
@@ -31,15 +36,21 @@ class Story:
         return storage.digest(self.paragraphs, self.highlights)
 
     @property
+    def id(self) -> str:
+        return self.given_id or self.key
+
+    @property
     def split(self) -> str:
-        """90/5/5 by the article's letters and digits, so that copies stay together however they are tokenised."""
+        """The input's, or 90/5/5 by the article's letters, so that copies stay together however they are tokenised."""
+        if self.given_split:
+            return self.given_split
         letters = re.sub(r"[\W_]+", "", plain(" ".join(self.paragraphs)).lower())
         bucket = int.from_bytes(hashlib.sha256(letters.encode()).digest()[:8]) % 20
         return {0: "dev", 1: "test"}.get(bucket, "train")
 
 
 def read_stories(path: Path) -> Iterator[Story | Fault]:
-    """The stories in a folder, an archive or a file. Files of other kinds are passed over."""
+    """The stories in a folder, an archive, a folder of archives or a file. Files of other kinds are passed over."""
     for member in members(path):
         suffix = member.path.suffix.lower()
         if suffix == ".story":
@@ -47,6 +58,8 @@ def read_stories(path: Path) -> Iterator[Story | Fault]:
         elif suffix in TABLE_SUFFIXES:
             for record in records(member, COLUMNS):
                 yield record if isinstance(record, Fault) else _row(member, *record)
+        elif member.on_disk and member.path.name.lower().endswith(ARCHIVE_SUFFIXES):
+            yield from read_stories(Path(member.label))
 
 
 def _tidy(texts: Iterable[str]) -> tuple[str, ...]:
@@ -70,7 +83,8 @@ def _story_file(member: Member) -> Story | Fault:
             blocks.append([])
         else:
             blocks[-1].append(text)
-    return Story(_tidy(blocks[0]), _tidy(" ".join(block) for block in blocks[1:]))
+    highlights = _tidy(" ".join(block) for block in blocks[1:])
+    return Story(_tidy(blocks[0]), highlights, name=member.path.stem.lower())
 
 
 def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
@@ -84,4 +98,7 @@ def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
         if any(re.search("[\ud800-\udfff]", text) for text in texts):
             return Fault(member.label, line, f"'{column}' holds half of a surrogate pair, which is not a character.")
         parts.append(_tidy(texts))
-    return Story(*parts)
+    id, split = ("" if row.get(column) is None else " ".join(str(row[column]).split()) for column in ("id", "split"))
+    if split and split.lower() not in SPLIT_NAMES:
+        return Fault(member.label, line, f"unknown split {split[:40]!r}. Use train, dev or test.")
+    return Story(parts[0], parts[1], given_id=id, given_split=SPLIT_NAMES.get(split.lower()) or file_split(member.path))

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from itertools import pairwise
 
 from rclib.data.questions import sentence_starts
@@ -53,7 +54,17 @@ def plain(text: str) -> str:
 
 def tokenise(text: str) -> list[str]:
     """The tokens of a text, in their own case."""
-    return [HYPHEN if match["hyphen"] else match[0] for match in _TOKEN.finditer(plain(text))]
+    text = plain(text)
+    if "No." in text:  # the one rule that looks across a space
+        return _tokens(text)
+    return [token for word in text.split() for token in _word_tokens(word)]
+
+
+def _tokens(text: str) -> list[str]:
+    return [HYPHEN if match["hyphen"] else match[0] for match in _TOKEN.finditer(text)]
+
+
+_word_tokens = lru_cache(maxsize=200_000)(_tokens)
 
 
 def sentences(text: str) -> list[list[str]]:
