@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from rclib import machine
-from rclib.experiments.provenance import provenance
+from rclib.runs.provenance import provenance
 from rclib.storage import read_json, write_json
 
 HOMES = {

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.made import cnn_like, race
-from rclib.data.parses import all_sentences, parse_questions, parse_sentences
 from rclib.data.prepare import corpus_of
-from rclib.symbolic.features import feature_table
+from rclib.data.trees import all_sentences, parse_questions, parse_sentences
+from rclib.features import feature_table
 from tests.made import ScriptedParser
-from tests.symbolic.plain_features import plain_features, plain_inputs
+from tests.plain_features import plain_features, plain_inputs
 
 
 def features() -> dict[str, Any]:

@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from rclib.neural.batches import Batch
-from rclib.neural.stanford import StanfordReader
+from rclib.systems.readers.stanford import StanfordReader
+from rclib.training.batches import Batch
 
 
 class PlainReader(nn.Module):

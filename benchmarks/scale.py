@@ -16,9 +16,9 @@ import numpy as np
 from benchmarks.made import QUESTIONS, cnn_like
 from rclib import machine
 from rclib.data.datasets import Dataset, load_dataset
-from rclib.data.parses import Parses
-from rclib.experiments.systems import entry
+from rclib.data.trees import Parses
 from rclib.settings import Settings
+from rclib.systems.table import entry
 from tests.made import ScriptedParser, question_file
 
 SIZES = (38_000, 380_000)
@@ -43,7 +43,7 @@ def open_only(data: Dataset, settings: Settings) -> None:
 
 def train(data: Dataset, settings: Settings) -> None:
     """All that precedes the first update, and then one batch in a thousand of the paper's, longest first."""
-    from rclib.neural.steps import make_step
+    from rclib.training.steps import make_step
 
     system: Any = entry("stanford_reader").make(settings)
     system.start(data.train)
@@ -56,7 +56,7 @@ def train(data: Dataset, settings: Settings) -> None:
 
 def rank(data: Dataset, settings: Settings) -> None:
     """Features and a few trees. Parses are given: made-up ones for every token, which take the most memory."""
-    from rclib.symbolic import ranker
+    from rclib.systems import ranker
 
     parses = Parses(Path(), len(data.train.store.words))
     parses.heads[:], parses.relations[:], parses.lemmas[:], parses.verbs[::8], parses.parsed[:] = -1, 1, 1, True, True

@@ -13,10 +13,10 @@ from benchmarks.made import CNN_QUESTIONS, QUESTION_TOKENS, TOKENS, cnn_like, ra
 from benchmarks.plain_reader import PlainReader
 from rclib.data.corpus import Corpus
 from rclib.data.prepare import corpus_of
-from rclib.neural.stanford import StanfordReader
-from rclib.neural.steps import make_step
-from rclib.neural.system import NeuralSystem
 from rclib.settings import Settings
+from rclib.systems.neural import NeuralSystem
+from rclib.systems.readers.stanford import StanfordReader
+from rclib.training.steps import make_step
 
 PAPER = Settings(embeddings="random", device="cpu")
 CUDA_VARIANTS: dict[str, dict[str, bool]] = {

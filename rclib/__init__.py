@@ -3,14 +3,18 @@
 from importlib import import_module
 from typing import Any
 
+from rclib import _moved
+
+_moved.install()
+
 _HOMES = {
     "RclibError": "rclib.errors",
     "Settings": "rclib.settings",
     "load_settings": "rclib.settings",
     "notebook_settings": "rclib.settings",
-    "Study": "rclib.experiments.study",
-    "predict": "rclib.experiments.predict",
-    "answer": "rclib.experiments.answer",
+    "Study": "rclib.runs.study",
+    "predict": "rclib.runs.predict",
+    "answer": "rclib.runs.answer",
 }
 __all__ = list(_HOMES)
 

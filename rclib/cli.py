@@ -30,9 +30,9 @@ def run(
     changes: Changes = None,
 ) -> None:
     """Run notebooks, then write the report."""
-    from rclib.analysis.errors.label_files import read_labels
-    from rclib.experiments.notebooks import choose, execute
-    from rclib.experiments.study import Study
+    from rclib.analysis.mistakes.label_files import read_labels
+    from rclib.launch.notebooks import choose, execute
+    from rclib.runs.study import Study
 
     chosen, study = choose(notebooks or []), Study(dataset, **_parameters(changes))
     numbers = {notebook.name[:2] for notebook in chosen}
@@ -53,7 +53,7 @@ def report(
     changes: Changes = None,
 ) -> None:
     """Write the report of what has been run. `-p show_text false` leaves out passages and questions."""
-    from rclib.analysis.report import write_report
+    from rclib.report import write_report
     from rclib.settings import load_settings
 
     print(write_report(load_settings(dataset, **_parameters(changes)), out))
@@ -62,7 +62,7 @@ def report(
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Where to put notebooks/ and params/.")]) -> None:
     """Copy the notebooks and data sets out, to edit them. No file is overwritten."""
-    from rclib.starter import copy_out
+    from rclib.launch.starter import copy_out
 
     copied, kept = copy_out(folder.expanduser())
     for file in kept:
@@ -96,8 +96,8 @@ def predict(
     changes: Changes = None,
 ) -> None:
     """Answer questions, and write id, prediction and probability as CSV."""
-    from rclib.data.spreadsheets import write_csv
-    from rclib.experiments.predict import predict
+    from rclib.data.formats.spreadsheets import write_csv
+    from rclib.runs.predict import predict
 
     if out.is_dir() or out.resolve() == path.resolve():
         raise RclibError(f"--out {out} is {'a folder' if out.is_dir() else 'the input'}. Name a new CSV file.")
@@ -116,7 +116,7 @@ def answer(
     changes: Changes = None,
 ) -> None:
     """Fill the gap in a question about an article, and show the likeliest names and the supporting sentence."""
-    from rclib.experiments.answer import answer
+    from rclib.runs.answer import answer
 
     parameters = _parameters(changes)
     if named := parameters.keys() & {"article", "question", "system"}:
@@ -155,7 +155,7 @@ def sweep(
     changes: Changes = None,
 ) -> None:
     """Run a grid of notebooks, here or on a cluster."""
-    from rclib.experiments.sweeps import sweep
+    from rclib.launch.sweeps import sweep
 
     if not sweep(grid, slurm=slurm, dry_run=dry_run, jobs=jobs, changes=_parameters(changes)):
         raise typer.Exit(1)

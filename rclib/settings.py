@@ -56,7 +56,16 @@ class Settings(BaseModel):
     # Data
     dataset: Text = "demo"
     source: Literal[
-        "questions", "stories", "demo", "cnn", "dailymail", "cnn_stories", "dailymail_stories", "cbt_ne", "cbt_cn"
+        "questions",
+        "stories",
+        "demo",
+        "cnn",
+        "dailymail",
+        "cnn_stories",
+        "dailymail_stories",
+        "cbt_ne",
+        "cbt_cn",
+        "record",
     ] = "questions"
     data_path: Text | None = None
     eval_path: Text | None = None
@@ -109,11 +118,14 @@ class Settings(BaseModel):
     eval_every: Count = 1000
     checkpoint_seconds: Weight = 60.0
     overlap_directions: bool = False
-    cuda_graphs: bool = False
+    cuda_kernel: bool = True
+    cuda_graphs: bool = True
+    tf32: bool = True
     mixed_precision: bool = False
 
     # The pretrained language model
     language_model: Text = "FacebookAI/roberta-large"
+    lm_revision: Text | None = None
     lm_words: Natural | None = None
     lm_cue: Text | None = None
     lm_namings: Count = 1

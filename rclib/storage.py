@@ -1,26 +1,44 @@
-"""Writing files so that a crash, a full disk or a second process never leaves half of one."""
+"""Storing files so that a crash, a full disk or a second process never leaves half of one, and damage is noticed.
+
+`stored` writes a file with a checksum, in a hidden file beside it, and `opened` checks it. A file with no checksum, as
+format 1 left them, is taken as it is, unless it cannot be read.
+"""
 
 import hashlib
 import json
 import os
+import re
 import shutil
+import socket
 import sys
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
 from rclib.errors import RclibError
+
+Value = TypeVar("Value")
+
+SCRAP = re.compile(r"\.(?:(?P<host>[0-9a-f]{8})-(?P<process>[0-9]+)-)?.*\.partial")
+HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
+DAY = 86_400
+
+
+class Damaged(RclibError):
+    """A stored file is not what was written."""
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A scratch name, for a file or a folder, that becomes `path` if the block succeeds and is removed if not."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.partial")
+    scratch = path.with_name(f".{HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
     try:
         yield scratch
         for file in scratch.rglob("*") if scratch.is_dir() else [scratch]:
@@ -32,17 +50,105 @@ def atomic(path: Path) -> Iterator[Path]:
         remove(scratch)
 
 
+@contextmanager
+def stored(path: Path) -> Iterator[Path]:
+    """`atomic`, for a file that is given a checksum. While it is replaced, the old content and the new both pass."""
+    with atomic(path) as scratch:
+        yield scratch
+        new = _checksum(scratch)
+        old = (_checksums(path) or [_checksum(path)]) if path.exists() else []
+        write_text(_checksum_file(path), "\n".join([new, *old]))
+    if old:
+        write_text(_checksum_file(path), new)
+
+
+@contextmanager
+def opened(path: Path, remedy: str = "Delete it, and run this again.") -> Iterator[Path]:
+    """Check a stored file, for the block to read. A wrong checksum, or an error in the reading, raises `Damaged`."""
+    try:
+        before = _checksums(path)
+        found = _checksum(path) if before else ""
+        if before and found not in before and found not in _checksums(path):  # a second look, in case of a writer
+            raise Damaged(f"{path} is damaged: its checksum is wrong. {remedy}")
+        yield path
+    except FileNotFoundError as error:
+        raise Damaged(f"{path} is missing. {remedy}") from error
+    except (RclibError, PermissionError, MemoryError):
+        raise
+    except Exception as error:  # each format's library has errors of its own
+        raise Damaged(f"{path} is damaged: it cannot be read. {remedy}") from error
+
+
+def cached_json(path: Path, make: Callable[[], Value]) -> Value:
+    """A value that is worked out if its file is missing or damaged."""
+    with suppress(Damaged):
+        return read_json(path)
+    value = make()
+    write_json(path, value)
+    return value
+
+
+def _checksum_file(path: Path) -> Path:
+    return path.with_name(f".{path.name}.crc")
+
+
+def _checksums(path: Path) -> list[str]:
+    try:
+        return _checksum_file(path).read_text(encoding="latin-1").split()
+    except FileNotFoundError:
+        return []
+
+
+def _checksum(path: Path) -> str:
+    """CRC-32 and the size: it is for accidents, and quick enough to check a whole corpus each time that it opens."""
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            total = zlib.crc32(block, total)
+        return f"{total:08x}-{file.tell()}"
+
+
+def clear_scraps(folder: Path) -> None:
+    """Remove the scratch files that killed processes left anywhere under a folder."""
+    for scrap in list(folder.rglob(".*.partial")):
+        with suppress(OSError):
+            if _is_abandoned(scrap):
+                remove(scrap)
+
+
+def _is_abandoned(scrap: Path) -> bool:
+    owner = SCRAP.fullmatch(scrap.name)
+    if not owner or not owner["host"]:
+        return True
+    if owner["host"] != HOST:  # a node of a cluster, whose processes cannot be seen from here
+        return time.time() - scrap.stat().st_mtime > DAY
+    try:
+        os.kill(int(owner["process"]), 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
 def remove(path: Path) -> None:
-    """Delete a file or a folder, if it is there."""
+    """Delete a file with its checksum, or a folder, if it is there."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+        _checksum_file(path).unlink(missing_ok=True)
+
+
+def is_writable(folder: Path) -> bool:
+    """Whether files could be made in a folder, which need not exist yet."""
+    return os.access(next(place for place in (folder, *folder.absolute().parents) if place.exists()), os.W_OK)
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Be the only process at work on `path`. The lock dies with its holder."""
+    """Be the only process at work on `path`. The lock dies with its holder, and a read-only folder needs none."""
+    if not is_writable(path.parent):
+        yield
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path.with_name(f".{path.name}.lock"))
     try:
@@ -62,19 +168,25 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, default=str) + "\n")
+    with stored(path) as scratch:
+        scratch.write_text(json_text(value), encoding="utf-8")
 
 
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8"))
+def json_text(value: Any) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False, default=str) + "\n"
 
 
-def read_manifest(path: Path, version: int) -> dict[str, Any]:
-    """The JSON record of a store, refused if a later rclib wrote it."""
-    manifest: dict[str, Any] = read_json(path)
-    if manifest["format"] > version:
-        raise RclibError(f"{path} has format {manifest['format']}, and this rclib reads up to {version}. Upgrade it.")
-    return manifest
+def read_json(path: Path, *remedy: str) -> Any:
+    with opened(path, *remedy):
+        return json.loads(path.read_text(encoding="utf-8"))
+
+
+def read_manifest(path: Path, version: int, *remedy: str) -> dict[str, Any]:
+    """The JSON record of a store, refused if a later rclib wrote it, which may have kept its checksum otherwise."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if (found := json.loads(path.read_bytes())["format"]) > version:
+            raise RclibError(f"{path} has format {found}, and this rclib reads up to {version}. Upgrade it.")
+    return read_json(path, *remedy)
 
 
 def digest(*values: Any) -> str:

@@ -21,11 +21,11 @@ import torch
 import torch._dynamo  # optimisers import it, which each attempt would otherwise pay for
 
 from rclib import Study
-from rclib.analysis.errors.label_files import save_label
-from rclib.analysis.report import write_report
+from rclib.analysis.mistakes.label_files import save_label
 from rclib.data.cloze import build_cloze
-from rclib.starter import copy_out
-from rclib.symbolic import ranker
+from rclib.launch.starter import copy_out
+from rclib.report import write_report
+from rclib.systems import ranker
 from tests.data.cloze.newsroom import ListTagger
 from tests.made import ScriptedParser
 

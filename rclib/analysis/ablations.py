@@ -14,8 +14,8 @@ from rclib.analysis.recipes import command
 from rclib.analysis.tables import NOT_RUN, Row
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
-from rclib.experiments.study import Study
-from rclib.experiments.systems import SYSTEMS, VARIANTS
+from rclib.runs.study import Study
+from rclib.systems.table import SYSTEMS, VARIANTS
 
 
 def variant_row(study: Study, variant: str) -> Row:

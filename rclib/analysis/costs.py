@@ -14,7 +14,7 @@ from rclib.analysis import intervals
 from rclib.analysis.plots import OURS, PUBLISHED, figure
 from rclib.data.corpus import Corpus
 from rclib.data.prepare import corpus_of
-from rclib.experiments.runs import Run
+from rclib.runs.store import Run
 
 LONG_ENOUGH = 0.25  # seconds
 FEWEST, MOST = 16, 256  # questions

@@ -6,7 +6,7 @@ import numpy as np
 
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
-from rclib.experiments.runs import Run
+from rclib.runs.store import Run
 
 TRAIN, DEV = 512, 128  # questions that fit each side's readout, and choose its penalty
 
@@ -16,7 +16,7 @@ def outcomes(run: Run, data: Dataset, corpus: Corpus) -> dict[str, np.ndarray]:
 
     Neither side is fine-tuned. A name of several tokens cannot fill one mask, so real names have no own guess.
     """
-    from rclib.pretrained.system import MaskedLM
+    from rclib.systems.pretrained.masked_lm import MaskedLM
 
     settings = run.settings.but(lm_questions=min(run.settings.lm_questions, TRAIN), lm_tune_layers=0)
     hidden, named = MaskedLM(settings), MaskedLM(settings, real_names=True)
@@ -27,4 +27,4 @@ def outcomes(run: Run, data: Dataset, corpus: Corpus) -> dict[str, np.ndarray]:
         "anonymised, with a readout": hidden.scores(corpus),
         "REAL NAMES, with a readout": named.scores(corpus),
     }
-    return {name: corpus.best(own) == corpus.answers for name, own in scores.items()}
+    return {name: corpus.right(corpus.best(own)) for name, own in scores.items()}

@@ -8,10 +8,10 @@ import pandas as pd
 
 from rclib import machine
 from rclib.data.parsers import choose_parser
-from rclib.experiments.runs import Run
-from rclib.experiments.study import Study
-from rclib.experiments.systems import ENSEMBLE, entry, notebook_of
+from rclib.runs.store import Run
+from rclib.runs.study import Study
 from rclib.settings import Settings
+from rclib.systems.table import ENSEMBLE, entry, notebook_of
 
 FOR_ANALYSIS = ("seeds", "train_missing", "labels", "other_labels", "show_text")
 

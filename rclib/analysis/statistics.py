@@ -7,9 +7,9 @@ from rclib.analysis import published
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import TITLES, Dataset
 from rclib.data.questions import SPLITS
+from rclib.features import feature_table
 from rclib.settings import Settings
-from rclib.symbolic.baselines import ExclusiveFrequency, MaxFrequency, WordDistance
-from rclib.symbolic.features import feature_table
+from rclib.systems.baselines import ExclusiveFrequency, MaxFrequency, WordDistance
 
 HABITS = ("-", "--", '"', "(", "'s", "n't", "$", ",", ".")  # tokens that show how a text was cut up
 

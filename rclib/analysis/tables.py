@@ -11,9 +11,9 @@ from rclib.analysis.intervals import Estimate, wilson
 from rclib.analysis.recipes import command, departures
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import TITLES, Dataset
-from rclib.experiments.runs import Run
-from rclib.experiments.study import Study
-from rclib.experiments.systems import BASELINES, ENSEMBLE, PAPER, SYSTEMS, title
+from rclib.runs.store import Run
+from rclib.runs.study import Study
+from rclib.systems.table import BASELINES, ENSEMBLE, PAPER, SYSTEMS, title
 
 NOT_RUN = "not run"
 

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from rclib.data.formats import read_questions
+from rclib.data.formats.reading import read_questions
 from rclib.data.plain_text import anonymised
 from rclib.data.questions import MARKER, Fault
 from rclib.settings import Settings

@@ -195,9 +195,13 @@ class Corpus:
         top = np.flatnonzero(mixed == self.spread(np.maximum.reduceat(mixed, starts)))
         return self.shuffled[top[np.searchsorted(top, starts)]] - starts
 
+    def right(self, choices: np.ndarray) -> np.ndarray:
+        """For each question, whether the candidate of that number is a right answer."""
+        return choices == self.answers
+
     def accuracy(self, scores: np.ndarray) -> float:
         """The share of questions whose top candidate is the answer, in %."""
-        return 100 * float(np.mean(self.best(scores) == self.answers))
+        return 100 * float(np.mean(self.right(self.best(scores))))
 
     def softmax(self, logits: np.ndarray) -> np.ndarray:
         """Probabilities over each question's candidates."""

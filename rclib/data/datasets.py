@@ -8,12 +8,12 @@ from pathlib import Path
 
 from rclib.data import cloze, demo
 from rclib.data.corpus import Corpus
-from rclib.data.downloads import obtain
-from rclib.data.formats import read_questions
+from rclib.data.formats.reading import read_questions
 from rclib.data.plain_text import anonymised
 from rclib.data.prepare import Prepared, prepare
 from rclib.data.questions import SPLITS, Fault, Question
 from rclib.data.rebuilt import is_rebuilt, rebuild
+from rclib.data.sources.downloads import obtain
 from rclib.data.splits import divide, keep_apart
 from rclib.errors import RclibError
 from rclib.settings import Settings

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import groupby
 
 from rclib.data import cloze
+from rclib.data.formats.validation import Invalid, check, is_plain, quoted
 from rclib.data.parsers import Parser, choose_tagger
 from rclib.data.questions import Fault, Question
-from rclib.data.validation import Invalid, check, is_plain, quoted
 from rclib.errors import RclibError
 from rclib.settings import Settings
 

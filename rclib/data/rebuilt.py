@@ -5,11 +5,12 @@ from itertools import islice
 from pathlib import Path
 
 from rclib import machine
-from rclib.data import cloze, downloads
+from rclib.data import cloze
 from rclib.data.cloze.stories import Story, read_stories
+from rclib.data.formats.records import records
 from rclib.data.plain_text import require_parser
-from rclib.data.sources import members
-from rclib.data.tables import records
+from rclib.data.sources import downloads
+from rclib.data.sources.archives import members
 from rclib.errors import RclibError
 from rclib.settings import Settings
 from rclib.storage import digest, stamp

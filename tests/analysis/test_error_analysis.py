@@ -5,16 +5,17 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from rclib.analysis.errors import breakdowns, browser, probes, rules
-from rclib.analysis.errors.categories import AUTHORS_LABELS
-from rclib.analysis.errors.label_files import read_labels
-from rclib.analysis.errors.labels import Agreement, Labels, authors_labels, by_question, file_labels, known_labels
-from rclib.analysis.errors.widget import Labeller
+from rclib.analysis.mistakes import breakdowns, probes, rules
+from rclib.analysis.mistakes.categories import AUTHORS_LABELS
+from rclib.analysis.mistakes.label_files import read_labels
+from rclib.analysis.mistakes.labels import Agreement, Labels, authors_labels, by_question, file_labels, known_labels
+from rclib.analysis.mistakes.widget import Labeller
 from rclib.data.datasets import Dataset
 from rclib.data.prepare import corpus_of
 from rclib.data.questions import Question
-from rclib.experiments.runs import Run
-from rclib.experiments.study import Study
+from rclib.report import browser
+from rclib.runs.store import Run
+from rclib.runs.study import Study
 
 PASSAGE = (
     "@entity7 opened a bakery in @entity2 . it rained all day . "

@@ -3,10 +3,10 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from rclib.analysis.errors.categories import AUTHORS_LABELS, TABLES_5_AND_6, TITLES, category_of
-from rclib.analysis.errors.label_files import read_labels, save_label
+from rclib.analysis.mistakes.categories import AUTHORS_LABELS, TABLES_5_AND_6, TITLES, category_of
+from rclib.analysis.mistakes.label_files import read_labels, save_label
+from rclib.data.formats.spreadsheets import write_csv
 from rclib.data.questions import CATEGORIES
-from rclib.data.spreadsheets import write_csv
 from rclib.errors import RclibError
 
 

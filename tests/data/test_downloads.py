@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from rclib import machine
-from rclib.data import downloads, transfer
-from rclib.data.downloads import Mirror, available, obtain
+from rclib.data.sources import downloads, transfer
+from rclib.data.sources.downloads import Mirror, available, obtain
 from rclib.errors import RclibError
 
 BODY = b"the archive " * 10_000

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rclib.data.formats import is_plain, read_questions
+from rclib.data.formats.reading import is_plain, read_questions
 from rclib.data.questions import MAX_ENTITIES, MAX_PASSAGE_TOKENS, Fault, Question
 
 PASSAGE = "@entity0 sold a café to @entity1 's niece in @entity12 ."

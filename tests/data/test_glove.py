@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rclib import machine
-from rclib.data.glove import locate_vectors, read_vectors
+from rclib.data.vectors import locate_vectors, read_vectors
 from rclib.errors import RclibError
 
 TEXT = "the 1 2 3\n. . . 0 0 0\n. 4 5 6\n2 7 8 9\nthe 0 0 0\nunused x y z\n"

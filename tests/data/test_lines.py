@@ -3,9 +3,9 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from rclib.data.lines import lines
+from rclib.data.formats.lines import lines
 from rclib.data.questions import MAX_LINE_CHARACTERS
-from rclib.data.sources import Member
+from rclib.data.sources.archives import Member
 
 
 def read(data):

@@ -1,8 +1,8 @@
 import pytest
 
-from rclib.data import parses
-from rclib.data.parses import all_sentences, parse_sentences
+from rclib.data import trees as parses
 from rclib.data.prepare import corpus_of
+from rclib.data.trees import all_sentences, parse_sentences
 from tests.made import ScriptedParser, one, random_questions
 
 

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from rclib.data.sources import members
+from rclib.data.sources.archives import members
 from rclib.errors import RclibError
 
 

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from rclib.data.formats.records import records
 from rclib.data.questions import Fault
-from rclib.data.sources import Member
-from rclib.data.tables import records
+from rclib.data.sources.archives import Member
 
 ROWS = [{"id": "a", "label": "x, y"}, {"id": "b", "label": "z"}]
 

@@ -143,7 +143,7 @@ def _earlier_build(out: Path) -> dict[str, Any]:
         raise RclibError(f"{out} is a file. Name a new or empty folder for the questions.")
     for file in (out / "manifest.json", out / "unfinished.json"):
         try:
-            if storage.read_json(file)["origin"] == "rebuilt":
+            if json.loads(file.read_bytes())["origin"] == "rebuilt":
                 return storage.read_manifest(file, FORMAT)
         except FileNotFoundError:
             continue

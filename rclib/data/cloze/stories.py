@@ -10,12 +10,12 @@ from typing import Any
 
 from rclib import storage
 from rclib.data.cloze.tokens import plain
-from rclib.data.formats import file_split
-from rclib.data.layouts import SPLIT_NAMES
-from rclib.data.lines import lines
+from rclib.data.formats.layouts import SPLIT_NAMES
+from rclib.data.formats.lines import lines
+from rclib.data.formats.reading import file_split
+from rclib.data.formats.records import TABLE_SUFFIXES, records
 from rclib.data.questions import Fault
-from rclib.data.sources import ARCHIVE_SUFFIXES, Member, members
-from rclib.data.tables import TABLE_SUFFIXES, records
+from rclib.data.sources.archives import ARCHIVE_SUFFIXES, Member, members
 
 HIGHLIGHT = "@highlight"
 COLUMNS = ("article", "highlights")

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from rclib.data.layouts import SPLIT_NAMES
-from rclib.data.lines import lines
+from rclib.data.formats.layouts import SPLIT_NAMES
+from rclib.data.formats.lines import lines
 from rclib.data.questions import Fault
-from rclib.data.sources import members
+from rclib.data.sources.archives import members
 from rclib.errors import RclibError
 
 STORY_NAME = re.compile(r"[0-9a-f]{40}")

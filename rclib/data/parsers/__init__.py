@@ -1,10 +1,10 @@
 """Dependency parses and named entities, from Stanza, spaCy or rules behind one interface."""
 
 from rclib.data.parsers.interface import Parser, Span, Word
-from rclib.data.parsers.pool import parallel_map
 from rclib.data.parsers.rules import RuleTagger
 from rclib.data.parsers.with_spacy import SPACY_MODEL, SpacyParser, spacy_folder
 from rclib.data.parsers.with_stanza import StanzaParser, stanza_folder
+from rclib.data.parsers.workers import parallel_map
 from rclib.errors import unknown
 
 __all__ = ["Parser", "Span", "Word", "choose_parser", "choose_tagger", "parallel_map"]

@@ -1,0 +1,127 @@
+"""Categories joined to a data set's questions, and how far two sets of them agree."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rclib.analysis import intervals
+from rclib.analysis.mistakes.categories import AUTHORS_LABELS, TITLES
+from rclib.analysis.mistakes.label_files import is_blank, read_labels
+from rclib.data.datasets import Dataset
+from rclib.runs.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A category for some scored questions. Here and in every table of questions, the index is (split, position)."""
+
+    source: str  # who or what chose the categories
+    categories: pd.Series
+    titles: Mapping[str, str] = field(default_factory=lambda: TITLES)  # every category, in order
+    note: str = ""  # what became of the rows of a file
+
+    def __len__(self) -> int:
+        return len(self.categories)
+
+    def within(self, split: str) -> "Labels":
+        return replace(self, categories=self.categories[self.categories.index.get_level_values("split") == split])
+
+    def caption(self, data: Dataset) -> str:
+        """Which questions these are, and where their categories came from."""
+        splits = self.categories.index.unique("split")
+        return f"{'; '.join(map(data.label_of, splits))} (n = {len(self):,}; {self.source})"
+
+
+def by_question(columns: Mapping[str, np.ndarray]) -> pd.Series:
+    """One array for each split, as one series."""
+    return pd.concat({split: pd.Series(values) for split, values in columns.items()}, names=["split", "position"])
+
+
+def file_labels(path: Path, data: Dataset, source: str | None = None) -> Labels:
+    """A file's labels, joined by name to every scored split. Of questions that share a name, the headline's counts."""
+    ids = by_question({split: corpus.ids for split, corpus in reversed(data.scored.items())})
+    labels = read_labels(path, set(ids))
+    named = ids[ids.isin(labels)]
+    found, source = named.drop_duplicates(), source or f"labels in {path.name}"
+    note = f"Of the {len(labels):,} {source}, {len(found):,} name a scored question of {data.label}."
+    if shared := named[named.duplicated()].nunique():
+        note += f" {shared:,} name several, and go to the first, looking in {', then '.join(reversed(data.scored))}."
+    return Labels(source, found.map(labels), note=note)
+
+
+def authors_labels(data: Dataset) -> Labels:
+    """Those of the paper's 100 labels whose questions are at hand."""
+    return file_labels(AUTHORS_LABELS, data, "labels by the paper's authors")
+
+
+def known_labels(data: Dataset) -> Labels:
+    """The categories that came with the questions of the headline split or, if it has none, of one before it."""
+    given = {split: corpus.store.table["category"].to_numpy()[corpus.rows] for split, corpus in data.scored.items()}
+    split = next((split for split in reversed(given) if (given[split] != "").any()), data.headline)
+    known, generated = by_question({split: given[split]}), data.origin == "demo" and split != "eval"
+    return Labels("known by construction" if generated else "categories given with the data", known[known != ""])
+
+
+def widget_file(study: Study) -> Path:
+    return study.folder / "labels.csv"
+
+
+def own_labels(study: Study) -> list[Labels]:
+    """The files that `labels` and `other_labels` name. The widget's stands in for the first."""
+    first = study.settings.labels or (None if is_blank(widget_file(study)) else widget_file(study))
+    paths = [Path(path) for path in (first, study.settings.other_labels) if path]
+    alike = len({path.name for path in paths}) < len(paths)
+    sources = [f"labels in {f'{path.parent.name}/' * alike}{path.name}" for path in paths]
+    return [file_labels(path, study.data, source) for path, source in zip(paths, sources, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """Two sets of labels, on the questions that both have. `meaning` turns the second's categories into the first's."""
+
+    first: Labels
+    second: Labels
+    meaning: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        return pd.concat({"first": self.first.categories, "second": self.second.categories}, axis=1, join="inner")
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    @property
+    def common(self) -> Labels:
+        return Labels(f"rows: {self.first.source}; columns: {self.second.source}", self.pairs["first"])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """How many questions got each pair of categories."""
+        pairs, rows, columns = self.pairs, dict(self.first.titles), dict(self.second.titles)
+        counts = pd.crosstab(pairs["first"], pairs["second"]).reindex(list(rows), columns=list(columns), fill_value=0)
+        return counts.rename(index=rows, columns=columns).rename_axis(index=None, columns=None)
+
+    @property
+    def share(self) -> intervals.Estimate:
+        a, b = self._comparable()
+        return intervals.accuracy((a == b).to_numpy())
+
+    @property
+    def kappa(self) -> float | None:
+        """Cohen's kappa, which is undefined if both give every question one and the same category."""
+        a, b = self._comparable()
+        chance = float((a.value_counts(normalize=True) * b.value_counts(normalize=True)).sum())
+        return (self.share.value / 100 - chance) / (1 - chance) if chance < 1 else None
+
+    def __str__(self) -> str:
+        if not len(self):
+            return "They have no question in common."
+        kappa = "undefined" if self.kappa is None else f"{self.kappa:.2f}"
+        return f"They agree on {self.share}% of {len(self):,} questions; Cohen's kappa is {kappa}."
+
+    def _comparable(self) -> tuple[pd.Series, pd.Series]:
+        pairs = self.pairs
+        return pairs["first"], pairs["second"].map(lambda category: self.meaning.get(category, category))

@@ -1,0 +1,92 @@
+"""The Children's Book Test (Hill et al. 2016), with its ten candidates as the entities."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from rclib.data.formats.layouts import Found, Origin
+from rclib.data.formats.lines import Line
+from rclib.data.formats.validation import Invalid, check, quoted, tidy, unglue
+from rclib.data.questions import PLACEHOLDER, Fault, Question
+
+FILE_NAME = re.compile(r"cbtest_(NE|CN|V|P)(?![a-z])", re.IGNORECASE)
+GAP = "XXXXX"
+_CONTEXT_LINES = 20
+_LAYOUT = f"An example is {_CONTEXT_LINES} lines, then question, answer and candidates (a|b|c) between tabs."
+
+
+def is_query(text: str) -> bool:
+    """Whether a line is the last of an example."""
+    return "\t" in text and "|" in text.rpartition("\t")[2]
+
+
+def cbt(source: Iterable[Line | Fault], origin: Origin) -> Iterator[Found | Fault]:
+    for record, block in enumerate(_examples(source), 1):
+        if faults := [item for item in block if isinstance(item, Fault)]:
+            yield from faults
+            continue
+        rows = [item for item in block if not isinstance(item, Fault)]
+        line = rows[-1][0]
+        try:
+            yield line, _question([text for _, text in rows], origin, record)
+        except Invalid as error:
+            yield Fault(origin.label, line, str(error))
+
+
+def _examples(source: Iterable[Line | Fault]) -> Iterator[list[Line | Fault]]:
+    block: list[Line | Fault] = []
+    for item in source:
+        text = "" if isinstance(item, Fault) else "\t".join(map(tidy, item[1].lstrip().split("\t")))
+        if not text and not isinstance(item, Fault):
+            continue
+        if text.startswith("1 ") and block and not isinstance(block[0], Fault) and block[0][1].startswith("1 "):
+            yield block
+            block = []
+        block.append(item if isinstance(item, Fault) else (item[0], text))
+        if is_query(text) or len(block) > _CONTEXT_LINES:
+            yield block
+            block = []
+    if block:
+        yield block
+
+
+def _question(texts: list[str], origin: Origin, record: int) -> Question:
+    if not is_query(texts[-1]):
+        raise Invalid("question", f"the example has no candidates. {_LAYOUT}")
+    *context, query = _unnumbered(texts)
+    question, *between, listed = query.split("\t")
+    spellings = {word.lower(): word for word in map(str.strip, reversed(listed.split("|"))) if word}
+    words = " ".join(context).lower().split()
+    # Numbered by first mention: the order of the list must not show through.
+    mentioned = dict.fromkeys(filter(spellings.__contains__, words))
+    markers = {word: f"@entity{i}" for i, word in enumerate(mentioned)}
+    if context and not markers:
+        raise Invalid("passage", "none of the candidates is in the context.")
+    answer = None
+    if origin.answers:
+        word = tidy(" ".join(between))
+        if word and word.lower() not in markers:
+            where = "in the passage" if word.lower() in spellings else "among the candidates"
+            raise Invalid("answer", f"the answer {quoted(word)} is not {where}.")
+        answer = markers.get(word.lower(), "")
+    asked = unglue(question.replace(GAP, PLACEHOLDER).lower()).split(" ")
+    found = Question(
+        id=origin.id(record),
+        passage=" ".join(map(markers.get, words, words)),
+        question=" ".join(map(markers.get, asked, asked)),
+        answer=answer,
+        split=origin.split,
+        names={marker: spellings[word] for word, marker in markers.items()},  # from the list of candidates
+        rank=(origin.name, record),
+        kind=f"cbt_{named[1].lower()}" if (named := FILE_NAME.match(origin.name)) else "unnamed_cbt",
+    )
+    return check(found)
+
+
+def _unnumbered(texts: list[str]) -> list[str]:
+    """The lines without their numbers, which show whether any is missing."""
+    numbers, _, rests = zip(*(text.partition(" ") for text in texts), strict=True)
+    if 2 * sum(map(str.isdigit, numbers)) <= len(numbers):
+        return texts
+    if list(numbers) != [str(i + 1) for i in range(len(texts))]:
+        raise Invalid("passage", f"the lines above are not numbered 1 to {len(texts)}. {_LAYOUT}")
+    return list(rests)

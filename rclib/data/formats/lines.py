@@ -1,0 +1,72 @@
+"""Bytes to numbered lines of text."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rclib.data.questions import MAX_LINE_CHARACTERS, Fault
+from rclib.data.sources.archives import READ_ERRORS, Member, why_unreadable
+
+# Reading goes on after a line that is too long, unless its end is this many times the limit away.
+_OVERRUN = 20
+
+Line = tuple[int, str]
+
+
+@dataclass(frozen=True, slots=True)
+class BadLine(Fault):
+    """A line that is not UTF-8. What can be made out of it lets a reader keep its place in the file."""
+
+    text: str = ""
+
+
+def lines(member: Member) -> Iterator[Line | Fault]:
+    """Every line, blank ones too, counted from 1 and without trailing space. A bad line is a Fault in its place."""
+    try:
+        with io.TextIOWrapper(member.stream, encoding="utf-8-sig", errors="surrogateescape") as text:
+            yield from _numbered(text, member.label)
+    except READ_ERRORS as error:
+        yield Fault(member.label, None, why_unreadable(error), fatal=True)
+
+
+def text_of(item: Line | Fault) -> str:
+    """A line's text, or what can be made out of a bad one."""
+    if isinstance(item, Fault):
+        return item.text if isinstance(item, BadLine) else ""
+    return item[1]
+
+
+def _numbered(text: io.TextIOWrapper, label: str) -> Iterator[Line | Fault]:
+    number = 0
+    while line := text.readline(MAX_LINE_CHARACTERS + 1):
+        number += 1
+        if "\0" in line:
+            yield Fault(label, number, "not UTF-8 text (it holds zero bytes, as UTF-16 does). Save it as UTF-8.", True)
+            return
+        if len(line) > MAX_LINE_CHARACTERS and not line.endswith("\n"):
+            endless = not _skip_line(text)
+            yield Fault(label, number, f"the line is over the limit of {MAX_LINE_CHARACTERS:,} characters.", endless)
+            if endless:
+                return
+        elif line.isascii() or (byte := _stray_byte(line)) is None:
+            yield number, line.rstrip()
+        else:
+            yield BadLine(label, number, f"not UTF-8 (byte 0x{byte:02x}). Save the file as UTF-8.", text=line.rstrip())
+
+
+def _skip_line(text: io.TextIOWrapper) -> bool:
+    """Move to the next line, and say whether it was within reach."""
+    for _ in range(_OVERRUN):
+        piece = text.readline(MAX_LINE_CHARACTERS)
+        if not piece or piece.endswith("\n"):
+            return True
+    return False
+
+
+def _stray_byte(line: str) -> int | None:
+    """The first byte that the decoder had to escape."""
+    try:
+        line.encode()
+    except UnicodeEncodeError as error:
+        return ord(line[error.start]) - 0xDC00
+    return None

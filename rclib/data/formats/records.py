@@ -1,0 +1,208 @@
+"""Rows of JSON Lines, CSV and Parquet files, as dictionaries."""
+
+import csv
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from typing import Any
+
+from rclib.data.formats.lines import Line, lines, text_of
+from rclib.data.questions import MAX_LINE_CHARACTERS, Fault
+from rclib.data.sources.archives import READ_ERRORS, Member, why_unreadable
+
+TABLE_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
+_DELIMITERS = ",;\t"
+_HEADER_WITHIN = 20  # lines: spreadsheets put titles above it
+
+Record = tuple[int, dict[str, Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class MissingColumns(Fault):
+    """A table of something else, or with a misspelt header."""
+
+    found: tuple[str, ...] = ()
+
+
+def records(member: Member, required: Sequence[str]) -> Iterator[Record | Fault]:
+    """Each row, with the line it starts on (in Parquet, its number). Column names are in lower case."""
+    suffix = member.path.suffix.lower()
+    if suffix == ".parquet":
+        return _parquet(member, required)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return _json_lines(member, required)
+    return _delimited(member, required)
+
+
+def _column(name: str) -> str:
+    return " ".join(name.lower().split())
+
+
+def _header_fault(member: Member, line: int | None, found: Sequence[str], required: Sequence[str]) -> Fault | None:
+    if missing := [name for name in required if name not in found]:
+        has = ", ".join(name[:30] for name in found[:12] if name) or "none"
+        cause = f"no column named {' or '.join(map(repr, missing))}. Needed: {', '.join(required)}. Found: {has}."
+        return MissingColumns(member.label, line, cause, fatal=True, found=tuple(found))
+    if twice := [name for name in required if found.count(name) > 1]:
+        return Fault(member.label, line, f"two columns are named '{twice[0]}'.", fatal=True)
+    return None
+
+
+def _json_lines(member: Member, required: Sequence[str]) -> Iterator[Record | Fault]:
+    first = True
+    for item in lines(member):
+        if isinstance(item, Fault):
+            yield item
+            continue
+        number, text = item
+        text = text.lstrip("\ufeff \t")  # files joined end to end keep their byte-order marks
+        if not text:
+            continue
+        if first and (text.startswith("[") or text == "{"):
+            yield Fault(member.label, number, "not JSON Lines, which has one whole object on each line.", fatal=True)
+            return
+        try:
+            row = _json_object(text)
+        except ValueError as error:
+            yield Fault(member.label, number, str(error))
+        else:
+            fault = _header_fault(member, number, list(row), required)
+            if fault and first and row.keys().isdisjoint(required):
+                yield fault
+                return
+            yield Fault(member.label, number, fault.cause) if fault else (number, row)
+        first = False
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON ({error.msg}: column {error.colno}).") from error
+    except RecursionError as error:
+        raise ValueError("the JSON is nested too deeply.") from error
+    if not isinstance(value, dict):
+        raise ValueError("not a JSON object.")
+    return {_column(name): cell for name, cell in value.items()}
+
+
+def _delimited(member: Member, required: Sequence[str]) -> Iterator[Record | Fault]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    source = lines(member)
+    head = list(islice(source, _HEADER_WITHIN))
+    number, delimiter, columns = _header(head, required)
+    if fault := _header_fault(member, number or None, columns, required):
+        yield next((item for item in head if isinstance(item, Fault) and (item.fatal or item.line == 1)), fault)
+        return
+    for item in _rows(chain(head[number:], source), delimiter, member.label, number):
+        if isinstance(item, Fault):
+            yield item
+            continue
+        line, cells = item
+        if any(cell.strip() for cell in cells[len(columns) :]):
+            cause = f"{len(cells)} fields under a header of {len(columns)}. Quote any field that holds {delimiter!r}."
+            yield Fault(member.label, line, cause)
+        elif any(cells := [cell.strip() for cell in cells]) and not _repeats(cells, columns):
+            cells += [""] * (len(columns) - len(cells))
+            yield line, {name: cell for name, cell in zip(columns, cells, strict=False) if name}
+
+
+def _header(head: Iterable[Line | Fault], required: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The first line, with its delimiter and cells, to name the most of the required columns."""
+    choices = [
+        (item[0], delimiter, [_column(cell) for cell in next(csv.reader([item[1]], **_dialect(delimiter)))])
+        for item in head
+        if not isinstance(item, Fault) and item[1].strip(_DELIMITERS)
+        for delimiter in sorted(_DELIMITERS, key=item[1].count, reverse=True)
+    ]
+    return max(choices, key=lambda choice: len(set(required) & set(choice[2])), default=(0, ",", []))
+
+
+def _repeats(cells: list[str], columns: list[str]) -> bool:
+    """Whether a row is the header again, as in files joined end to end."""
+    return all(_column(cell[:100].lstrip("\ufeff")) == name for cell, name in zip_longest(cells, columns, fillvalue=""))
+
+
+def _dialect(delimiter: str) -> dict[str, Any]:
+    return {"delimiter": delimiter, "skipinitialspace": True}
+
+
+def _rows(
+    source: Iterable[Line | Fault], delimiter: str, label: str, above: int
+) -> Iterator[tuple[int, list[str]] | Fault]:
+    """Rows of cells, from the lines after the first `above`. A row with a bad line gives that line's Fault."""
+    faults: list[Fault] = []
+    taken: list[str] = []
+
+    def feed() -> Iterator[str]:
+        for item in source:
+            if isinstance(item, Fault):
+                faults.append(item)
+            taken.append(text_of(item))
+            yield taken[-1] + "\n"
+        taken.append("")
+        yield "\n"  # a row of its own, unless a quote is still open
+
+    reader = csv.reader(feed(), **_dialect(delimiter))
+    while True:
+        line = above + reader.line_num + 1
+        taken.clear()
+        try:
+            cells = next(reader, None)
+        except csv.Error:
+            cause = f"a field is over the limit of {MAX_LINE_CHARACTERS:,} characters, or its quote is never closed."
+            yield Fault(label, line, cause, fatal=True)
+            return
+        if cells is None:
+            return
+        if faults:
+            yield from faults
+            faults.clear()
+        elif len(taken) > 1 and not _well_quoted(taken, delimiter):
+            yield Fault(
+                label, line, 'a quote is not closed where its field ends. Inside a field, write it as "".', True
+            )
+        else:
+            yield line, cells
+
+
+def _well_quoted(row: list[str], delimiter: str) -> bool:
+    """Whether several lines are one row by design, and not because a stray quote swallowed its neighbours."""
+    try:
+        list(csv.reader(row, strict=True, **_dialect(delimiter)))
+    except csv.Error:
+        return False
+    return True
+
+
+def _parquet(member: Member, required: Sequence[str]) -> Iterator[Record | Fault]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with tempfile.TemporaryFile() as copy:
+        try:
+            stream = member.stream
+            if not member.on_disk:  # Parquet is read from its end, and each seek back would unpack the archive again
+                shutil.copyfileobj(stream, copy)
+                stream = copy
+        except READ_ERRORS as error:
+            yield Fault(member.label, None, why_unreadable(error), fatal=True)
+            return
+        try:
+            table = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            columns = [_column(name) for name in table.schema_arrow.names]
+            if fault := _header_fault(member, None, columns, required):
+                yield fault
+                return
+            batches = table.iter_batches(batch_size=512, use_threads=False)
+            rows = (
+                row for batch in batches for row in zip(*(cells.to_pylist() for cells in batch.columns), strict=True)
+            )
+            for number, row in enumerate(rows, 1):
+                if any(cell is not None for cell in row):
+                    yield number, dict(zip(columns, row, strict=True))
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            yield Fault(member.label, None, f"is truncated or is not Parquet ({error})", fatal=True)

@@ -1,1 +1,0 @@
-"""Systems by name, runs on disk, sweeps and the report."""

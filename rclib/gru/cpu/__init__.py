@@ -1,0 +1,1 @@
+"""The fused recurrence for a CPU."""

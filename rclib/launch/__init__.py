@@ -1,0 +1,1 @@
+"""Running notebooks: one, a grid of them, or a grid on Slurm."""

@@ -1,1 +1,0 @@
-"""Neural readers and their training."""

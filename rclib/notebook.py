@@ -1,0 +1,28 @@
+"""What notebooks use to say and show things. See docs/api.md. Each name is imported when it is first asked for."""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "rclib.analysis": "ablations costs intervals published real_names recipes statistics tables",
+    "rclib.analysis.mistakes": "breakdowns categories figures labels probes rules",
+    "rclib.report": "browser",
+}
+_NAMES = {
+    "rclib.analysis.plots": "OURS PUBLISHED dots figure plain say show show_commands show_html",
+    "rclib.analysis.passages": "passage_html",
+    "rclib.analysis.mistakes.widget": "Labeller",
+    "rclib.runs.provenance": "hardware",
+    "rclib.systems.pretrained.hub": "NoModel",
+}
+__all__ = sorted(name for names in (*_MODULES.values(), *_NAMES.values()) for name in names.split())
+
+
+def __getattr__(name: str) -> Any:
+    for package, names in _MODULES.items():
+        if name in names.split():
+            return import_module(f"{package}.{name}")
+    for module, names in _NAMES.items():
+        if name in names.split():
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'rclib.notebook' has no attribute '{name}'")

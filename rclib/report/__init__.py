@@ -1,0 +1,54 @@
+"""The report: one self-contained page, made from what has been run. It needs neither the data nor torch."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from rclib import machine
+from rclib.errors import RclibError
+from rclib.report.bundle import write_bundle
+from rclib.report.chapters import read_chapters
+from rclib.report.results import read_results
+from rclib.runs.provenance import provenance
+from rclib.settings import Settings
+from rclib.storage import write_text
+
+
+def write_report(settings: Settings, out: Path | None = None) -> Path:
+    """Write `report.html` in the data set's folder of outputs or, with its tables and figures, in the folder `out`."""
+    folder = machine.outputs_dir() / settings.name
+    results, chapters = read_results(folder), read_chapters(settings)
+    command = shlex.join(["rclib", "run", Path(settings.dataset).name])
+    if not results.rows and not any(chapter.body for chapter in chapters):
+        raise RclibError(
+            f"Nothing has been run on '{settings.name}': {folder} holds no results. "
+            f"Start with `rclib run {shlex.quote(settings.dataset)}`."
+        )
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    page = templates.get_template("page.html").render(
+        name=settings.name,
+        results=results,
+        chapters=chapters,
+        command=command,
+        present=provenance(),
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    )
+    places = [machine.outputs_dir(), machine.data_dir(), machine.project_root(), Path.home()]
+    page = _with_base_names(page, [*places, *(path for chapter in chapters for path in chapter.paths)])
+    if out:
+        return write_bundle(out, page, results, chapters, settings)
+    write_text(folder / "report.html", page)
+    return folder / "report.html"
+
+
+def _with_base_names(page: str, paths: Iterable[Path]) -> str:
+    """A report gets passed around, so it does not say where things are on this machine."""
+    names = {str(path): "~" if path == Path.home() else path.name for path in paths if path.name}
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return re.sub(rf"(?<![\w/+<.])(?:{longest_first})(?![\w-])", lambda found: names[found[0]], page)

@@ -1,0 +1,1 @@
+"""What names a run, where runs are kept, and `Study`."""

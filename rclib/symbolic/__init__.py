@@ -1,1 +1,0 @@
-"""Systems made of rules and features."""

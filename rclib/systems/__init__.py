@@ -1,0 +1,1 @@
+"""Everything that answers questions, and the table that names them."""

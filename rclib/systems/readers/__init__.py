@@ -1,0 +1,1 @@
+"""The neural readers, as systems see them."""

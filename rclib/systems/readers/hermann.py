@@ -1,0 +1,68 @@
+"""Hermann et al.'s (2015) Impatient and Deep LSTM readers. Their Attentive and Uniform readers are in `stanford`."""
+
+import torch
+from torch import Tensor, nn
+
+from rclib.data.vocabulary import PAD, Vocabulary
+from rclib.gru.birnn import ends
+from rclib.settings import Settings
+from rclib.systems.readers.attention import over_tokens
+from rclib.systems.readers.base import Embedding, Reader, encoder, name_states
+from rclib.training.batches import Batch
+
+
+class ImpatientReader(Reader):
+    """Attends to the passage again at every word of the question."""
+
+    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
+        super().__init__(vocabulary, settings)
+        d, h, m = settings.embedding_dim, 2 * settings.hidden_size, settings.hidden_size
+        self.E = Embedding(vocabulary, settings)
+        self.passage_rnn, self.question_rnn = encoder(d, settings), encoder(d, settings)
+        self.W_dm, self.W_rm, self.W_qm = nn.Linear(h, m), nn.Linear(h, m, False), nn.Linear(h, m, False)
+        self.w, self.W_rr, self.W_g = nn.Linear(m, 1, False), nn.Linear(h, h, False), nn.Linear(2 * h, h)
+        self.W_a = self.output(h)
+
+    def forward(self, batch: Batch) -> Tensor:
+        y_d = self.passage_rnn(self.E(batch.p), batch.p_lengths)  # [P, T, h]
+        y_q = self.question_rnn(self.E(batch.q), batch.q_lengths)  # [B, L, h]
+        keys = batch.per_question(self.W_dm(y_d))  # [B, T, m]
+        r = torch.zeros_like(y_q[:, 0])  # [B, h]
+        for i, word in enumerate(self.W_qm(y_q).unbind(1)):
+            s = over_tokens(self.w((keys + (self.W_rm(r) + word)[:, None]).tanh_())[:, :, 0], batch)  # [B, T]
+            r = torch.where((i < batch.q_lengths)[:, None], batch.matmul(s, y_d) + torch.tanh(self.W_rr(r)), r)
+        return self.W_a(torch.tanh(self.W_g(torch.cat([r, ends(y_q, batch.q_lengths)], dim=1))))
+
+    def start_as_copier(self, markers: Tensor) -> None:
+        name_states(self.W_a, self.passage_rnn(self.E(markers), torch.ones_like(markers[:, 0]))[:, 0], self.W_g)
+
+
+class DeepLSTMReader(Reader):
+    """Reads the question, a delimiter and the passage as one sequence. The input feeds every layer, and every layer
+    feeds the output."""
+
+    DEPTH = 2
+
+    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
+        super().__init__(vocabulary, settings)
+        d, h = settings.embedding_dim, settings.hidden_size
+        self.E = Embedding(vocabulary, settings)
+        self.delimiter = nn.Parameter(torch.randn(d))
+        self.layers = nn.ModuleList(nn.LSTM(d + h * (k > 0), h, batch_first=True) for k in range(self.DEPTH))
+        for name, bias in self.layers.named_parameters():
+            if "bias_hh" in name:
+                bias.data[h : 2 * h] = torch.linspace(1, 6, h)  # forget gates that start with long memories
+        self.W_a = self.output(self.DEPTH * h)
+
+    def forward(self, batch: Batch) -> Tensor:
+        B, T, L = batch.shape.B, batch.shape.T, batch.shape.L
+        position = torch.arange(L + 1 + T, device=batch.q.device)
+        ids = batch.q.new_full((B, L + 1 + T), PAD)
+        ids[:, :L] = batch.q
+        ids = ids.scatter(1, batch.q_lengths[:, None] + 1 + position[:T], batch.p[batch.passage])
+        x = self.E(ids) + (position == batch.q_lengths[:, None])[:, :, None] * self.delimiter  # [B, L + 1 + T, d]
+        last = (torch.arange(B, device=x.device), batch.q_lengths + batch.p_lengths[batch.passage])
+        states: list[Tensor] = []
+        for layer in self.layers:
+            states.append(layer(torch.cat([x, *states[-1:]], dim=2))[0])
+        return self.W_a(torch.cat([state[last] for state in states], dim=1))

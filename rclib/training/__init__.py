@@ -1,0 +1,1 @@
+"""Batches, one update, and the loop around it."""

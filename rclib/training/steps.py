@@ -1,0 +1,134 @@
+"""One update of a reader, run directly or replayed from a CUDA graph. No step reads a value back from the device."""
+
+import torch
+from torch import Tensor
+
+from rclib.settings import Settings
+from rclib.systems.readers.base import Reader
+from rclib.training.batches import Batches, Cut, Shape
+
+
+class Step:
+    def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
+        self.reader, self.batches, self.settings = reader, batches, settings
+        self.parameters = [values for values in reader.parameters() if values.requires_grad]
+        self.optimizer = _optimizer(self.parameters, settings, captured=isinstance(self, GraphedStep))
+        self.total_loss = torch.zeros((), device=batches.device)  # since it was last zeroed
+        self.mixed = settings.mixed_precision and batches.device.type == "cuda"
+        # Gradients that reach the GRU are too small for 16 bits unless the loss is scaled up. Otherwise this is idle.
+        self.scaler = torch.amp.GradScaler("cuda", init_scale=2.0**13, enabled=self.mixed)
+
+    def __call__(self, cut: Cut) -> None:
+        self.update(cut.places, cut.shape)
+
+    def update(self, places: Tensor, shape: Shape) -> None:
+        self.optimizer.zero_grad()
+        with torch.autocast(self.batches.device.type, torch.float16, self.mixed, cache_enabled=False):
+            loss = self.reader.loss(self.batches.assemble(places, shape, training=True))
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimizer)
+        torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.total_loss += loss.detach()
+
+    def set_rate(self, rate: float) -> None:
+        self.optimizer.param_groups[0]["lr"] = rate
+
+    def restore(self, state: dict) -> None:
+        """Take an optimiser's moments, keeping the options that suit this device."""
+        self.optimizer.load_state_dict({**state, "param_groups": self.optimizer.state_dict()["param_groups"]})
+
+
+class GraphedStep(Step):
+    """Pads batches to a few shapes. A shape's first batch runs directly, which warms it up; its second is captured."""
+
+    def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
+        super().__init__(reader, batches, settings)
+        self.places: dict[Shape, Tensor] = {}
+        self.graphs: dict[Shape, torch.cuda.CUDAGraph] = {}
+        self.pool = torch.cuda.graph_pool_handle()  # graphs may share memory, as none leaves a result in it
+        self.stream = torch.cuda.Stream(batches.device)
+
+    def __call__(self, cut: Cut) -> None:
+        shape = cut.shape.bucket()
+        if shape not in self.places:
+            self.places[shape] = cut.places.clone()
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                self.update(self.places[shape], shape)
+            torch.cuda.current_stream().wait_stream(self.stream)
+            return
+        self.places[shape].copy_(cut.places)
+        if shape not in self.graphs:
+            self.optimizer.zero_grad()
+            self.graphs[shape] = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graphs[shape], self.pool, self.stream):
+                self.update(self.places[shape], shape)
+        self.graphs[shape].replay()
+
+    def set_rate(self, rate: float) -> None:
+        if rate != self.optimizer.param_groups[0]["lr"]:  # a graph keeps the rate that it was captured with
+            self.graphs, self.pool = {}, torch.cuda.graph_pool_handle()
+        super().set_rate(rate)
+
+
+class SparseStep(Step):
+    """The same update for a CPU, which cannot afford to make, measure and scale a gradient for every word."""
+
+    def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
+        super().__init__(reader, batches, settings)
+        self.tables = [module for module in reader.modules() if isinstance(module, torch.nn.Embedding)]
+        self.zeros: dict[Tensor, Tensor] = {}  # for an optimiser with moments, which moves every row
+
+    def update(self, places: Tensor, shape: Shape) -> None:
+        self.optimizer.zero_grad()
+        for table in self.tables:
+            table.sparse = True
+        try:
+            loss = self.reader.loss(self.batches.assemble(places, shape, training=True))
+        finally:
+            for table in self.tables:
+                table.sparse = False
+        loss.backward()
+        given = {values: values.grad for values in self.parameters if values.grad is not None}
+        rows = {values: _summed_rows(gradient) for values, gradient in given.items() if gradient.is_sparse}
+        gradients = [rows[values][1] if values in rows else gradient for values, gradient in given.items()]
+        norm = torch.stack(torch._foreach_norm(gradients)).norm()
+        if not norm <= self.settings.clip_norm:
+            torch._foreach_mul_(gradients, self.settings.clip_norm / (norm + 1e-6))
+        for values, (used, gradient) in rows.items():
+            values.grad = None
+            if self.settings.optimizer == "sgd":
+                values.data.index_add_(0, used, gradient, alpha=-self.optimizer.param_groups[0]["lr"])
+            else:
+                if values not in self.zeros:
+                    self.zeros[values] = torch.zeros_like(values)
+                values.grad = self.zeros[values].index_copy_(0, used, gradient)
+        self.optimizer.step()
+        for values in rows.keys() & self.zeros.keys():
+            self.zeros[values].index_fill_(0, rows[values][0], 0)
+        self.total_loss += loss.detach()
+
+
+def _summed_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows of a table that were used, and the gradient of each."""
+    used, places = gradient._indices()[0].unique(return_inverse=True)
+    parts = gradient._values()
+    return used, parts.new_zeros(len(used), parts.shape[1]).index_add_(0, places, parts)
+
+
+def make_step(reader: Reader, batches: Batches, settings: Settings) -> Step:
+    if batches.device.type == "cpu":
+        return SparseStep(reader, batches, settings)
+    graphed = settings.cuda_graphs and batches.device.type == "cuda"
+    return (GraphedStep if graphed else Step)(reader, batches, settings)
+
+
+def _optimizer(parameters: list, settings: Settings, captured: bool) -> torch.optim.Optimizer:
+    rate = settings.learning_rate
+    if settings.optimizer == "adam":
+        return torch.optim.Adam(parameters, rate, fused=True, capturable=captured)
+    if settings.optimizer == "rmsprop":
+        return torch.optim.RMSprop(parameters, rate, alpha=0.95, momentum=0.9, eps=1e-6, capturable=captured)
+    return torch.optim.SGD(parameters, rate, fused=parameters[0].is_cuda)  # fused, it takes the scaler's flag unread

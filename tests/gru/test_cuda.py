@@ -1,0 +1,66 @@
+"""Every CUDA path against the CPU. `python -m benchmarks gpu_train` makes the same check before it times one."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.made import cnn_like
+from benchmarks.training import CUDA_VARIANTS, disagreement, tolerance
+from rclib import Study, machine
+from rclib.data.prepare import corpus_of
+from rclib.runs.store import Run
+from rclib.settings import Settings
+from rclib.systems.table import SYSTEMS, entry
+from rclib.training.steps import make_step
+from tests.made import random_questions
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")]
+
+
+@pytest.mark.parametrize("variant", CUDA_VARIANTS)
+def test_updates_match_the_cpu(variant):
+    settings = Settings(embeddings="random", batch_size=8, device="cuda", **CUDA_VARIANTS[variant])
+    assert disagreement(corpus_of(cnn_like(6, ragged=True)), settings) < tolerance(settings)
+
+
+def test_a_step_reads_nothing_back():
+    system, corpus = entry("stanford_reader").make(Settings(embeddings="random")), corpus_of(random_questions(0))
+    system.start(corpus)
+    batches = system.batches(corpus)
+    step, cuts = make_step(system.reader, batches, system.settings), batches.cut(8, False)
+    step(cuts[0])
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        step(cuts[1])
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert step.total_loss.item() > 0
+
+
+@pytest.mark.parametrize("system", [name for name in SYSTEMS if SYSTEMS[name].neural])
+def test_a_reader_trained_on_the_card_answers_alike_on_the_cpu(system):
+    study = Study("demo", demo_passages=100, epochs=1, device="cuda")
+    run = study.run(system)
+    assert run.record["device"] == "cuda:0"
+    np.testing.assert_allclose(
+        Run(run.folder, "cpu").system.scores(study.data.dev), run.scores(study.data.dev), atol=0.01
+    )
+
+
+def test_the_language_model_reads_the_whole_passage_on_the_card(tiny_model):
+    changes = {"language_model": tiny_model, "lm_questions": 32, "lm_tune_layers": 1, "lm_int8": False}
+    study = Study("demo", demo_passages=40, device="cuda", **changes)
+    run, dev = study.run("masked_lm"), study.data.dev
+    assert run.settings.lm_words == 0
+    with machine.empty_cache():
+        np.testing.assert_allclose(Run(run.folder, "cpu").system.scores(dev), run.scores(dev), atol=0.01)
+
+
+def test_a_graph_takes_up_a_halved_rate():
+    changes = {"demo_passages": 100, "epochs": 3, "halve_after": 1, "dropout": 0, "group_by_passage": False}
+    plain, graphed = (
+        entry("attention_sum").make(Study("demo", **changes, cuda_graphs=on).settings) for on in (False, True)
+    )
+    data = Study("demo", **changes).data
+    curves = [s.fit(data.train, data.dev, machine.outputs_dir() / str(id(s))) for s in (plain, graphed)]
+    assert curves[1][-1]["train_loss"] == pytest.approx(curves[0][-1]["train_loss"], rel=0.02)

@@ -1,0 +1,164 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from rclib import machine
+from rclib.errors import RclibError
+from rclib.launch import pool
+from rclib.launch.grids import read_grid
+from rclib.launch.sweeps import sweep
+from rclib.runs.study import Study
+from rclib.storage import remove
+from rclib.systems.table import PAPER, VARIANTS
+from tests.launch.test_notebook_runner import is_running, project, wait_until, write_notebook  # noqa: F401
+
+SHIPPED = Path(__file__).parents[2] / "params" / "sweeps"
+# Seed 1 fails, and seed 2 waits for a file called `go`.
+STEPS = """
+import os, pathlib, time
+with open(f"starts-{seed}", "a") as file:
+    print(os.getpid(), file=file)
+assert seed != 1, "a bad seed"
+while seed == 2 and not pathlib.Path("go").exists():
+    time.sleep(0.1)
+"""
+
+
+@pytest.fixture(autouse=True)
+def notebooks(project):  # noqa: F811
+    for name in ("01_steps", "02_classifier", "03_reader"):
+        write_notebook(project, name, STEPS)
+
+
+def write_grid(*runs, **keys):
+    file = Path("params/grid.yaml").resolve()
+    file.write_text(yaml.safe_dump({"dataset": "demo", "runs": list(runs), **keys}, sort_keys=False))
+    return file
+
+
+def steps(*seeds):
+    return {"notebook": "01", "seed": list(seeds), "demo_passages": 20}
+
+
+def starts(seed):
+    file = Path(f"starts-{seed}")
+    return [int(pid) for pid in file.read_text().split()] if file.exists() else []
+
+
+def start_sweep(grid, *options):
+    script = "import signal; signal.signal(2, signal.default_int_handler); from rclib.cli import main; main()"
+    return subprocess.Popen([sys.executable, "-c", script, "sweep", grid, *options], stdout=subprocess.PIPE, text=True)
+
+
+def settings_in(*runs, **changes):
+    return [task.settings for task in read_grid(write_grid(*runs), changes).tasks]
+
+
+def test_lists_are_crossed_and_repeats_dropped():
+    block = {"notebook": 3, "variant": [None, "lstm"], "seed": [0, 1]}
+    assert [(s.variant, s.seed) for s in settings_in(block, block)] == [(None, 0), (None, 1), ("lstm", 0), ("lstm", 1)]
+    assert [(s.seed, s.epochs) for s in settings_in(block, seed="7", epochs="2")] == [(7, 2), (7, 2)]
+
+
+def test_one_value_of_features_is_a_list():
+    one, two = ["frequency", "position"], [["frequency"], ["position"]]
+    assert [s.features for s in settings_in({"notebook": 2, "features": one})] == [("frequency", "position")]
+    assert [s.features for s in settings_in({"notebook": 2, "features": two})] == [("frequency",), ("position",)]
+
+
+def test_paths_start_at_the_grid():
+    found = settings_in({"notebook": 3, "embeddings": ["random", "vectors.txt"]})
+    assert [s.embeddings for s in found] == ["random", str(Path("params/vectors.txt").resolve())]
+
+
+@pytest.mark.parametrize(
+    ("block", "keys", "message"),
+    [
+        ({"notebook": 3, "sed": 1}, {}, "Did you mean 'seed'"),
+        ({"notebook": 3, "epochs": [1, 0]}, {}, "'epochs' cannot be 0"),
+        ({"notebook": 3, "seed": []}, {}, "empty list"),
+        ({"notebook": 3, "system": "deep_lstm", "variant": "lstm"}, {}, "not of deep_lstm"),
+        ({"notebook": 3, "system": "classifier"}, {}, "Notebook 02 runs"),
+        ({"notebook": 2, "variant": "lstm"}, {}, "variant of classifier"),
+        ({"notebook": 9}, {}, "Unknown notebook"),
+        ({"seed": 0}, {}, "needs a `notebook`"),
+        ("03", {}, "list of blocks"),
+        ({"notebook": 3}, {"slrum": {}}, "Did you mean 'slurm'"),
+        ({"notebook": 3}, {"slurm": {"gpu": 1}}, "Did you mean 'gpus'"),
+        ({"notebook": 3}, {"slurm": {"minutes": "long"}}, "'minutes' cannot be 'long'"),
+    ],
+)
+def test_a_fault_anywhere_starts_nothing(block, keys, message):
+    with pytest.raises(RclibError, match=message):
+        sweep(write_grid(steps(0), block, **keys))
+    assert not machine.outputs_dir().exists()
+
+
+@pytest.mark.parametrize(("name", "memnets"), [("cnn", 11), ("dailymail", 11), ("cnn_rebuilt", 3)])
+def test_the_shipped_grids_cover_the_paper(name, memnets):
+    made = [run for task in read_grid(SHIPPED / f"{name}.yaml", {}).tasks for run in task.makes]
+    assert {system for system, variant in made if variant is None} == {
+        *PAPER,
+        "attention_sum",
+        "gated_attention",
+        "match_reader",
+    }
+    wanted = {v for v, (system, _) in VARIANTS.items() if not Study(name).changes_nothing(system, v)}
+    assert {variant for _, variant in made} - {None} == wanted
+    assert made.count(("stanford_reader", None)) == made.count(("stanford_reader", "original_ids")) == 5
+    assert made.count(("window_memnet_selfsup", None)) == memnets
+
+
+def test_a_dry_run_only_lists(capsys):
+    assert sweep(SHIPPED / "demo.yaml", dry_run=True)
+    assert capsys.readouterr().out.endswith("\n3 to run\n")
+    assert not machine.outputs_dir().exists()
+
+
+def test_each_place_has_its_own_gpu_and_share_of_the_cores(monkeypatch):
+    tasks = read_grid(write_grid(steps(*range(9))), {}).tasks
+    monkeypatch.setattr(machine, "cores", lambda: 8)
+    monkeypatch.setattr(pool, "gpus", lambda: ["card"] * 4)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,3")
+    places = [(slot["CUDA_VISIBLE_DEVICES"], slot["OMP_NUM_THREADS"]) for slot in pool.slots(tasks, None)]
+    assert places == [("1", "4"), ("3", "4")]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert pool.slots(tasks, 3) == [pool.threads(2)] * 3
+
+
+def test_one_failure_does_not_stop_the_rest(capsys):
+    assert not sweep(write_grid(steps(1, 0)), jobs=1)
+    failed, finished = capsys.readouterr().out.splitlines()[1:3]
+    assert (failed.split()[0], finished.split()[0]) == ("failed", "finished")
+    assert "a bad seed" in Path(failed[failed.index("/") :]).read_text()
+
+
+def test_finished_follows_the_runs_on_disk(capsys):
+    tiny = {"demo_passages": 20, "epochs": 1}
+    runs = [Study("demo", seed=seed, **tiny).run("stanford_reader") for seed in (0, 3)]
+    grid = write_grid({"notebook": 3, "seed": [0, 3]})
+    assert sweep(grid, changes=tiny)
+    assert capsys.readouterr().out.endswith("\n2 already done\n")
+    assert set(Study("demo", **tiny).results().seed) == {0}
+    remove(runs[1].folder)
+    sweep(grid, changes=tiny)
+    assert (len(starts(0)), len(starts(3))) == (0, 1)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_sweep_leaves_nothing_running(number):
+    with start_sweep(write_grid(steps(2, 0)), "--jobs", "1") as process:
+        try:
+            wait_until(lambda: starts(2))
+            os.kill(process.pid, number)
+            table = process.communicate(timeout=30)[0]
+        finally:
+            process.kill()
+    wait_until(lambda: not is_running(starts(2)[0]), 10)
+    assert not starts(0)
+    assert number == signal.SIGKILL or table.endswith("1 interrupted, 1 not started\n")

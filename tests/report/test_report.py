@@ -1,0 +1,154 @@
+import re
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from bs4 import BeautifulSoup
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from rclib import machine
+from rclib.analysis.plots import plain
+from rclib.errors import RclibError
+from rclib.report import write_report
+from rclib.settings import load_settings
+from rclib.storage import write_json, write_text
+
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    (tmp_path / "params").mkdir()
+    for name, title in (("01_data", "The data"), ("02_train", "2. The classifier")):
+        notebook = new_notebook(cells=[new_markdown_cell(f"# {title}")])
+        write_text(tmp_path / "notebooks" / f"{name}.ipynb", nbformat.writes(notebook))
+    monkeypatch.chdir(tmp_path)
+
+
+def store_results(*lines, family=None, settings=None):
+    folder = machine.outputs_dir() / "demo"
+    write_text(folder / "results.csv", "\n".join(["system,split,n,accuracy,data,seed,run", *lines]))
+    write_json(folder / "data.json", {"label": "demo data", "description": "A <program> wrote it.", "family": family})
+    write_json(folder / "runs" / "r" / "run.json", {"settings": settings or {}, "commit": "abc1234", "seconds": 61})
+
+
+def store_chapter(*cells, name="01_data", **metadata):
+    notebook = new_notebook(cells=[new_markdown_cell("# The data\nOpening."), *cells], metadata=metadata)
+    write_text(machine.outputs_dir() / "demo" / "notebooks" / f"{name}.ipynb", nbformat.writes(notebook))
+
+
+def showing(data, **metadata):
+    return new_code_cell("show()", outputs=[new_output("display_data", data)], metadata=metadata)
+
+
+def page():
+    return BeautifulSoup(write_report(load_settings()).read_text(encoding="utf-8"), "html.parser")
+
+
+def headline(report):
+    return [[cell.text for cell in row.select("th, td")] for row in report.select(".headline tbody tr")]
+
+
+def test_nothing_run_is_an_error():
+    with pytest.raises(RclibError, match=r"Nothing has been run.*rclib run demo"):
+        page()
+
+
+def test_results_alone_make_a_report():
+    store_results("classifier,dev,100,50.0,d,0,r", "classifier,test,100,50.0,d,0,r", "word_distance,dev,100,50,d,,gone")
+    report = page()
+    assert headline(report) == [
+        ["Classifier", "50.0 [40.4, 59.6]", "50.0 [40.4, 59.6]", "67.1", "67.9"],
+        ["Word distance", "50.0 [40.4, 59.6]", "–", "50.5", "50.9"],
+    ]
+    assert report.select_one("th.published").text == "Published (official CNN)"
+    assert report.select_one("header .data").text == "A <program> wrote it."
+    assert re.search(r"\n2\. The classifier.*Not run.*rclib run demo 02", report.nav.text)
+    assert "abc1234" in report.select_one("#provenance").text
+
+
+def test_published_figures_follow_the_corpus_and_the_relabeling():
+    store_results("stanford_reader,dev,100,50.0,d,0,r", family="dailymail", settings={"relabel": False})
+    report = page()
+    assert headline(report)[0][-2:] == ["76.9", "76.0"]
+    assert report.select_one("th.published").text == "Published (official Daily Mail)"
+
+
+def test_scores_on_different_questions_do_not_share_a_column():
+    store_results("classifier,eval,100,50.0,one,0,r", "word_distance,eval,10,50.0,another,,r")
+    assert [[cell == "–" for cell in row[1:3]] for row in headline(page())] == [[False, True], [True, False]]
+
+
+def test_a_chapter_shows_results_and_hides_the_workings():
+    streams = [new_output("stream", name="stderr", text="\rdebris"), new_output("stream", text="early\rlate <b>\n")]
+    store_chapter(
+        new_markdown_cell("## Model\n$a_i < b_i$ and\n\n$$\\sum_i \\alpha_i \\tag{3}$$\n\n[next](02_train.ipynb)"),
+        new_markdown_cell("![remote](https://example.org/a.png) [docs](../docs/x.md)"),
+        new_code_cell("train()", outputs=streams),
+        showing({"image/png": PIXEL, "text/plain": "<Figure>"}),
+        showing({"application/vnd.jupyter.widget-view+json": {}, "text/plain": "debris"}),
+        showing({"text/plain": "debris"}, tags=["lab-only"]),
+    )
+    report = page()
+    chapter = report.select_one("#chapter-01")
+    assert len(chapter.select("math")) == 2
+    assert not re.search(r"debris|early|\$|\\", chapter.text)
+    assert chapter.select_one("pre.output").text == "late <b>"
+    assert "train()" in chapter.select_one("details:not([open])").text
+    assert all(tag["src"].startswith("data:") for tag in report.select("[src]"))
+    assert all(report.select_one(link["href"]) for link in report.select("a"))
+    assert "default-src 'none'" in report.select_one("meta[http-equiv]")["content"]
+
+
+def test_dollars_and_markup_in_outputs_stay_as_they_are():
+    text, browser = "from $5 to $6 <i>*a*</i> & @entity_1", "<script>let a = `$1 < $2`;</script>"
+    store_chapter(showing({"text/markdown": f"It says {plain(text)}"}), showing({"text/html": browser}))
+    chapter = page().select_one("#chapter-01")
+    assert f"It says {text}" in chapter.text
+    assert browser in str(chapter)
+    assert not chapter.select("math")
+
+
+def test_no_local_path_is_shown(tmp_path):
+    path = "/home/some one/é/questions.jsonl"
+    injected = new_code_cell(f"data_path = {path!a}", metadata={"tags": ["injected-parameters"]})
+    said = showing({"text/markdown": f"Read {plain(path)}, wrote {machine.outputs_dir()}/demo."})
+    store_chapter(injected, said, papermill={"parameters": {"data_path": path}})
+    text = page().text
+    assert "data_path = 'questions.jsonl'" in text
+    assert "some one" not in text
+    assert str(tmp_path) not in text
+
+
+def test_a_chapter_on_other_data_is_flagged():
+    store_chapter(rclib={"data": {"eval_path": None}, "finished": "2020-01-01"})
+    store_chapter(name="02_train", rclib={"data": {"eval_path": "/real"}, "finished": "2020-01-02"})
+    report = page()
+    assert re.search("other data.*eval_path", report.select_one("#chapter-01 .warning").text)
+    assert not report.select("#chapter-02 .warning")
+
+
+def test_torch_is_not_needed():
+    store_results("stanford_reader,dev,100,50.0,d,0,r")
+    script = "import sys; from rclib.cli import report; report('demo'); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_copy_without_text_leaves_out_tagged_cells_and_untagged_notebooks(tmp_path):
+    store_results("classifier,dev,100,50.0,d,0,r", settings={"embeddings": "/home/someone/vectors.zip"})
+    asked = {"parameters": {"data_path": "someone/q.jsonl", "language_model": "~/someone/model"}}
+    quoting = showing({"text/plain": "a secret passage"}, tags=["text"])
+    store_chapter(quoting, showing({"image/png": PIXEL}), rclib={"tags_text": True}, papermill=asked)
+    store_chapter(showing({"text/plain": "a secret question"}), name="02_train")
+    write_text(machine.outputs_dir() / "demo" / "tables" / "questions.csv", "question\na secret question\n")
+    write_text(machine.outputs_dir() / "demo" / "tables" / "my_own.csv", "passage\na secret passage\n")
+    assert page().text.count("a secret") == 2
+
+    out = write_report(load_settings(show_text=False), tmp_path / "public").parent
+    files = {str(file.relative_to(out)): file.read_bytes() for file in out.rglob("*.*")}
+    assert set(files) == {"report.html", "settings.json", "tables/results.csv", "figures/01-1.png"}
+    assert not any(word in content for content in files.values() for word in (b"secret", b"someone"))
+    assert b"vectors.zip" in files["settings.json"] and b"This chapter is left out" in files["report.html"]
+    with pytest.raises(RclibError, match="is in use"):
+        write_report(load_settings(), out)

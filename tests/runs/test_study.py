@@ -1,0 +1,163 @@
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rclib import RclibError, Study, predict
+from rclib.analysis.recipes import command, departures
+from rclib.data.demo import demo_questions
+from rclib.data.formats.spreadsheets import write_csv
+from rclib.runs import store as runs
+from rclib.systems import ranker
+from rclib.systems.linear import log_loss
+from rclib.systems.neural import NeuralSystem
+from tests.made import ScriptedParser, question_file
+
+DATA = {"demo_passages": 40, "train_missing": False, "parser": "none"}
+
+
+def small(**changes):
+    return Study("demo", **{**DATA, "epochs": 1, "hidden_size": 4, **changes})
+
+
+def test_a_finished_run_is_reused_until_something_that_affects_it_changes(monkeypatch):
+    first = small().run("stanford_reader")
+    assert small(seed=1).run("stanford_reader") != first != small(demo_passages=41).run("stanford_reader")
+    monkeypatch.setattr(NeuralSystem, "fit", lambda *_: pytest.fail("trained again"))
+    assert small(trees=5, device="cpu", checkpoint_seconds=1).run("stanford_reader") == first
+
+
+def test_other_vectors_at_the_same_path_make_another_run(tmp_path):
+    study, made = small(embeddings=tmp_path / "v.txt", embedding_dim=2), set()
+    for text in ("the 1 2\n", "the 3 4\n", "the 1 2\n"):
+        (tmp_path / "v.txt").write_text(text)
+        made.add(study.run("stanford_reader"))
+    assert len(made) == 2
+
+
+def test_a_run_that_dies_before_its_record_is_written_is_not_finished(monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runs, "write_json", full_disk)
+        with pytest.raises(OSError, match="No space"):
+            small().run("classifier")
+    assert small().find("classifier") is None
+    assert small().run("classifier") == small().find("classifier")
+
+
+def test_results_list_each_systems_latest_run_and_no_variant():
+    study = small()
+    study.run("max_frequency")
+    study.run("stanford_reader")
+    latest = study.run("stanford_reader", hidden_size=5)
+    study.run("stanford_reader", "dot_attention")
+    results = pd.read_csv(study.folder / "results.csv").set_index(["system", "split"])
+    assert list(results.index) == [
+        (s, split) for s in ("max_frequency", "stanford_reader") for split in ("dev", "test")
+    ]
+    row = results.loc["stanford_reader", "test"]
+    assert (row.run, row.n, row.data) == (latest.folder.name, len(study.data.splits["test"]), "demo data, test")
+    assert row.accuracy == pytest.approx(100 * latest.predictions(study.data.splits["test"]).correct.mean(), abs=0.001)
+
+
+def test_tables_follow_the_latest_run_and_print_commands_that_fill_their_holes():
+    latest, tables = small().run("stanford_reader"), Study("demo", **DATA)
+    assert tables.find("stanford_reader") == latest
+    assert departures(tables, latest) == {"epochs": 1, "hidden_size": 4}
+    assert Study("demo", **DATA, epochs=2).find("stanford_reader") is None
+    assert tables.find("stanford_reader", "lstm", seed=1) is None
+
+    words = shlex.split(command(tables, "stanford_reader", "lstm", seed=1))
+    assert words[:4] == ["rclib", "run", "demo", "03"]
+    filler = Study("demo", **dict(zip(words[5::3], words[6::3], strict=True)))
+    assert filler.run(filler.settings.system, filler.settings.variant) == tables.find("stanford_reader", "lstm", seed=1)
+
+
+def test_runs_with_and_without_parses_are_never_compared(monkeypatch):
+    small().run("classifier", "without_frequency")
+    small().run("classifier", "only_frequency")
+    unparsed = small().run("classifier")
+    monkeypatch.setattr(ranker, "choose_parser", lambda *_: ScriptedParser())
+    monkeypatch.setattr(ScriptedParser, "name", "spacy")
+    parsed, tables = small(parser="auto").run("classifier"), small(parser="auto")
+    assert tables.find("classifier") == parsed != unparsed == small(parser="none").find("classifier")
+    small(parser="auto").run("classifier")
+    assert tables.find("classifier", "without_frequency") is None
+    assert tables.find("classifier", "only_frequency")  # which needs no parse
+
+
+def test_eval_path_is_only_scored(tmp_path):
+    for q in demo_questions(20, seed=5):
+        (tmp_path / f"{q.id}.question").write_text(question_file(q))
+    study = small(eval_path=tmp_path)
+    assert small().run("classifier") == study.run("classifier")
+    assert list(study.results().split) == ["dev", "test", "eval"]
+
+
+def test_an_ensemble_is_the_mean_and_hills_leaves_out_the_questions_entities():
+    study, dev = small(), small().data.dev
+    readers = [study.run("stanford_reader", seed=seed) for seed in (0, 1)]
+    np.testing.assert_allclose(
+        study.ensemble(readers).scores(dev), np.mean([run.scores(dev) for run in readers], axis=0)
+    )
+    hill = study.ensemble([study.run("window_memnet_selfsup", seed=seed) for seed in (0, 1)])
+    asked = np.array([e in q.question.split() for i, q in enumerate(dev) for e in dev.candidates(i)])
+    assert asked.any() and hill.scores(dev)[asked].max() < 1e-20
+
+
+@pytest.mark.parametrize("system", ["word_distance", "classifier", "stanford_reader", "stanford_reader_ensemble"])
+def test_predict_gives_the_runs_answers_without_reading_answers_or_names(system, tmp_path):
+    study = small()
+    members = [study.run(system.removesuffix("_ensemble"), seed=seed) for seed in (0, 1)]
+    run = study.ensemble(members) if system.endswith("_ensemble") else members[-1]
+    (tmp_path / "asked").mkdir()
+    for q in study.data.dev:
+        (tmp_path / "asked" / f"{q.id}.question").write_text(
+            f"http://a.test\n\n{q.passage}\n\n{q.question}\n\n@entity99\n\n@entity1:X"
+        )
+    expected = run.predictions(study.data.dev)[["id", "prediction", "probability"]]
+    pd.testing.assert_frame_equal(predict(system, tmp_path / "asked"), expected, atol=1e-5)
+
+
+def test_predict_says_how_to_make_a_missing_run(tmp_path):
+    with pytest.raises(RclibError, match="rclib run cnn 02"):
+        predict("classifier", tmp_path, "cnn")
+
+
+def test_a_run_from_a_later_release_is_refused():
+    file = small().run("max_frequency").folder / "run.json"
+    file.write_text(json.dumps({**json.loads(file.read_text()), "format": 99}))
+    with pytest.raises(RclibError, match="format 99"):
+        small().run("max_frequency")
+
+
+def test_a_users_text_stays_text_in_a_spreadsheet(tmp_path):
+    write_csv(
+        tmp_path / "out.csv", pd.DataFrame({"id": ["=1+1", "a"], "prediction": ["@entity1", "@SUM(A1)"], "x": [-1, 2]})
+    )
+    assert (tmp_path / "out.csv").read_text() == "id,prediction,x\n'=1+1,@entity1,-1\na,'@SUM(A1),2\n"
+
+
+def test_a_blend_is_fitted_on_dev_and_follows_its_members(tmp_path):
+    study = small()
+    assert study.find("best_from_scratch") is None
+    blend, dev = study.run("best_from_scratch"), study.data.dev
+    assert [run.name for run in blend.members] == ["attention_sum", "gated_attention", "match_reader"]
+    assert log_loss(dev, blend.scores(dev)) < min(log_loss(dev, run.scores(dev)) for run in blend.members)
+    np.testing.assert_allclose(runs.Run(blend.folder).system.scores(dev), blend.scores(dev))
+    assert small().find("best_from_scratch") == blend != study.run("best_from_scratch", hidden_size=5)
+    assert len(small(seeds=2).run("best_from_scratch").members) == 6
+
+
+def test_best_needs_its_model_and_says_so_before_training_anything(tiny_model):
+    with pytest.raises(RclibError, match="`language_model` is none"):
+        small().run("best")
+    assert not (small().folder / "runs").exists()
+    best = small(language_model=tiny_model, lm_questions=20).run("best")
+    assert best.members[-1].record["train_questions"] == 20 and best.members[-1].settings.lm_words is not None
+    assert small().find("masked_lm") == best.members[-1] and small().find("best") == best
+    assert small(language_model=tiny_model, lm_words=7).find("masked_lm") is None

@@ -1,0 +1,71 @@
+"""The pointer readers against their equations, one question at a time."""
+
+import numpy as np
+import pytest
+import torch
+
+from rclib.data.prepare import corpus_of
+from rclib.settings import Settings
+from rclib.systems.readers.match import FAR
+from rclib.systems.table import entry
+from tests.made import one, random_questions, who_won
+
+SMALL = Settings(embeddings="random", embedding_dim=8, hidden_size=6, device="cpu")
+
+
+def started(name, corpus, **changes):
+    system = entry(name).make(SMALL.but(**changes))
+    system.start(corpus)
+    system.reader.eval()
+    return system
+
+
+def batch_of(system, corpus):
+    batches = system.batches(corpus)
+    (cut,) = batches.cut(len(corpus), grouped=True)
+    return batches.assemble(cut.places, cut.shape)
+
+
+def attention_sum(reader, b):
+    f, g = reader.passage_rnn(reader.E(b.p), b.p_lengths)[0], reader.question_rnn(reader.E(b.q), b.q_lengths)[0]
+    return (f @ torch.cat([g[-1, :6], g[0, 6:]])).softmax(0)
+
+
+def gated_attention(reader, b):
+    x = reader.E(b.p)[0]
+    for hop in range(3):
+        if hop == 2 and reader.flag:
+            x = torch.cat([x, reader.flag(torch.isin(b.p_stems[0], b.q_stems[0]).long())], 1)
+        D, Q = (
+            reader.passage_rnns[hop](x[None], b.p_lengths)[0],
+            reader.question_rnns[hop](reader.E(b.q), b.q_lengths)[0],
+        )
+        x = torch.stack([d * (Q.T @ (Q @ d).softmax(0)) for d in D])
+    return (D @ Q[b.gaps[0]]).softmax(0)
+
+
+@pytest.mark.parametrize(("plain", "flag"), [(attention_sum, False), (gated_attention, False), (gated_attention, True)])
+@torch.no_grad()
+def test_a_batch_follows_the_equations(plain, flag):
+    corpus = corpus_of(random_questions(3, passages=4))
+    system, expected = started(plain.__name__, corpus, question_flag=flag), []
+    for i in range(len(corpus)):
+        b = batch_of(system, corpus.take([i]))
+        s = plain(system.reader, b)
+        expected += [float(s[b.p_entities[0] == e].sum()) for e in range(corpus.candidate_counts[i])]
+    np.testing.assert_allclose(system.scores(corpus), corpus.normalise(np.array(expected)), atol=1e-5)
+
+
+@torch.no_grad()
+def test_the_match_reader_measures_distances_to_words_it_has_no_vector_for():
+    system = started("match_reader", who_won(0, 5))
+    b = batch_of(system, one("zebras ran . then @entity1 saw one zebra", "@placeholder zebra okapi"))
+    pairs = system.reader._matches(b.p, b.q, b.mentions, torch.arange(3)[None], b)[0][0, 0] / 2
+    np.testing.assert_allclose(pairs[1, [0, 2, 6]], [np.exp(-3 / 3), np.exp(-4 / 3), 1], rtol=1e-5)
+    np.testing.assert_allclose(pairs[2, [1, 3, 6]], [np.exp(-FAR / 12), 0, 0], atol=1e-6)
+
+
+def test_the_rate_is_halved_after_the_given_epoch(tmp_path):
+    system = entry("attention_sum").make(SMALL.but(epochs=4, halve_after=2, learning_rate=0.4))
+    system.fit(who_won(0, 8), who_won(1, 4), tmp_path)
+    assert torch.load(tmp_path / "checkpoint.pt")["optimizer"]["param_groups"][0]["lr"] == 0.1

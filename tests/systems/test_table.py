@@ -1,0 +1,67 @@
+"""What every system must do."""
+
+import numpy as np
+import pytest
+
+from rclib.data.prepare import corpus_of
+from rclib.settings import Settings
+from rclib.systems import frames, ranker
+from rclib.systems.table import SYSTEMS, VARIANTS, entry
+from tests.made import ScriptedParser, one, random_questions, who_won
+
+SMALL = Settings(
+    embeddings="random", embedding_dim=32, hidden_size=32, optimizer="adam", learning_rate=0.01, device="cpu"
+)
+READER_VARIANTS = ("tanh_attention", "dot_attention", "output_layer", "whole_vocabulary", "original_ids", "lstm")
+SINGLE = [name for name in SYSTEMS if not SYSTEMS[name].members]  # blends have tests of their own
+TRAINED = [name for name in SINGLE if SYSTEMS[name].learns and name != "masked_lm"]
+
+
+@pytest.fixture(autouse=True)
+def scripted_parser(monkeypatch):
+    for module in (frames, ranker):
+        monkeypatch.setattr(module, "choose_parser", lambda *_: ScriptedParser())
+
+
+def make(name, **changes):
+    system, varied = VARIANTS.get(name, (name, {}))
+    return entry(system).make(SMALL.but(**{**changes, **varied, **entry(system).fixed}))
+
+
+@pytest.mark.parametrize("name", [*TRAINED, *READER_VARIANTS])
+def test_it_learns_a_small_set(name, tmp_path):
+    system, dev = make(name, epochs=20, dropout=0, trees=20), who_won(1, 60)
+    system.fit(who_won(0, 320), dev, tmp_path)
+    assert dev.accuracy(system.scores(dev)) > 90
+
+
+@pytest.mark.parametrize("name", [*SINGLE, *READER_VARIANTS])
+def test_it_answers_the_same_after_loading_and_in_any_company(name, tmp_path, request):
+    model = {"language_model": request.getfixturevalue("tiny_model")} if name == "masked_lm" else {}
+    system, loaded = make(name, epochs=2, trees=20, **model), make(name, **model)
+    corpus = corpus_of(random_questions(1, passages=5))
+    system.fit(corpus_of(random_questions(0, passages=40)), corpus, tmp_path)
+    scores = system.scores(corpus)
+    np.testing.assert_allclose(np.add.reduceat(scores, corpus.offsets[:-1]), 1)
+
+    system.save(tmp_path)
+    loaded.load(tmp_path)
+    np.testing.assert_array_equal(loaded.scores(corpus), scores)
+
+    alone = [system.scores(one(q.passage, q.question)) for q in corpus]  # unanswered, and with a lexicon of its own
+    np.testing.assert_allclose(np.concatenate(alone), scores, atol=1e-5)
+
+    crowd = one(" and ".join(f"@entity{n}" for n in range(1000, 1600)), "@placeholder met @entity7777")
+    assert system.scores(crowd).sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", [name for name in SYSTEMS if SYSTEMS[name].neural])
+def test_padding_a_batch_to_its_bucket_changes_nothing(name):
+    system, corpus = make(name), corpus_of(random_questions(2, passages=4))
+    system.start(corpus)
+    batches, reader = system.batches(corpus), system.reader.eval()
+    (cut,) = batches.cut(len(corpus), grouped=True)
+    tight, padded = (
+        reader.loss(batches.assemble(cut.places, shape)).item() for shape in (cut.shape, cut.shape.bucket())
+    )
+    assert padded == pytest.approx(tight, rel=1e-5)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from rclib.data.prepare import corpus_of
+from rclib.data.trees import all_sentences, parse_questions, parse_sentences
+from rclib.features import PARSE_COLUMNS, feature_table, needed_parses
+from tests.made import ScriptedParser, one, random_questions, tree
+from tests.plain_features import plain_features, plain_inputs
+
+#          0        1   2   3   4 5        6   7        8 9   10       11    12       13
+PASSAGE = "@entity5 won the cup . @entity2 met @entity5 . old @entity9 cried @entity2 ."
+QUESTION = "old @placeholder won the cup for @entity2"
+TREES = {
+    **tree("old/1/amod Morgan/2/nsubj WON/-1/root the/4/det cup/2/obj for/6/case Morgan/2/obl"),
+    **tree("Morgan/1/nsubj WON/-1/root the/3/det cup/1/obj ./1/punct"),
+    **tree("old/1/amod Morgan/2/nsubj CRIED/-1/root Morgan/2/obj ./2/punct"),
+}
+
+
+def template(name):
+    """One template's columns, each a value for @entity5, @entity2 and @entity9."""
+    corpus = one(PASSAGE, QUESTION)
+    assert corpus.candidates(0) == ["@entity5", "@entity2", "@entity9"]
+    return feature_table(corpus, needed_parses(corpus, ScriptedParser(TREES)), (name,)).to_dict("list")
+
+
+def test_in_passage():
+    assert template("in_passage") == {"in_passage": [1, 1, 1]}
+
+
+def test_in_question():
+    assert template("in_question") == {"in_question": [0, 1, 0]}
+
+
+def test_frequency():
+    assert template("frequency") == {"frequency": [2, 2, 1]}
+
+
+def test_position():
+    assert template("position") == {"first_position": [0, 5, 10]}
+
+
+def test_ngram_match():
+    found = {name: values for name, values in template("ngram_match").items() if any(values)}
+    assert found == {"left0_right1": [1, 0, 0], "left0_right2": [1, 0, 0], "left1_right0": [0, 0, 1]}
+
+
+def test_word_distance():
+    # The content words are old (9), won (1), cup (3) and @entity2 (5, 12).
+    found = template("word_distance")
+    assert found["distance"] == [(2 + 6 + 4 + 2) / 4, (4 + 4 + 2 + 0) / 4, (1 + 9 + 7 + 2) / 4]
+    assert found["near_distance"] == found["distance"]
+    assert found["aligned_distance"] == [(8 + 0 + 0 + 0) / 4, (5 + 5 + 5 + 2) / 4, (0 + 8 + 8 + 3) / 4]
+    assert found["any_mention_distance"] == [(2 + 1 + 3 + 2) / 4, (3 + 4 + 2 + 0) / 4, (1 + 9 + 7 + 2) / 4]
+
+
+def test_cooccurrence():
+    assert template("cooccurrence") == {"with_entities": [1, 0, 1], "with_verbs": [1, 0, 0]}
+
+
+def test_dependency_match():
+    assert template("dependency_match") == {"same_head": [1, 0, 0], "same_dependent": [0, 0, 1]}
+
+
+def test_without_a_parser_the_parse_columns_are_absent_not_zero():
+    columns = set(feature_table(one(PASSAGE, QUESTION), None))
+    assert "with_entities" in columns
+    assert columns.isdisjoint(PARSE_COLUMNS)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_compiled_features_on_a_partial_parse_equal_plain_ones_on_a_full_parse(seed):
+    corpus, parser = corpus_of(random_questions(seed)), ScriptedParser()
+    fast = feature_table(corpus, needed_parses(corpus, parser)).to_numpy()
+    partial = len(parser.seen)
+    parse_questions(corpus, parser)
+    full = parse_sentences(corpus, parser, all_sentences(corpus))
+    plain = [row for inputs in plain_inputs(corpus, full) for row in plain_features(*inputs)]
+    np.testing.assert_allclose(fast, np.array(plain, float), rtol=1e-6)
+    assert fast[:, -3:].any(axis=0).all()
+    assert partial < len(parser.seen) == len(corpus) + len(all_sentences(corpus))  # and nothing was parsed twice

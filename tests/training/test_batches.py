@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+
+from rclib.data.prepare import corpus_of
+from rclib.data.vocabulary import FIRST_MARKER, Vocabulary
+from rclib.gru.cpu import ops as cpu_ops
+from rclib.settings import Settings
+from rclib.training.batches import Batches
+from tests.made import one, random_questions
+
+
+def batches_of(corpus, **changes):
+    return Batches(corpus, Vocabulary.build(corpus, 100, True), Settings(**changes), torch.device("cpu"))
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_batches_hold_every_question_once_sorted_by_passage_length(grouped):
+    corpus = corpus_of(random_questions(0, passages=40))
+    cuts = batches_of(corpus).cut(8, grouped)
+    order = np.concatenate([cut.positions for cut in cuts])
+    assert sorted(order) == list(range(len(corpus)))
+    assert (np.diff(corpus.passage_lengths[order]) >= 0).all()
+    if grouped:
+        assert sum(cut.shape.P for cut in cuts) == len(set(corpus.passages))
+    else:
+        assert {(cut.shape.P, cut.shape.B) for cut in cuts[:-1]} == {(8, 8)}
+
+
+def test_relabeling_goes_through_the_passage_and_then_the_question():
+    batches = batches_of(one("@entity9 @entity4 @entity9", "@entity7 @entity4 @placeholder", "@entity4"))
+    batch = batches.assemble(*batches.cut(1, False)[0][1:])
+    assert (batch.p - FIRST_MARKER).tolist() == [[0, 1, 0]]
+    assert (batch.q[:, :2] - FIRST_MARKER).tolist() == [[2, 1]]
+    assert batch.answers.tolist() == [1]
+
+
+def test_shuffling_renames_afresh_but_consistently():
+    markers = " ".join(f"@entity{n}" for n in range(20))
+    batches = batches_of(one(markers, "@entity3 @placeholder", "@entity4"), shuffle_entities=True)
+    first, second = (batches.assemble(*batches.cut(1, False)[0][1:], training=True) for _ in range(2))
+    assert not torch.equal(first.p, second.p)
+    assert torch.equal(first.p, first.markers) and len(first.p.unique()) == 20
+    assert first.q[0, 0] == first.p[0, 3]
+
+
+def test_fast_dropout_drops_the_stated_share_and_follows_torchs_seed():
+    x = torch.ones(101, 997, requires_grad=True)
+    torch.manual_seed(1)
+    y = cpu_ops.dropout(x, 0.2)
+    assert y.unique().tolist() == [0, 1.25]
+    assert (y == 0).float().mean().item() == pytest.approx(0.2, abs=0.005)
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+    assert not torch.equal(cpu_ops.dropout(x, 0.2), y)
+    torch.manual_seed(1)
+    assert torch.equal(cpu_ops.dropout(x, 0.2), y)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_fast_product_has_the_stock_gradients(transposed):
+    x, y = torch.randn(3, 2, 5, requires_grad=True), torch.randn(3, 5, 5, requires_grad=True)
+    fast, stock = (
+        torch.autograd.grad(f(x, y.mT if transposed else y).square().sum(), (x, y)) for f in (cpu_ops.bmm, torch.bmm)
+    )
+    torch.testing.assert_close(fast, stock)
