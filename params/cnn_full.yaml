@@ -12,5 +12,5 @@ optimizer: adam
 learning_rate: 0.002
 batch_size: 64
 group_by_passage: true    # each passage is encoded once for all its questions
-epochs: 4
+epochs: 5
 halve_after: 2

@@ -115,6 +115,7 @@ class Settings(BaseModel):
     batch_size: Count = 32
     group_by_passage: bool = False
     epochs: Count = 30
+    max_updates: Count | None = None
     eval_every: Count = 1000
     checkpoint_seconds: Weight = 60.0
     overlap_directions: bool = False
@@ -138,6 +139,7 @@ class Settings(BaseModel):
     variant: Text | None = None
     seeds: Count = 5
     train_missing: bool = False
+    train_beyond: bool = True
     labels: Text | None = None
     other_labels: Text | None = None
     show_text: bool = True

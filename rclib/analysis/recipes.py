@@ -1,6 +1,7 @@
 """Settings as people read them: what a run had, and the command that would make one."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from rclib.runs.study import Study
 from rclib.settings import Settings
 from rclib.systems.table import ENSEMBLE, entry, notebook_of
 
-FOR_ANALYSIS = ("seeds", "train_missing", "labels", "other_labels", "show_text")
+FOR_ANALYSIS = ("seeds", "train_missing", "train_beyond", "labels", "other_labels", "show_text")
 
 
 def recipe(study: Study, system: str, variant: str | None = None) -> pd.DataFrame:
@@ -39,10 +40,15 @@ def command(study: Study, system: str, variant: str | None = None, seed: int | N
     changes |= {"system": system if entry(system).neural and system != plain.system else None, "variant": variant}
     if not study.can_run(system, variant):
         changes["parser"] = getattr(choose_parser("auto"), "name", "stanza")  # Stanza fetches its own models
-    words = ["rclib", "run", _short(study.settings.dataset), notebook_of(system)]
+    return run_line(study.settings.dataset, notebook_of(system), changes)
+
+
+def run_line(dataset: str, notebook: str, changes: Mapping[str, Any]) -> str:
+    """The `rclib run` command for one notebook, quoted for a shell."""
+    words = ["rclib", "run", _short(dataset), notebook]
     for name, value in changes.items():
         if value is not None:
-            words += ["-p", name, ",".join(value) if isinstance(value, tuple) else _short(str(value))]
+            words += ["-p", name, ",".join(value) if isinstance(value, tuple | list) else _short(str(value))]
     return shlex.join(words)
 
 

@@ -56,7 +56,16 @@ RANKER = ("seed", "train_fraction", "parser", "features", "trees", "leaves", "sh
 NEURAL = (
     *("seed", "train_fraction", "embeddings", "embedding_dim", "train_embeddings", "vocabulary_size", "relabel"),
     *("shuffle_entities", "predict_over", "dropout", "optimizer", "learning_rate", "clip_norm", "batch_size"),
-    *("group_by_passage", "epochs", "eval_every", "mixed_precision", "copy_init", "halve_after", "embedding_init"),
+    *(
+        "group_by_passage",
+        "epochs",
+        "eval_every",
+        "mixed_precision",
+        "copy_init",
+        "halve_after",
+        "embedding_init",
+        "max_updates",
+    ),
 )
 RECURRENT = (*NEURAL, "rnn", "hidden_size")
 READER = (*RECURRENT, "attention", "output_layer", "attention_loss")
