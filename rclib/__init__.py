@@ -1,11 +1,13 @@
 """A reproduction of Chen, Bolton and Manning (2016). The names below are the public API: see docs/api.md."""
 
+import warnings
 from importlib import import_module
 from typing import Any
 
-from rclib import _moved
+from rclib import _moved, machine
 
 _moved.install()
+machine.settle_threads()
 
 _HOMES = {
     "RclibError": "rclib.errors",
@@ -15,6 +17,8 @@ _HOMES = {
     "Study": "rclib.runs.study",
     "predict": "rclib.runs.predict",
     "answer": "rclib.runs.answer",
+    "compare": "rclib.analysis.comparison",
+    "load_batches": "rclib.training.loader",
 }
 __all__ = list(_HOMES)
 
@@ -23,4 +27,6 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `import rclib` is instant."""
     if name not in _HOMES:
         raise AttributeError(f"module 'rclib' has no attribute '{name}'")
+    if reason := machine.unsupported():
+        warnings.warn(reason, stacklevel=1)
     return getattr(import_module(_HOMES[name]), name)

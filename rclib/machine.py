@@ -1,17 +1,30 @@
 """What the environment decides: where files live, whether to download, how many cores to use."""
 
+import atexit
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from rclib.errors import RclibError
 
 PACKAGE = Path(__file__).parent
+UNATTENDED = "RCLIB_UNATTENDED"  # set in the kernels that rclib starts, whose standard error goes to the terminal
+ANNOUNCED = "RCLIB_ANNOUNCED"  # the outputs folder that the user has been told of, by this process or its parent
+THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+# How long an idle thread spins before it sleeps. The libraries' own milliseconds are taken from threads that have work
+# as soon as another program wants a core; no spinning at all makes each small step wait for a thread to wake.
+SHORT_SPIN = {
+    "GOMP_SPINCOUNT": "3000",  # GNU's OpenMP, which pip's torch and LightGBM use
+    "KMP_BLOCKTIME": "100us" if sys.platform == "linux" else "0",  # LLVM's, which conda's use; old ones know no "us"
+    "OPENBLAS_THREAD_TIMEOUT": "18",  # pip's numpy: 2 ** 18 cycles
+}
 _OTHER_CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
@@ -22,11 +35,11 @@ def shipped() -> Path:
 
 def project_root() -> Path:
     """The nearest folder, from here up, with `notebooks/` and `params/`; failing that, rclib's checkout, or here."""
-    here = Path.cwd()
-    for folder in (here, *here.parents, PACKAGE.parent):
-        if (folder / "notebooks").is_dir() and (folder / "params").is_dir():
-            return folder
-    return here
+    return _project(Path.cwd(), *Path.cwd().parents, PACKAGE.parent) or Path.cwd()
+
+
+def _project(*folders: Path) -> Path | None:
+    return next((each for each in folders if (each / "notebooks").is_dir() and (each / "params").is_dir()), None)
 
 
 def locate(path: str | Path) -> Path:
@@ -43,13 +56,30 @@ def data_dir() -> Path:
 
 
 def outputs_dir() -> Path:
-    """Everything derived."""
-    return Path(os.environ.get("RCLIB_OUTPUTS") or project_root() / "outputs").expanduser().resolve()
+    """Everything derived. Where neither the user nor a project has chosen the place, it is announced, once."""
+    if chosen := os.environ.get("RCLIB_OUTPUTS"):
+        return Path(chosen).expanduser().resolve()
+    folder = (project_root() / "outputs").resolve()
+    if os.environ.get(ANNOUNCED) != str(folder) and not _project(Path.cwd(), *Path.cwd().parents):
+        os.environ[ANNOUNCED] = str(folder)
+        remedy = "To choose another place, set RCLIB_OUTPUTS, or work in a folder that `rclib init` made."
+        print(f"Results go to {folder}. {remedy}", file=notices())
+    return folder
 
 
 def cache_dir() -> Path:
-    """What can be deleted and will be made again."""
-    return _OTHER_CACHE.get() or outputs_dir() / "cache"
+    """What can be deleted and will be made again. If the outputs are read-only, it lasts as long as the process."""
+    from rclib.storage import is_writable
+
+    folder = _OTHER_CACHE.get() or outputs_dir() / "cache"
+    return folder if is_writable(folder) else _passing_cache()
+
+
+@cache
+def _passing_cache() -> Path:
+    folder = tempfile.mkdtemp(prefix="rclib-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 @contextmanager
@@ -78,14 +108,51 @@ def offline() -> bool:
 
 
 def cores() -> int:
-    """The cores this process may use; `OMP_NUM_THREADS` lowers it."""
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores this process may use, within a container's quota; `OMP_NUM_THREADS` lowers it."""
+    from loky import cpu_count
+
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(available, int(limit)) if limit.isdigit() and int(limit) else available
+    return min(cpu_count(), int(limit)) if limit.isdigit() and int(limit) else cpu_count()
+
+
+def settle_threads() -> None:
+    """Tell the numerical libraries, before they load, how to share the machine. What the user has set stands."""
+    wanted = {} if "OMP_WAIT_POLICY" in os.environ else dict(SHORT_SPIN)
+    if hasattr(os, "sched_getaffinity") and cores() < len(os.sched_getaffinity(0)):  # they see no quota by themselves
+        wanted |= dict.fromkeys(THREAD_COUNTS, str(cores()))
+    for name, value in wanted.items():
+        os.environ.setdefault(name, value)
+
+
+def unsupported() -> str | None:
+    """Why the notebooks cannot run on this system, and what to do."""
+    if sys.platform == "win32":
+        return "rclib does not run on Windows itself. Use WSL: run `wsl --install`, and install rclib inside it."
+    if sys.platform == "darwin" and not any(Path(sys.prefix).glob("conda-meta/pytorch-[0-9]*.json")):
+        return (
+            "On macOS, pip's torch and LightGBM each bring an OpenMP library, and the two crash in one process. "
+            "Use conda: install micromamba or Miniforge, and run `conda env create -f environment.yml` or `make setup`."
+        )
+    return None
+
+
+def require_supported() -> None:
+    if reason := unsupported():
+        raise RclibError(reason)
+
+
+def in_notebook() -> bool:
+    """Whether this is a notebook that someone has open, and not a command or a notebook that rclib is running."""
+    return type(sys.stderr).__module__.startswith("ipykernel") and UNATTENDED not in os.environ
+
+
+def notices() -> TextIO:
+    """Where to say how the work is going: standard error, but not in an open notebook, which paints that red."""
+    return sys.stdout if in_notebook() else sys.stderr
 
 
 def progress(items: Iterable[Any] | None = None, **options: Any) -> Any:
-    """A tqdm bar on standard error that shows only if the work takes a while."""
+    """A tqdm bar among the `notices` that shows only if the work takes a while."""
     from tqdm import tqdm
 
-    return tqdm(items, **{"file": sys.stderr, "leave": False, "delay": 1, "mininterval": 1, **options})
+    return tqdm(items, **{"file": notices(), "leave": False, "delay": 1, "mininterval": 1, **options})

@@ -14,6 +14,8 @@ from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
 
+from rclib import machine
+
 # ipykernel's own watch on its parent misses a death during start-up, and leaves the kernel's workers behind.
 LAUNCHER = """
 import os, signal, threading, time
@@ -40,8 +42,8 @@ class Manager(AsyncKernelManager):
     @property
     def kernel_spec(self) -> KernelSpec:
         command = [sys.executable, "-P", "-c", LAUNCHER, "-f", "{connection_file}", "--HistoryManager.enabled=False"]
-        inline = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
-        return KernelSpec(argv=command, env=inline, language="python", display_name="Python 3")
+        variables = {"MPLBACKEND": "module://matplotlib_inline.backend_inline", machine.UNATTENDED: "1"}
+        return KernelSpec(argv=command, env=variables, language="python", display_name="Python 3")
 
     def client(self, **options: Any) -> Any:
         self.last_client = super().client(**options)
@@ -59,6 +61,7 @@ class Manager(AsyncKernelManager):
 @contextmanager
 def own_kernel() -> Iterator[Manager]:
     """A manager to hand to papermill. Ctrl-C or SIGTERM ends its kernel, and then the program."""
+    machine.require_supported()
     near = None if len(os.fsencode(tempfile.gettempdir())) < LONGEST_SOCKET_FOLDER else "/tmp"
     stops: list[BaseException] = []
 

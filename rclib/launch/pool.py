@@ -37,7 +37,7 @@ def start_worker(command: list[str], variables: Mapping[str, str], log: IO[Any] 
 
 
 def threads(count: int) -> dict[str, str]:
-    return dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(count))
+    return dict.fromkeys(machine.THREAD_COUNTS, str(count))
 
 
 def slots(tasks: Sequence[Task], jobs: int | None) -> list[dict[str, str]]:
