@@ -29,9 +29,9 @@ class BiRNN(nn.Module):
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         """Encode x [B, T, D], whose rows hold lengths [B] >= 1 tokens, as states [B, T, 2H], zero in the padding."""
         if self.fused and self._fusable(x):
-            from rclib.gru.cpu.fused import fused_gru  # numba is loaded only where it is used
+            from rclib.gru.cpu.fused import fused_rnn  # numba is loaded only where it is used
 
-            return fused_gru(x, lengths, self.left_to_right, self.right_to_left)
+            return fused_rnn(x, lengths, self.left_to_right, self.right_to_left)
         position = torch.arange(x.shape[1], device=x.device)
         padding = position >= lengths[:, None]  # [B, T]
         mirror = torch.where(padding, position, lengths[:, None] - 1 - position)  # [B, T], its own inverse
@@ -44,7 +44,7 @@ class BiRNN(nn.Module):
     def _fusable(self, x: Tensor) -> bool:
         layer = self.left_to_right
         tensors = (x, *layer.parameters())
-        return isinstance(layer, nn.GRU) and all(t.is_cpu and t.dtype == torch.float32 for t in tensors)
+        return all(t.is_cpu and t.dtype == torch.float32 for t in tensors)
 
     def _leftwards(self, x: Tensor, mirror: Tensor) -> Tensor:
         """The backward direction's states [B, T, H], in reading order."""

@@ -1,7 +1,13 @@
 """One update of a reader, run directly or replayed from a CUDA graph. No step reads a value back from the device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeGuard
+
+import numpy as np
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from rclib.settings import Settings
 from rclib.systems.readers.base import Reader
@@ -78,23 +84,18 @@ class SparseStep(Step):
 
     def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
         super().__init__(reader, batches, settings)
-        self.tables = [module for module in reader.modules() if isinstance(module, torch.nn.Embedding)]
+        self.tables = [module for module in reader.modules() if _is_plain_table(module)]
         self.zeros: dict[Tensor, Tensor] = {}  # for an optimiser with moments, which moves every row
 
     def update(self, places: Tensor, shape: Shape) -> None:
         self.optimizer.zero_grad()
-        for table in self.tables:
-            table.sparse = True
-        try:
+        with _sparse(self.tables):
             loss = self.reader.loss(self.batches.assemble(places, shape, training=True))
-        finally:
-            for table in self.tables:
-                table.sparse = False
         loss.backward()
         given = {values: values.grad for values in self.parameters if values.grad is not None}
         rows = {values: _summed_rows(gradient) for values, gradient in given.items() if gradient.is_sparse}
         gradients = [rows[values][1] if values in rows else gradient for values, gradient in given.items()]
-        norm = torch.stack(torch._foreach_norm(gradients)).norm()
+        norm = _norm(gradients)
         if not norm <= self.settings.clip_norm:
             torch._foreach_mul_(gradients, self.settings.clip_norm / (norm + 1e-6))
         for values, (used, gradient) in rows.items():
@@ -104,18 +105,40 @@ class SparseStep(Step):
             else:
                 if values not in self.zeros:
                     self.zeros[values] = torch.zeros_like(values)
-                values.grad = self.zeros[values].index_copy_(0, used, gradient)
+                values.grad = self.zeros[values]
+                values.grad.numpy()[used.numpy()] = gradient.numpy()  # numpy copies whole rows, and torch each value
         self.optimizer.step()
         for values in rows.keys() & self.zeros.keys():
-            self.zeros[values].index_fill_(0, rows[values][0], 0)
+            self.zeros[values].numpy()[rows[values][0].numpy()] = 0
         self.total_loss += loss.detach()
+
+
+def _is_plain_table(module: nn.Module) -> TypeGuard[nn.Embedding]:
+    return isinstance(module, nn.Embedding) and not module.scale_grad_by_freq and not module.sparse
+
+
+@contextmanager
+def _sparse(tables: list[nn.Embedding]) -> Iterator[None]:
+    for table in tables:
+        table.sparse = True
+    try:
+        yield
+    finally:
+        for table in tables:
+            table.sparse = False
 
 
 def _summed_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
     """The rows of a table that were used, and the gradient of each."""
-    used, places = gradient._indices()[0].unique(return_inverse=True)
-    parts = gradient._values()
-    return used, parts.new_zeros(len(used), parts.shape[1]).index_add_(0, places, parts)
+    ids = gradient._indices()[0].numpy()
+    order = np.argsort(ids.astype(np.min_scalar_type(len(gradient))), kind="stable")  # 16 bits get a radix sort
+    firsts = np.flatnonzero(np.diff(ids[order], prepend=-1))
+    sums = F.embedding_bag(torch.from_numpy(order), gradient._values(), torch.from_numpy(firsts), mode="sum")
+    return torch.from_numpy(ids[order[firsts]]), sums
+
+
+def _norm(gradients: list[Tensor]) -> Tensor:
+    return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
 
 
 def make_step(reader: Reader, batches: Batches, settings: Settings) -> Step:

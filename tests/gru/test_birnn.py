@@ -13,10 +13,10 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from rclib.gru.birnn import BiRNN, ends
 from rclib.gru.cpu import buffers, kernels, simd
-from rclib.gru.cpu import fused as fused_gru
+from rclib.gru.cpu import fused as layout
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-PATHS = [("gru", True), ("gru", False), ("lstm", False)]
+PATHS = [("gru", True), ("gru", False), ("lstm", True), ("lstm", False)]
 # B, T, D, H: the least of everything, sizes around a whole vector, many chunks, a batch wider than a chunk, many blocks
 SHAPES = [(1, 1, 1, 1), (1, 9, 16, 16), (5, 7, 15, 17), (13, 60, 33, 31), (140, 3, 4, 5), (7, 6, 100, 256)]
 
@@ -24,7 +24,7 @@ SHAPES = [(1, 1, 1, 1), (1, 9, 16, 16), (5, 7, 15, 17), (13, 60, 33, 31), (140, 
 @pytest.fixture(autouse=True)
 def threads(monkeypatch):
     """Seeds each test, gives it one thread, and lets it ask for more, which even the smallest batch then uses."""
-    monkeypatch.setattr(fused_gru, "LEAST_THREADED_WORK", 0)
+    monkeypatch.setattr(layout, "LEAST_THREADED_WORK", 0)
     torch.manual_seed(0)
     before = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -75,7 +75,7 @@ def test_states_and_gradients_match_the_packed_layer(shape, cell, fused):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_fused_path_matches_at_any_size_and_thread_count(seed, threads):
     threads(1 + seed % 5)
-    assert_matches_packed(*example(*np.random.default_rng(seed).integers(1, 40, 4).tolist()))
+    assert_matches_packed(*example(*np.random.default_rng(seed).integers(1, 40, 4).tolist(), ("gru", "lstm")[seed % 2]))
 
 
 @pytest.mark.parametrize(("cell", "fused"), PATHS)
@@ -86,11 +86,11 @@ def test_padding_is_zero_and_ends_are_the_final_states(cell, fused):
     assert_close([ends(states, lengths)], [packed(layer, x, lengths)[1]])
 
 
-def test_only_a_float32_gru_is_fused():
+def test_only_float32_is_fused():
     layer, x, lengths = example()
     assert "Fused" in layer(x, lengths).grad_fn.name()
     assert layer.double()(x.double(), lengths).dtype == torch.float64
-    assert "Fused" not in BiRNN(10, 20, "lstm")(x, lengths).grad_fn.name()
+    assert "Fused" in BiRNN(10, 20, "lstm")(x, lengths).grad_fn.name()
 
 
 def test_one_thread_and_two_give_the_same_bits(threads):

@@ -8,7 +8,7 @@ import torch
 from benchmarks.training import PAPER, disagreement, tolerance
 from rclib import RclibError, Study, machine
 from rclib.data.prepare import corpus_of
-from rclib.training.steps import Step
+from rclib.training.steps import SparseStep, Step
 from tests.made import random_questions
 
 SMALL = {"demo_passages": 100, "hidden_size": 8, "embedding_dim": 8, "batch_size": 8, "device": "cpu", "epochs": 3}
@@ -30,8 +30,8 @@ def test_a_run_killed_within_an_epoch_resumes_to_the_same_result(tmp_path, monke
     process.kill()
     assert process.wait() == -9
 
-    steps, update = [], Step.update
-    monkeypatch.setattr(Step, "update", lambda *arguments: steps.append(update(*arguments)))
+    steps, update = [], SparseStep.update
+    monkeypatch.setattr(SparseStep, "update", lambda *arguments: steps.append(update(*arguments)))
     resumed = Study("demo", **changes).run("stanford_reader")
     assert 0 < len(steps) <= resumed.history.updates.max() - updates
     assert sorted(file.name for file in resumed.folder.iterdir()) == [
@@ -72,7 +72,7 @@ def test_running_out_of_memory_names_the_setting_to_lower(monkeypatch):
     def exhausted(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(Step, "update", exhausted)
+    monkeypatch.setattr(SparseStep, "update", exhausted)
     with pytest.raises(RclibError, match=r"Lower `batch_size` \(now 8\)"):
         Study("demo", **SMALL).run("stanford_reader")
 

@@ -1,4 +1,4 @@
-"""A bidirectional GRU for the CPU, as one autograd function: lays out the work and hands it to threads.
+"""A GRU or LSTM layer for the CPU, one-way or bidirectional, as one autograd function that hands work to threads.
 
 The arithmetic, and the meaning of the sizes, are in `kernels.py`. Each thread runs one direction of a share of the
 batch from start to finish. Results are added in a fixed order, so a given number of threads always gives the same bits.
@@ -8,7 +8,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,13 +23,14 @@ from rclib.gru.cpu.simd import LANES
 Array = np.ndarray
 
 PARAMETERS = ("weight_ih_l0", "bias_ih_l0", "weight_hh_l0", "bias_hh_l0")
+CHUNK_TOKENS = 128
 FEWEST_ROWS = 4  # a thinner share of the batch makes poor use of the matrix product
 LEAST_THREADED_WORK = 4_000_000  # multiplications in a forward pass; with fewer, waking a thread does not pay
 
 
-def fused_gru(x: Tensor, lengths: Tensor, left_to_right: nn.RNNBase, right_to_left: nn.RNNBase) -> Tensor:
-    """The states [B, T, 2H] of two one-way GRUs over x [B, T, D], zero beyond lengths [B]."""
-    parameters = [getattr(layer, name) for layer in (left_to_right, right_to_left) for name in PARAMETERS]
+def fused_rnn(x: Tensor, lengths: Tensor, left_to_right: nn.RNNBase, *right_to_left: nn.RNNBase) -> Tensor:
+    """The states [B, T, H or 2H] of one or two one-way layers over x [B, T, D], zero beyond lengths [B]."""
+    parameters = [getattr(layer, name) for layer in (left_to_right, *right_to_left) for name in PARAMETERS]
     # The kernels check no bounds, so nothing of the wrong shape may reach them.
     if x.dim() != 3 or x.shape[2] != left_to_right.input_size:
         raise ValueError(f"expected inputs of shape [B, T, {left_to_right.input_size}], not {list(x.shape)}")
@@ -37,7 +38,7 @@ def fused_gru(x: Tensor, lengths: Tensor, left_to_right: nn.RNNBase, right_to_le
     if sizes.shape != (len(x),) or (sizes < 1).any() or (sizes > x.shape[1]).any():
         raise ValueError(f"expected {len(x)} lengths, each from 1 to {x.shape[1]}, not {sizes.tolist()}")
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (x, *parameters))
-    return _FusedGRU.apply(x.contiguous(), sizes, training, *parameters)
+    return _FusedRNN.apply(x.contiguous(), sizes, training, *parameters)
 
 
 class Job(NamedTuple):
@@ -48,73 +49,94 @@ class Job(NamedTuple):
     starts: Array  # [steps + 1], where each step begins in `tokens`
 
 
-class _FusedGRU(torch.autograd.Function):
+class _FusedRNN(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, lengths: Array, training: bool, *parameters: Tensor) -> Tensor:
-        (B, T, D), H = x.shape, parameters[2].shape[1]
-        P = _whole_vectors(H)
-        jobs = _plan(lengths, T)
+        (B, T, D), (ways, G, H, P) = x.shape, _sizes(parameters)
+        jobs = _plan(lengths, T, ways)
         inputs = x.detach().numpy().reshape(B * T, D)
-        states = _zero_padded(lengths, T, 2 * H)
-        tapes = [borrow(len(job.tokens) if training else 0, 5 * P) for job in jobs]
+        states = _zero_padded(lengths, T, ways * H)
+        tapes = [borrow(len(job.tokens) if training else 0, (2 * G - 1) * P) for job in jobs]
 
         def work(index: int) -> None:
-            direction, tokens, starts = jobs[index]
-            w_input, w_hidden = _weights(parameters, direction)
-            w_input, w_hidden = _panels(w_input.T), _panels(w_hidden.T)
-            kernels.forward(inputs, w_input, w_hidden, tokens, starts, states, direction * H, tapes[index])
+            direction, tokens, starts = job = jobs[index]
+            w_input, w_hidden = (_panels(matrix.T) for matrix in _weights(parameters, direction))
+            s = kernels.Scratch(*_scratch(job, D, P, G * P, G * P, P))
+            kernels.forward(inputs, w_input, w_hidden, tokens, starts, states, direction * H, H, s, tapes[index])
 
-        threaded = 6 * P * (D + P) * int(lengths.sum()) >= LEAST_THREADED_WORK
+        threaded = ways * G * P * (D + P) * int(lengths.sum()) >= LEAST_THREADED_WORK
         _run(work, len(jobs), threaded)
         if training:
             ctx.jobs, ctx.lengths, ctx.threaded = jobs, lengths, threaded
             ctx.save_for_backward(x, *parameters, *map(torch.from_numpy, tapes))
-        return torch.from_numpy(states.reshape(B, T, 2 * H))
+        return torch.from_numpy(states.reshape(B, T, ways * H))
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        x, *saved = ctx.saved_tensors
-        parameters, tapes = saved[: 2 * len(PARAMETERS)], saved[2 * len(PARAMETERS) :]
-        (B, T, D), H = x.shape, parameters[2].shape[1]
-        P = _whole_vectors(H)
-        jobs, wants_x = ctx.jobs, ctx.needs_input_grad[0]
+        (x, *saved), jobs, wants_x = ctx.saved_tensors, ctx.jobs, ctx.needs_input_grad[0]
+        parameters, tapes = saved[: -len(jobs)], saved[-len(jobs) :]
+        (B, T, D), (ways, G, H, P) = x.shape, _sizes(parameters)
         inputs = x.detach().numpy().reshape(B * T, D)
-        d_states = gradient.contiguous().numpy().reshape(B * T, 2 * H)
-        d_x = [_zero_padded(ctx.lengths, T if wants_x else 0, D) for _ in range(2)]  # one for each direction
-        d_w_input = np.zeros((len(jobs), D + 1, 3 * P), np.float32)  # one for each job
-        d_w_hidden = np.zeros((len(jobs), P + 1, 3 * P), np.float32)
+        d_states = gradient.contiguous().numpy().reshape(B * T, ways * H)
+        d_x = [_zero_padded(ctx.lengths, T if wants_x else 0, D) for _ in range(ways)]
+        d_w_input, d_w_hidden = ([_zeros(rows + 1, G * P) for _ in jobs] for rows in (D, P))
 
         def work(index: int) -> None:
-            direction, tokens, starts = jobs[index]
+            direction, tokens, starts = job = jobs[index]
             w_input, w_hidden = (_panels(matrix[:, :-1]) for matrix in _weights(parameters, direction))
-            tape, results = tapes[index].numpy(), (d_x[direction], d_w_input[index], d_w_hidden[index])
-            kernels.backward(inputs, w_input, w_hidden, tokens, starts, d_states, direction * H, tape, *results)
+            d_hidden, d_inputs, *rest = _scratch(job, P, D, D, P, G * P, G * P, P)
+            s = kernels.Scratch(*rest)
+            if G != kernels.GRU_GATES:
+                s = s._replace(from_input=s.from_hidden)
+            panels = (d.reshape(len(d), -1, LANES).transpose(1, 0, 2)[:-1] for d in (s.from_input, s.from_hidden))
+            given = inputs, w_input, w_hidden, tokens, starts, d_states, direction * H, H
+            results = d_x[direction], d_w_input[index], d_w_hidden[index]
+            kernels.backward(*given, s, *panels, d_hidden, d_inputs, tapes[index].numpy(), *results)
 
         _run(work, len(jobs), ctx.threaded)
         d_parameters = [
             part
-            for direction in range(2)
+            for direction in range(ways)
             for shares, width in ((d_w_input, D), (d_w_hidden, H))
-            for part in _split(shares[direction::2].sum(axis=0).T, H, width)
+            for part in _split(reduce(np.add, shares[direction::ways]).T, G, H, width)
         ]
-        total = torch.from_numpy(d_x[0]).add_(torch.from_numpy(d_x[1])).view(B, T, D) if wants_x else None
+        total = reduce(Tensor.add_, map(torch.from_numpy, d_x)).view(B, T, D) if wants_x else None
         return total, None, None, *d_parameters
 
 
-def _plan(lengths: Array, width: int) -> list[Job]:
-    """Two jobs, one a direction, for each share of the batch. Rows are dealt out longest first, to even the load."""
+def _sizes(parameters: Sequence[Tensor]) -> tuple[int, int, int, int]:
+    """The number of directions, and G, H and P."""
+    rows, H = parameters[2].shape
+    return len(parameters) // len(PARAMETERS), rows // H, H, _whole_vectors(H)
+
+
+def _plan(lengths: Array, width: int, ways: int) -> list[Job]:
+    """A job for each direction of each share of the batch. Rows are dealt out longest first, to even the load."""
     longest_first = np.argsort(-lengths, kind="stable")
-    shares = min(math.ceil(torch.get_num_threads() / 2), math.ceil(len(lengths) / FEWEST_ROWS))
+    shares = min(math.ceil(torch.get_num_threads() / ways), math.ceil(len(lengths) / FEWEST_ROWS))
     jobs = []
     for share in range(shares):
         rows = longest_first[share::shares]
         step = np.arange(lengths[rows[0]])[:, None]
         running = step < lengths[rows]  # [steps, rows]
         starts = np.concatenate([[0], running.sum(axis=1).cumsum()])
-        jobs.append(Job(0, (rows * width + step)[running], starts))
-        jobs.append(Job(1, (rows * width + lengths[rows] - 1 - step)[running], starts))
+        places = step, lengths[rows] - 1 - step
+        jobs += [Job(direction, (rows * width + places[direction])[running], starts) for direction in range(ways)]
     return jobs
+
+
+def _scratch(job: Job, *widths: int) -> list[Array]:
+    """Zeros for a chunk, with a spare vector on each row: rows a power of two apart would compete for cache lines."""
+    rows = max(2, min(len(job.tokens), max(job.starts[1], CHUNK_TOKENS)))  # numba would compile afresh for one row
+    return [_zeros(rows, _whole_vectors(width) + LANES) for width in widths]
+
+
+def _zeros(rows: int, columns: int) -> Array:
+    """Unlike numpy's, these begin on a cache line, so no vector lies across two."""
+    matrix = borrow(rows, columns)
+    matrix.fill(0.0)
+    return matrix
 
 
 def _run(work: Callable[[int], None], count: int, threaded: bool) -> None:
@@ -142,25 +164,26 @@ def _whole_vectors(size: int) -> int:
 
 
 def _weights(parameters: Sequence[Tensor], direction: int) -> tuple[Array, Array]:
-    """One direction's matrices, [3P, D + 1] and [3P, P + 1], each with its bias as the last column."""
+    """One direction's matrices, [GP, D + 1] and [GP, P + 1], each with its bias as the last column."""
     w_input, b_input, w_hidden, b_hidden = (p.detach().numpy() for p in parameters[4 * direction : 4 * direction + 4])
-    return _join(w_input, b_input, w_input.shape[1]), _join(w_hidden, b_hidden, _whole_vectors(w_hidden.shape[1]))
+    _, G, _, P = _sizes(parameters)
+    return _join(w_input, b_input, G, w_input.shape[1]), _join(w_hidden, b_hidden, G, P)
 
 
-def _join(weight: Array, bias: Array, columns: int) -> Array:
-    """A weight [3H, width] and its bias [3H] as one matrix [3P, columns + 1], filled out with zeros."""
-    H, width = len(weight) // 3, weight.shape[1]
-    gates = np.zeros((3, _whole_vectors(H), columns + 1), np.float32)
-    gates[:, :H, :width] = weight.reshape(3, H, width)
-    gates[:, :H, -1] = bias.reshape(3, H)
+def _join(weight: Array, bias: Array, G: int, columns: int) -> Array:
+    """A weight [GH, width] and its bias [GH] as one matrix [GP, columns + 1], filled out with zeros."""
+    H, width = len(weight) // G, weight.shape[1]
+    gates = np.zeros((G, _whole_vectors(H), columns + 1), np.float32)
+    gates[:, :H, :width] = weight.reshape(G, H, width)
+    gates[:, :H, -1] = bias.reshape(G, H)
     return gates.reshape(-1, columns + 1)
 
 
-def _split(matrix: Array, H: int, width: int) -> tuple[Tensor, Tensor]:
+def _split(matrix: Array, G: int, H: int, width: int) -> tuple[Tensor, Tensor]:
     """Undo `_join`."""
-    gates = matrix.reshape(3, -1, matrix.shape[1])[:, :H]
+    gates = matrix.reshape(G, -1, matrix.shape[1])[:, :H]
     weight, bias = gates[:, :, :width].copy(), gates[:, :, -1].copy()
-    return torch.from_numpy(weight.reshape(3 * H, width)), torch.from_numpy(bias.reshape(3 * H))
+    return torch.from_numpy(weight.reshape(G * H, width)), torch.from_numpy(bias.reshape(G * H))
 
 
 def _panels(matrix: Array) -> Array:

@@ -1,39 +1,69 @@
-"""One direction of a GRU, forward and backward, as compiled loops that run on one thread each.
+"""One direction of a GRU or an LSTM, forward and backward, as compiled loops that run on one thread each.
 
 The equations are those of `nn.GRU`:
 
     r = sigmoid(W_ir x + b_ir + W_hr h + b_hr)      q = W_hn h + b_hn
     z = sigmoid(W_iz x + b_iz + W_hz h + b_hz)      n = tanh(W_in x + b_in + r q)      h' = n + z (h - n)
 
-Sizes: D inputs, H units, P = H rounded up to whole vectors (the spare units have zero weights and stay zero), and N
-real tokens. x and h each end in a constant 1, which makes a bias one more row of its weight matrix.
+and of `nn.LSTM`, where i, f and o are sigmoids of the same kind of sum, and g a tanh:
+
+    c' = f c + i g      h' = o tanh(c')
+
+Sizes: D inputs, H units, P = H rounded up to whole vectors (the spare units have zero weights and stay zero), G gates
+(3 for a GRU and 4 for an LSTM), and N real tokens. x and h each end in a constant 1, which makes a bias one more row of
+its weight matrix.
 
 Order: the sequences are sorted longest first, so those still running at any step are the first few. Step s reads the
 rows tokens[starts[s] : starts[s + 1]] of the flattened batch x [B * T, D], and padding is never visited. Only the
 product with h must be done step by step; the others are done for a chunk of steps at once, while it is in the cache.
+Those products also fetch the next stretch of the tape from memory, so that nothing waits for it.
 
 Flags are passed as np.bool_(True), since numba would compile a function afresh for each literal True or False.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
-from rclib.gru.cpu.simd import LANES, TILE_ROWS, WIDEST, clip, flush_denormals, load, multiply_tile, restore_mode, store
+from rclib.gru.cpu.simd import (
+    LANES,
+    TILE_ROWS,
+    WIDEST,
+    address_of,
+    clip,
+    flush_denormals,
+    load,
+    multiply_tile,
+    prefetch,
+    restore_mode,
+    store,
+)
 
 Array = np.ndarray
 
-CHUNK_TOKENS = 128
+GRU_GATES = 3
 # How much of a product's right-hand matrix is worked on at a time. A wide tile reads it from the L1 cache, and a
 # narrow one is content with the L2.
 BLOCK_BYTES = (16 if WIDEST > 1 else 128) * 1024
 
-# The kernels are called from Python. The rest is called only by them, and compiles faster without Python wrappers.
-INTERNAL: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+# Nothing here allocates, so numba need not count references: each count is a locked instruction, which waits for every
+# store before it. The kernels are called from Python. The rest compiles faster without Python wrappers.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+kernel = njit(**OPTIONS, cache=True, nogil=True)
 routine = njit(**INTERNAL)
 inlined = njit(**INTERNAL, forceinline=True)
+
+
+class Scratch(NamedTuple):
+    """A kernel's working memory: zeros, with a row for each token of a chunk. Going backward, they hold gradients."""
+
+    inputs: Array  # [chunk, D + 1]: x
+    hidden: Array  # [chunk, P + 1]: h
+    from_input: Array  # [chunk, GP]: W_i x + b_i
+    from_hidden: Array  # [chunk, GP]: W_h h + b_h
+    cells: Array  # [chunk, P]: an LSTM's c
 
 
 @inlined
@@ -52,11 +82,16 @@ def sigmoid(x: Any) -> Any:
 
 
 @routine
-def matmul(a: Array, panels: Array, c: Array, add: bool) -> None:
-    """c = a @ b, or c += a @ b, where a is [M, K] and b comes as panels [columns / LANES, K, LANES]."""
+def matmul(a: Array, panels: Array, c: Array, add: bool, soon: Array) -> None:
+    """c = a @ b, or c += a @ b, where a is [M, K] and b comes as panels [columns / LANES, K, LANES].
+
+    Meanwhile the matrix `soon` is fetched into the cache, at an even pace.
+    """
     rows, depth = a.shape
     tiles = (rows + TILE_ROWS - 1) // TILE_ROWS
     block = WIDEST * max(1, BLOCK_BYTES // (4 * LANES * WIDEST * depth))
+    fetched, pace = address_of(soon, 0, 0), 4 * soon.size // (tiles * depth * ((len(panels) + WIDEST - 1) // WIDEST))
+    fetched = fetched if pace else address_of(c, 0, 0)  # an address that is not in use would be slow to look up
     for first in range(0, len(panels), block):
         top = 0
         for tile in range(tiles):
@@ -65,19 +100,10 @@ def matmul(a: Array, panels: Array, c: Array, add: bool) -> None:
             while panel < end:
                 width = min(WIDEST, end - panel)
                 width = 1 if width == 2 else width
-                multiply_tile(a, panels, c, top, height, panel, width, add)
+                multiply_tile(a, panels, c, (top, height, panel, width), add, (fetched, pace))
                 panel += width
+                fetched += pace * depth
             top += height
-
-
-@routine
-def add_outer_products(a: Array, width: int, b: Array, count: int, panels: Array, c: Array) -> None:
-    """c += a[:count, :width].T @ b[:count], the gradient of a weight matrix. `panels` is scratch space."""
-    for panel in range(len(panels)):
-        target = panels[panel]
-        for i in range(count):
-            store(target, i, 0, load(b, i, panel * LANES))
-    matmul(a[:count, :width].T, panels, c, np.bool_(True))
 
 
 @inlined
@@ -90,33 +116,119 @@ def copy_row(source: Array, i: int, left: int, target: Array, k: int, start: int
         target[k, start + j] = source[i, left + j]
 
 
-@routine
-def scratch(rows: int, columns: int) -> Array:
-    """Zeros, with a spare vector on each row: rows a power of two apart would compete for the same cache lines."""
-    return np.zeros((rows, columns + LANES), np.float32)
+@inlined
+def prefetch_row(matrix: Array, i: int, left: int, width: int) -> None:
+    for j in range(left, left + width, LANES):
+        prefetch(address_of(matrix, i, j))
+
+
+@inlined
+def gru_step(s: Scratch, P: int, top: int, running: int, tape: Array) -> None:
+    """Advance the first rows of `hidden`, whose tokens begin at row `top` of the chunk. The tape is h, r, z, n, q."""
+    for i in range(running):  # a pass of their own lets the processor work on many sigmoids at once
+        for j in range(0, 2 * P, LANES):
+            store(s.from_hidden, i, j, sigmoid(load(s.from_input, top + i, j) + load(s.from_hidden, i, j)))
+    for i in range(running):
+        k = top + i
+        for j in range(0, P, LANES):
+            h, r = load(s.hidden, i, j), load(s.from_hidden, i, j)
+            z, q = load(s.from_hidden, i, P + j), load(s.from_hidden, i, 2 * P + j)
+            n = tanh(load(s.from_input, k, 2 * P + j) + r * q)
+            store(s.hidden, i, j, n + z * (h - n))
+            if len(tape):
+                store(tape, k, j, h)
+                store(tape, k, P + j, r)
+                store(tape, k, 2 * P + j, z)
+                store(tape, k, 3 * P + j, n)
+                store(tape, k, 4 * P + j, q)
+
+
+@inlined
+def gru_step_back(s: Scratch, d_hidden: Array, P: int, top: int, running: int, tape: Array) -> None:
+    """From the gradient of a step's new state, those of its sums, and the part of the old state's that skips them."""
+    for i in range(running):
+        k = top + i
+        for j in range(0, P, LANES):
+            h, r, z = load(tape, k, j), load(tape, k, P + j), load(tape, k, 2 * P + j)
+            n, q = load(tape, k, 3 * P + j), load(tape, k, 4 * P + j)
+            d_new = load(d_hidden, i, j) + load(s.hidden, k, j)
+            d_n = d_new * (1.0 - z) * (1.0 - n * n)  # these three are taken before the tanh or sigmoid
+            d_z = d_new * (h - n) * z * (1.0 - z)
+            d_r = d_n * q * r * (1.0 - r)
+            store(s.from_input, k, j, d_r)
+            store(s.from_input, k, P + j, d_z)
+            store(s.from_input, k, 2 * P + j, d_n)
+            store(s.from_hidden, k, j, d_r)
+            store(s.from_hidden, k, P + j, d_z)
+            store(s.from_hidden, k, 2 * P + j, d_n * r)
+            store(d_hidden, i, j, d_new * z)
+            store(s.hidden, k, j, h)
+
+
+@inlined
+def lstm_step(s: Scratch, P: int, top: int, running: int, tape: Array) -> None:
+    """As `gru_step`. The tape is h, c, i, f, g, o, tanh(c')."""
+    for row in range(running):
+        k = top + row
+        for j in range(0, P, LANES):
+            i = sigmoid(load(s.from_input, k, j) + load(s.from_hidden, row, j))
+            f = sigmoid(load(s.from_input, k, P + j) + load(s.from_hidden, row, P + j))
+            g = tanh(load(s.from_input, k, 2 * P + j) + load(s.from_hidden, row, 2 * P + j))
+            c = load(s.cells, row, j)
+            store(s.cells, row, j, f * c + i * g)
+            if len(tape):
+                store(tape, k, j, load(s.hidden, row, j))
+                store(tape, k, P + j, c)
+                store(tape, k, 2 * P + j, i)
+                store(tape, k, 3 * P + j, f)
+                store(tape, k, 4 * P + j, g)
+    for row in range(running):
+        k = top + row
+        for j in range(0, P, LANES):
+            o = sigmoid(load(s.from_input, k, 3 * P + j) + load(s.from_hidden, row, 3 * P + j))
+            shown = tanh(load(s.cells, row, j))
+            store(s.hidden, row, j, o * shown)
+            if len(tape):
+                store(tape, k, 5 * P + j, o)
+                store(tape, k, 6 * P + j, shown)
+
+
+@inlined
+def lstm_step_back(s: Scratch, d_hidden: Array, P: int, top: int, running: int, tape: Array) -> None:
+    """As `gru_step_back`. An LSTM's two sums have one gradient, so `from_input` and `from_hidden` are one array."""
+    for row in range(running):
+        k = top + row
+        for j in range(0, P, LANES):
+            c, i, f = load(tape, k, P + j), load(tape, k, 2 * P + j), load(tape, k, 3 * P + j)
+            g, o, shown = load(tape, k, 4 * P + j), load(tape, k, 5 * P + j), load(tape, k, 6 * P + j)
+            d_new = load(d_hidden, row, j) + load(s.hidden, k, j)
+            d_c = load(s.cells, row, j) + d_new * o * (1.0 - shown * shown)
+            store(s.from_hidden, k, j, d_c * g * i * (1.0 - i))
+            store(s.from_hidden, k, P + j, d_c * c * f * (1.0 - f))
+            store(s.from_hidden, k, 2 * P + j, d_c * i * (1.0 - g * g))
+            store(s.from_hidden, k, 3 * P + j, d_new * shown * o * (1.0 - o))
+            store(s.cells, row, j, d_c * f)
+            store(s.hidden, k, j, load(tape, k, j))
 
 
 @kernel
 def forward(
     x: Array,  # [B * T, D]
-    w_input: Array,  # [D + 1, 3P], as panels
-    w_hidden: Array,  # [P + 1, 3P], as panels
+    w_input: Array,  # [D + 1, GP], as panels
+    w_hidden: Array,  # [P + 1, GP], as panels
     tokens: Array,  # [N]
     starts: Array,  # [steps + 1]
-    states: Array,  # [B * T, 2H]; this direction's H columns are written, beginning at `column`
+    states: Array,  # [B * T, H or 2H]; this direction's H columns are written, beginning at `column`
     column: int,
-    tape: Array,  # [N, 5P], written: h, r, z, n and q for each token; or no rows, to keep nothing
+    H: int,
+    s: Scratch,
+    tape: Array,  # [N, (2G - 1) P], written; or no rows, to keep nothing
 ) -> None:
-    """Run the GRU over every token."""
-    D, H, P = x.shape[1], states.shape[1] // 2, w_hidden.shape[1] - 1
-    steps, batch = len(starts) - 1, starts[1]
-    capacity = min(len(tokens), max(batch, CHUNK_TOKENS))
-    inputs, from_input = scratch(capacity, D), scratch(capacity, 3 * P)
-    hidden, from_hidden = scratch(batch, P), scratch(batch, 3 * P)
-    for i in range(capacity):
-        inputs[i, D] = 1.0
-    for i in range(batch):
-        hidden[i, P] = 1.0
+    """Run the layer over every token."""
+    D, P = x.shape[1], w_hidden.shape[1] - 1
+    steps, capacity, is_gru = len(starts) - 1, len(s.inputs), len(w_hidden) * LANES == GRU_GATES * P
+    for k in range(capacity):
+        s.inputs[k, D] = s.hidden[k, P] = 1.0
     mode = flush_denormals()
 
     first = 0
@@ -125,31 +237,23 @@ def forward(
         while last < steps and starts[last + 1] - base <= capacity:
             last += 1
         count = starts[last] - base
+        kept = tape[base : base + count]
         for k in range(count):
-            copy_row(x, tokens[base + k], 0, inputs, k, 0, D)
-        matmul(inputs[:count, : D + 1], w_input, from_input, np.bool_(False))
+            copy_row(x, tokens[base + k], 0, s.inputs, k, 0, D)
+        matmul(s.inputs[:count, : D + 1], w_input, s.from_input, np.bool_(False), kept)
 
         for step in range(first, last):
-            running = starts[step + 1] - starts[step]
-            matmul(hidden[:running, : P + 1], w_hidden, from_hidden, np.bool_(False))
+            top, running = starts[step] - base, starts[step + 1] - starts[step]
+            matmul(s.hidden[:running, : P + 1], w_hidden, s.from_hidden, np.bool_(False), tape[:0])
+            if is_gru:
+                gru_step(s, P, top, running, kept)
+            else:
+                lstm_step(s, P, top, running, kept)
             for i in range(running):
-                token = starts[step] + i
-                k = token - base
-                for j in range(0, P, LANES):
-                    h = load(hidden, i, j)
-                    r = sigmoid(load(from_input, k, j) + load(from_hidden, i, j))
-                    z = sigmoid(load(from_input, k, P + j) + load(from_hidden, i, P + j))
-                    q = load(from_hidden, i, 2 * P + j)
-                    n = tanh(load(from_input, k, 2 * P + j) + r * q)
-                    store(hidden, i, j, n + z * (h - n))
-                    if len(tape):
-                        store(tape, token, j, h)
-                        store(tape, token, P + j, r)
-                        store(tape, token, 2 * P + j, z)
-                        store(tape, token, 3 * P + j, n)
-                        store(tape, token, 4 * P + j, q)
-            for i in range(running):
-                copy_row(hidden, i, 0, states, tokens[starts[step] + i], column, H)
+                copy_row(s.hidden, i, 0, states, tokens[starts[step] + i], column, H)
+                later = tokens[min(starts[step] + i + count, len(tokens) - 1)]
+                prefetch_row(x, later, 0, D)
+                prefetch_row(states, later, column, H)
         first = last
     restore_mode(mode)
 
@@ -157,27 +261,31 @@ def forward(
 @kernel
 def backward(
     x: Array,  # [B * T, D]
-    w_input: Array,  # [3P, D], as panels
-    w_hidden: Array,  # [3P, P], as panels
+    w_input: Array,  # [GP, D], as panels
+    w_hidden: Array,  # [GP, P], as panels
     tokens: Array,  # [N]
     starts: Array,  # [steps + 1]
-    d_states: Array,  # [B * T, 2H]; this direction's H columns are read, beginning at `column`
+    d_states: Array,  # [B * T, H or 2H]; this direction's H columns are read, beginning at `column`
     column: int,
+    H: int,
+    s: Scratch,
+    input_panels: Array,  # `from_input` itself, seen as panels
+    hidden_panels: Array,  # and `from_hidden`
+    d_hidden: Array,  # [chunk, P], zeros to work in
+    d_inputs: Array,  # [chunk, D], the same
     tape: Array,  # as `forward` left it
     d_x: Array,  # [B * T, D], written at the real tokens; or no rows, to skip it
-    d_w_input: Array,  # [D + 1, 3P], added to
-    d_w_hidden: Array,  # [P + 1, 3P], added to
+    d_w_input: Array,  # [D + 1, GP], added to
+    d_w_hidden: Array,  # [P + 1, GP], added to
 ) -> None:
-    """Carry the gradient back from the last step to the first. d_v is the gradient of the loss with respect to v."""
-    D, H, P = x.shape[1], d_states.shape[1] // 2, len(w_hidden) * LANES
-    steps, batch = len(starts) - 1, starts[1]
-    capacity = min(len(tokens), max(batch, CHUNK_TOKENS))
-    inputs, d_inputs = scratch(capacity, D), scratch(capacity, D)
-    hidden, d_outputs, d_hidden = scratch(capacity, P), scratch(capacity, P), scratch(batch, P)
-    d_from_input, d_from_hidden = scratch(capacity, 3 * P), scratch(capacity, 3 * P)
-    panels = np.empty((3 * P // LANES, capacity, LANES), np.float32)
+    """Carry the gradient back from the last step to the first. d_v is the gradient of the loss with respect to v.
+
+    A token's row of `hidden` holds the gradient of its output until its step, and then the state that it started from.
+    """
+    D, P, GP = x.shape[1], len(w_hidden) * LANES, w_hidden.shape[1]
+    steps, capacity, is_gru = len(starts) - 1, len(s.inputs), GP == GRU_GATES * P
     for k in range(capacity):
-        inputs[k, D] = hidden[k, P] = 1.0
+        s.inputs[k, D] = s.hidden[k, P] = 1.0
     mode = flush_denormals()
 
     last = steps
@@ -186,36 +294,30 @@ def backward(
         while first > 0 and starts[last] - starts[first - 1] <= capacity:
             first -= 1
         base, count = starts[first], starts[last] - starts[first]
+        kept, soon = tape[base : base + count], tape[max(0, base - count) : base]
         for k in range(count):
-            copy_row(x, tokens[base + k], 0, inputs, k, 0, D)
-            copy_row(d_states, tokens[base + k], column, d_outputs, k, 0, H)
+            copy_row(x, tokens[base + k], 0, s.inputs, k, 0, D)
+            copy_row(d_states, tokens[base + k], column, s.hidden, k, 0, H)
 
         for step in range(last - 1, first - 1, -1):
             top, running = starts[step] - base, starts[step + 1] - starts[step]
+            if is_gru:
+                gru_step_back(s, d_hidden, P, top, running, kept)
+            else:
+                lstm_step_back(s, d_hidden, P, top, running, kept)
             for i in range(running):
-                k = top + i
-                token = base + k
-                for j in range(0, P, LANES):
-                    h, r, z = load(tape, token, j), load(tape, token, P + j), load(tape, token, 2 * P + j)
-                    n, q = load(tape, token, 3 * P + j), load(tape, token, 4 * P + j)
-                    d_new = load(d_hidden, i, j) + load(d_outputs, k, j)
-                    d_n = d_new * (1.0 - z) * (1.0 - n * n)  # these three are taken before the tanh or sigmoid
-                    d_z = d_new * (h - n) * z * (1.0 - z)
-                    d_r = d_n * q * r * (1.0 - r)
-                    store(d_from_input, k, j, d_r)
-                    store(d_from_input, k, P + j, d_z)
-                    store(d_from_input, k, 2 * P + j, d_n)
-                    store(d_from_hidden, k, j, d_r)
-                    store(d_from_hidden, k, P + j, d_z)
-                    store(d_from_hidden, k, 2 * P + j, d_n * r)
-                    store(d_hidden, i, j, d_new * z)
-                    store(hidden, k, j, h)
-            matmul(d_from_hidden[top : top + running, : 3 * P], w_hidden, d_hidden, np.bool_(True))
+                earlier = tokens[max(starts[step] + i - count, 0)]
+                prefetch_row(x, earlier, 0, D)
+                prefetch_row(d_states, earlier, column, H)
+                if len(d_x):
+                    prefetch_row(d_x, tokens[starts[step] + i], 0, D)
+            matmul(s.from_hidden[top : top + running, :GP], w_hidden, d_hidden, is_gru, tape[:0])
 
-        add_outer_products(hidden, P + 1, d_from_hidden, count, panels, d_w_hidden)
-        add_outer_products(inputs, D + 1, d_from_input, count, panels, d_w_input)
+        half = len(soon) // 2
+        matmul(s.hidden[:count, : P + 1].T, hidden_panels, d_w_hidden, np.bool_(True), soon[:half])
+        matmul(s.inputs[:count, : D + 1].T, input_panels, d_w_input, np.bool_(True), soon[half:])
         if len(d_x):
-            matmul(d_from_input[:count, : 3 * P], w_input, d_inputs, np.bool_(False))
+            matmul(s.from_input[:count, :GP], w_input, d_inputs, np.bool_(False), tape[:0])
             for k in range(count):
                 copy_row(d_inputs, k, 0, d_x, tokens[base + k], 0, D)
         last = first

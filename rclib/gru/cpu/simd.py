@@ -88,6 +88,31 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     return types.void(matrix, types.intp, types.intp, vector), emit
 
 
+def _prefetch(builder: Any, address: Any) -> None:
+    address = builder.inttoptr(address, cgutils.voidptr_t)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))  # data, to read, into L2
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Start to bring the cache line at an address from memory. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _prefetch(builder, values[0])
+
+    return types.void(types.intp), emit
+
+
+@intrinsic
+def address_of(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Where matrix[row, column] is, or would be."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(_address(context, builder, matrix, values[0], values[1:]), values[1].type)
+
+    return types.intp(matrix, types.intp, types.intp), emit
+
+
 @intrinsic
 def clip(typing: Any, value: Any, low: Any, high: Any) -> Any:
     """Each lane brought within [low, high]. NaN stays NaN, so that divergence shows."""
@@ -123,22 +148,25 @@ _define(operator.truediv, "fdiv")
 
 
 @intrinsic
-def multiply_tile(
-    typing: Any, a: Any, panels: Any, c: Any, top: Any, height: Any, panel: Any, width: Any, add: Any
-) -> Any:
+def multiply_tile(typing: Any, a: Any, panels: Any, c: Any, place: Any, add: Any, ahead: Any) -> Any:
     """One tile of a matrix product, summed in registers: at most TILE_ROWS rows, by one of TILE_WIDTHS panels.
 
-    c[rows, p * LANES : (p + 1) * LANES] = a[rows, :] @ panels[p], plus what was there if `add`.
+    c[rows, p * LANES : (p + 1) * LANES] = a[rows, :] @ panels[p], plus what was there if `add`. `place` is the first
+    row, the height, the first panel and the width. `ahead` is an address and a pace: so many bytes are prefetched
+    from there for each column of a.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        a_value, panels_value, c_value, top, height, panel, width, add = values
+        a_value, panels_value, c_value, place, add, ahead = values
+        top, height, panel, width = cgutils.unpack_tuple(builder, place)
+        soon, pace = cgutils.unpack_tuple(builder, ahead)
         index = top.type
         depth = builder.extract_value(context.make_array(a)(context, builder, a_value).shape, 1)
 
         def tile(rows: list[Any], strips: list[Any]) -> None:
             sums = [[cgutils.alloca_once_value(builder, FLOATS(None)) for _ in strips] for _ in rows]
             with cgutils.for_range(builder, depth) as loop:
+                _prefetch(builder, builder.add(soon, builder.mul(loop.index, pace)))
                 places = ([strip, loop.index, index(0)] for strip in strips)
                 b_k = [builder.load(_address(context, builder, panels, panels_value, at), align=4) for at in places]
                 for row, totals in zip(rows, sums, strict=True):
@@ -165,7 +193,7 @@ def multiply_tile(
                         rows = [builder.add(top, index(i)) for i in range(high)]
                         tile(rows, [builder.add(panel, index(j)) for j in range(wide)])
 
-    return types.void(a, panels, c, *[types.intp] * 4, types.boolean), emit
+    return types.void(a, panels, c, types.UniTuple(types.intp, 4), types.boolean, types.UniTuple(types.intp, 2)), emit
 
 
 # Gradients that fade over hundreds of steps become denormal, and x86 processors can be many times slower on those.

@@ -1,0 +1,48 @@
+import copy
+
+import pytest
+import torch
+
+from rclib.data.prepare import corpus_of
+from rclib.settings import Settings
+from rclib.systems.table import entry
+from rclib.training.steps import SparseStep, Step
+from tests.made import random_questions
+
+TINY = Settings(embeddings="random", device="cpu", hidden_size=8, embedding_dim=8, batch_size=4, dropout=0)
+
+
+def started(name="stanford_reader", **changes):
+    torch.manual_seed(0)
+    system, corpus = entry(name).make(TINY.but(**changes)), corpus_of(random_questions(0, passages=20))
+    system.start(corpus)
+    batches = system.batches(corpus)
+    return system, batches, batches.cut(system.settings.batch_size, system.settings.group_by_passage)
+
+
+def trained(kind, system, batches, cuts):
+    step = kind(copy.deepcopy(system.reader), batches, system.settings)
+    for cut in cuts:
+        step(cut)
+    return step
+
+
+def assert_same_training(ours, plain, start):
+    """The weights differ by a small share of how far they moved."""
+    ends = [torch.nn.utils.parameters_to_vector(each.parameters()) for each in (ours.reader, plain.reader, start)]
+    assert (ends[0] - ends[1]).norm() < 0.005 * (ends[1] - ends[2]).norm()
+    torch.testing.assert_close(ours.total_loss, plain.total_loss, rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize("clip_norm", [0.01, 100])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "rmsprop"])
+@pytest.mark.parametrize("name", ["stanford_reader", "match_reader"])
+def test_sparse_updates_are_the_plain_ones(name, optimizer, clip_norm):
+    rate = 1.0 if optimizer == "sgd" else 0.002
+    system, batches, cuts = started(name, optimizer=optimizer, clip_norm=clip_norm, learning_rate=rate)
+    sparse, plain = (trained(kind, system, batches, cuts[:5]) for kind in (SparseStep, Step))
+    assert_same_training(sparse, plain, system.reader)
+    for ours, theirs, start in zip(*(r.modules() for r in (sparse.reader, plain.reader, system.reader)), strict=True):
+        if isinstance(ours, torch.nn.Embedding):
+            assert not ours.sparse
+            assert (ours.weight - theirs.weight).norm() < 0.02 * (theirs.weight - start.weight).norm()
