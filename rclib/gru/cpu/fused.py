@@ -23,7 +23,7 @@ from rclib.gru.cpu.simd import LANES
 Array = np.ndarray
 
 PARAMETERS = ("weight_ih_l0", "bias_ih_l0", "weight_hh_l0", "bias_hh_l0")
-CHUNK_TOKENS = 128
+CHUNK_TOKENS = 64
 FEWEST_ROWS = 4  # a thinner share of the batch makes poor use of the matrix product
 LEAST_THREADED_WORK = 4_000_000  # multiplications in a forward pass; with fewer, waking a thread does not pay
 
