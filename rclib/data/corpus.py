@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rclib.data.questions import SPLITS, Question, is_marker
+from rclib.data.questions import ALL_SPLITS, Question, is_marker
 from rclib.data.words import stem
 from rclib.storage import read_json, read_manifest
 
@@ -42,7 +42,7 @@ class Store:
         self.passage_of = array("passage_of")  # question -> passage
         self.gaps = array("gaps")  # question -> position of its placeholder
         self.answers = array("answers")  # question -> candidate number, or -1 if unanswered
-        self.splits = array("splits")  # question -> place in SPLITS, or -1 if the source names none
+        self.splits = array("splits")  # question -> place in ALL_SPLITS, or -1 if the source names none
 
     @cached_property
     def lexicon(self) -> np.ndarray:
@@ -67,13 +67,16 @@ class Store:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """Each question's id and, where the source knows it, category."""
+        """Each question's id and category and, if any question has them, `other_answers` and `answer_texts` as JSON."""
         return pd.read_parquet(self.folder / "questions.parquet")
 
     @cached_property
     def names(self) -> pd.Series:
         """Each passage's names, as JSON."""
         return pd.read_parquet(self.folder / "names.parquet")["names"]
+
+    def texts(self, column: str, row: int) -> tuple[str, ...]:
+        return tuple(json.loads(self.table[column][row])) if column in self.table else ()
 
     def tokens(self, start: int, end: int) -> list[str]:
         return list(self.lexicon[self.words[start:end]])
@@ -108,10 +111,12 @@ class Corpus:
             passage=store.passage(passage),
             question=" ".join(store.tokens(*store.question_starts[row : row + 2])),
             answer=self.candidates(i)[self.answers[i]] if self.answers[i] >= 0 else None,
-            split=SPLITS[store.splits[row]] if store.splits[row] >= 0 else None,
+            split=ALL_SPLITS[store.splits[row]] if store.splits[row] >= 0 else None,
             names=json.loads(store.names[passage]),
             category=store.table["category"][row],
             rank=("", i),
+            other_answers=store.texts("other_answers", row),
+            answer_texts=store.texts("answer_texts", row),
         )
 
     def __iter__(self) -> Iterator[Question]:
@@ -142,6 +147,21 @@ class Corpus:
     @cached_property
     def answers(self) -> np.ndarray:
         return self.store.answers[self.rows]
+
+    @cached_property
+    def answer_texts(self) -> list[tuple[str, ...]]:
+        return [self.store.texts("answer_texts", row) for row in self.rows]
+
+    @cached_property
+    def _other_answers(self) -> np.ndarray:
+        """The places, among the scores, of the right answers that are not in `answers`."""
+        rows = self.rows if "other_answers" in self.store.table else []
+        places = [
+            self.offsets[i] + self.candidates(i).index(marker)
+            for i, row in enumerate(rows)
+            for marker in self.store.texts("other_answers", row)
+        ]
+        return np.array(places, np.int64)
 
     @cached_property
     def passage_lengths(self) -> np.ndarray:
@@ -197,10 +217,13 @@ class Corpus:
 
     def right(self, choices: np.ndarray) -> np.ndarray:
         """For each question, whether the candidate of that number is a right answer."""
-        return choices == self.answers
+        right = choices == self.answers
+        if len(self._other_answers):
+            right |= np.isin(self.offsets[:-1] + choices, self._other_answers) & (choices >= 0)
+        return right
 
     def accuracy(self, scores: np.ndarray) -> float:
-        """The share of questions whose top candidate is the answer, in %."""
+        """The share of questions whose top candidate is right, in %."""
         return 100 * float(np.mean(self.right(self.best(scores))))
 
     def softmax(self, logits: np.ndarray) -> np.ndarray:

@@ -9,12 +9,13 @@ from pathlib import Path
 from rclib.data import cloze, demo
 from rclib.data.corpus import Corpus
 from rclib.data.formats.reading import read_questions
-from rclib.data.plain_text import anonymised
+from rclib.data.plain_text import anonymised, require_parser
 from rclib.data.prepare import Prepared, prepare
 from rclib.data.questions import SPLITS, Fault, Question
-from rclib.data.rebuilt import is_rebuilt, rebuild
-from rclib.data.sources.downloads import obtain
+from rclib.data.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, official_lists
+from rclib.data.sources import downloads
 from rclib.data.splits import divide, keep_apart
+from rclib.data.vectors import own_glove
 from rclib.errors import RclibError
 from rclib.settings import Settings
 from rclib.storage import stamp
@@ -137,14 +138,50 @@ def open_questions(path: Path, settings: Settings, notes: list[str], answers: bo
     return found
 
 
+def to_download(settings: Settings) -> list[tuple[str, int | None]]:
+    """The name and, if it is known, the size in bytes of each file that a run would fetch. No host is asked."""
+    names = _missing(settings)
+    if settings.embeddings == "glove" and not own_glove(settings.embedding_dim):
+        names.append("glove")
+    return [(download.file, download.size) for name in names if (download := downloads.DOWNLOADS[name]).mirrors]
+
+
+def is_prepared(settings: Settings) -> bool:
+    """Whether `load_dataset` would return without downloading anything or rebuilding questions from stories."""
+    if _missing(settings):
+        return False
+    path = _on_this_machine(settings)
+    if not path or not needs_rebuilding(path, settings):
+        return True
+    tagger = require_parser(settings, "Rebuilding questions from stories")
+    return tagger.is_on_disk and (Rebuilding(path, settings).out / "manifest.json").is_file()
+
+
+def _download_name(settings: Settings) -> str | None:
+    if settings.data_path or settings.source in ("questions", "stories", "demo"):
+        return None
+    return "cbt" if settings.source.startswith("cbt_") else settings.source
+
+
+def _on_this_machine(settings: Settings) -> Path | None:
+    if name := _download_name(settings):
+        return downloads.available(name)
+    return Path(settings.data_path) if settings.data_path else None
+
+
+def _missing(settings: Settings) -> list[str]:
+    path, name = _on_this_machine(settings), _download_name(settings)
+    names = [name] if name and not path else []
+    if needs_rebuilding(path, settings) if path else settings.source.endswith("_stories"):
+        names += [lists for lists in official_lists(path, settings) if not downloads.available(lists)]
+    return names
+
+
 def _find_questions(settings: Settings) -> Path:
-    if settings.data_path:
-        path = Path(settings.data_path)
-    elif settings.source in ("questions", "stories"):
+    name = _download_name(settings)
+    if not (path := downloads.obtain(name) if name else _on_this_machine(settings)):
         raise RclibError(f"The data set '{settings.name}' needs a `data_path`.")
-    else:
-        path = obtain("cbt" if settings.source.startswith("cbt_") else settings.source)
-    return rebuild(path, settings) if settings.source.endswith("stories") else path
+    return Rebuilding(path, settings).build() if needs_rebuilding(path, settings) else path
 
 
 def _origin(found: Prepared, path: Path, claimed: str | None) -> tuple[str, str | None]:

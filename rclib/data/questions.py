@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 PLACEHOLDER = "@placeholder"
 MARKER = re.compile(r"@entity[0-9]+")
 SPLITS = ("train", "dev", "test")
+ALL_SPLITS = (*SPLITS, "eval")  # the last is only ever scored
 CATEGORIES = (
     "exact_match",
     "paraphrasing",
@@ -22,6 +23,8 @@ MAX_QUESTION_TOKENS = 1_000
 MAX_ENTITIES = 5_000
 MAX_LINE_CHARACTERS = 1_000_000
 FAULTS_SHOWN = 5
+MAX_FAULTS = 1_000  # a listing of faults stops here
+MAX_SKIPPED = 100_000  # and `skip_bad` here, if they outnumber the good records
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,13 +35,26 @@ class Question:
     passage: str
     question: str
     answer: str | None = None  # None: unanswered
-    split: str | None = None  # one of SPLITS; None: the source does not say
+    split: str | None = None  # one of ALL_SPLITS; None: the source does not say
     names: Mapping[str, str] = field(default_factory=dict)  # marker -> the name it hides
     category: str = ""  # one of CATEGORIES, where the source knows it
     rank: tuple[str, int] = ("", 0)  # (file name, record number): an order that is the same in every container
-    # cnn, dailymail, cbt_ne or cbt_cn; unnamed_news or unnamed_cbt, for their layouts where nothing says which; table
+    # cnn, dailymail, cbt_ne or cbt_cn; unnamed_news or unnamed_cbt, for their layouts where nothing says which;
+    # record; table; or choices, for a row that names its own candidates
     kind: str = field(default="", compare=False, repr=False)
     place: tuple[str, int | None] = field(default=("", None), compare=False, repr=False)  # file and line, for messages
+    other_answers: tuple[str, ...] = ()  # as right as `answer`, which is the one that is trained on
+    answer_texts: tuple[str, ...] = ()  # the right answers in words, where the source scores them so
+
+    @property
+    def candidates(self) -> list[str]:
+        """The markers to choose from, in order of first mention."""
+        return list(dict.fromkeys(token for token in self.passage.split(" ") if token[:1] == "@" and is_marker(token)))
+
+    @property
+    def answers(self) -> list[str]:
+        """Every right answer."""
+        return [self.answer, *self.other_answers] if self.answer else []
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +68,18 @@ class Fault:
 
     def __str__(self) -> str:
         return f"{self.file}{'' if self.line is None else f', line {self.line}'}: {self.cause}"
+
+
+@dataclass(frozen=True, slots=True)
+class LeftOut(Fault):
+    """A sound record that cannot be scored. It is counted, and stops nothing."""
+
+    reason: str = ""  # the same for all of its kind
+    split: str | None = None
+
+
+def too_many_skipped(bad: int, good: int) -> bool:
+    return bad >= MAX_SKIPPED and bad > good
 
 
 def listed(faults: Sequence[Fault], most: int = FAULTS_SHOWN) -> list[str]:

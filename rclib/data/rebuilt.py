@@ -19,16 +19,23 @@ SHARD = re.compile(r"questions/[0-9]{5}\.jsonl$")
 COLUMNS = {"id", "split", "passage", "question", "answer", "names"}
 
 
-def rebuild(path: Path, settings: Settings) -> Path:
-    """The folder of the questions of the stories at `path`, which may be a pattern such as `part-*.tar.bz2`."""
-    paths = story_paths(path)
-    if is_rebuilt(paths[0]):
-        return paths[0]
-    tagger, splits = require_parser(settings, "Rebuilding questions from stories"), _splits(paths[0], settings)
-    key = digest(*map(stamp, paths), tagger.identity, cloze.RECIPE, settings.skip_bad, *filter(None, [splits]))
-    out = machine.cache_dir() / "rebuilt" / key
-    cloze.build_cloze(paths, out, tagger, skip_bad=settings.skip_bad, splits=splits)
-    return out
+class Rebuilding:
+    """The stories at a path, which may be a pattern such as `part-*.tar.bz2`, and the folder of their questions."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.paths, self.skip_bad = story_paths(path), settings.skip_bad
+        self.tagger = require_parser(settings, "Rebuilding questions from stories")
+        self.splits = _splits(path, settings)
+        key = [*map(stamp, self.paths), self.tagger.identity, cloze.RECIPE, self.skip_bad, *filter(None, [self.splits])]
+        self.out = machine.cache_dir() / "rebuilt" / digest(*key)
+
+    def build(self) -> Path:
+        cloze.build_cloze(self.paths, self.out, self.tagger, skip_bad=self.skip_bad, splits=self.splits)
+        return self.out
+
+
+def needs_rebuilding(path: Path, settings: Settings) -> bool:
+    return settings.source.endswith("stories") and not is_rebuilt(story_paths(path)[0])
 
 
 def story_paths(path: Path) -> list[Path]:
@@ -46,15 +53,20 @@ def is_rebuilt(path: Path) -> bool:
     return False
 
 
-def _splits(stories: Path, settings: Settings) -> dict[str, str] | None:
-    if settings.splits in (None, "none"):
-        return None
+def official_lists(stories: Path | None, settings: Settings) -> list[str]:
+    """The downloads that say how to split the stories, which need not be on this machine yet."""
     if settings.splits != "official":
-        return cloze.read_url_lists([Path(settings.splits)])
-    names = downloads.url_lists(settings.source.removesuffix("_stories"))
-    if not names:
-        raise RclibError("`splits: official` goes with the source cnn_stories or dailymail_stories. Name a folder.")
-    first = next((story for story in read_stories(stories) if isinstance(story, Story)), None)
-    if first and first.given_split:  # the Hub's tables, which are split already
-        return None
-    return cloze.read_url_lists(map(downloads.obtain, names))
+        return []
+    if stories:
+        first = next((story for story in read_stories(story_paths(stories)[0]) if isinstance(story, Story)), None)
+        if first and first.given_split:  # the Hub's tables, which are split already
+            return []
+    if names := downloads.url_lists(settings.source.removesuffix("_stories")):
+        return names
+    raise RclibError("`splits: official` goes with the source cnn_stories or dailymail_stories. Name a folder.")
+
+
+def _splits(stories: Path, settings: Settings) -> dict[str, str] | None:
+    own = [Path(settings.splits)] if settings.splits and settings.splits not in ("none", "official") else []
+    lists = own or [downloads.obtain(name) for name in official_lists(stories, settings)]
+    return cloze.read_url_lists(lists) if lists else None

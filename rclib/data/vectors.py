@@ -20,7 +20,7 @@ GLOVE_WIDTHS = (50, 100, 200, 300)
 def locate_vectors(embeddings: str, dim: int) -> Path:
     """The file, folder or archive that the `embeddings` setting means, once it is seen to have vectors `dim` wide."""
     if embeddings == "glove":
-        path = _glove(dim)
+        path = own_glove(dim) or downloads.obtain("glove")
     elif not (path := machine.locate(embeddings)).exists():
         raise RclibError(f"{path} does not exist. `embeddings` is glove, random or the path of a file of vectors.")
     next(_vectors(path, dim))
@@ -43,8 +43,8 @@ def read_vectors(path: Path, dim: int, words: Collection[str]) -> dict[str, np.n
     return vectors
 
 
-def _glove(dim: int) -> Path:
-    """The user's own copy that has this width, else the whole archive."""
+def own_glove(dim: int) -> Path | None:
+    """The copy on this machine that has this width, if there is one."""
     folder = machine.data_dir()
     for path in (folder / f"glove.6B.{dim}d.txt", folder / "glove.6B" / f"glove.6B.{dim}d.txt"):
         if path.is_file():
@@ -59,7 +59,7 @@ def _glove(dim: int) -> Path:
             f"GloVe has vectors of width {', '.join(map(str, GLOVE_WIDTHS))}, but `embedding_dim` is {dim}. "
             "Use one of those, or `-p embeddings random`."
         )
-    return downloads.obtain("glove")
+    return downloads.available("glove")
 
 
 def _vectors(path: Path, dim: int) -> Iterator[tuple[str, Line]]:

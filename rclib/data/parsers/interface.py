@@ -41,6 +41,11 @@ class Parser(ABC):
         """The back end and its model, for cache keys. The same wherever the model is kept."""
 
     @property
+    def is_on_disk(self) -> bool:
+        """Whether it can work, and give its identity, with no download."""
+        return True
+
+    @property
     def on_gpu(self) -> bool:
         return False
 

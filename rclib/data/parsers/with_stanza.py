@@ -41,6 +41,10 @@ class StanzaParser(Parser):
         return f"stanza-en-{storage.digest([storage.file_digest(file) for file in files if file.is_file()])}"
 
     @property
+    def is_on_disk(self) -> bool:
+        return bool(self._given or stanza_folder())
+
+    @property
     def on_gpu(self) -> bool:
         if self.device != "auto":
             return self.device != "cpu"

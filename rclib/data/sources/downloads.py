@@ -27,9 +27,12 @@ class Download:
     folders: tuple[str, ...]  # where it may have been unpacked, under the data folder
     mirrors: tuple[Mirror, ...]
     without: str = "The `demo` data set runs without it."
+    size: int | None = None  # in bytes
 
 
+_HUB_STORIES = _HUB + "datasets/abisee/cnn_dailymail/resolve/11343c3752184397d56efc19a8a7cceb68089318/data/"
 _CNN_STORIES = "e8fbc0027e54e0a916abd9c969eb35f708ed1467d7ef4e3b17a56739d65cb200"
+_DAILYMAIL_STORIES = "ad69010002210b7c406718248ee66e65868b9f6820f163aa966369878d14147e"
 
 _URL_LISTS = (
     "https://raw.githubusercontent.com/abisee/cnn-dailymail/b15ad0a2db0d407a84b8ca9b5731e1f1c4bd24b9/url_lists/"
@@ -75,23 +78,19 @@ DOWNLOADS = {
         "cnn_stories.tgz",
         ("cnn/stories", "cnn_stories"),
         (
-            Mirror(
-                _HUB + "datasets/abisee/cnn_dailymail/resolve/11343c3752184397d56efc19a8a7cceb68089318/data/"
-                "cnn_stories.tgz",
-                _CNN_STORIES,
-            ),
+            Mirror(_HUB_STORIES + "cnn_stories.tgz", _CNN_STORIES),
             Mirror(_DRIVE + "0BwmD_VLjROrfTHk4NFg2SndKcjQ", _CNN_STORIES),
         ),
+        size=158_577_824,
     ),
     "dailymail_stories": Download(
         "dailymail_stories.tgz",
         ("dailymail/stories", "dailymail_stories"),
         (
-            Mirror(
-                _DRIVE + "0BwmD_VLjROrfM1BxdkxVaTY2bWs",
-                "ad69010002210b7c406718248ee66e65868b9f6820f163aa966369878d14147e",
-            ),
+            Mirror(_HUB_STORIES + "dailymail_stories.tgz", _DAILYMAIL_STORIES),
+            Mirror(_DRIVE + "0BwmD_VLjROrfM1BxdkxVaTY2bWs", _DAILYMAIL_STORIES),
         ),
+        size=375_893_739,
     ),
     "cbt": Download(
         "cbt.tar.gz",
@@ -117,6 +116,13 @@ DOWNLOADS = {
             ),
         ),
         without="`-p embeddings random` runs without it.",
+        size=862_182_753,
+    ),
+    "record": Download(
+        "ReCoRD.zip",
+        ("ReCoRD", "record"),
+        (),
+        without="It is among SuperGLUE's tasks. `-p data_path PATH` takes a copy in that form or in the Hub's.",
     ),
 }
 
@@ -140,6 +146,8 @@ def obtain(name: str) -> Path:
     if path := available(name):
         return path
     download = DOWNLOADS[name]
+    if not download.mirrors:
+        raise RclibError(f"Put {download.file} in {machine.data_dir()}: rclib does not fetch it. {download.without}")
     if machine.offline():
         raise _missing(download, ["RCLIB_OFFLINE is set"])
     target = machine.first_writable(machine.data_dir(), _spare_dir()) / download.file
