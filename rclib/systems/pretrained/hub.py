@@ -1,6 +1,5 @@
 """Finding a language model: in a folder, in the Hugging Face cache, or on the Hub."""
 
-import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,48 +7,70 @@ from pathlib import Path
 from rclib import machine
 from rclib.errors import RclibError
 
-WEIGHTS = "model.safetensors"
-FILES = [WEIGHTS, "config.json", "tokenizer*.json", "special_tokens_map.json", "vocab.*", "merges.txt"]
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # older models have only the second
+TOKENIZERS = ("tokenizer.json", "vocab.txt", "merges.txt", "spm.model", "spiece.model", "sentencepiece.bpe.model")
+FILES = ["config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "vocab.*", *TOKENIZERS]
+PARTS = f"config.json, a tokenizer, and its weights in one file, {' or '.join(WEIGHTS)}"
+PINNED = {"FacebookAI/roberta-large": "722cf37b1afa9454edce342e7895e588b6ff1d59"}  # the default model's revision
 
 
 class NoModel(RclibError):
     """The language model cannot be had. What does not need it can go on."""
 
 
-def locate_model(name: str) -> Path:
-    """The folder of the model that the `language_model` setting names, downloaded if need be."""
+def locate_model(name: str, revision: str | None = None) -> Path:
+    """The folder of the model that the settings `language_model` and `lm_revision` name, downloaded if need be."""
     if name == "none":
-        raise NoModel("`language_model` is none. Name one, as in `-p language_model FacebookAI/roberta-large`.")
+        raise NoModel("`language_model` is none. Name one, such as FacebookAI/roberta-large.")
     if not find_spec("transformers"):
         raise NoModel("A language model needs the package transformers: `pip install 'transformers>=5'`.")
     if Path(name).is_absolute():
         if not _is_whole(Path(name)):
-            raise RclibError(f"{name} is not a model. It should hold config.json, {WEIGHTS} and a tokenizer.")
+            raise RclibError(f"{name} is not a model. It should hold {PARTS}.")
         return Path(name)
 
     from huggingface_hub import errors, snapshot_download
 
+    revision = revision or PINNED.get(name)
+    called = f"{name} at revision {revision}" if revision else name
+
+    def fetch(weights: str, download: bool) -> Path:
+        files = [weights, *FILES]
+        return Path(snapshot_download(name, revision=revision, allow_patterns=files, local_files_only=not download))
+
     try:
-        with suppress(errors.LocalEntryNotFoundError):
-            if _is_whole(folder := Path(snapshot_download(name, allow_patterns=FILES, local_files_only=True))):
-                return folder
+        for weights in WEIGHTS:
+            with suppress(errors.LocalEntryNotFoundError):
+                if _is_whole(folder := fetch(weights, download=False)):
+                    return folder
     except errors.HFValidationError:
         raise RclibError(f"`language_model` is {name}, which is neither a folder nor a name on the Hub.") from None
     if machine.offline():
-        raise NoModel(f"The model {name} is not on this machine, and RCLIB_OFFLINE forbids downloading it.")
-    print(f"Downloading {name} from the Hugging Face Hub", file=sys.stderr)
-    try:
-        folder = Path(snapshot_download(name, allow_patterns=FILES))
-    except Exception as error:  # the Hub's client passes on those of its HTTP library
-        raise NoModel(
-            f"The model {name} could not be downloaded ({type(error).__name__}). Check the name and the network, "
-            "or set `language_model` to a folder that holds it, or to another model such as FacebookAI/roberta-base."
-        ) from error
-    if not _is_whole(folder):
-        raise NoModel(f"The model {name} lacks config.json, {WEIGHTS} or a tokenizer.")
-    return folder
+        raise NoModel(f"The model {called} is not on this machine, and RCLIB_OFFLINE forbids downloading it.")
+    print(f"Downloading {name} from the Hugging Face Hub", file=machine.notices())
+    for weights in WEIGHTS:
+        try:
+            folder = fetch(weights, download=True)
+        except Exception as error:  # the Hub's client passes on those of its HTTP library
+            raise NoModel(
+                f"The model {called} could not be downloaded ({type(error).__name__}). Check the name and the network, "
+                "or set `language_model` to a folder that holds it, or to a model such as FacebookAI/roberta-base."
+            ) from error
+        if _is_whole(folder):
+            return folder
+    raise NoModel(f"The model {called} lacks one of these: {PARTS}.")
+
+
+def revision_of(folder: Path) -> str | None:
+    """The commit on the Hub that a model is a copy of. A folder of one's own has none."""
+    return folder.name if folder.parent.name == "snapshots" else None
+
+
+def weights_file(folder: Path) -> Path:
+    """The one that transformers will load."""
+    return next((folder / name for name in WEIGHTS if (folder / name).is_file()), folder / WEIGHTS[0])
 
 
 def _is_whole(folder: Path) -> bool:
-    has_tokenizer = any((folder / name).is_file() for name in ("tokenizer.json", "vocab.txt", "merges.txt"))
-    return has_tokenizer and (folder / WEIGHTS).is_file() and (folder / "config.json").is_file()
+    has_tokenizer = any((folder / name).is_file() for name in TOKENIZERS)
+    return has_tokenizer and weights_file(folder).is_file() and (folder / "config.json").is_file()

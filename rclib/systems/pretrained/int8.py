@@ -51,7 +51,8 @@ def quantise(model: nn.Module, read_sample: Callable[[], object]) -> None:
     samples: dict[nn.Module, Tensor] = {}
 
     def keep(layer: nn.Module, inputs: tuple[Tensor]) -> None:
-        samples[layer] = inputs[0].flatten(0, -2)
+        rows = inputs[0].flatten(0, -2)  # ALBERT and DeBERTa use a layer more than once
+        samples[layer] = torch.cat([samples[layer], rows]) if layer in samples else rows
 
     hooks = [layer.register_forward_pre_hook(keep) for layer in model.modules() if isinstance(layer, nn.Linear)]
     with torch.no_grad():

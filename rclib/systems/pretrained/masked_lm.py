@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,10 @@ from rclib.data.digests import content_digest
 from rclib.data.overlap import overlaps
 from rclib.errors import RclibError
 from rclib.settings import Settings
-from rclib.storage import atomic, digest, read_json, write_json
+from rclib.storage import Damaged, digest, opened, read_json, stored, write_json
 from rclib.systems.neural import CHECKPOINT, choose_device
 from rclib.systems.pretrained import int8, readout
-from rclib.systems.pretrained.hub import WEIGHTS, locate_model
+from rclib.systems.pretrained.hub import locate_model, revision_of, weights_file
 from rclib.systems.pretrained.network import Model, load_tokenizer
 from rclib.systems.pretrained.prompts import Prompt, Prompter
 from rclib.systems.pretrained.tuning import tune
@@ -35,12 +36,13 @@ class MaskedLM:
     def __init__(self, settings: Settings, real_names: bool = False) -> None:
         """`real_names` undoes the anonymisation, to measure what it costs. No run is made that way."""
         self.real_names = real_names
-        self.settings, self.folder = settings, locate_model(settings.language_model)
+        self.settings, self.folder = settings, locate_model(settings.language_model, settings.lm_revision)
         self.device = choose_device(settings.device)
         on_cpu = self.device.type == "cpu"
         self.words = CPU_WORDS * on_cpu if settings.lm_words is None else settings.lm_words
         self.int8 = settings.lm_int8 and on_cpu and int8.available()
-        self.identity = {"model": content_digest(self.folder / WEIGHTS), "words": self.words}
+        self.identity = {"model": content_digest(weights_file(self.folder)), "words": self.words}
+        self.recorded = {"lm_revision": revision_of(self.folder)}  # the weights name a run; this says where to get them
         self.weights: np.ndarray | None = None  # the readout's
         self.tuned: dict[str, Tensor] = {}
         self.questions_used = 0
@@ -103,12 +105,14 @@ class MaskedLM:
             save_tensors(self.tuned, folder / "tuned.pt")
 
     def load(self, folder: Path) -> None:
-        saved = read_json(folder / "readout.json")
+        remedy = f"Delete {folder}, and run masked_lm again."
+        saved = read_json(folder / "readout.json", remedy)
         if saved["model"] != self.identity["model"]:
             raise RclibError(f"The run in {folder} was fitted to other weights than those in {self.folder}.")
         self.weights = None if saved["weights"] is None else np.array(saved["weights"])
-        if (folder / "tuned.pt").exists():
-            self.tuned = torch.load(folder / "tuned.pt", "cpu", weights_only=True)
+        if self.settings.lm_tune_layers and self.weights is not None:
+            with opened(folder / "tuned.pt", remedy) as file:
+                self.tuned = torch.load(file, "cpu", weights_only=True)
 
     def _prompts(self, corpus: Corpus) -> list[list[Prompt]]:
         store = corpus.store
@@ -119,17 +123,21 @@ class MaskedLM:
 
     def _evidence(self, questions: list[list[Prompt]], cache: Path) -> list[readout.Evidence]:
         content = [[(prompt.ids.tolist(), prompt.owners.tolist()) for prompt in own] for own in questions]
-        file = cache / f"{digest(content)}.npz"
-        if not file.exists():
-            read = self.model.read_all(questions)
-            arrays: dict[str, Any] = {name: np.concatenate([own[name] for own in read]) for name in read[0]}
-            arrays |= {name: values.astype(np.float16) for name, values in arrays.items() if name != "candidate"}
-            with atomic(file) as scratch, scratch.open("wb") as stream:
-                np.savez(stream, **arrays)
+        arrays = self._reading(questions, cache / f"{digest(content)}.npz")
         ends = np.cumsum([sum(np.count_nonzero(prompt.owners >= 0) for prompt in own) for own in questions])
-        with np.load(file) as stored:
-            columns = {name: np.split(values, ends[:-1]) for name, values in stored.items()}
+        columns = {name: np.split(values, ends[:-1]) for name, values in arrays.items()}
         return [{name: column[i] for name, column in columns.items()} for i in range(len(questions))]
+
+    def _reading(self, questions: list[list[Prompt]], file: Path) -> dict[str, np.ndarray]:
+        """The questions' evidence end to end: from its file or, if that is missing or damaged, from the model."""
+        with suppress(Damaged), opened(file), file.open("rb") as kept:
+            return dict(np.load(kept))
+        read = self.model.read_all(questions)
+        arrays: dict[str, Any] = {name: np.concatenate([own[name] for own in read]) for name in read[0]}
+        arrays |= {name: values.astype(np.float16) for name, values in arrays.items() if name != "candidate"}
+        with stored(file) as scratch, scratch.open("wb") as stream:
+            np.savez(stream, **arrays)
+        return arrays
 
 
 def _spread(corpus: Corpus, seed: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from rclib import machine
 from rclib.errors import RclibError
 from rclib.settings import Settings
+from rclib.storage import Damaged, opened
 from rclib.systems.pretrained.network import Model
 from rclib.systems.pretrained.prompts import Prompt
 from rclib.training.loop import save_tensors
@@ -28,8 +30,9 @@ def tune(
     stack[-settings.lm_tune_layers :].requires_grad_(True)
     tuned = {name: values for name, values in model.network.named_parameters() if values.requires_grad}
     optimizer, done, saved = torch.optim.Adam(tuned.values(), RATE), 0, time.monotonic()
-    if checkpoint.exists():
-        state = torch.load(checkpoint, "cpu", weights_only=True)
+    with suppress(Damaged):  # missing too: either way, the pass starts at its beginning
+        with opened(checkpoint):
+            state = torch.load(checkpoint, "cpu", weights_only=True)
         model.network.load_state_dict(state["weights"], strict=False)
         optimizer.load_state_dict(state["optimizer"])
         done = state["done"]

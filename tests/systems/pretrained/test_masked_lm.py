@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 import torch
 
-from rclib import RclibError, Settings, Study
+from rclib import RclibError, Settings, Study, machine
 from rclib.data.prepare import corpus_of
+from rclib.storage import Damaged
 from rclib.systems.linear import log_loss
 from rclib.systems.pretrained import readout, tuning
-from rclib.systems.pretrained.hub import NoModel, locate_model
+from rclib.systems.pretrained.hub import PINNED, NoModel, locate_model
 from rclib.systems.pretrained.masked_lm import MaskedLM
 from rclib.systems.pretrained.network import Model
 from tests.made import random_questions, who_won
@@ -46,6 +47,38 @@ def test_a_stopped_reading_resumes(tiny_model, monkeypatch):
         Model, "read_all", lambda self, questions: counts.append(len(questions)) or read(self, questions)
     )
     assert len(system(tiny_model).scores(corpus)) == 120 and counts == [8]
+
+
+def test_a_damaged_reading_is_made_again(tiny_model):
+    corpus = who_won(0, 4)
+    scores = system(tiny_model).scores(corpus)
+    (file,) = machine.cache_dir().glob("readings/*/*.npz")
+    whole = file.read_bytes()
+    for damaged in (whole[: len(whole) // 2], whole[:400] + bytes(200) + whole[600:]):
+        file.write_bytes(damaged)
+        np.testing.assert_array_equal(system(tiny_model).scores(corpus), scores)
+        assert file.read_bytes() != damaged
+
+
+def test_weights_in_the_older_format_read_the_same(tiny_model, tmp_path):
+    old = shutil.copytree(tiny_model, tmp_path / "old", ignore=shutil.ignore_patterns("*.safetensors"))
+    torch.save(Model(tiny_model, torch.device("cpu")).network.state_dict(), old / "pytorch_model.bin")
+    np.testing.assert_allclose(system(old).scores(who_won(0, 2)), system(tiny_model).scores(who_won(0, 2)), atol=1e-3)
+
+
+def test_the_default_models_revision_is_pinned_and_recorded(tiny_model, tmp_path, monkeypatch):
+    name, other = Settings().language_model, "b" * 40
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    repository = tmp_path / f"models--{name.replace('/', '--')}"
+    for revision in (PINNED[name], other):
+        shutil.copytree(tiny_model, repository / "snapshots" / revision)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(other)
+    pinned, moved = system(name), system(name, lm_revision="main")
+    assert (pinned.recorded, moved.recorded) == ({"lm_revision": PINNED[name]}, {"lm_revision": other})
+    assert pinned.identity == moved.identity == system(tiny_model).identity
+    with pytest.raises(NoModel, match="at revision v2"):
+        system(name, lm_revision="v2")
 
 
 def test_the_readout_finds_the_head_that_points():
@@ -81,6 +114,13 @@ def test_fine_tuning_changes_the_top_layer_resumes_and_is_saved(tiny_model, tmp_
     assert all(torch.equal(values, loaded.tuned[name]) for name, values in whole.tuned.items())
     np.testing.assert_array_equal(loaded.scores(dev), whole.scores(dev))
     assert not np.allclose(loaded.own_guess(dev), system(tiny_model).own_guess(dev))
+
+    for file in (tmp_path / "stopped").glob("*.pt"):
+        file.write_bytes(file.read_bytes()[:5000])
+    with pytest.raises(Damaged, match=r"tuned\.pt is damaged"):
+        loaded.load(tmp_path / "stopped")
+    stopped.fit(train, dev, tmp_path / "stopped")  # from the start, as its checkpoint is damaged
+    assert all(torch.equal(values, stopped.tuned[name]) for name, values in whole.tuned.items())
 
 
 def test_a_run_goes_with_the_models_weights_not_its_place(tiny_model, tmp_path):

@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from rclib import machine
+from rclib import RclibError, machine
 from rclib.data.overlap import overlaps
 from rclib.data.prepare import corpus_of
 from rclib.systems.pretrained import int8
 from rclib.systems.pretrained.network import Model, load_tokenizer
-from rclib.systems.pretrained.prompts import Prompter
+from rclib.systems.pretrained.prompts import Prompt, Prompter
 from tests.made import random_questions
+from tests.tiny_model import make_tiny_model
 
 needs_int8 = pytest.mark.skipif(not int8.available(), reason="the 8-bit kernels are for x86-64")
 
@@ -58,3 +59,56 @@ def test_an_8_bit_model_reads_nearly_the_same(tiny_model, questions):
     model.use_int8(load_tokenizer(tiny_model))
     quick = np.concatenate([own["to"] for own in model.read_all(questions)])
     assert 0 < np.abs(quick - plain).mean() < 0.1 * plain.std()
+
+
+ARCHITECTURES = {
+    "bert": {"max_position_embeddings": 64},  # fewer than its tokenizer says
+    "deberta": {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]},
+    "deberta-v2": {"relative_attention": True, "pos_att_type": ["c2p", "p2c"], "share_att_key": True},
+    "mpnet": {},
+    "longformer": {"attention_window": 16},
+}
+MORE = {"albert": {"embedding_size": 16}, "distilbert": {}, "electra": {"embedding_size": 16}, "modernbert": {}}
+
+
+@pytest.mark.parametrize("kind", [*ARCHITECTURES, *(pytest.param(kind, marks=pytest.mark.slow) for kind in MORE)])
+def test_other_architectures_read_as_they_do_stock(kind, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    folder = make_tiny_model(tmp_path, kind=kind, **(ARCHITECTURES | MORE)[kind])
+    corpus, tokenizer = corpus_of(random_questions(0, passages=1)), load_tokenizer(folder)
+    prompt = next(Prompter(tokenizer, 0).prompts(next(iter(overlaps(corpus))), corpus.store.lexicon))
+    with torch.no_grad():
+        logits = transformers.AutoModelForMaskedLM.from_pretrained(folder)(torch.from_numpy(prompt.ids)[None]).logits
+    model = Model(folder, torch.device("cpu"))
+    expected = logits[0, prompt.gap].log_softmax(0)[prompt.ids[prompt.owners >= 0]]
+    read, everywhere = model.read([prompt]), model.read([prompt._replace(owners=np.zeros_like(prompt.ids))])
+    firsts = np.unique(read["candidate"], return_index=True)[1]
+    np.testing.assert_allclose(read["logit"][firsts, 0], expected[firsts], atol=1e-4)
+    np.testing.assert_allclose(everywhere["to"].sum(axis=0), 1, atol=1e-4)
+    if int8.available():
+        model.use_int8(tokenizer)
+        assert np.abs(model.read([prompt])["logit"] - read["logit"]).mean() < 0.3
+
+
+def test_longformers_window_is_put_in_its_place(tmp_path):
+    """With a window over the whole prompt, a Longformer is a RoBERTa with the same weights."""
+    pytest.importorskip("transformers")
+    wide = Model(make_tiny_model(tmp_path / "a", kind="longformer", attention_window=64), torch.device("cpu"))
+    plain = Model(make_tiny_model(tmp_path / "b"), torch.device("cpu"))
+    plain.network.load_state_dict(
+        {name.replace("longformer", "roberta"): values for name, values in wide.network.state_dict().items()},
+        strict=False,
+    )
+    prompt = Prompt(np.arange(5, 30), np.arange(25) % 3 - 1, 20)
+    for name, values in plain.read([prompt]).items():
+        np.testing.assert_allclose(wide.read([prompt])[name], values, atol=1e-4)
+
+
+def test_a_model_with_no_attention_or_no_head_is_refused_by_name(tiny_model, tmp_path):
+    from transformers import AutoModel
+
+    with pytest.raises(RclibError, match=r"The fnet model in .* attention"):
+        Model(make_tiny_model(tmp_path / "a", kind="fnet"), torch.device("cpu"))
+    AutoModel.from_pretrained(tiny_model).save_pretrained(tmp_path / "b")
+    with pytest.raises(RclibError, match=r"The roberta model in .* without weights .* lm_head"):
+        Model(tmp_path / "b", torch.device("cpu"))
