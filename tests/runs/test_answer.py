@@ -1,7 +1,17 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
 import pytest
 
 from rclib import RclibError, Study, answer
 from rclib.data import plain_text
+from rclib.data.parsers import choose_tagger
+from rclib.runs import answer as answering
+from rclib.runs.answer import SHIPPED, as_text
+from rclib.storage import read_json, write_json
+from rclib.systems.pretrained.network import Model
 from tests.data.cloze.newsroom import ListTagger
 
 ARTICLE = """Harbor news
@@ -14,7 +24,14 @@ WRAPPED = ARTICLE.replace("on Sunday, after a long", "on\nSunday, after a\nlong"
 
 @pytest.fixture(autouse=True)
 def tagger(monkeypatch):
-    monkeypatch.setattr(plain_text, "choose_parser", lambda *_: ListTagger())
+    monkeypatch.setattr(plain_text, "choose_tagger", lambda *_: ListTagger())
+
+
+@pytest.fixture(autouse=True)
+def shipped(monkeypatch, tmp_path):
+    """An empty folder in place of the reference runs."""
+    monkeypatch.setattr(answering, "SHIPPED", tmp_path / "cnn_full" / "runs")
+    return answering.SHIPPED
 
 
 def test_with_no_run_and_no_model_word_distance_answers_by_name():
@@ -35,7 +52,7 @@ def test_a_headline_is_not_joined_and_a_name_in_lower_case_is_known():
 
 def test_a_run_with_another_language_model_is_passed_over(tiny_model):
     Study("demo", demo_passages=20, language_model=tiny_model, lm_questions=8).run("masked_lm")
-    assert "The run masked_lm-" in answer(ARTICLE, "___ won", "demo").note
+    assert "run masked_lm-" in answer(ARTICLE, "___ won", "demo").note
     assert answer(ARTICLE, "___ won", "demo", language_model="none").system == "word_distance"
 
 
@@ -66,8 +83,10 @@ def test_a_file_as_people_save_it(saved, tmp_path):
 @pytest.mark.parametrize(
     ("article", "question", "message"),
     [
-        (ARTICLE, "who won?", "Mark exactly one"),
+        (ARTICLE, "when did he win?", "Mark exactly one"),
         (ARTICLE, "___ beat ___", "2 gaps"),
+        (ARTICLE, [], "no question"),
+        (ARTICLE, Path("nowhere.txt"), "Give the questions as a text file"),
         (" \n", "___ won", "empty"),
         ("story.txt", "___ won", "pass a pathlib.Path"),
         ("Nobody is named here.", "___ won", "No names"),
@@ -82,3 +101,74 @@ def test_a_file_that_is_not_utf_8_is_refused_by_line(tmp_path):
     (tmp_path / "a.txt").write_bytes("Ash won.\nQuill’s oar broke.".encode("cp1252"))
     with pytest.raises(RclibError, match="line 2: not UTF-8"):
         answer(tmp_path / "a.txt", "___ won")
+
+
+@pytest.mark.parametrize(
+    ("article", "question"),
+    [("Ash won. " * 50_000, "___ won"), (ARTICLE, "___" + " won" * 2000)],
+    ids=["article", "question"],
+)
+def test_what_is_too_long_is_refused_before_any_tagging(article, question, monkeypatch):
+    monkeypatch.setattr(plain_text, "choose_tagger", lambda *_: 1 / 0)
+    with pytest.raises(RclibError, match="over the limit"):
+        answer(article, question)
+
+
+def test_several_questions_load_the_model_once_and_get_what_they_would_alone(tiny_model, monkeypatch):
+    asked, loads, load = (
+        ["___ lost his oar", "Who won the final?", "___ beat Vell", "___ lost his oar"],
+        [],
+        Model.__init__,
+    )
+    monkeypatch.setattr(Model, "__init__", lambda *arguments: loads.append(1) or load(*arguments))
+    together = answer(ARTICLE, asked, language_model=tiny_model)
+    assert loads == [1] and [found.asked for found in together] == asked
+    for found in together[:3]:
+        assert found.ranking.equals(answer(ARTICLE, found.asked, language_model=tiny_model).ranking)
+    assert as_text(together).count("Question: ") == 4 and as_text(together).count("System: ") == 1
+
+
+def test_a_reworded_question_is_shown():
+    plain, reworded = (answer(ARTICLE, q, system="word_distance") for q in ("___ won the final", "Who won the final?"))
+    assert str(reworded) == f"Question: Who won the final?\nAs a cloze: ___ won the final\n{plain}"
+
+
+def test_a_file_of_questions_as_people_save_it(tmp_path):
+    file = tmp_path / "q.txt"
+    file.write_bytes(
+        '\ufeff1. Who won the final?\r\n\r\n"___ said, ""it was close"""  \r\n- who did quill beat'.encode()
+    )
+    found = answer(ARTICLE, file, system="word_distance")
+    assert [own.cloze for own in found] == ["___ won the final", '___ said, "it was close"', "Quill beat ___"]
+    file.write_text("___ won\n\nWhy did he lose?\n")
+    with pytest.raises(RclibError, match=r"q.txt, line 3: 'Why did he lose\?' has 0 gaps"):
+        answer(ARTICLE, file)
+
+
+def test_with_no_language_model_the_shipped_reader_answers(shipped, tiny_model):
+    run = Study("demo", demo_passages=20, epochs=1, hidden_size=4, embeddings="random").run("stanford_reader")
+    shutil.copytree(run.folder, shipped / "stanford_reader")
+    found = answer(ARTICLE, "___ won", language_model="none")
+    assert found.system == "stanford_reader" and "shipped" in found.note
+    assert found.ranking.equals(answer(ARTICLE, "___ won", "demo", "stanford_reader").ranking)
+    assert found.ranking.equals(answer(ARTICLE, "___ won", system="stanford_reader").ranking)
+    assert answer(ARTICLE, "___ won", language_model=tiny_model).system == "masked_lm"
+
+    for file in (run.folder / "run.json", shipped / "stanford_reader" / "run.json"):
+        write_json(file, read_json(file) | {"predictions_only": True})
+    assert answer(ARTICLE, "___ won", "demo", language_model="none").system == "word_distance"
+
+
+@pytest.mark.parametrize("parser", ["rules", pytest.param("spacy", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("system", ["word_distance", "stanford_reader", "match_reader"])
+def test_the_notebooks_example_comes_out_right_offline(system, parser, monkeypatch):
+    if parser == "spacy":
+        pytest.importorskip("en_core_web_sm")
+    if system != "word_distance" and not (SHIPPED / system).exists():
+        pytest.skip(f"no {system} is shipped")
+    monkeypatch.setattr(answering, "SHIPPED", SHIPPED)
+    monkeypatch.setattr(plain_text, "choose_tagger", choose_tagger)
+    notebook = json.loads((Path(__file__).parents[2] / "notebooks" / "08_ask_your_own.ipynb").read_text())
+    source = "".join(line for cell in notebook["cells"] for line in cell["source"])
+    article, question = re.search(r'(?s)example = """(.*?)""".*?question or "(.*?)"', source).groups()
+    assert answer(article, question, system=system, parser=parser).name == "Ingrid Halvorsen"
