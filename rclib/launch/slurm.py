@@ -1,6 +1,7 @@
 """A sweep's tasks as a Slurm job array."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -54,7 +55,8 @@ def require_slurm() -> None:
 def run_on_slurm(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, outcomes: dict[Path, Outcome]) -> None:
     """Submit the tasks and wait for them, keeping `outcomes` up to date. Ctrl-C cancels them."""
     folder = tasks[0].out.parent
-    name = f"rclib-{folder.name}-{digest(folder)[:6]}"
+    _check_text(folder, options)
+    name = re.sub(r"[^\w.]+", "-", f"rclib-{folder.name}-{digest(folder)[:6]}")  # squeue would split it at a comma
     queued = _squeue(name)
     if queued is None:
         raise RclibError("Slurm does not answer. Try `squeue` to see why.")
@@ -75,6 +77,20 @@ def run_on_slurm(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None,
             state, log = states[job.job_id], job.paths.stdout
             state = "COMPLETED" if state == "GONE" and _succeeded(job) else state
             outcomes[task.out] = Outcome(ENDS.get(state, state.lower()), log if log.exists() else None)
+
+
+def _check_text(folder: Path, options: SlurmOptions) -> None:
+    """Refuse what would not stay text in a job's script, where a line break starts a line of shell."""
+    if found := next((letter for letter in str(folder) if letter in "%\\" or not letter.isprintable()), None):
+        raise RclibError(
+            f"Slurm cannot log to {str(folder)!r}, because {found!r} means something else in a job's script. "
+            "Rename the data set, the grid or the folder that has it."
+        )
+    for text in (options.partition, options.account, *options.sbatch, *options.sbatch.values()):
+        if not str(text).isprintable():
+            raise RclibError(
+                f"The Slurm option {text!r} has a line break or a control character. Shell goes in `setup`."
+            )
 
 
 def _submit(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, name: str, folder: Path) -> list[Any]:

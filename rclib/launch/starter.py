@@ -1,4 +1,4 @@
-"""`rclib init`: a folder of one's own, with copies of the notebooks and data sets that rclib ships."""
+"""`rclib init`: a folder of one's own, with copies of the notebooks and data sets that rclib ships, and a guide."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from rclib.launch.notebooks import NUMBERED
 from rclib.storage import atomic
 
 SHIPPED = (f"notebooks/{NUMBERED}", "params/**/*.yaml")
+GUIDE = Path(__file__).with_name("starter_guide.md")
 
 
 def copy_out(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -15,8 +16,10 @@ def copy_out(folder: Path) -> tuple[list[Path], list[Path]]:
     if folder.exists() and not folder.is_dir():
         raise RclibError(f"{folder} is a file. Name a folder.")
     copied, kept = [], []
-    for source in sorted(file for pattern in SHIPPED for file in machine.shipped().glob(pattern)):
-        target, content = folder / source.relative_to(machine.shipped()), source.read_bytes()
+    sources = sorted(file for pattern in SHIPPED for file in machine.shipped().glob(pattern))
+    targets = {folder / source.relative_to(machine.shipped()): source for source in sources}
+    for target, source in (targets | {folder / "README.md": GUIDE}).items():
+        content = source.read_bytes()
         if not target.exists():
             with atomic(target) as scratch:
                 scratch.write_bytes(content)
