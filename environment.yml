@@ -1,5 +1,5 @@
-# `make` builds .venv/ from this file, then adds rclib with `pip install --no-deps -e .`
-# Where there is an NVIDIA GPU it asks for pytorch-gpu in place of pytorch.
+# `conda env create -f environment.yml`, in a checkout, makes the environment `rclib`; `make` builds .venv/ from this too.
+# Where there is an NVIDIA GPU, `make` asks for pytorch-gpu in place of pytorch, and adds cuda-bindings.
 name: rclib
 channels:
   - conda-forge
@@ -7,48 +7,48 @@ channels:
 dependencies:
   - python=3.12
   - pip
-  - filelock
-  - gdown
-  - ipykernel
-  - ipython
-  - ipywidgets
-  - jinja2
-  - jupyter_client
-  - jupyter_core
-  - jupyterlab
-  - latex2mathml
-  - lightgbm>=4
-  - llvmlite
-  - loky
-  - matplotlib
-  - nbclient
-  - nbconvert
-  - nbformat
-  - numba
-  - numpy
-  - pandas
-  - papermill
-  - pillow>=9.1
-  - platformdirs
-  - pooch
-  - pyarrow
-  - pydantic>=2
-  - pygments
-  - pyyaml
-  - requests
-  - scipy
-  - seaborn>=0.13
-  - stanza
-  - submitit
-  - pytorch>=2.4
-  - tqdm
-  - typer
+  - filelock>=3.13
+  - gdown>=5.2
+  - ipykernel>=6.17
+  - ipython>=7.34
+  - ipywidgets>=7.7.1
+  - jinja2>=3.1.2
+  - jupyter_client>=7.4.9
+  - jupyter_core>=5.3
+  - jupyterlab>=4.2
+  - latex2mathml>=3.77
+  - lightgbm>=4.5
+  - llvmlite>=0.43
+  - loky>=3.4.1
+  - matplotlib>=3.9
+  - nbclient>=0.10
+  - nbconvert>=7.16
+  - nbformat>=5.10.4
+  - numba>=0.60
+  - numpy>=2.0
+  - pandas>=2.2.2
+  - papermill>=2.6
+  - pillow>=10.3
+  - platformdirs>=4.2
+  - pooch>=1.8.2
+  - pyarrow>=17
+  - pydantic>=2.9
+  - pygments>=2.17
+  - pyyaml>=6.0.1
+  - requests>=2.32.3
+  - scipy>=1.13
+  - seaborn>=0.13.2
+  - stanza>=1.10.1
+  - submitit>=1.5.2
+  - pytorch>=2.6
+  - tqdm>=4.66.3
+  - typer>=0.16
   # A parser that needs no download
-  - spacy>=3.7
+  - spacy>=3.8.7
   - spacy-model-en_core_web_sm
   # The pretrained language model
-  - huggingface_hub
-  - safetensors
+  - huggingface_hub>=1.3
+  - safetensors>=0.4.3
   - transformers>=5
   # Tests and checks
   - beautifulsoup4
@@ -60,3 +60,4 @@ dependencies:
   - selenium
   - pip:
       - import-linter
+      - --editable .

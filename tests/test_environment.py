@@ -17,10 +17,11 @@ ROOT = Path(__file__).parents[1]
 LOCK = ROOT / "environment.lock.yml"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIRED = {*PROJECT["dependencies"], *(name for extra in PROJECT["optional-dependencies"].values() for name in extra)}
+ON_ANY_MACHINE = REQUIRED - set(PROJECT["optional-dependencies"]["cuda"])
 
 # Stands in for micromamba, and leaves a `python` that only says how it was called.
 CONDA = """#!/bin/sh
-echo "$2 $(grep -o -- '- pytorch[a-z-]*' "$6")" >> calls
+echo "$2 $(grep -oE -- '- (pytorch[a-z-]*|cuda-bindings|--editable)' "$6" | xargs)" >> calls
 mkdir -p "$4/bin" "$4/conda-meta"
 printf '#!/bin/sh\\necho "$* data=$RCLIB_DATA outputs=$RCLIB_OUTPUTS"\\n' > "$4/bin/python"
 chmod +x "$4/bin/python"
@@ -32,8 +33,13 @@ def test_conda_and_pip_install_the_same_packages():
     environment = yaml.safe_load((ROOT / "environment.yml").read_text())
     *named, from_pip = environment["dependencies"]
     conda = {*named, *from_pip["pip"]} - {"python=3.12", "pip", "spacy-model-en_core_web_sm"}
-    assert {name.replace("pytorch", "torch").replace("_", "-") for name in conda} == REQUIRED
+    conda.remove("--editable .")  # rclib itself, without which the notebooks cannot start
+    assert {name.replace("pytorch", "torch").replace("_", "-") for name in conda} == ON_ANY_MACHINE
     assert environment["channels"] == ["conda-forge", "nodefaults"]
+
+
+def test_every_dependency_has_a_lowest_version():
+    assert [name for name in REQUIRED - set(PROJECT["optional-dependencies"]["dev"]) if ">=" not in name] == []
 
 
 def test_every_import_is_declared():
@@ -45,7 +51,7 @@ def test_every_import_is_declared():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     outside = imported - sys.stdlib_module_names - {"rclib"}
-    known_as = {"yaml": "pyyaml", "PIL": "pillow"}
+    known_as = {"yaml": "pyyaml", "PIL": "pillow", "cuda": "cuda-bindings"}
     packages = {known_as.get(name, name.lower().replace("_", "-")) for name in outside}
     assert packages - {re.match(r"[\w-]+", name)[0] for name in REQUIRED} == set()
 
@@ -57,7 +63,7 @@ def test_the_lock_file_pins_every_dependency_within_its_range():
         for name, version, *_ in (re.split("=+", line) for line in conda + from_pip["pip"])
     }
     pinned |= {"torch": pinned["pytorch"], "matplotlib": pinned["matplotlib-base"]}
-    for requirement in map(Requirement, REQUIRED):
+    for requirement in map(Requirement, ON_ANY_MACHINE):
         assert pinned[requirement.name] in requirement.specifier
 
 
@@ -77,9 +83,16 @@ def checkout(tmp_path):
     return folder
 
 
-def make(checkout, target="setup", **variables):
+def make(checkout, *words, **variables):
+    """RCLIB_TEST_MAKE may name another make: .ci/run gives one from before 4.3, as macOS has."""
     environment = {"PATH": f"{checkout / 'tools'}:{os.environ['PATH']}", **variables}
-    return subprocess.run(["make", target], cwd=checkout, env=environment, capture_output=True, text=True)
+    return subprocess.run(
+        [os.environ.get("RCLIB_TEST_MAKE", "make"), *(words or ["setup"])],
+        cwd=checkout,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
 
 
 def calls(checkout):
@@ -104,7 +117,14 @@ def test_new_dependencies_update_and_a_move_recreates(checkout):
 
 def test_a_gpu_gets_a_cuda_torch(checkout):
     make(checkout, CARDS="GPU 0: NVIDIA A100")
-    assert calls(checkout) == ["create - pytorch-gpu"]
+    assert calls(checkout) == ["create - pytorch-gpu - cuda-bindings"]
+
+
+def test_macos_without_conda_is_told_at_once(checkout):
+    (checkout / "tools" / "uname").write_text("#!/bin/sh\necho Darwin")
+    (checkout / "tools" / "uname").chmod(0o755)
+    done = make(checkout, "setup", "CONDA=")
+    assert done.returncode and "Use conda" in done.stderr and not (checkout / ".venv").exists()
 
 
 def test_relative_folders_keep_their_meaning_in_jupyterlab(checkout):
