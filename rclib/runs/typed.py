@@ -1,5 +1,6 @@
 """An article and questions as a person types, pastes or saves them."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
@@ -15,6 +16,7 @@ from rclib.runs.wh_questions import as_cloze
 
 NARROWEST = 50  # characters; a shorter line was not broken for want of room
 WORD = re.compile(r"[^\W\d_]+")
+FILE_NAME = re.compile(r"\S+\.(?:txt|csv)|/dev/\S+")
 LIST_MARK = re.compile(r"^(?:\d{1,4}[.)]|[-*•])\s+")
 
 
@@ -28,6 +30,15 @@ def article_text(article: str | Path) -> str:
         if (words := words + _count(line, MAX_PASSAGE_TOKENS)) > MAX_PASSAGE_TOKENS:
             raise RclibError(f"The article is over the limit of {MAX_PASSAGE_TOKENS:,} words. Give a part of it.")
     return _unwrapped(kept)
+
+
+def typed_or_file(words: list[str], file: Path | None) -> list[str] | Path:
+    """The questions of a command line, where a lone one that names a file, or looks as if it should, is that file."""
+    if file and words:
+        raise RclibError("Give questions, or --questions FILE, but not both.")
+    if len(words) == 1 and (os.path.isfile(words[0]) or FILE_NAME.fullmatch(words[0])):  # noqa: PTH113 (no error if long)
+        return Path(words[0])
+    return file or words
 
 
 def clozes(questions: Sequence[str] | Path, article: str) -> list[tuple[str, str]]:

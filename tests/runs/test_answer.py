@@ -10,6 +10,7 @@ from rclib.data import plain_text
 from rclib.data.parsers import choose_tagger
 from rclib.runs import answer as answering
 from rclib.runs.answer import SHIPPED, as_text
+from rclib.runs.typed import typed_or_file
 from rclib.storage import read_json, write_json
 from rclib.systems.pretrained.network import Model
 from tests.data.cloze.newsroom import ListTagger
@@ -143,6 +144,15 @@ def test_a_file_of_questions_as_people_save_it(tmp_path):
     file.write_text("___ won\n\nWhy did he lose?\n")
     with pytest.raises(RclibError, match=r"q.txt, line 3: 'Why did he lose\?' has 0 gaps"):
         answer(ARTICLE, file)
+
+
+def test_a_command_line_gives_questions_or_a_file(tmp_path):
+    (file := tmp_path / "my questions").touch()
+    assert typed_or_file([str(file)], None) == typed_or_file([], file) == file
+    assert typed_or_file(["misspelt.txt"], None) == Path("misspelt.txt")
+    assert typed_or_file(["___ won" * 99], None) == ["___ won" * 99]
+    with pytest.raises(RclibError, match="not both"):
+        typed_or_file(["___ won"], file)
 
 
 def test_with_no_language_model_the_shipped_reader_answers(shipped, tiny_model):
