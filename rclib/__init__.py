@@ -4,7 +4,7 @@ import warnings
 from importlib import import_module
 from typing import Any
 
-from rclib import _moved, machine
+from rclib import _loaded, _moved, machine  # noqa: F401  (_loaded must see every later import)
 
 _moved.install()
 machine.settle_threads()

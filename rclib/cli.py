@@ -27,22 +27,38 @@ Changes = Annotated[list[str] | None, typer.Option("-p", metavar="NAME VALUE", h
 def run(
     dataset: Dataset,
     notebooks: Annotated[list[str] | None, typer.Argument(help="Notebook numbers. Default: the report's.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would download and train.")] = False,
     changes: Changes = None,
 ) -> None:
     """Run notebooks, then write the report."""
+    from rclib import machine
     from rclib.analysis.mistakes.label_files import read_labels
-    from rclib.launch.notebooks import choose, execute
+    from rclib.launch.forecast import forecast
+    from rclib.launch.notebooks import choose, execute, needs_training
     from rclib.runs.study import Study
 
+    machine.require_supported()
     chosen, study = choose(notebooks or []), Study(dataset, **_parameters(changes))
-    numbers = {notebook.name[:2] for notebook in chosen}
-    for labels in filter(None, (study.settings.labels, study.settings.other_labels)):
+    settings, numbers = study.settings, {notebook.name[:2] for notebook in chosen}
+    ahead = forecast(study, numbers)
+    if dry_run:
+        return print(ahead)
+    if ahead.is_long:
+        print(ahead, file=sys.stderr)
+    for labels in filter(None, (settings.labels, settings.other_labels)):
         read_labels(Path(labels), {id for corpus in study.data.scored.values() for id in corpus.ids})  # to fail early
-    needs = {"02": "classifier", "03": study.settings.system, "07": "best_from_scratch"}
-    study.check_ready([system for number, system in needs.items() if number in numbers])
     print(study.data.describe(), file=sys.stderr)
+    if "train" not in study.data.splits or settings.trained_on:
+        if left := [notebook for notebook in chosen if needs_training(notebook)]:
+            print(f"Nothing is trained here, so {', '.join(n.name[:2] for n in left)} will not run.", file=sys.stderr)
+        chosen = [notebook for notebook in chosen if notebook not in left] or choose(["04"])
+    else:
+        needs = {"02": "classifier", "03": settings.system} | (
+            {"07": "best_from_scratch"} if settings.train_beyond else {}
+        )
+        study.check_ready([system for number, system in needs.items() if number in numbers])
     for notebook in chosen:
-        execute(notebook, study.settings)
+        execute(notebook, settings)
     report(dataset, changes=changes)
 
 
@@ -89,7 +105,7 @@ def check(
 
 @app.command()
 def predict(
-    system: Annotated[str, typer.Argument(help="For example classifier, stanford_reader or word_distance.")],
+    system: Annotated[str, typer.Argument(help="A run's folder, a system such as classifier, or FILE.py:NAME.")],
     path: Questions,
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
     dataset: Annotated[str, typer.Option(help="The data set whose latest run answers.")] = "demo",
@@ -109,19 +125,95 @@ def predict(
 @app.command()
 def answer(
     article: Annotated[Path, typer.Argument(help="A text file.")],
-    question: Annotated[str, typer.Argument(help='A sentence with one gap, as in "___ won the final".')],
+    questions: Annotated[list[str] | None, typer.Argument(help='As in "___ won the final", or "Who won?".')] = None,
+    file: Annotated[Path | None, typer.Option("--questions", help="A file with a question on each line.")] = None,
     dataset: Annotated[str | None, typer.Option(help="The data set whose runs to use. Default: any but demo.")] = None,
     system: Annotated[str | None, typer.Option(help="Default: the best on dev, or the best with no run.")] = None,
     top: Annotated[int, typer.Option(min=1, help="How many names to show.")] = 5,
     changes: Changes = None,
 ) -> None:
-    """Fill the gap in a question about an article, and show the likeliest names and the supporting sentence."""
-    from rclib.runs.answer import answer
+    """Answer questions about an article, and show the likeliest names and the supporting sentence."""
+    from rclib.runs.answer import answer, as_text
+    from rclib.runs.typed import typed_or_file
 
     parameters = _parameters(changes)
     if named := parameters.keys() & {"article", "question", "system"}:
         raise RclibError(f"`{named.pop()}` is an argument or an option of this command, not a -p parameter.")
-    print(answer(article, question, dataset, system, **parameters).text(top))
+    print(as_text(answer(article, typed_or_file(questions or [], file), dataset, system, **parameters), top))
+
+
+@app.command()
+def export(
+    dataset: Dataset,
+    out: Annotated[Path, typer.Option(help="The folder for train.jsonl, dev.jsonl and the rest.")],
+    probes: Annotated[bool, typer.Option("--probes", help="Write chapter 6's probes, and not the splits.")] = False,
+    changes: Changes = None,
+) -> None:
+    """Write a data set's questions as JSON Lines, for a model in any framework."""
+    from rclib.analysis.mistakes.probes import probe_sets
+    from rclib.data.export import export
+    from rclib.runs.study import Study
+
+    data = Study(dataset, **_parameters(changes)).data
+    sets = probe_sets(data) if probes else data.splits
+    for file, corpus in zip(export(sets, out.expanduser()), sets.values(), strict=True):
+        print(f"Wrote {len(corpus):,} questions of {data.label} to {file}")
+
+
+@app.command()
+def score(
+    file: Annotated[Path, typer.Argument(help="A table with the columns id and prediction.")],
+    dataset: Annotated[str, typer.Option(help="The data set whose questions it answers.")],
+    name: Annotated[str, typer.Option(help="What the tables are to call it.")],
+    changes: Changes = None,
+) -> None:
+    """Make a run from a file of predictions."""
+    from rclib.analysis import intervals
+    from rclib.analysis.mistakes.probes import probe_sets
+    from rclib.runs.scoring import score
+    from rclib.runs.study import Study
+
+    study = Study(dataset, **_parameters(changes))
+    run, notes = score(study, file.expanduser(), name, lambda: probe_sets(study.data))
+    for note in notes:
+        print(note, file=sys.stderr)
+    print(f"Made the run {run.id}, which has {', '.join(run.record['scored'])}.")
+    for split, corpus in study.data.scored.items():
+        if run.covers(corpus):
+            further = "".join(f", {metric} {value:.1f}" for metric, value in run.text_scores(corpus).items())
+            print(f"{study.data.label_of(split)}: accuracy {intervals.accuracy(run.correct(corpus))}{further}")
+
+
+@app.command()
+def compare(
+    dataset: Dataset,
+    systems: Annotated[list[str], typer.Argument(help="Systems, variants or runs. Differences are from the first.")],
+    out: Annotated[Path | None, typer.Option(help="A .tex, .md or .csv file to write.")] = None,
+    changes: Changes = None,
+) -> None:
+    """One table of accuracies with intervals, and of paired differences."""
+    from rclib.analysis.comparison import compare, markdown
+
+    print(markdown(compare(dataset, *systems, out=out, **_parameters(changes))), end="")
+
+
+@app.command()
+def runs(
+    dataset: Dataset,
+    remove: Annotated[str | None, typer.Option(metavar="RUN", help="Delete a run, and what shows it.")] = None,
+    changes: Changes = None,
+) -> None:
+    """List a data set's runs with their settings, scores and sizes, or remove one."""
+    from rclib.runs.upkeep import list_runs, remove_run
+    from rclib.settings import load_settings
+
+    settings = load_settings(dataset, **_parameters(changes))
+    if remove is not None:
+        return print(*remove_run(settings, remove), sep="\n")
+    table = list_runs(settings).fillna("")
+    widths = {name: table[name].str.len().max() for name in table.columns.intersection(["run", "state", "settings"])}
+    left = {name: f"{{:<{width}}}".format for name, width in widths.items()}
+    print(table.to_string(index=False, formatters=left, justify="left") if len(table) else "There are no runs.")
 
 
 @app.command()
@@ -155,8 +247,10 @@ def sweep(
     changes: Changes = None,
 ) -> None:
     """Run a grid of notebooks, here or on a cluster."""
+    from rclib import machine
     from rclib.launch.sweeps import sweep
 
+    machine.require_supported()
     if not sweep(grid, slurm=slurm, dry_run=dry_run, jobs=jobs, changes=_parameters(changes)):
         raise typer.Exit(1)
 

@@ -18,3 +18,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> RclibError:
     close = get_close_matches(name.lower(), names, n=1)
     hint = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
     return RclibError(f"Unknown {kind} '{name}'. {hint}")
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, or a notebook's stop button, during work that can be taken up again."""
+
+    def _render_traceback_(self) -> list[str]:
+        return ["Stopped. The work is saved up to its last checkpoint. Run this cell again to go on from there."]

@@ -1,6 +1,6 @@
 """The paper's eight feature templates, f_{p,q}(e). Each takes one example and fills a row for every candidate e.
 
-They are compiled loops. `tests/symbolic/plain_features.py` says the same in plain Python, and is tested to agree.
+They are compiled loops. `tests/plain_features.py` says the same in plain Python, and is tested to agree.
 """
 
 from concurrent.futures import ThreadPoolExecutor

@@ -26,6 +26,7 @@ SHORT_SPIN = {
     "OPENBLAS_THREAD_TIMEOUT": "18",  # pip's numpy: 2 ** 18 cycles
 }
 _OTHER_CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
+_OFFLINE = ContextVar("offline", default=False)
 
 
 def shipped() -> Path:
@@ -103,8 +104,18 @@ def first_writable(*folders: Path) -> Path:
     raise RclibError(f"Neither {' nor '.join(map(str, folders))} can be written to. Set RCLIB_DATA to another.")
 
 
+@contextmanager
+def staying_offline() -> Iterator[None]:
+    """Work as if `RCLIB_OFFLINE` were set, to see what can be had with no download."""
+    before = _OFFLINE.set(True)
+    try:
+        yield
+    finally:
+        _OFFLINE.reset(before)
+
+
 def offline() -> bool:
-    return os.environ.get("RCLIB_OFFLINE", "").lower() not in ("", "0", "false", "no")
+    return _OFFLINE.get() or os.environ.get("RCLIB_OFFLINE", "").lower() not in ("", "0", "false", "no")
 
 
 def cores() -> int:

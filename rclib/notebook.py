@@ -12,6 +12,10 @@ _NAMES = {
     "rclib.analysis.plots": "OURS PUBLISHED dots figure plain say show show_commands show_html",
     "rclib.analysis.passages": "passage_html",
     "rclib.analysis.mistakes.widget": "Labeller",
+    "rclib.analysis.source": "show_source",
+    "rclib.cells": "start",
+    "rclib.systems.table": "BASELINES own_variant",
+    "rclib.settings": "TEMPLATES",
     "rclib.runs.provenance": "hardware",
     "rclib.systems.pretrained.hub": "NoModel",
 }

@@ -1,15 +1,15 @@
 """Every parameter, typed and strict, and how a data set's file and a user's changes combine."""
 
-import ast
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from rclib import machine
+from rclib import cells, machine, own_code
 from rclib.errors import RclibError, unknown
+from rclib.yaml_files import read_yaml
 
 TEMPLATES = (
     "in_passage",
@@ -21,7 +21,9 @@ TEMPLATES = (
     "cooccurrence",
     "dependency_match",
 )
-PATHS = ("data_path", "eval_path", "splits", "embeddings", "labels", "other_labels", "article")
+PATHS = ("data_path", "eval_path", "splits", "embeddings", "labels", "other_labels")
+CODE = ("system", "attention", "features")  # may be, or hold, a user's own code
+ATTENTIONS = ("bilinear", "tanh", "dot", "uniform")
 MODELS = ("parser_model", "language_model")  # a path if there is such a folder, and otherwise a name
 NOT_PATHS = ("glove", "random", "none", "official")
 
@@ -35,6 +37,18 @@ def _not_bool(value: Any) -> Any:
 def _as_text(value: Any) -> Any:
     """papermill turns a folder called 2015 into a number."""
     return str(value) if isinstance(value, Path) or type(value) is int else value
+
+
+def _listed(value: Any) -> list[Any]:
+    """Features as a list. In text, commas part them, and so do spaces outside a file's name."""
+    if not isinstance(value, str):
+        return list(value) if isinstance(value, list | tuple) else [value]
+    parts = map(str.strip, value.split(","))
+    return [name for part in parts for name in ([part] if _is_one_file(part) else part.split())]
+
+
+def _is_one_file(text: str) -> bool:
+    return own_code.is_name(text) and text.count(".py:") == 1 and text.split()[0] not in (*TEMPLATES, "all")
 
 
 Number = BeforeValidator(_not_bool)
@@ -100,7 +114,7 @@ class Settings(BaseModel):
     shuffle_entities: bool = False
     rnn: Literal["gru", "lstm"] = "gru"
     hidden_size: Count = 128
-    attention: Literal["bilinear", "tanh", "dot", "uniform"] = "bilinear"
+    attention: Text = "bilinear"
     output_layer: bool = False
     hops: Count = 3
     question_flag: bool = False
@@ -138,6 +152,7 @@ class Settings(BaseModel):
     system: Text = "stanford_reader"
     variant: Text | None = None
     seeds: Count = 5
+    trained_on: Text | None = None
     train_missing: bool = False
     train_beyond: bool = True
     labels: Text | None = None
@@ -155,15 +170,22 @@ class Settings(BaseModel):
     @field_validator("features", mode="before")
     @classmethod
     def _templates(cls, value: Any) -> tuple[str, ...]:
-        names = (
-            [str(name) for name in value] if isinstance(value, list | tuple) else str(value).replace(",", " ").split()
-        )
+        names = [str(own_code.name_of(name)) for name in _listed(value)]
         for name in names:
-            if name not in TEMPLATES:
+            if name not in (*TEMPLATES, "all") and not own_code.is_name(name):
                 raise unknown("feature template", name, TEMPLATES)
         if not names:
             raise ValueError("it should name at least one template")
-        return tuple(name for name in TEMPLATES if name in names)
+        ours = [name for name in TEMPLATES if name in names or "all" in names]
+        return (*ours, *dict.fromkeys(filter(own_code.is_name, names)))
+
+    @field_validator("system", "attention", mode="before")
+    @classmethod
+    def _code(cls, value: Any, about: ValidationInfo) -> Any:
+        name = own_code.name_of(value)
+        if about.field_name == "attention" and name not in ATTENTIONS and not own_code.is_name(name):
+            raise ValueError(f"it should be {', '.join(ATTENTIONS)}, or a function of your own: FILE.py:NAME")
+        return name
 
     @property
     def name(self) -> str:
@@ -186,7 +208,7 @@ PARAMETERS = tuple(name for name in Settings.model_fields if name not in ("chang
 def load_settings(dataset: str | Path = "demo", **changes: Any) -> Settings:
     """The settings of a data set in `params/`, or of a YAML file, with changes. A change of None changes nothing."""
     _check_names(changes)
-    changes = _with_absolute_paths({k: v for k, v in changes.items() if v is not None}, None)
+    changes = with_absolute_paths({k: v for k, v in changes.items() if v is not None}, None)
     dataset = str(machine.locate(dataset) if _is_file_name(str(dataset)) else dataset)
     file = _params_file(dataset)
     values, recipes = {}, dict[str, dict[str, Any]]()
@@ -205,31 +227,16 @@ def load_settings(dataset: str | Path = "demo", **changes: Any) -> Settings:
 
 
 def notebook_settings(namespace: Mapping[str, Any]) -> Settings:
-    """The settings of a running notebook: whatever its parameters cell, and the one papermill adds, assign.
-
-    papermill only warns about a name it does not know, so the cells' own text is read to catch a misspelt one.
-    """
-    names: set[str] = set()
-    for cell in reversed(namespace["In"]):
-        if cell.startswith("# Parameters"):
-            stored = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
-            names |= {node.id for node in stored if isinstance(node.ctx, ast.Store)}
-            if not cell.startswith("# Parameters\n"):  # the notebook's own cell, which papermill's follows
-                break
-    names |= {"dataset"} & namespace.keys()
-    values = {name: namespace[name] for name in sorted(names) if not name.startswith("PAPERMILL_")}
+    """The settings of a running notebook: whatever its parameters cell, and the one papermill adds, assign."""
+    values = cells.parameters(namespace, PARAMETERS)
     return load_settings(values.pop("dataset", None) or "demo", **values)
 
 
-def read_yaml(file: Path) -> dict[str, Any]:
-    """A YAML file of `name: value` lines."""
-    try:
-        values = yaml.safe_load(file.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise RclibError(f"{file} cannot be read: {error}") from None
-    if not isinstance(values, dict):
-        raise RclibError(f"{file} should hold lines of the form `name: value`.")
-    return {str(key): value for key, value in values.items()}
+def in_words(value: Any) -> str:
+    """A setting's value as a table shows it: a path by its last part, and a user's code by its name."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(in_words, value))
+    return own_code.short(value) if own_code.is_name(value) else Path(str(value)).name
 
 
 def _is_file_name(dataset: str) -> bool:
@@ -251,24 +258,36 @@ def _params_file(dataset: str, beside: Path = Path()) -> Path:
 def _read_params(file: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
     if file in seen:
         raise RclibError(f"{file} extends itself.")
-    values = _with_absolute_paths(read_yaml(file), file.parent)
+    values = with_absolute_paths(read_yaml(file), file.parent)
     base = values.pop("extends", None)
     inherited = _read_params(_params_file(str(base), file.parent), (*seen, file)) if base else {}
     return {**inherited, **values}
 
 
-def _with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
+def with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
     """A path in a YAML file starts at that file; a path in a change starts where the user is."""
 
     def absolute(name: str, value: Any) -> Any:
+        if name in CODE and isinstance(value, str | list | tuple):
+            named = [own_code.name_of(each, folder) for each in (_listed(value) if name == "features" else [value])]
+            return named if name == "features" else named[0]
         value = _as_text(value) if name in PATHS else value
+        if name == "article" and not _names_a_file(value):
+            return value
         if not isinstance(value, str | Path) or not value or value in NOT_PATHS:
             return value
         path = (folder / Path(value).expanduser()).resolve() if folder else machine.locate(value)
-        is_path = name in PATHS or (name in MODELS and path.exists())
+        is_yaml = name in ("dataset", "trained_on") and _is_file_name(str(value))
+        is_path = name in (*PATHS, "article") or is_yaml or (name in MODELS and path.exists())
         return str(path) if is_path else value
 
     return {key: absolute(key.rpartition(".")[2], value) for key, value in values.items()}
+
+
+def _names_a_file(article: Any) -> bool:
+    """Whether `article` is a path, and not the text itself."""
+    text = str(article)
+    return len(text.split()) == 1 or text.endswith((".txt", ".story")) or os.path.isfile(text)  # noqa: PTH113
 
 
 def _check_names(values: Mapping[str, Any]) -> None:

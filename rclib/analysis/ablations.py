@@ -9,52 +9,66 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from rclib import own_code
 from rclib.analysis.intervals import Estimate, paired
 from rclib.analysis.recipes import command
-from rclib.analysis.tables import NOT_RUN, Row
+from rclib.analysis.tables import NOT_RUN, Row, row_of
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
 from rclib.runs.study import Study
-from rclib.systems.table import SYSTEMS, VARIANTS
+from rclib.systems.table import owner
 
 
-def variant_row(study: Study, variant: str) -> Row:
+def variant_row(study: Study, variant: str, train: bool = True) -> Row:
     """A variant's runs. One seed is asked for, and any more that have been run are used."""
-    system = VARIANTS[variant][0]
-    first = study.find(system, variant)
+    system = owner(variant)
+    first = study.fill(system, variant, train=train)
     others = [run for run in study.seeds(system, variant, train=False).values() if run]
     runs = list(dict.fromkeys(filter(None, [first, *others])))
-    return Row(
-        variant,
-        system,
-        runs,
-        [] if runs or study.changes_nothing(system, variant) else [command(study, system, variant)],
-    )
+    is_missing = not runs and not study.changes_nothing(system, variant)
+    return Row(variant, system, runs, [command(study, system, variant)] if is_missing else [])
+
+
+def own_features(study: Study, plain: Row) -> dict[str, tuple[Row, Row, Row]]:
+    """For each feature that a user has added: the classifier without it, with it, and with it alone.
+
+    Those that the study's own settings name are not among them, as they are ablated like any template.
+    """
+    found = {}
+    for run in (run for run in study.extras() if run.record["system"] == "classifier" and "choices" in run.record):
+        features = run.settings.features
+        for name in (each for each in features if own_code.is_name(each) and each not in study.settings.features):
+            short, without, alone = own_code.short(name), plain, Row(name, "classifier", [])
+            if run.can_answer:
+                own = Study(study.settings.model_copy(update={"changes": {}}), features=features)
+                own.data = study.data
+                without, alone = (variant_row(own, f"{kind}_{short}") for kind in ("without", "only"))
+            if run.can_answer or set(features) == {*study.settings.features, name}:
+                found[short] = without, row_of(run), alone
+    return found
 
 
 def difference(a: Row, b: Row, corpus: Corpus, like: Row | None = None) -> Estimate | None:
     """a less b, paired by question, and widened by how much a reader varies with its seed.
 
-    That is measured on whichever of a, b and `like` has most seeds. Where none has two, it is left out.
+    A reader with one seed is taken to vary as whichever of a, b and `like` has most. If none has two, that is left out.
     """
-    if not a.runs or not b.runs:
+    if not a.covers(corpus) or not b.covers(corpus):
         return None
     estimate = paired(a.correct(corpus), b.correct(corpus), corpus.passages)
-    margin, gauge = estimate.high - estimate.value, max(a, b, like or a, key=lambda row: len(row.runs))
-    if spread := gauge.spread(corpus):
-        error = spread * math.sqrt(sum(1 / len(row.runs) for row in (a, b) if _is_reader(row)))
-        margin = math.hypot(margin, stats.t.ppf(0.975, len(gauge.runs) - 1) * error)
+    margin, gauge = estimate.high - estimate.value, max(like or a, a, b, key=lambda row: len(row.runs))
+    readers = [(row, row if len(row.runs) > 1 else gauge) for row in (a, b) if row.is_reader]
+    if readers and len(gauge.runs) > 1:
+        error = math.sqrt(sum((own.spread(corpus) or 0) ** 2 / len(row.runs) for row, own in readers))
+        freedom = sum(len(runs) - 1 for runs in {frozenset(own.runs) for _, own in readers})
+        margin = math.hypot(margin, stats.t.ppf(0.975, freedom) * error)
     return Estimate(estimate.value, estimate.value - margin, estimate.value + margin)
 
 
 def sound_difference(a: Row, b: Row, corpus: Corpus, like: Row) -> Estimate | None:
     """The same, but None where a reader is involved and nothing shows how much seeds matter."""
-    unknown = (_is_reader(a) or _is_reader(b)) and all(len(row.runs) < 2 for row in (a, b, like))
+    unknown = (a.is_reader or b.is_reader) and all(len(row.runs) < 2 for row in (a, b, like))
     return None if unknown else difference(a, b, corpus, like)
-
-
-def _is_reader(row: Row) -> bool:
-    return row.system in SYSTEMS and SYSTEMS[row.system].neural
 
 
 def reversals(rows: Sequence[Row], data: Dataset, like: Row) -> dict[str, list[str]]:
@@ -89,6 +103,19 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
             "change [95% interval]": ["" if math.isnan(e.value) else f"{e:+.1f}" for e in estimates],
         }
     )
+
+
+def crossing(sizes: pd.DataFrame, rising: str, flat: str) -> float | None:
+    """The training size at which one curve passes the other, each drawn straight on a log scale and level beyond."""
+    a, b = (sizes[sizes.system == name].sort_values("questions") for name in (rising, flat))
+    if not len(a) or not len(b):
+        return None
+    x = np.log(np.unique([*a.questions, *b.questions[b.questions.between(a.questions.min(), a.questions.max())]]))
+    lead = np.interp(x, np.log(a.questions), a.accuracy) - np.interp(x, np.log(b.questions), b.accuracy)
+    if lead[-1] <= 0 or lead.min() > 0:
+        return None
+    last = np.flatnonzero(lead <= 0)[-1]
+    return float(np.exp(np.interp(0, lead[last : last + 2], x[last : last + 2])))
 
 
 def curves(rows: Mapping[str, Row]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rclib.data.datasets import OFFICIAL_SIZES
+from rclib.data.datasets import OFFICIAL_SIZES, Dataset
 
 CHEN, HERMANN, HILL = "Chen et al. 2016", "Hermann et al. 2015", "Hill et al. 2016"
 
@@ -84,6 +84,12 @@ TOP_N = {
 def reference(family: str | None) -> str:
     """The published corpus that a data set is shown beside: its own, or else CNN."""
     return family or "cnn"
+
+
+def beside(data: Dataset) -> str | None:
+    """The corpus whose published figures belong beside a data set's, if any. The demo imitates CNN."""
+    corpus = "cnn" if data.origin == "demo" else data.family
+    return corpus if corpus in TABLE_1 or corpus in CBT else None
 
 
 def accuracy(system: str, family: str | None, split: str, relabel: bool = True) -> float | None:

@@ -9,38 +9,38 @@ import pandas as pd
 
 from rclib import machine
 from rclib.data.parsers import choose_parser
-from rclib.runs.store import Run
+from rclib.runs.run import Run
 from rclib.runs.study import Study
-from rclib.settings import Settings
-from rclib.systems.table import ENSEMBLE, entry, notebook_of
+from rclib.settings import Settings, in_words, load_settings
+from rclib.systems.table import notebook_of
 
 FOR_ANALYSIS = ("seeds", "train_missing", "train_beyond", "labels", "other_labels", "show_text")
 
 
-def recipe(study: Study, system: str, variant: str | None = None) -> pd.DataFrame:
-    """The settings that a system would train with, beside the defaults, which are the paper's."""
-    both = {"this run": study.settings_of(system, variant), "paper": Settings()}
-    names = [name for name in entry(system).uses if name not in ("seed", "eval_every")]
-    return pd.DataFrame({k: {name: Path(str(getattr(v, name))).name for name in names} for k, v in both.items()})
+def recipe(study: Study, system: Any, variant: str | None = None) -> pd.DataFrame:
+    """The settings that a system reads, as it would train with them, beside the defaults, which are the paper's."""
+    plan = study.plan(system, variant)
+    both = {"this run": plan.settings, "paper": Settings(embedding_init="uniform")}
+    names = [name for name in plan.entry.uses if name not in ("seed", "eval_every")]
+    return pd.DataFrame({k: {name: in_words(getattr(v, name)) for name in names} for k, v in both.items()})
 
 
 def departures(study: Study, run: Run) -> dict[str, Any]:
     """Where a run's settings differ from those in the data set's file."""
-    system = run.record["system"].removesuffix(ENSEMBLE)
-    plain = Study(study.settings.dataset).settings_of(system)
-    values = {name: getattr(run.settings, name) for name in entry(system).uses if name not in ("seed", "parser")}
-    return {k: Path(v).name if k == "embeddings" else v for k, v in values.items() if v != getattr(plain, k)}
+    found = run.departures(load_settings(study.settings.dataset))
+    return {name: value for name, value in found.items() if name != "seed"}
 
 
 def command(study: Study, system: str, variant: str | None = None, seed: int | None = None) -> str:
     """The command that makes the run which `study.find` looks for."""
-    wanted, plain = study.like_latest(system, None, seed), Study(study.settings.dataset).settings_of(system)
-    names = sorted({*study.settings.changes, *entry(system).uses}.difference(FOR_ANALYSIS))
-    changes = {name: getattr(wanted, name) for name in names if getattr(wanted, name) != getattr(plain, name)}
-    changes |= {"system": system if entry(system).neural and system != plain.system else None, "variant": variant}
-    if not study.can_run(system, variant):
+    wanted, plain = study.like_latest(system, None, seed), Study(study.settings.dataset).plan(system)
+    names = sorted({*study.settings.changes, *plain.entry.uses}.difference(FOR_ANALYSIS))
+    changes = {name: value for name in names if (value := getattr(wanted, name)) != getattr(plain.settings, name)}
+    notebook = notebook_of(system)
+    changes |= {"system": system if notebook == "03" and system != plain.settings.system else None, "variant": variant}
+    if "train" in study.data.splits and not study.can_run(system, variant):
         changes["parser"] = getattr(choose_parser("auto"), "name", "stanza")  # Stanza fetches its own models
-    return run_line(study.settings.dataset, notebook_of(system), changes)
+    return run_line(study.settings.dataset, notebook, changes)
 
 
 def run_line(dataset: str, notebook: str, changes: Mapping[str, Any]) -> str:

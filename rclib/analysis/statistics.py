@@ -35,7 +35,8 @@ def measures(corpus: Corpus) -> pd.DataFrame:
 def table_1(data: Dataset, train_measures: pd.DataFrame) -> pd.DataFrame:
     sizes = [len(data.splits.get(split, ())) for split in SPLITS]
     columns = {f"Ours: {data.label}": [*sizes, *train_measures[list(published.TABLE_1_ROWS[3:])].mean()]}
-    columns |= {f"Paper: official {TITLES[name]}": list(values) for name, values in published.TABLE_1.items()}
+    if published.beside(data) in published.TABLE_1:
+        columns |= {f"Paper: official {TITLES[name]}": list(values) for name, values in published.TABLE_1.items()}
     table = pd.DataFrame(columns, index=pd.Index(published.TABLE_1_ROWS, name="measure"), dtype=object)
     return table.map(lambda value: f"{value:,}" if isinstance(value, int) else f"{value:,.1f}")
 

@@ -12,9 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from rclib import machine
 from rclib.errors import RclibError, unknown
 from rclib.launch import notebooks
-from rclib.settings import MODELS, NOT_PATHS, PATHS, Count, Natural, Settings, Text, load_settings, read_yaml
+from rclib.settings import Count, Natural, Settings, Text, in_words, load_settings, with_absolute_paths
 from rclib.storage import digest
 from rclib.systems import table
+from rclib.yaml_files import read_yaml
 
 CLASSIFIER_NOTEBOOK, READER_NOTEBOOK = "02", "03"
 
@@ -93,31 +94,18 @@ def _task(file: Path, point: dict[str, Any], changes: Mapping[str, Any]) -> Task
         if point.get(name) is None:
             raise RclibError(f"Every run needs a `{name}`.")
     notebook = notebooks.choose([str(point.pop("notebook"))])[0]
-    own = {name: _from_folder(file.parent, name, value) for name, value in point.items()}
+    own = with_absolute_paths(point, file.parent)
     settings = load_settings(**{**own, **changes})
     table.check_names(settings)
-    shown = {name: _word(name, value) for name, value in settings.changes.items() if name in own}
+    shown = {name: in_words(value) for name, value in settings.changes.items() if name in own}
     title = " ".join([notebook.stem, *(f"{name}={word}" for name, word in shown.items())])
     stem = re.sub(r"[^\w.]+", "-", " ".join([notebook.name[:2], *shown.values()]))[:80]
     folder = machine.outputs_dir() / settings.name / "sweeps" / file.stem
     identity = digest(notebook.name, settings.dataset, settings.changes)[:8]
     task = Task(notebook, settings, title, folder / f"{stem}-{identity}.ipynb")
     for system, variant in task.makes:
-        table.variant_changes(system, variant)
+        table.variant_changes(system, variant, settings.features)
     return task
-
-
-def _from_folder(folder: Path, name: str, value: Any) -> Any:
-    """A path in a YAML file starts at that file."""
-    if value is None or isinstance(value, bool | list | dict) or value in ("", *NOT_PATHS):
-        return value
-    path = (folder / Path(str(value)).expanduser()).resolve()
-    is_file_name = name == "dataset" and path.suffix.lower() in (".yaml", ".yml")
-    return str(path) if name in PATHS or is_file_name or (name in MODELS and path.exists()) else value
-
-
-def _word(name: str, value: Any) -> str:
-    return ",".join(value) if isinstance(value, tuple) else Path(value).name if name in PATHS else str(value)
 
 
 def _slurm_options(values: Any) -> SlurmOptions:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from rclib import machine
+from rclib import machine, own_code
 from rclib.errors import RclibError, unknown
 from rclib.settings import Settings, load_settings
 from rclib.storage import remove, write_text
@@ -27,6 +27,11 @@ def available() -> list[Path]:
 def chapters() -> list[Path]:
     """The notebooks that make the report: all but those whose metadata has `"rclib": {"chapter": false}`."""
     return [file for file in available() if read(file).metadata.get("rclib", {}).get("chapter", True)]
+
+
+def needs_training(file: Path) -> bool:
+    """Whether a notebook is of no use on data that is only for testing."""
+    return bool(read(file).metadata.get("rclib", {}).get("trains"))
 
 
 def read(file: Path) -> Any:
@@ -102,7 +107,15 @@ def execute(notebook: Path, settings: Settings, out: Path | None = None) -> Path
 
 def _destination(notebook: Path, settings: Settings) -> Path:
     """Another system or a variant is a side experiment, and does not replace the chapter."""
-    system = [settings.system] if settings.system != load_settings(settings.dataset).system else []
+    plain = load_settings(settings.dataset)
+    is_own = own_code.is_name(settings.system)  # which the other chapters show beside ours
+    named = {"system": not is_own or notebook.name.startswith("03"), "attention": own_code.is_name(settings.attention)}
+    others = [
+        getattr(settings, name)
+        for name, aside in named.items()
+        if aside and getattr(settings, name) != getattr(plain, name)
+    ]
+    system = list(map(own_code.short, others))
     words = [notebook.stem, *system, *([settings.variant] if settings.variant else [])]
     folder = executed_folder(settings)
     return (folder / "variants" if words[1:] else folder) / f"{'-'.join(words)}.ipynb"

@@ -2,46 +2,62 @@
 
 import json
 import shlex
-import sys
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from rclib import machine, own_code
 from rclib.data.datasets import open_questions
 from rclib.errors import RclibError, unknown
-from rclib.runs.store import Run, prediction_table
-from rclib.runs.study import Study, latest_run
+from rclib.runs.latest import latest_run
+from rclib.runs.naming import resolve
+from rclib.runs.run import Run, is_finished, prediction_table
+from rclib.runs.study import Study
 from rclib.settings import Settings
 from rclib.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, System, notebook_of
 
 
-def predict(system: str, path: str | Path, dataset: str | Path = "demo", **changes: Any) -> pd.DataFrame:
+def predict(system: Any, path: str | Path, dataset: str | Path = "demo", **changes: Any) -> pd.DataFrame:
     """The id, prediction and probability of each question at `path`, whose answers and names are never read.
 
-    A prediction is a marker as the file spells it, or its word where the file has no markers.
+    `system` may be a run's folder. A prediction is a marker as the file spells it, or its word where there are none.
     """
     settings, notes = Study(dataset, **changes).settings, list[str]()
-    fitted, about = fitted_system(system, latest_run(settings, system), settings)
+    system = own_code.name_of(str(system) if isinstance(system, Path) else system)
+    fitted, about = fitted_system(system, _run_of(system, settings), settings)
     corpus = open_questions(Path(path).expanduser(), settings, notes, answers=False).corpus
     for note in (about, *notes):
-        print(note, file=sys.stderr)
-    table = prediction_table(corpus, fitted.scores(corpus))
+        print(note, file=machine.notices())
+    with own_code.blamed():
+        table = prediction_table(corpus, fitted.scores(corpus))
     names = (json.loads(corpus.store.names[passage]) for passage in corpus.passages)  # only plain text and CBT have any
     return table.assign(prediction=[own.get(e, e) for own, e in zip(names, table.prediction, strict=True)])
 
 
+def _run_of(system: str, settings: Settings) -> Run | None:
+    if own_code.is_name(system) or system in SYSTEMS:
+        return latest_run(settings, resolve(system, settings).key)
+    if is_finished(folder := machine.locate(system)):
+        return Run(folder, settings.device)
+    if "/" in system or folder.is_dir():
+        raise RclibError(f"{system} is not the folder of a finished run, which holds a run.json.")
+    return latest_run(settings, system)
+
+
 def fitted_system(system: str, run: Run | None, settings: Settings) -> tuple[System, str]:
     """The system of a run or, if it can do without one, a new one; and a sentence that says which."""
-    base = system.removesuffix(ENSEMBLE).removesuffix(NO_PARSE)
-    if base not in SYSTEMS:
-        raise unknown("system", system, [*SYSTEMS, f"stanford_reader{ENSEMBLE}"])
-    if system in SYSTEMS and not SYSTEMS[system].learns:
-        return SYSTEMS[system].make(settings.for_system(system)), f"{system} needs no training."
+    is_known = system in SYSTEMS or own_code.is_name(system)
+    if is_known and not (plan := resolve(system, settings)).entry.learns:
+        return plan.made, f"{plan.key} needs no training."
     if run:
-        return run.system, f"Answering with the run {run.folder.name}. {run.record['data']}"
-    notebook = notebook_of(base) + f" -p system {base}" * SYSTEMS[base].neural
+        made_by = " An earlier version of rclib made it." * run.is_earlier
+        return run.system, f"Answering with the run {run.id}.{made_by} {run.record['data']}"
+    base = system if is_known else system.removesuffix(ENSEMBLE).removesuffix(NO_PARSE)
+    if not is_known and base not in SYSTEMS:
+        raise unknown("system", system, [*SYSTEMS, f"stanford_reader{ENSEMBLE}"])
+    notebook = notebook_of(base) + f" -p system {shlex.quote(base)}" * (notebook_of(base) == "03")
     maker = f"`rclib run {shlex.quote(settings.dataset)} {'04' if system.endswith(ENSEMBLE) else notebook}` makes one."
     if system == "masked_lm":
-        return SYSTEMS[system].make(settings.for_system(system)), f"It has no run, so nothing is fitted. {maker}"
+        return resolve(system, settings).made, f"It has no run, so nothing is fitted. {maker}"
     raise RclibError(f"'{settings.name}' has no finished run of {system}. {maker}")

@@ -1,162 +1,91 @@
-"""A run on disk: one system, fitted with one set of settings on one corpus, and its predictions.
+"""Where a data set's runs are kept. The store opens runs and makes them, and knows nothing of what they are."""
 
-<system>-<hash>/
-    checkpoint.pt                       while a reader trains
-    forest.txt, weights.pt, ...         the fitted system
-    predictions/<split>-<corpus>.parquet
-    run.json                            settings, history and provenance; written last, so it marks the run complete
-"""
-
+import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
-
+from rclib import machine, own_code
 from rclib.data.corpus import Corpus
 from rclib.runs.provenance import provenance
-from rclib.settings import Settings
-from rclib.storage import atomic, locked, read_manifest, remove, write_json
-from rclib.systems.blends import Blend, Ensemble
-from rclib.systems.table import ENSEMBLE, System, entry, title
+from rclib.runs.run import FORMAT, Run, is_finished, prediction_table, write_predictions
+from rclib.storage import Damaged, atomic, clear_scraps, locked, remove, write_json
+from rclib.systems.table import System
 
-FORMAT = 1
-
-
-class Run:
-    """A finished run."""
-
-    def __init__(self, folder: Path, device: str = "auto") -> None:
-        self.folder, self.device = folder, device
-        self.record = read_manifest(folder / "run.json", FORMAT)
-        self.name: str = self.record["name"]  # the system's, with `_no_parse` or `_ensemble` where that applies
-
-    def __repr__(self) -> str:
-        return f"Run({self.folder.name})"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Run) and other.folder == self.folder
-
-    def __hash__(self) -> int:
-        return hash(self.folder)
-
-    @cached_property
-    def settings(self) -> Settings:
-        return Settings(**self.record["settings"], device=self.device)
-
-    @property
-    def history(self) -> pd.DataFrame:
-        return pd.DataFrame(self.record["history"])
-
-    @cached_property
-    def members(self) -> list["Run"]:
-        """The runs that an ensemble or a blend is made of."""
-        return [Run(self.folder.parent / name, self.device) for name in self.record.get("members", [])]
-
-    @cached_property
-    def system(self) -> System:
-        """The fitted system."""
-        system: System
-        if self.members:
-            system = (Ensemble if self.name.endswith(ENSEMBLE) else Blend)(self.members)
-        else:
-            system = entry(self.record["system"]).make(self.settings)
-        system.load(self.folder)
-        return system
-
-    def scores(self, corpus: Corpus) -> np.ndarray:
-        """A probability for every candidate of every question: read if it was stored, else worked out."""
-        if file := self._stored(corpus):
-            return pq.read_table(file)["probabilities"].combine_chunks().flatten().to_numpy()
-        return self.system.scores(corpus)
-
-    def correct(self, corpus: Corpus) -> np.ndarray:
-        if corpus.fingerprint not in self._correct:
-            self._correct[corpus.fingerprint] = corpus.right(corpus.best(self.scores(corpus)))
-        return self._correct[corpus.fingerprint].copy()
-
-    def accuracy(self, corpus: Corpus) -> float:
-        return 100 * float(np.mean(self.correct(corpus)))
-
-    def predictions(self, corpus: Corpus) -> pd.DataFrame:
-        return prediction_table(corpus, self.scores(corpus))
-
-    @property
-    def can_answer(self) -> bool:
-        """Whether `system` is there to answer new questions. A run may be stored predictions alone."""
-        return not self.record.get("predictions_only") and all(member.can_answer for member in self.members)
-
-    def covers(self, corpus: Corpus) -> bool:
-        """Whether `scores` has an answer for a corpus."""
-        return self.can_answer or self._stored(corpus) is not None
-
-    @property
-    def title(self) -> str:
-        """What tables call it."""
-        return self.record.get("title") or title(self.name)
-
-    def has_scores(self, splits: Mapping[str, Corpus]) -> bool:
-        return all(self._stored(corpus) for corpus in splits.values())
-
-    def keep_scores(self, splits: Mapping[str, Corpus]) -> None:
-        """Store the predictions for any split that has none yet."""
-        for split, corpus in splits.items():
-            if not self._stored(corpus):
-                _write_predictions(self.folder, split, corpus, self.system.scores(corpus))
-
-    @cached_property
-    def _correct(self) -> dict[str, np.ndarray]:
-        """By corpus. Tables ask for the same outcomes hundreds of times."""
-        return {}
-
-    def _stored(self, corpus: Corpus) -> Path | None:
-        return next(self.folder.glob(f"predictions/*-{corpus.fingerprint}.parquet"), None)
+__all__ = ["Run", "Store", "fitting", "is_finished", "prediction_table"]
 
 
-def is_finished(folder: Path) -> bool:
-    return (folder / "run.json").exists()
+class Store:
+    """`outputs/<dataset>/runs/` and, behind it, the reference runs that rclib ships."""
+
+    def __init__(self, dataset: str, device: str = "auto") -> None:
+        self.folder, self.device = machine.outputs_dir() / dataset / "runs", device
+        self.reference = machine.shipped() / "outputs" / "reference" / dataset / "runs"
+
+    def open(self, id: str) -> Run | None:
+        if is_finished(self.folder / id):
+            return Run(self.folder / id, self.device)
+        return next((run for run in self.shipped(id.rpartition("-")[0]) if run.id == id), None)
+
+    def own(self, name: str = "") -> Iterator[Run]:
+        """The finished runs whose names start so. One whose record is damaged is passed over, and said to be."""
+        for file in sorted(self.folder.glob(f"{name}*/run.json")):
+            try:
+                yield Run(file.parent, self.device)
+            except Damaged as error:
+                print(error, file=machine.notices())
+
+    def shipped(self, name: str = "") -> Iterator[Run]:
+        return (Run(file.parent, self.device) for file in sorted(self.reference.glob(f"{name}*/run.json")))
+
+    def finished(self, name: str = "") -> list[Run]:
+        return list(dict.fromkeys([*self.own(name), *self.shipped(name)]))
+
+    def adopt(self, run: Run) -> Run:
+        """The run as one of the user's own: a shipped one is copied, so that it can be added to."""
+        if run.folder.parent == self.folder:
+            return run
+        for member in run.members:
+            self.adopt(member)
+        with locked(target := self.folder / run.id):
+            if not is_finished(target):
+                remove(target)
+                with atomic(target) as scratch:
+                    shutil.copytree(run.folder, scratch, copy_function=shutil.copyfile)
+                    for folder in (scratch, scratch / "predictions"):
+                        folder.chmod(0o755)  # the checkout may be read-only
+        return Run(target, self.device)
+
+    def make(self, id: str, record: dict[str, Any], fill: Callable[[Path], dict[str, Any]]) -> Run:
+        """The run of that id. If there is none, `fill` writes its files, going on from any that an attempt left."""
+        if not is_finished(folder := self.folder / id):
+            with locked(folder):
+                if not is_finished(folder):
+                    folder.mkdir(exist_ok=True)
+                    clear_scraps(folder)
+                    try:
+                        about = fill(folder) | {"finished": datetime.now(UTC).isoformat()}
+                    except BaseException:
+                        with suppress(OSError):
+                            folder.rmdir()  # only if nothing was saved
+                        raise
+                    write_json(folder / "run.json", {"format": FORMAT, **record, **provenance(), **about})
+                    remove(folder / "checkpoint.pt")
+        return Run(folder, self.device)
 
 
-def complete(folder: Path, system: System, train: Corpus, scored: Mapping[str, Corpus], record: dict[str, Any]) -> None:
-    """Fit, score and store a system in `folder`, going on from whatever an earlier attempt left there."""
-    with locked(folder):
-        if is_finished(folder):
-            return
-        folder.mkdir(exist_ok=True)
-        for leftover in list(folder.rglob("*.partial")):
-            remove(leftover)
+def fitting(system: System, train: Corpus, scored: Mapping[str, Corpus], folder: Path) -> dict[str, Any]:
+    """Fit, save and score a system, and say how that went."""
+    with own_code.blamed():
         started = time.monotonic()
-        history = system.fit(train, scored["dev"], folder)
+        history = system.fit(train, scored.get("dev", train), folder) or []
         seconds = max([time.monotonic() - started, *(point.get("seconds", 0) for point in history)])
         system.save(folder)
         for split, corpus in scored.items():
-            _write_predictions(folder, split, corpus, system.scores(corpus))
-        used = getattr(system, "questions_used", len(train))
-        about = {"finished": datetime.now(UTC).isoformat(), "seconds": seconds, "train_questions": used}
-        device = {"device": str(getattr(system, "device", "cpu"))}
-        write_json(
-            folder / "run.json", {"format": FORMAT, **record, **about, **device, **provenance(), "history": history}
-        )
-        remove(folder / "checkpoint.pt")
-
-
-def prediction_table(corpus: Corpus, scores: np.ndarray) -> pd.DataFrame:
-    """Each question's top candidate and its probability; and its answer, where the questions have them."""
-    best = corpus.best(scores)
-    table = {"id": corpus.ids, "prediction": corpus.markers(best), "probability": scores[corpus.offsets[:-1] + best]}
-    if (corpus.answers >= 0).all():
-        table |= {"answer": corpus.markers(corpus.answers), "correct": corpus.right(best)}
-    return pd.DataFrame(table)
-
-
-def _write_predictions(folder: Path, split: str, corpus: Corpus, scores: np.ndarray) -> None:
-    table = pa.Table.from_pandas(prediction_table(corpus, scores), preserve_index=False)
-    table = table.append_column("probabilities", pa.LargeListArray.from_arrays(corpus.offsets, scores))
-    with atomic(folder / "predictions" / f"{split}-{corpus.fingerprint}.parquet") as scratch:
-        pq.write_table(table, scratch)
+            write_predictions(folder, split, corpus, system.scores(corpus))
+    about = {"seconds": seconds, "train_questions": getattr(system, "questions_used", len(train))}
+    about["device"] = str(getattr(system, "device", "cpu"))
+    return about | ({"path": system.path} if hasattr(system, "path") else {}) | {"history": history}

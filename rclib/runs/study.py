@@ -1,7 +1,9 @@
 """The experiments on one data set: run a system, or find what has been run."""
 
-from collections.abc import Sequence
-from functools import cached_property
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +13,18 @@ from rclib import machine
 from rclib.data.datasets import Dataset, load_dataset
 from rclib.data.formats.spreadsheets import write_csv
 from rclib.data.parsers import choose_parser
-from rclib.runs.naming import choices, has_asked_files, same_files, vectors_digest
-from rclib.runs.store import Run, complete, is_finished
+from rclib.errors import Interrupted, RclibError
+from rclib.runs import code
+from rclib.runs.latest import RESULT_COLUMNS, Latest, latest_run
+from rclib.runs.naming import OURS, Plan, resolve, same_files
+from rclib.runs.run import Run, differences, is_finished
+from rclib.runs.store import Store, fitting
 from rclib.settings import Settings, load_settings
-from rclib.storage import digest, locked, read_json, write_json
+from rclib.storage import Damaged, clear_scraps, digest, write_json
 from rclib.systems.blends import Blend, Ensemble
-from rclib.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, System, check_names, entry, variant_changes
+from rclib.systems.table import ENSEMBLE, SYSTEMS, check_names
 
-RESULT_COLUMNS = ["system", "split", "n", "accuracy", "data", "seed", "run"]
+__all__ = ["RESULT_COLUMNS", "Study", "latest_run"]
 
 
 class Study:
@@ -32,203 +38,269 @@ class Study:
         self.settings = dataset.but(**changes) if isinstance(dataset, Settings) else load_settings(dataset, **changes)
         check_names(self.settings)
         self.folder = machine.outputs_dir() / self.settings.name
+        self.store, self.latest = Store(self.settings.name, self.settings.device), Latest(self.settings.name)
+        self._used: set[str] = set()  # the runs that it has handed out, which its tables may show
 
     @cached_property
     def data(self) -> Dataset:
-        return load_dataset(self.settings)
+        for folder in (self.folder, machine.cache_dir()):
+            clear_scraps(folder)
+        with _interruptible():
+            return load_dataset(self.settings)
 
-    def run(self, system: str, variant: str | None = None, **changes: Any) -> Run:
-        """The finished run of a system with this study's settings."""
-        settings = self.settings_of(system, variant, **changes)
-        if members := entry(system).members:
-            self.check_ready(members, **changes)
-            run = self._blend(system, [run for member in members for run in self._run_seeds(member, **changes)])
-        else:
-            run = self._run(system, settings)
-        if variant is None:
-            self._mark_latest(system, run)
-        return run
+    @cached_property
+    def corpus(self) -> str:
+        """What tells this data from any other that systems learn from, or are only tested on."""
+        splits = self.data.splits
+        return digest(*(splits[name].fingerprint for name in (("train", "dev") if "train" in splits else splits)))
 
-    def settings_of(self, system: str, variant: str | None = None, **changes: Any) -> Settings:
-        fixed = entry(system).fixed
-        return self.settings.for_system(system).but(**{**changes, **variant_changes(system, variant), **fixed})
+    def plan(self, system: Any, variant: str | None = None, **changes: Any) -> Plan:
+        return resolve(system, self.settings).but(variant, **changes)
 
-    def check_ready(self, systems: Sequence[str], **changes: Any) -> None:
-        """Fail now, not after hours of other work, if the data or a system's vectors, parser or model cannot be had."""
-        for system in systems:
-            for part in entry(system).members or [system]:
-                self._plan(part, self.settings_of(part, **changes))
+    def settings_of(self, system: Any, variant: str | None = None, **changes: Any) -> Settings:
+        return self.plan(system, variant, **changes).settings
 
-    def changes_nothing(self, system: str, variant: str) -> bool:
-        """Whether the system is already as the variant would make it."""
-        plain, varied = (self.like_latest(system, name, None) for name in (None, variant))
-        return choices(system, plain) == choices(system, varied)
+    # Making runs
 
-    def can_run(self, system: str, variant: str | None = None) -> bool:
-        """False for what is made of parses alone, where there is no parser."""
-        settings = self.settings_of(system, variant)
-        only_parses = system == "frame_rules" or (system == "classifier" and settings.features == ("dependency_match",))
-        return not only_parses or choose_parser(settings.parser, settings.parser_model, settings.device) is not None
+    def run(self, system: Any, variant: str | None = None, **changes: Any) -> Run:
+        """The finished run of a system with this study's settings. A run's folder stands for a trained system."""
+        if isinstance(system, str | Path) and system not in OURS and is_finished(machine.locate(system)):
+            return self.mark(self._borrow(Run(machine.locate(system))))
+        plan = self.plan(system, variant, **changes)
+        if plan.entry.members and not self.settings.trained_on:
+            self.check_ready([plan.system], **changes)
+            members = [run for member in plan.entry.members for run in self._run_seeds(member, **changes)]
+            return self.blend(members, plan.key)
+        run = self._make(plan)
+        return run if variant else self.mark(run)
 
-    def has_run(self, system: str, variant: str | None = None) -> bool:
-        """Whether `run` would find its work done. It is not for blends."""
-        _, _, folder = self._plan(system, self.settings_of(system, variant))
-        return is_finished(folder) and Run(folder).has_scores(self.data.scored)
+    def fill(self, system: Any, variant: str | None = None, seed: int | None = None, train: bool = True) -> Run | None:
+        """`find`, for a table: a missing run is made if `train_missing` allows it, and the results are updated."""
+        plan = self.plan(system)
+        if plan.entry.members:
+            members = [run for member in plan.entry.members for run in self.seeds(member, train=train).values()]
+            return self.blend(list(filter(None, members)), plan.key) if all(members) else None
+        latest, run = self._latest(plan), self.find(system, variant, seed)
+        is_lent = bool(self.settings.trained_on) and variant is None and seed in (None, plan.settings.seed)
+        if run is None and train and (self.settings.train_missing or is_lent) and self.can_run(system, variant):
+            run = self._make(self._like(latest, plan, variant, seed))
+        if run is not None:
+            run = self._keep(run)
+        return self.mark(run) if run and variant is None and latest in (None, run) else run
 
-    def find(self, system: str, variant: str | None = None, seed: int | None = None, train: bool = True) -> Run | None:
-        """The latest run, or its counterpart with another seed or variant.
-
-        If there is none, the setting `train_missing` has one made, unless `train` forbids it.
-        """
-        if members := entry(system).members:
-            return self._find_blend(system, [self.seeds(member, train=train) for member in members])
-        latest, wanted = self._latest(system), self.like_latest(system, variant, seed)
-        chosen = choices(system, wanted)
-        found = [run for run in self._finished(system) if run.record["choices"] == chosen]
-        found = [run for run in found if (same_files(run, latest) if latest else has_asked_files(run, wanted))]
-        if found:
-            run = max(found, key=lambda run: run.record["finished"])
-            run.keep_scores(self.data.scored)
-        elif train and self.settings.train_missing and self.can_run(system, variant):
-            run = self._run(system, wanted)
-        else:
-            return None
-        if variant is None and (latest is None or latest == run):
-            self._mark_latest(system, run)
-        return run
-
-    def seeds(self, system: str, variant: str | None = None, train: bool = True) -> dict[int, Run | None]:
-        """A system's run for each seed that the settings ask for, and for the latest run's."""
-        latest, numbers = self._latest(system), _seeds(system, self.settings_of(system))
-        if latest and entry(system).learns and latest.settings.seed not in numbers:
+    def seeds(self, system: Any, variant: str | None = None, train: bool = True) -> dict[int, Run | None]:
+        """A system's run for each seed that the settings ask for, and for the latest run's, as `fill` gives them."""
+        plan = self.plan(system)
+        latest, numbers = self._latest(plan), _seeds(plan)
+        if latest and plan.entry.learns and latest.settings.seed not in numbers:
             numbers.append(latest.settings.seed)
-        return {seed: self.find(system, variant, seed, train) for seed in numbers}
+        return {seed: self.fill(system, variant, seed, train) for seed in numbers}
 
     def ensemble(self, members: Sequence[Run], latest: bool = True) -> Run:
         """The run that averages the members' probabilities."""
-        name, names = members[0].name + ENSEMBLE, sorted(member.folder.name for member in members)
-        record = {"system": name, "name": name, "members": names, "settings": members[0].record["settings"]}
-        folder = self.folder / "runs" / f"{name}-{digest(names)}"
-        run = self._complete(Ensemble(members), record, folder, members[0].settings.train_fraction)
-        if latest:
-            self._mark_latest(name, run)
+        name, ids = members[0].name + ENSEMBLE, sorted(member.id for member in members)
+        about = {"title": f"{members[0].title}, ensemble", "settings": members[0].record["settings"], "members": ids}
+        run = self._combine(Ensemble(members), name, about)
+        return self.mark(run) if latest else run
+
+    def blend(self, members: Sequence[Run], name: str | None = None) -> Run:
+        """The run that multiplies the members' probabilities, each to a power fitted on dev."""
+        if lacking := [member.id for member in members if not member.covers(self.data.dev)]:
+            raise RclibError(f"A blend is fitted on dev, for which {lacking[0]} has no predictions.")
+        about: dict[str, Any] = {"members": [member.id for member in members], "settings": {}}
+        if name is None:
+            name = "_plus_".join(dict.fromkeys(member.name for member in members))
+            about["title"] = " + ".join(dict.fromkeys(member.title for member in members))
+        return self.mark(self._combine(Blend(members), name, about))
+
+    def mark(self, run: Run) -> Run:
+        """Make a run its system's latest."""
+        data, seed = self.data, None if run.members else run.record["settings"].get("seed")
+        rows, further = [], []
+        for split, corpus in ((split, corpus) for split, corpus in data.scored.items() if run.covers(corpus)):
+            label = data.label_of(split) + (f", set {corpus.fingerprint[:6]}" if split == "eval" else "")
+            rows.append((run.name, split, len(corpus), round(run.accuracy(corpus), 3), label, seed, run.id))
+            further.append(run.text_scores(corpus))
+        note = {"run": run.id, "corpus": self.corpus, "results": rows, "further": further}
+        about = {"label": data.label, "description": data.describe(), "family": data.family, "origin": data.origin}
+        self.latest.mark(run.name, note, about)
         return run
+
+    # Finding them
+
+    def find(self, system: Any, variant: str | None = None, seed: int | None = None, train: bool = False) -> Run | None:
+        """The latest run, or its counterpart with another seed or variant. It trains nothing, and writes nothing."""
+        if train:
+            return self.fill(system, variant, seed)
+        if isinstance(system, str) and system not in SYSTEMS and (named := self.extra(system)):
+            return named
+        plan = self.plan(system)
+        if plan.entry.members:
+            members = [self.find(name, seed=n) for name in plan.entry.members for n in _seeds(self.plan(name))]
+            ids = sorted(member.id for member in members if member)
+            return self.store.open(self._combined_id(plan.key, ids)) if all(members) else None
+        latest = self._latest(plan)
+        wanted = self._like(latest, plan, variant, seed)
+        runs = [run for run in self.store.finished(wanted.key) if run.record["corpus"] == self.corpus]
+        runs = [run for run in runs if wanted.is_of(run.record) and run.record.get("choices") == wanted.choices]
+        has_files = partial(same_files, other=latest.record) if latest else wanted.has_asked_files
+        run = max((run for run in runs if has_files(run.record)), key=lambda run: run.record["finished"], default=None)
+        self._used |= {run.id} if run else set()
+        return run
+
+    def extras(self) -> list[Run]:
+        """The latest runs that are not rclib's own: users' systems, scored files, and systems trained elsewhere."""
+        keys = (key for key in self.latest.notes(self.corpus) if key.removesuffix(ENSEMBLE) not in OURS)
+        return list(filter(None, map(self.extra, keys)))
+
+    def extra(self, key: str) -> Run | None:
+        """The one of the `extras` that has this name."""
+        note = None if key in OURS or not re.fullmatch(r"[\w-]+", key) else self.latest.note(key)
+        run = self.store.open(note["run"]) if note and note["corpus"] == self.corpus else None
+        self._used |= {run.id} if run else set()
+        return run
+
+    def like_latest(self, system: Any, variant: str | None, seed: int | None) -> Settings:
+        """The latest run's settings, under the user's changes, with another variant or seed."""
+        plan = self.plan(system)
+        return self._like(self._latest(plan), plan, variant, seed).settings
+
+    def has_run(self, system: Any, variant: str | None = None) -> bool:
+        """Whether `run` would find its work done. It is not for blends."""
+        corpus = self.corpus  # first, as missing data is the first thing to hear about
+        run = self.store.open(self.plan(system, variant).run_id(corpus))
+        return run is not None and (run.has_scores(self.data.scored) or not run.can_answer)
+
+    def can_run(self, system: Any, variant: str | None = None) -> bool:
+        """False for what must learn where there is nothing to learn from, and for what needs a missing parser."""
+        plan = self.plan(system, variant)
+        if plan.entry.learns and self.settings.trained_on:
+            return variant is None and self._lender(plan) is not None
+        if plan.entry.learns and "train" not in self.data.splits:
+            return False
+        settings = plan.settings
+        only_parses = system == "frame_rules" or (system == "classifier" and settings.features == ("dependency_match",))
+        return not only_parses or choose_parser(settings.parser, settings.parser_model, settings.device) is not None
+
+    def check_ready(self, systems: Sequence[Any], **changes: Any) -> None:
+        """Fail now, not after hours of other work, if the data or a system's vectors, parser or model cannot be had."""
+        for system in systems if not self.settings.trained_on else ():
+            for part in self.plan(system).entry.members or [system]:
+                corpus = self.corpus
+                self.plan(part, **changes).run_id(corpus)
+
+    def changes_nothing(self, system: Any, variant: str) -> bool:
+        """Whether the system is already as the variant would make it."""
+        plan = self.plan(system)
+        plain = self._like(self._latest(plan), plan, None, None)
+        return plain.choices == plain.but(variant).choices
 
     def results(self) -> pd.DataFrame:
         """A row for each system's latest run on each split, as in `results.csv`."""
-        notes = {file.stem: read_json(file) for file in self.folder.glob("latest/*.json")}
-        order = dict.fromkeys([*(name for system in SYSTEMS for name in (system, system + ENSEMBLE)), *sorted(notes)])
-        current = [notes[name] for name in order if name in notes and notes[name]["corpus"] == self._corpus]
-        return pd.DataFrame([row for note in current for row in note["results"]], columns=RESULT_COLUMNS)
+        return self.latest.results(self.corpus)
 
     def save_table(self, name: str, table: pd.DataFrame) -> None:
         """Write `tables/<name>.csv`, with the name of the data in every row."""
         write_csv(self.folder / "tables" / f"{name}.csv", table.reset_index().assign(data=self.data.label))
+        write_json(self.folder / "tables" / f".{name}.runs", sorted(self._used))
 
-    @property
-    def _corpus(self) -> str:
-        return digest(self.data.train.fingerprint, self.data.dev.fingerprint)
+    def _make(self, plan: Plan) -> Run:
+        if plan.entry.learns and self.settings.trained_on:
+            if lender := self._lender(plan):
+                return self._borrow(lender)
+            raise RclibError(f"`trained_on` is {self.settings.trained_on}, which has no finished run of {plan.key}.")
+        if plan.entry.learns and "train" not in self.data.splits:
+            raise RclibError(
+                f"{plan.title} must be trained, and '{self.settings.name}' has no training questions. To score one that "
+                "was trained elsewhere, set `trained_on` to that data set, or give the folder of its run."
+            )
+        corpus = self.corpus
+        if run := self.store.open(id := plan.run_id(corpus)):
+            if run.is_earlier and plan.entry.learns:
+                print(f"Opened {id}, which an earlier version of rclib made.", file=machine.notices())
+            return self._keep(run)
+        self._say_why(plan)
+        splits = self.data.splits
+        train = splits["train"].sample(plan.settings.train_fraction, seed=0) if "train" in splits else None
+        return self._fit(id, plan.record, plan.made, train, self.data.scored)
 
-    def _plan(self, system: str, settings: Settings) -> tuple[System, dict[str, Any], Path]:
-        """The system, unfitted; what its run will record; and where that run belongs."""
-        corpus = self._corpus  # first, as missing data is the first thing to hear about
-        made, inputs, name = entry(system).make(settings), {}, system
-        kept = {setting: getattr(settings, setting) for setting in entry(system).uses}
-        if "embeddings" in kept and settings.embeddings != "random":
-            inputs["vectors"] = vectors_digest(settings)
-        if parser := getattr(made, "parser", None):
-            inputs["parser"] = parser.identity
-            kept |= {"parser": parser.name, "parser_model": settings.parser_model}
-        elif "language_model" in kept:
-            inputs |= getattr(made, "identity", {})
-            kept["lm_words"] = inputs["words"]  # the default depends on the device, and a run must not
-        elif getattr(made, "lacks_parses", False):
-            name, kept["parser"] = system + NO_PARSE, "none"
-        chosen = choices(system, settings)
-        record = {"system": system, "name": name, "settings": kept, "choices": chosen, "inputs": inputs}
-        return made, record, self.folder / "runs" / f"{name}-{digest(chosen, inputs, corpus)}"
+    def _combine(self, system: Ensemble | Blend, name: str, about: dict[str, Any]) -> Run:
+        members: Any = system.members
+        scored = {k: corpus for k, corpus in self.data.scored.items() if all(run.covers(corpus) for run in members)}
+        record = {"system": name, "name": name, **about, "code": code.sources(["rclib.systems.blends"])}
+        fraction = max(self._keep(run).settings.train_fraction for run in members)
+        train = self.data.train.sample(fraction, seed=0) if "train" in self.data.splits else None
+        return self._fit(self._combined_id(name, sorted(about["members"])), record, system, train, scored)
 
-    def _run(self, system: str, settings: Settings) -> Run:
-        return self._complete(*self._plan(system, settings), settings.train_fraction)
+    def _combined_id(self, name: str, members: list[str]) -> str:
+        edits = code.edited(code.sources(["rclib.systems.blends"]))
+        own = {file: value for file, value in edits.items() if file in ("systems/blends.py", "systems/linear.py")}
+        return f"{name}-{digest(members, *filter(None, [own]))}"
+
+    def _fit(self, id: str, record: dict[str, Any], system: Any, train: Any, scored: Any) -> Run:
+        record = {**record, "corpus": self.corpus, "data": self.data.describe()}
+        train = next(iter(scored.values())).take([]) if train is None else train
+        with _interruptible():
+            return self._keep(
+                self.store.open(id) or self.store.make(id, record, partial(fitting, system, train, scored))
+            )
+
+    def _lender(self, plan: Plan) -> Run | None:
+        return latest_run(load_settings(self.settings.trained_on or "", device=self.settings.device), plan.key)
+
+    def _borrow(self, source: Run) -> Run:
+        """A run that answers this data with a system that was trained on other data."""
+        origin = source.record["data"].removeprefix("Data: ").partition(". Questions:")[0]
+        own = {"name": f"{source.name}_from_elsewhere", "title": f"{source.title}, trained on {origin}"}
+        kept = {key: source.record[key] for key in ("system", "settings", "history")}
+        about = {"corpus": self.corpus, "data": self.data.describe(), "borrowed": str(source.folder), "code": {}}
+        id = f"{own['name']}-{digest(source.id, self.corpus)}"
+        return self._keep(self.store.make(id, own | kept | about, lambda _: {}))
+
+    def _keep(self, run: Run) -> Run:
+        self._used.add(run.id)
+        run = self.store.adopt(run)
+        with _interruptible():
+            run.keep_scores(self.data.scored)
+        return run
 
     def _run_seeds(self, system: str, **changes: Any) -> list[Run]:
-        first, *others = _seeds(system, self.settings_of(system, **changes))
-        runs = [self.run(system, None, **changes | {"seed": first})]
-        return runs + [self._run(system, self.settings_of(system, None, **changes | {"seed": seed})) for seed in others]
+        plan = self.plan(system, **changes)
+        first, *others = (self._make(plan.but(seed=seed)) for seed in _seeds(plan))
+        return [self.mark(first), *others]
 
-    def _blend(self, system: str, members: Sequence[Run]) -> Run:
-        names = [member.folder.name for member in members]
-        record = {"system": system, "name": system, "members": names, "settings": {}}
-        folder = self.folder / "runs" / f"{system}-{digest(sorted(names))}"
-        return self._complete(Blend(members), record, folder, max(run.settings.train_fraction for run in members))
+    def _say_why(self, plan: Plan) -> None:
+        """Where only the code tells a new run from one that is there already."""
+        alike = [run for run in self.store.finished(plan.key) if run.record.get("choices") == plan.choices]
+        alike = [run for run in alike if (run.name, run.record["corpus"]) == (plan.record["name"], self.corpus)]
+        last = max(alike, key=lambda run: run.record["finished"], default=None)
+        if last and (changed := differences(plan.edited, last.record.get("edited", {}))):
+            print(f"{changed} has changed since the run {last.id}, so this is a new run.", file=machine.notices())
 
-    def _find_blend(self, system: str, seeds: Sequence[dict[int, Run | None]]) -> Run | None:
-        """Fitting one takes a moment, so it counts as there once its members are."""
-        members = [run for own in seeds for run in own.values()]
-        if not all(members):
+    def _latest(self, plan: Plan) -> Run | None:
+        """The latest run, unless it is of other data or code, or goes against a setting that the user has asked for."""
+        run = None
+        with suppress(Damaged):  # the note is made again
+            run = latest_run(self.settings, plan.key)
+        if run is None or run.members or run.record["corpus"] != self.corpus or not plan.is_of(run.record):
             return None
-        run = self._blend(system, list(filter(None, members)))
-        self._mark_latest(system, run)
-        return run
+        theirs = run.record["choices"]
+        is_asked = all(theirs.get(name) == plan.choices.get(name) for name in self.settings.changes)
+        return run if is_asked and plan.has_asked_files(run.record) else None
 
-    def _complete(self, system: System, record: dict[str, Any], folder: Path, fraction: float) -> Run:
-        data = self.data
-        if not is_finished(folder):
-            record = {**record, "corpus": self._corpus, "data": data.describe()}
-            complete(folder, system, data.train.sample(fraction, seed=0), data.scored, record)
-        run = Run(folder, self.settings.device)
-        run.keep_scores(data.scored)
-        return run
-
-    def _finished(self, system: str) -> list[Run]:
-        runs = (Run(file.parent, self.settings.device) for file in self.folder.glob(f"runs/{system}*/run.json"))
-        return [run for run in runs if (run.record["system"], run.record["corpus"]) == (system, self._corpus)]
-
-    def _latest(self, system: str) -> Run | None:
-        """The latest run, unless it is on other data or goes against a setting that the user has asked for."""
-        run, own = latest_run(self.settings, system), self.settings_of(system)
-        if run is None or run.members or run.record["corpus"] != self._corpus or not has_asked_files(run, own):
-            return None
-        theirs, ours = run.record["choices"], choices(system, own)
-        return run if all(theirs.get(name) == ours.get(name) for name in self.settings.changes) else None
-
-    def like_latest(self, system: str, variant: str | None, seed: int | None) -> Settings:
-        """The latest run's settings, under the user's changes, with another variant or seed."""
-        latest = self._latest(system)
-        theirs = {name: getattr(latest.settings, name) for name in entry(system).uses} if latest else {}
-        changes = {name: value for name, value in theirs.items() if name not in self.settings.changes}
-        return self.settings_of(system, variant, **changes | ({} if seed is None else {"seed": seed}))
-
-    def _mark_latest(self, system: str, run: Run) -> None:
-        seed = run.record["settings"].get("seed") if "members" not in run.record else None
-        rows = [
-            (
-                run.name,
-                split,
-                len(corpus),
-                round(run.accuracy(corpus), 3),
-                self.data.label_of(split) + (f", set {corpus.fingerprint[:6]}" if split == "eval" else ""),
-                seed,
-                run.folder.name,
-            )
-            for split, corpus in self.data.scored.items()
-        ]
-        with locked(self.folder / "results.csv"):
-            note = {"run": run.folder.name, "corpus": self._corpus, "results": rows}
-            write_json(self.folder / "latest" / f"{system}.json", note)
-            about = {"label": self.data.label, "description": self.data.describe(), "family": self.data.family}
-            about["origin"] = self.data.origin
-            write_json(self.folder / "data.json", about)
-            write_csv(self.folder / "results.csv", self.results().astype({"seed": "Int64"}))
+    def _like(self, latest: Run | None, plan: Plan, variant: str | None, seed: int | None) -> Plan:
+        kept = {*self.settings.changes, *("attention", "features") * bool(plan.parts)}
+        theirs = {name: getattr(latest.settings, name) for name in plan.entry.uses if latest and name not in kept}
+        return plan.but(variant, **theirs | ({} if seed is None else {"seed": seed}))
 
 
-def _seeds(system: str, settings: Settings) -> list[int]:
-    return list(range(settings.seed, settings.seed + (settings.seeds if entry(system).neural else 1)))
+def _seeds(plan: Plan) -> list[int]:
+    return list(range(plan.settings.seed, plan.settings.seed + (plan.settings.seeds if plan.entry.neural else 1)))
 
 
-def latest_run(settings: Settings, system: str) -> Run | None:
-    """The run of a system that was last asked for on a data set. The data itself need not be at hand."""
-    folder = machine.outputs_dir() / settings.name
-    note = folder / "latest" / f"{system.removesuffix(NO_PARSE)}.json"
-    run = folder / "runs" / read_json(note)["run"] if note.exists() else None
-    return Run(run, settings.device) if run and is_finished(run) else None
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Interrupted from None

@@ -1,34 +1,12 @@
 """Hermann et al.'s baselines, which learn nothing. Their probabilities are shares of a score, not calibrated."""
 
-from abc import ABC, abstractmethod
-from pathlib import Path
-
 import numpy as np
 from numba import njit
 
 from rclib.data.corpus import Corpus
 from rclib.data.examples import Examples, distance, example, examples_of, places_of
 from rclib.features import feature_table
-from rclib.settings import Settings
-
-
-class Rule(ABC):
-    """A system with nothing to fit, save or load."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
-    @abstractmethod
-    def scores(self, corpus: Corpus) -> np.ndarray: ...
-
-    def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
-        return []
-
-    def save(self, folder: Path) -> None:
-        return None
-
-    def load(self, folder: Path) -> None:
-        return None
+from rclib.systems.rule import Rule
 
 
 class MaxFrequency(Rule):

@@ -8,6 +8,7 @@ import numpy as np
 
 from rclib.data.corpus import Corpus
 from rclib.storage import read_json, write_json
+from rclib.systems.rule import Rule
 
 FLOOR = 1e-4  # added to a member's probabilities, so that no member has a veto
 
@@ -18,7 +19,7 @@ class Member(Protocol):
     def scores(self, corpus: Corpus) -> np.ndarray: ...
 
 
-class Ensemble:
+class Ensemble(Rule):
     """The mean of its members' probabilities. Hill et al.'s also rules out the entities in the question."""
 
     def __init__(self, members: Sequence[Member]) -> None:
@@ -31,15 +32,6 @@ class Ensemble:
         from rclib.systems.baselines import outside_question
 
         return outside_question(corpus, mean)
-
-    def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
-        return []
-
-    def save(self, folder: Path) -> None:
-        """The members are runs of their own."""
-
-    def load(self, folder: Path) -> None:
-        """The members are runs of their own."""
 
 
 class Blend:
@@ -65,7 +57,7 @@ class Blend:
         write_json(folder / "blend.json", self.weights)
 
     def load(self, folder: Path) -> None:
-        self.weights = read_json(folder / "blend.json")
+        self.weights = read_json(folder / "blend.json", "Delete the folder of that run, and run it again.")
 
     def _logs(self, corpus: Corpus) -> dict[str, np.ndarray]:
         logs: dict[str, list[np.ndarray]] = {}

@@ -7,13 +7,16 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 
-from rclib import machine
+from rclib import machine, own_code
 from rclib.data.corpus import Corpus
 from rclib.data.parsers import choose_parser
 from rclib.errors import RclibError
 from rclib.features import COLUMNS, DIRECTIONS, PARSE_COLUMNS, feature_names, feature_table, needed_parses
 from rclib.settings import Settings
-from rclib.storage import write_text
+from rclib.storage import opened, stored
+from rclib.systems.own import feature_column
+
+REMEDY = "Delete the folder of that run, and run it again."
 
 
 class Classifier:
@@ -21,18 +24,21 @@ class Classifier:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        uses_parses = set(feature_names(settings.features, parsed=True)) & set(PARSE_COLUMNS)
+        self.templates = tuple(name for name in settings.features if name in COLUMNS)
+        self.own = {own_code.short(name): name for name in settings.features if name not in COLUMNS}
+        uses_parses = set(feature_names(self.templates, parsed=True)) & set(PARSE_COLUMNS)
         self.parser = choose_parser(settings.parser, settings.parser_model, settings.device) if uses_parses else None
         self.lacks_parses = bool(uses_parses) and self.parser is None
-        self.columns = feature_names(settings.features, parsed=self.parser is not None)
+        self.columns = [*feature_names(self.templates, parsed=self.parser is not None), *self.own]
+        if len(set(self.columns)) < len(self.columns):
+            raise RclibError(f"Two features have one name, among {', '.join(self.columns)}. Rename yours.")
         if not self.columns:
             raise RclibError("The template dependency_match needs a parser. Set `parser` to spacy or stanza.")
         self.forest: lgb.Booster
 
     def features(self, corpus: Corpus) -> pd.DataFrame:
-        return feature_table(
-            corpus, needed_parses(corpus, self.parser) if self.parser else None, self.settings.features
-        )
+        table = feature_table(corpus, needed_parses(corpus, self.parser) if self.parser else None, self.templates)
+        return table.assign(**{column: feature_column(name, corpus) for column, name in self.own.items()})
 
     def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
         settings = self.settings
@@ -87,9 +93,14 @@ class Classifier:
         return np.asarray(self.forest.predict(self.features(corpus).to_numpy(), num_threads=machine.cores(), **options))
 
     def save(self, folder: Path) -> None:
-        write_text(folder / "forest.txt", self.forest.model_to_string())
+        with stored(folder / "forest.txt") as scratch:
+            scratch.write_text(self.forest.model_to_string(), encoding="utf-8")
 
     def load(self, folder: Path) -> None:
-        self.forest = lgb.Booster(model_str=(folder / "forest.txt").read_text(encoding="utf-8"))
+        with opened(folder / "forest.txt", REMEDY) as file:
+            text = file.read_text(encoding="utf-8")
+            if "\nend of parameters\n" not in text or "\0" in text:  # LightGBM would end the process
+                raise ValueError(file)
+            self.forest = lgb.Booster(model_str=text)
         if self.forest.feature_name() != self.columns:
             raise RclibError(f"The classifier in {folder} was trained with a parser that is not installed here.")

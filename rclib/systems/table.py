@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from rclib import own_code
 from rclib.errors import RclibError, unknown
-from rclib.settings import TEMPLATES, Settings
+from rclib.settings import PARAMETERS, TEMPLATES, Settings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,97 +32,118 @@ class System(Protocol):
 
 @dataclass(frozen=True)
 class Entry:
+    """What a system is, and which settings it reads."""
+
     title: str
-    code: str | type = ""  # its class, or module.Class under rclib to import when first needed
+    code: Any = ""  # its class or function; or module.Class under rclib, to import when first needed
     uses: tuple[str, ...] = ()  # the settings that can change its answers
     fixed: Mapping[str, Any] = field(default_factory=dict)  # the settings that make it this system
     members: tuple[str, ...] = ()  # the systems that it blends, if it is a blend
+    kind: Literal["rule", "fitted", "reader"] | None = None  # a user's class or function shows its own
 
     @property
     def neural(self) -> bool:
-        return "epochs" in self.uses
+        """Whether it is a torch module, for our loop to train."""
+        return self.kind == "reader" or _is_a(self.code, "torch.nn.modules.module.Module")
 
     @property
     def learns(self) -> bool:
-        return "seed" in self.uses or bool(self.members)
+        is_rule = self.kind == "rule" or _is_a(self.code, "rclib.systems.rule.Rule")
+        return not is_rule and isinstance(self.code, str | type)
+
+    @property
+    def module(self) -> str:
+        """The part of rclib that holds its code, or runs a user's."""
+        if isinstance(self.code, str):
+            return f"rclib.{self.code.rpartition('.')[0] or 'systems.blends'}"
+        if _is_a(self.code, "rclib.model.StanfordReader"):
+            return "rclib.systems.readers.stanford"
+        return "rclib.systems.readers.adapter" if self.neural else "rclib.systems.own"
 
     def make(self, settings: Settings) -> System:
-        code: Any = self.code
+        module, code = import_module(self.module), self.code
         if isinstance(code, str):
-            module, _, name = code.rpartition(".")
-            code = getattr(import_module(f"rclib.{module}"), name)
-        return import_module("rclib.systems.neural").NeuralSystem(code, settings) if self.neural else code(settings)
+            code = getattr(module, code.rpartition(".")[2])
+        elif not isinstance(code, type):
+            return module.Function(code, settings)
+        if not self.neural:
+            return code(settings)
+        if not _is_a(code, "rclib.systems.readers.base.Reader"):
+            code = type(code.__name__, (getattr(module, "StanfordReader", module.Adapter),), {"code": code})
+        system = import_module("rclib.systems.neural").NeuralSystem(code, settings)
+        system.title = self.title
+        return system
+
+
+def _is_a(code: Any, name: str) -> bool:
+    """`issubclass`, without importing the other class."""
+    return isinstance(code, type) and name in {f"{base.__module__}.{base.__name__}" for base in code.__mro__}
 
 
 RANKER = ("seed", "train_fraction", "parser", "features", "trees", "leaves", "shrinkage", "patience")
-NEURAL = (
-    *("seed", "train_fraction", "embeddings", "embedding_dim", "train_embeddings", "vocabulary_size", "relabel"),
-    *("shuffle_entities", "predict_over", "dropout", "optimizer", "learning_rate", "clip_norm", "batch_size"),
-    *(
-        "group_by_passage",
-        "epochs",
-        "eval_every",
-        "mixed_precision",
-        "copy_init",
-        "halve_after",
-        "embedding_init",
-        "max_updates",
-    ),
+LOOP = (
+    *("seed", "train_fraction", "vocabulary_size", "relabel", "shuffle_entities", "optimizer", "learning_rate"),
+    *("halve_after", "clip_norm", "batch_size", "group_by_passage", "epochs", "max_updates", "eval_every"),
+    "mixed_precision",
 )
+VECTORS = ("embeddings", "embedding_dim", "train_embeddings")
+NEURAL = (*LOOP, *VECTORS, "embedding_init", "dropout", "predict_over", "copy_init")
 RECURRENT = (*NEURAL, "rnn", "hidden_size")
 READER = (*RECURRENT, "attention", "output_layer", "attention_loss")
 POINTER = tuple(name for name in RECURRENT if name not in ("predict_over", "copy_init"))
 MATCH = tuple(name for name in POINTER if name not in ("relabel", "shuffle_entities"))
 LANGUAGE_MODEL = (
-    *("seed", "train_fraction", "language_model", "lm_cue"),
+    *("seed", "train_fraction", "language_model", "lm_revision", "lm_cue"),
     *("lm_words", "lm_namings", "lm_questions", "lm_tune_layers", "lm_int8"),
 )
 HERMANN = {"rnn": "lstm", "relabel": False, "shuffle_entities": True, "predict_over": "vocabulary"}
 HILL = {"relabel": False, "shuffle_entities": False, "predict_over": "entities"}
 ATTENTIVE = {**HERMANN, "attention": "tanh", "output_layer": True}
 
+Baseline, Fitted, Neural = partial(Entry, kind="rule"), partial(Entry, kind="fitted"), partial(Entry, kind="reader")
+STANFORD = "systems.readers.stanford.StanfordReader"
+
 PAPER = {  # the systems of its Table 2
-    "max_frequency": Entry("Maximum frequency", "systems.baselines.MaxFrequency"),
-    "exclusive_frequency": Entry("Exclusive frequency", "systems.baselines.ExclusiveFrequency"),
-    "frame_rules": Entry("Frame rules", "systems.frames.FrameRules", ("parser",)),
-    "word_distance": Entry("Word distance", "systems.baselines.WordDistance", ("distance_cap",)),
-    "deep_lstm": Entry("Deep LSTM Reader", "systems.readers.hermann.DeepLSTMReader", RECURRENT, HERMANN),
-    "uniform_reader": Entry(
-        "Uniform Reader", "systems.readers.stanford.StanfordReader", READER, {**ATTENTIVE, "attention": "uniform"}
-    ),
-    "attentive_reader": Entry("Attentive Reader", "systems.readers.stanford.StanfordReader", READER, ATTENTIVE),
-    "impatient_reader": Entry("Impatient Reader", "systems.readers.hermann.ImpatientReader", RECURRENT, HERMANN),
-    "window_memnet": Entry(
+    "max_frequency": Baseline("Maximum frequency", "systems.baselines.MaxFrequency"),
+    "exclusive_frequency": Baseline("Exclusive frequency", "systems.baselines.ExclusiveFrequency"),
+    "frame_rules": Baseline("Frame rules", "systems.frames.FrameRules", ("parser",)),
+    "word_distance": Baseline("Word distance", "systems.baselines.WordDistance", ("distance_cap",)),
+    "deep_lstm": Neural("Deep LSTM Reader", "systems.readers.hermann.DeepLSTMReader", RECURRENT, HERMANN),
+    "uniform_reader": Neural("Uniform Reader", STANFORD, READER, {**ATTENTIVE, "attention": "uniform"}),
+    "attentive_reader": Neural("Attentive Reader", STANFORD, READER, ATTENTIVE),
+    "impatient_reader": Neural("Impatient Reader", "systems.readers.hermann.ImpatientReader", RECURRENT, HERMANN),
+    "window_memnet": Neural(
         "Window MemNN", "systems.readers.memnets.WindowMemNet", NEURAL, {**HILL, "predict_over": "vocabulary"}
     ),
-    "window_memnet_selfsup": Entry(
+    "window_memnet_selfsup": Neural(
         "Window MemNN, self-supervised", "systems.readers.memnets.SelfSupervisedMemNet", NEURAL, HILL
     ),
-    "classifier": Entry("Classifier", "systems.ranker.Classifier", RANKER),
-    "stanford_reader": Entry("Stanford reader", "systems.readers.stanford.StanfordReader", READER),
+    "classifier": Fitted("Classifier", "systems.ranker.Classifier", RANKER),
+    "stanford_reader": Neural("Stanford reader", STANFORD, READER),
 }
 FROM_SCRATCH = ("attention_sum", "gated_attention", "match_reader")  # on rebuilt dev, the classifier adds nothing
 BEYOND = {
-    "attention_sum": Entry("Attention Sum Reader", "systems.readers.pointers.AttentionSumReader", POINTER),
-    "gated_attention": Entry(
+    "attention_sum": Neural("Attention Sum Reader", "systems.readers.pointers.AttentionSumReader", POINTER),
+    "gated_attention": Neural(
         "Gated-Attention Reader", "systems.readers.pointers.GatedAttentionReader", (*POINTER, "hops", "question_flag")
     ),
-    "match_reader": Entry("Match reader", "systems.readers.match.MatchReader", MATCH),
-    "best_from_scratch": Entry("Best from scratch", members=FROM_SCRATCH),
-    "masked_lm": Entry("Masked language model", "systems.pretrained.masked_lm.MaskedLM", LANGUAGE_MODEL),
-    "best": Entry("Best blend", members=(*FROM_SCRATCH, "masked_lm")),
+    "match_reader": Neural("Match reader", "systems.readers.match.MatchReader", MATCH),
+    "best_from_scratch": Fitted("Best from scratch", members=FROM_SCRATCH),
+    "masked_lm": Fitted("Masked language model", "systems.pretrained.masked_lm.MaskedLM", LANGUAGE_MODEL),
+    "best": Fitted("Best blend", members=(*FROM_SCRATCH, "masked_lm")),
 }
 SYSTEMS = PAPER | BEYOND
 BASELINES = ("max_frequency", "exclusive_frequency", "word_distance")
 NO_PARSE = "_no_parse"  # ends the name of a classifier that had no parser
 ENSEMBLE = "_ensemble"
-PERCENTS = (10, 30)  # of the training passages, for accuracy against size
+PERCENTS = (1, 3, 10, 30)  # of the training passages, for accuracy against size
+PAPERS_RECIPE = {"optimizer": "sgd", "learning_rate": 0.1, "hidden_size": 128, "batch_size": 32, "halve_after": None}
 
 # name -> (system, what it changes)
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     **{f"without_{t}": ("classifier", {"features": tuple(u for u in TEMPLATES if u != t)}) for t in TEMPLATES},
     **{f"only_{t}": ("classifier", {"features": (t,)}) for t in TEMPLATES},
-    **{f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100}) for n in (1, 3, *PERCENTS)},
+    **{f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100}) for n in PERCENTS},
     "tanh_attention": ("stanford_reader", {"attention": "tanh"}),
     "dot_attention": ("stanford_reader", {"attention": "dot"}),
     "output_layer": ("stanford_reader", {"output_layer": True}),
@@ -131,47 +154,88 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "random_embeddings": ("stanford_reader", {"embeddings": "random", "train_embeddings": True}),
     "papers_loss": ("stanford_reader", {"attention_loss": 0.0}),
     "no_aids": ("stanford_reader", {"attention_loss": 0.0, "copy_init": False}),
+    "papers_recipe": ("stanford_reader", {**PAPERS_RECIPE, "attention_loss": 0.0, "copy_init": False}),
     "lstm": ("stanford_reader", {"rnn": "lstm"}),
     **{f"reader_{n}_percent": ("stanford_reader", {"train_fraction": n / 100}) for n in PERCENTS},
 }
 
 
-def entry(system: str) -> Entry:
+def entry(system: Any) -> Entry:
+    """The system of that name, or a user's: a function, a class or `FILE.py:NAME`."""
+    system = own_code.name_of(system)
+    if own_code.is_name(system):
+        return _own_entry(own_code.load(system), own_code.short(system))
     if system not in SYSTEMS:
-        raise unknown("system", system, SYSTEMS)
+        raise unknown("system", str(system), SYSTEMS)
     return SYSTEMS[system]
+
+
+def _own_entry(code: Any, name: str) -> Entry:
+    """It reads the settings that its arguments name or, if it is handed them all, those that it or its base reads."""
+    read = [setting for setting in PARAMETERS if setting in own_code.Fingerprint(code).attributes]
+    if not isinstance(code, type):
+        uses = own_code.arguments(code, "", PARAMETERS, skip=1)
+    elif _is_a(code, "rclib.systems.readers.base.Reader"):
+        aid = ["copy_init"] * (sum("start_as_copier" in vars(base) for base in code.__mro__) > 1)
+        uses = [*(setting for setting in RECURRENT if setting != "copy_init"), *aid, *read]
+    elif _is_a(code, "torch.nn.modules.module.Module"):
+        asked = own_code.arguments(code, "__init__", [*PARAMETERS, "outputs"])
+        aids = ("predict_over", "copy_init", "attention_loss") * _is_a(code, "rclib.model.StanfordReader")
+        uses = [*LOOP, *VECTORS * ("embedding_dim" in asked), *aids, *asked]
+    elif all(hasattr(code, method) for method in ("fit", "scores", "save", "load")):
+        uses = [*(RANKER if _is_a(code, "rclib.systems.ranker.Classifier") else ("seed", "train_fraction")), *read]
+    else:
+        raise RclibError(f"The class {name} is neither a torch module, nor a class with fit, scores, save and load.")
+    own_title = vars(code).get("title") if hasattr(code, "__dict__") else None
+    uses = [setting for setting in dict.fromkeys(uses) if setting not in ("outputs", "device")]
+    return Entry(own_title if isinstance(own_title, str) else name, code, tuple(uses))
 
 
 def notebook_of(system: str) -> str:
     """The number of the notebook that makes a system's runs."""
-    return "03" if entry(system).neural else "07" if system in BEYOND else "02"
+    return "03" if own_code.is_name(system) or entry(system).neural else "07" if system in BEYOND else "02"
 
 
-def variant_changes(system: str, variant: str | None) -> dict[str, Any]:
+def variant_changes(system: str, variant: str | None, features: tuple[str, ...] = ()) -> dict[str, Any]:
+    """What a variant changes. The user's own among `features` stay in, and can be taken out like any other."""
     if variant is None:
         return {}
-    own = {name: changes for name, (owner, changes) in VARIANTS.items() if owner == system}
-    if variant not in own:
-        raise unknown(f"variant of {system}", variant, own or ["(none)"])
-    return own[variant]
+    known = {name: changes for name, (owner, changes) in VARIANTS.items() if owner == system}
+    if system == "classifier" and (own := tuple(filter(own_code.is_name, features))):
+        for feature in (*TEMPLATES, *own):
+            known[f"without_{own_code.short(feature)}"] = {"features": [f for f in TEMPLATES + own if f != feature]}
+            known[f"only_{own_code.short(feature)}"] = {"features": [feature]}
+    if variant not in known:
+        raise unknown(f"variant of {own_code.short(system)}", variant, known or ["(none)"])
+    return known[variant]
+
+
+def owner(variant: str) -> str:
+    """The system that a variant is of."""
+    return VARIANTS[variant][0] if variant in VARIANTS else "classifier"
 
 
 def own_variant(system: str, variant: str | None) -> str | None:
     """The variant, if it is one of this system. `rclib run` hands the same one to every notebook."""
-    return variant if variant and VARIANTS[variant][0] == system else None
+    return variant if variant and owner(variant) == system else None
 
 
 def check_names(settings: Settings) -> None:
     """Refuse settings that name a system or a variant that does not exist."""
     for system in settings.recipes:
         entry(system)
-    if not entry(settings.system).neural:
+    if not entry(settings.system).neural and not own_code.is_name(settings.system):
         maker = f"Notebook {notebook_of(settings.system)} runs {settings.system}."
-        raise RclibError(f"`system` chooses the reader that notebook 03 trains. {maker}")
-    if settings.variant is not None and settings.variant not in VARIANTS:
-        raise unknown("variant", settings.variant, VARIANTS)
-    if settings.variant and entry(owner := VARIANTS[settings.variant][0]).neural and owner != settings.system:
-        raise RclibError(f"{settings.variant} is a variant of {owner}, not of {settings.system}.")
+        raise RclibError(f"`system` chooses the reader, or the system of your own, that notebook 03 runs. {maker}")
+    for name in filter(own_code.is_name, (settings.attention, *settings.features)):
+        own_code.load(name)
+    if (variant := settings.variant) is None:
+        return
+    if variant not in VARIANTS and not variant.startswith(("without_", "only_")):
+        raise unknown("variant", variant, VARIANTS)
+    variant_changes(owner(variant), variant, settings.features)
+    if owner(variant) not in ("classifier", settings.system):
+        raise RclibError(f"{variant} is a variant of {owner(variant)}, not of {settings.system}.")
 
 
 def title(name: str) -> str:
@@ -179,4 +243,4 @@ def title(name: str) -> str:
     for suffix, remark in ((ENSEMBLE, ", ensemble"), (NO_PARSE, " (no parse features)")):
         if name.endswith(suffix):
             return title(name.removesuffix(suffix)) + remark
-    return SYSTEMS[name].title if name in SYSTEMS else name  # one that a user added in another process
+    return SYSTEMS[name].title if name in SYSTEMS else own_code.short(name)

@@ -1,4 +1,7 @@
-"""What every neural reader shares: word embeddings, the choice among candidates, and the loss."""
+"""What the readers of other papers share: word embeddings, the choice among candidates, and the loss.
+
+None of it comes from `model.py`, so that editing the paper's reader leaves the others' runs as they are.
+"""
 
 import math
 
@@ -30,10 +33,9 @@ class Reader(nn.Module):
         self.output_size = len(vocabulary) if self.whole_vocabulary else vocabulary.first_word
 
     def output(self, h: int) -> nn.Linear:
-        """W_a. Plain words start as unlikely answers: a tanh layer that has to learn that saturates, and stays so."""
+        """W_a"""
         layer = small_linear(h, self.output_size, bias=True)
-        layer.bias.data[self.first_word :] -= math.log(self.output_size) + 5
-        layer.bias.data[:FIRST_MARKER] -= math.log(self.output_size) + 5
+        favour_markers(layer.bias, self.first_word)
         return layer
 
     def start_as_copier(self, markers: Tensor) -> None:
@@ -55,6 +57,12 @@ class Reader(nn.Module):
         if self.whole_vocabulary:
             return F.cross_entropy(logits, batch.markers.gather(1, batch.answers[:, None])[:, 0])
         return F.cross_entropy(among_candidates(logits, batch), batch.answers)
+
+
+def favour_markers(bias: Tensor, first_word: int) -> None:
+    """Plain words start as unlikely answers: a tanh layer that has to learn that saturates, and stays so."""
+    bias.data[first_word:] -= math.log(len(bias)) + 5
+    bias.data[:FIRST_MARKER] -= math.log(len(bias)) + 5
 
 
 def among_candidates(logits: Tensor, batch: Batch) -> Tensor:

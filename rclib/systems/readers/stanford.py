@@ -1,59 +1,75 @@
-"""The paper's neural reader (its section 3.2), to be read beside equations 2 to 4.
-
-P passages of up to T tokens carry B questions; h is twice `hidden_size`. With the paper's batches, P = B.
+"""The reader of `rclib/model.py`, with what is not the paper's: the ablations, the aids and a user's attention.
 
 Three settings turn it back into Hermann et al.'s Attentive Reader, one difference at a time:
 `attention: tanh`, `output_layer: true` and `predict_over: vocabulary`.
 """
 
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
+from rclib import model, own_code
 from rclib.data.vocabulary import Vocabulary
-from rclib.gru.birnn import ends
+from rclib.errors import RclibError
 from rclib.settings import Settings
-from rclib.systems.readers.attention import ATTENTIONS, over_tokens
-from rclib.systems.readers.base import Embedding, Reader, encoder, name_states
+from rclib.systems.readers.adapter import Adapter
+from rclib.systems.readers.base import favour_markers, name_states
 from rclib.training.batches import Batch
 
 
-class StanfordReader(Reader):
+class StanfordReader(Adapter):
+    @property
+    def code(self) -> Any:  # type: ignore[override]
+        return model.StanfordReader  # looked up late, in case model.py has been reloaded
+
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         super().__init__(vocabulary, settings)
-        d, h = settings.embedding_dim, 2 * settings.hidden_size
-        self.E = Embedding(vocabulary, settings)
-        self.passage_rnn = encoder(d, settings)
-        self.question_rnn = encoder(d, settings)
-        self.relevance = ATTENTIONS[settings.attention](h)
-        self.W_g = nn.Linear(2 * h, h) if settings.output_layer else None
-        self.W_a = self.output(h)
+        if self.W_a.bias is not None:
+            favour_markers(self.W_a.bias, self.first_word)
+
+    def offered(self, size: int) -> dict[str, Any]:
+        name = self.settings.attention
+        is_own = own_code.is_name(name)
+        attention = partial(OwnAttention, own_code.load(name)) if is_own else getattr(model, name.capitalize())
+        return super().offered(size) | {"attention": attention}
 
     def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The attention alpha [B, T], and the logits W_a^T o [B, output_size]."""
-        # Encoding: a contextual embedding p~_i for each passage token, and one vector q for the question.
-        p = self.passage_rnn(self.E(batch.p), batch.p_lengths)  # [P, T, h]
-        q = ends(self.question_rnn(self.E(batch.q), batch.q_lengths), batch.q_lengths)  # [B, h]
-
-        # Attention: alpha_i = softmax_i q^T W_s p~_i (2), and o = sum_i alpha_i p~_i (3).
-        alpha = over_tokens(self.relevance(p, q, batch), batch)  # [B, T]
-        o = batch.matmul(alpha, p)  # [B, h]
-        if self.W_g is not None:
-            o = torch.tanh(self.W_g(torch.cat([o, q], dim=1)))
-
-        # Prediction: a = argmax W_a^T o (4), which `Reader` takes over the passage's entities.
-        return alpha, self.W_a(o)
-
-    def forward(self, batch: Batch) -> Tensor:
-        return self.read(batch)[1]
+        """The attention [B, T], and the candidates' scores [B, C]."""
+        scores, alpha = self.call(batch)
+        return alpha, scores
 
     def start_as_copier(self, markers: Tensor) -> None:
-        name_states(self.W_a, self.passage_rnn(self.E(markers), torch.ones_like(markers[:, 0]))[:, 0], self.W_g)
+        name_states(self.W_a, self.module.encode(markers.clamp(min=1), markers.clamp(min=1))[0][:, 0], self.W_g)
 
     def loss(self, batch: Batch) -> Tensor:
-        """The paper's negative log-likelihood. `attention_loss`, an aid for small data, is not in the paper."""
-        alpha, logits = self.read(batch)
-        loss = self.negative_log_likelihood(logits, batch)
-        if self.settings.attention_loss:
+        words, answers = None, batch.answers
+        if self.whole_vocabulary:
+            words = torch.arange(self.output_size, device=answers.device).expand(len(answers), -1)
+            answers = batch.markers.gather(1, answers[:, None])[:, 0]
+        scores, alpha = self.call(batch, words)
+        loss = self.cost(scores, answers)
+        if self.settings.attention_loss:  # an aid for small data
             on_answer = (alpha * (batch.p_entities[batch.passage] == batch.answers[:, None])).sum(1)
             loss = loss - self.settings.attention_loss * on_answer.clamp(min=1e-12).log().mean()
         return loss
+
+
+class OwnAttention(nn.Module):
+    """A user's function, or module made from h, which maps p [B, T, h] and q [B, h] to relevances [B, T]."""
+
+    def __init__(self, code: Any, h: int) -> None:
+        super().__init__()
+        self.place = own_code.place(code)
+        takes_size = isinstance(code, type) and code.__init__ is not nn.Module.__init__  # type: ignore[misc]
+        self.own = code(h) if takes_size else code() if isinstance(code, type) else code
+
+    def forward(self, p: Tensor, q: Tensor) -> Tensor:
+        relevances = [self.own(p, one) for one in q.unbind(1)]
+        if (found := getattr(relevances[0], "shape", None)) != p.shape[:2]:
+            raise RclibError(
+                f"{self.place}: an attention should return a relevance for each token, [B, T] = {list(p.shape[:2])}, "
+                f"not {type(relevances[0]).__name__ if found is None else list(found)}."
+            )
+        return torch.stack(relevances, 1)

@@ -1,0 +1,109 @@
+"""What a running notebook's cells say about its parameters, and what keeps it from showing results for other ones."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rclib.errors import RclibError
+
+HEADING = re.compile(r"\A# Parameters|^[ \t]*# Parameters(:|$)", re.MULTILINE)
+SETS_DATASET = re.compile(r"^dataset *=", re.MULTILINE)
+INJECTED = "# Parameters\n"  # how papermill starts its cell
+SET_UP = "notebook_settings("
+OF_A_DATA_SET = re.compile(r"^(source|extends|data_path|\w+\.\w+) *:", re.MULTILINE)
+
+
+def parameters(namespace: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """papermill only warns about a name it does not know, so the cells' own text is read to catch a misspelt one."""
+    start()
+    names = {"dataset"} & namespace.keys()
+    cells = [cell for cell in reversed(namespace["In"]) if HEADING.search(cell)]
+    for cell in cells or [cell for cell in reversed(namespace["In"]) if SETS_DATASET.search(cell)]:
+        heading = HEADING.search(cell)
+        first = cell.count("\n", 0, heading.start()) + 1 if heading else 0
+        try:
+            assigned = list(_assigned(ast.parse(cell)))
+        except SyntaxError as error:
+            raise RclibError(f"Line {error.lineno} of the parameters cell is not Python: {error.msg}.") from None
+        # Above the heading may stand variables of the user's own, but not a name that is nearly a parameter's.
+        names |= {each.id for each in assigned if each.lineno > first or get_close_matches(each.id, known, cutoff=0.8)}
+        if not cell.startswith(INJECTED):  # the notebook's own cell, which papermill's follows
+            break
+    if missing := sorted(names - namespace.keys()):
+        raise RclibError(f"The parameters cell stopped before it set `{missing[0]}`. Correct it, and run it again.")
+    return {name: namespace[name] for name in sorted(names) if not name.startswith("PAPERMILL_")}
+
+
+def _assigned(node: ast.AST) -> Iterator[ast.Name]:
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        yield node
+    elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension):
+        for child in ast.iter_child_nodes(node):
+            yield from _assigned(child)
+
+
+def start() -> None:
+    """Guard a notebook against results that belong to other parameters. Outside IPython, it does nothing."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if shell is None or any(isinstance(each, Guard) for each in shell.ast_transformers):
+        return
+    _refuse_a_data_set_as_parameters()
+    guard = Guard(shell.user_ns)
+    shell.events.register("pre_run_cell", guard.before)
+    shell.events.register("post_run_cell", guard.after)
+    shell.ast_transformers.append(guard)
+
+
+def _refuse_a_data_set_as_parameters() -> None:
+    """With `papermill -f mine.yaml`, the file's values would be taken for changes to `demo`, and replace its results."""
+    words = []
+    with suppress(OSError):
+        command = ["ps", "-ww", "-o", "args=", "-p", str(os.getppid())]
+        given = Path(f"/proc/{os.getppid()}/cmdline")
+        words = given.read_text().split("\0") if given.exists() else subprocess.check_output(command, text=True).split()
+    if not any("papermill" in word for word in words[:3]):
+        return
+    words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    for flag, file in zip(words, words[1:], strict=False):
+        if flag in ("-f", "--parameters_file") and Path(file).is_file():
+            text = Path(file).read_text(encoding="utf-8-sig", errors="replace")
+            if OF_A_DATA_SET.search(text) and not re.search(r"(?m)^dataset *:", text) and "dataset" not in words:
+                raise RclibError(f"{file} is a data set, not a file of changes. Use `-p dataset {file}`, not `{flag}`.")
+
+
+class Guard:
+    """While the cell that reads the parameters has failed, no cell may use what an earlier run left in the kernel."""
+
+    def __init__(self, namespace: Mapping[str, Any]) -> None:
+        self.namespace, self.cell = namespace, ""
+        self.failure: BaseException | None = None
+
+    def before(self, info: Any) -> None:
+        self.cell = info.raw_cell
+
+    def after(self, result: Any) -> None:
+        cell = result.info.raw_cell if result else ""
+        if SET_UP in cell or (HEADING.search(cell) and not result.success):
+            self.failure = result.error_before_exec or result.error_in_exec
+
+    def visit(self, tree: ast.AST) -> ast.AST:
+        if self.failure is None or SET_UP in self.cell or HEADING.search(self.cell):
+            return tree
+        used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+        values = [self.namespace[name] for name in used & self.namespace.keys()]
+        if all(callable(value) or isinstance(value, ModuleType) for value in values):
+            return tree
+        from IPython.core.error import InputRejected
+
+        raise type("RclibError", (RclibError, InputRejected), {})(
+            f"Not run, as it would show results for other parameters. These were refused: {self.failure} "
+            "Correct them, and run the parameters cell and the one after it."
+        )

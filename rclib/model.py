@@ -1,0 +1,139 @@
+"""The paper's neural reader (its section 3.2), whole. Edit it and run again: the change makes a new run.
+
+It takes sizes and tensors, so it also drops into a training loop of your own (see `rclib.load_batches`).
+
+    B questions of up to L tokens, each with up to C candidates
+    P passages of up to T tokens, each with up to K questions. In the paper's batches, P = B and K = 1.
+    h is twice `hidden_size`. Id 0 is padding.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rclib.gru import BiRNN, bmm, dropout, ends
+
+PAD = 0
+
+
+class Bilinear(nn.Module):
+    """q^T W_s p~_i, the paper's attention."""
+
+    def __init__(self, h: int) -> None:
+        super().__init__()
+        self.W_s = small_linear(h, h)
+
+    def forward(self, p: Tensor, q: Tensor) -> Tensor:  # [P, T, h] and [P, K, h] -> [P, K, T]
+        return bmm(q @ self.W_s.weight, p.mT)
+
+
+class Tanh(nn.Module):
+    """w^T tanh(W_ym p~_i + W_um q), as in Hermann et al.'s Attentive Reader. It starts as small as the bilinear one."""
+
+    def __init__(self, h: int) -> None:
+        super().__init__()
+        self.W_ym, self.W_um, self.w = small_linear(h, h // 2, True), small_linear(h, h // 2), small_linear(h // 2, 1)
+
+    def forward(self, p: Tensor, q: Tensor) -> Tensor:
+        keys = self.W_ym(p)
+        return torch.stack([self.w((keys + one[:, None]).tanh_())[:, :, 0] for one in self.W_um(q).unbind(1)], 1)
+
+
+class Dot(nn.Module):
+    """q^T p~_i"""
+
+    def __init__(self, h: int) -> None:
+        super().__init__()
+
+    def forward(self, p: Tensor, q: Tensor) -> Tensor:
+        return bmm(q, p.mT)
+
+
+class Uniform(Dot):
+    """The same for every token, as in Hermann et al.'s Uniform Reader."""
+
+    def forward(self, p: Tensor, q: Tensor) -> Tensor:
+        return q.new_zeros(*q.shape[:2], p.shape[1])
+
+
+class StanfordReader(nn.Module):
+    def __init__(
+        self,
+        vocabulary_size: int,
+        outputs: int,  # how many of the first ids can be answers: the entity markers come before the words
+        embedding_dim: int = 100,
+        hidden_size: int = 128,
+        dropout: float = 0.2,
+        attention: Callable[[int], nn.Module] = Bilinear,
+        rnn: Literal["gru", "lstm"] = "gru",
+        output_layer: bool = False,  # Hermann et al.'s further layer, which the paper leaves out
+        embedding_init: Literal["uniform", "normal"] = "uniform",
+    ) -> None:
+        super().__init__()
+        d, h, self.dropout = embedding_dim, 2 * hidden_size, dropout
+        self.E = nn.Embedding(vocabulary_size, d, PAD)  # pretrained vectors are copied over the rows that have one
+        self.E.weight.data.mul_(0.5)  # about the spread of GloVe's values
+        if embedding_init == "uniform":  # as in the authors' code
+            self.E.weight.data[1:].uniform_(-0.01, 0.01)
+        self.passage_rnn, self.question_rnn = encoder(d, hidden_size, rnn), encoder(d, hidden_size, rnn)
+        self.relevance = attention(h)
+        self.W_g = nn.Linear(2 * h, h) if output_layer else None
+        self.W_a = small_linear(h, outputs, bias=True)
+
+    def forward(
+        self,
+        passages: Tensor,  # [P, T] ids
+        questions: Tensor,  # [B, L] ids
+        candidates: Tensor,  # [B, C] ids
+        sharing: tuple[Tensor, Tensor] | None = None,  # the questions on each passage [P, K]; each one's place [B]
+    ) -> tuple[Tensor, Tensor]:
+        """The candidates' scores [B, C], and the attention [B, T]."""
+        p, q = self.encode(passages, questions)
+        q = q[sharing[0]] if sharing else q[:, None]  # [P, K, h]
+        alpha, o = self.attend(p, q, passages == PAD)
+        alpha, o, q = (x.flatten(0, 1)[sharing[1]] if sharing else x[:, 0] for x in (alpha, o, q))  # [B, ...]
+        return self.predict(o, q, candidates), alpha
+
+    def encode(self, passages: Tensor, questions: Tensor) -> tuple[Tensor, Tensor]:
+        """A contextual embedding p~_i for each passage token [P, T, h], and one vector q for each question [B, h]."""
+        x = self.E(torch.cat([passages.flatten(), questions.flatten()]))  # one lookup for both
+        x = dropout(x, self.dropout) if self.training else x
+        p, q = x.split([passages.numel(), questions.numel()])
+        p_lengths, q_lengths = (passages != PAD).sum(1).clamp(min=1), (questions != PAD).sum(1).clamp(min=1)
+        p = self.passage_rnn(p.unflatten(0, passages.shape), p_lengths)
+        q = self.question_rnn(q.unflatten(0, questions.shape), q_lengths)
+        return p, ends(q, q_lengths)
+
+    def attend(self, p: Tensor, q: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
+        """Equations 2 and 3: alpha_i = softmax_i q^T W_s p~_i, and o = sum_i alpha_i p~_i."""
+        alpha = self.relevance(p, q).masked_fill(padding[:, None], -torch.inf).softmax(2)  # [P, K, T]
+        return alpha, bmm(alpha, p)  # o is [P, K, h]
+
+    def predict(self, o: Tensor, q: Tensor, candidates: Tensor) -> Tensor:
+        """Equation 4: the answer is the entity of the passage with the highest W_a^T o."""
+        if self.W_g is not None:
+            o = torch.tanh(self.W_g(torch.cat([o, q], dim=1)))
+        return self.W_a(o).gather(1, candidates).masked_fill(candidates == PAD, -torch.inf)
+
+    def loss(self, scores: Tensor, answers: Tensor) -> Tensor:
+        """The negative log-likelihood of the answers [B], which are places among the candidates."""
+        return F.cross_entropy(scores, answers)
+
+
+def encoder(input_size: int, hidden_size: int, rnn: Literal["gru", "lstm"] = "gru") -> BiRNN:
+    """A bidirectional layer with weights from N(0, 0.1), as in the paper."""
+    layer = BiRNN(input_size, hidden_size, rnn)
+    for name, values in layer.named_parameters():
+        nn.init.normal_(values, std=0.1) if "weight" in name else nn.init.zeros_(values)
+    return layer
+
+
+def small_linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
+    """A layer with weights from U(-0.01, 0.01), as the paper's attention and output have."""
+    layer = nn.Linear(inputs, outputs, bias)
+    for values in layer.parameters():
+        nn.init.uniform_(values, -0.01, 0.01)
+    return layer
