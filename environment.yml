@@ -31,6 +31,7 @@ dependencies:
   - pillow>=10.3
   - platformdirs>=4.2
   - pooch>=1.8.2
+  - psutil>=5.9.5
   - pyarrow>=17
   - pydantic>=2.9
   - pygments>=2.17
@@ -40,6 +41,7 @@ dependencies:
   - seaborn>=0.13.2
   - stanza>=1.10.1
   - submitit>=1.5.2
+  - tenacity>=8.2.3
   - pytorch>=2.6
   - tqdm>=4.66.3
   - typer>=0.16
@@ -53,7 +55,6 @@ dependencies:
   # Tests and checks
   - beautifulsoup4
   - mypy
-  - psutil
   - pytest
   - pytest-xdist
   - ruff
