@@ -7,6 +7,7 @@ channels:
 dependencies:
   - python=3.12
   - pip
+  - beautifulsoup4>=4.12
   - filelock>=3.13
   - gdown>=5.2
   - ipykernel>=6.17
@@ -53,7 +54,6 @@ dependencies:
   - safetensors>=0.4.3
   - transformers>=5
   # Tests and checks
-  - beautifulsoup4
   - mypy
   - pytest
   - pytest-xdist
