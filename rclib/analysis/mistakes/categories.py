@@ -58,6 +58,11 @@ def category_of(text: str) -> str | None:
     return meant.pop() if len(meant) == 1 else None
 
 
+def is_papers_task(family: str | None, origin: str | None) -> bool:
+    """Whether data is CNN or Daily Mail, or stands in for them, so that the paper's figures belong beside its own."""
+    return family in ("cnn", "dailymail") or (family is None and origin in ("demo", None))
+
+
 def published_table() -> pd.DataFrame:
     """Tables 5 and 6 as published."""
     counts = {TITLES[category]: line for category, line in TABLES_5_AND_6.items()}
