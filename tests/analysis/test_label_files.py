@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from rclib.analysis.mistakes.categories import AUTHORS_LABELS, TABLES_5_AND_6, TITLES, category_of
-from rclib.analysis.mistakes.label_files import read_labels, save_label
+from rclib.analysis.mistakes.label_files import read_labels, read_rows, save_label
 from rclib.data.formats.spreadsheets import write_csv
 from rclib.data.questions import CATEGORIES
 from rclib.errors import RclibError
@@ -92,3 +92,12 @@ def test_a_file_of_something_else_is_left_alone(file):
     with pytest.raises(RclibError, match="no column named"):
         save_label(file, "a", "exact_match")
     assert file.read_text() == "system,accuracy\nreader,70\n"
+
+
+def test_a_hash_is_added_to_a_file_that_has_no_column_for_it(file):
+    file.write_bytes(b"filename\tcategory\t\r\na\t1\t\r\nb\t2\t\r\n")
+    save_label(file, "a", "partial_clue", hashed="q1")
+    save_label(file, "a", "exact_match", hashed="q2")
+    save_label(file, "c", "")
+    assert read_rows(file) == {("a", "q1"): "partial_clue", ("b", ""): "paraphrasing", ("a", "q2"): "exact_match"}
+    assert b"\nb\t2\t\r\n" in file.read_bytes() and b"\nc" not in file.read_bytes()

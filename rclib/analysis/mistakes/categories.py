@@ -28,7 +28,10 @@ UNANSWERABLE = ("coreference_error", "ambiguous_hard")
 # Danqi Chen, Jason Bolton and Christopher D. Manning labelled 100 CNN dev questions, and list them in Appendix A.
 AUTHORS_LABELS = Path(__file__).with_name("appendix_a.csv")
 
-# Their Tables 5 and 6: questions, and how many of them the classifier and the neural net got right.
+# Two independent readings by a language model of 100 real CNN questions: see docs/error-analysis.md.
+MODEL_LABELS = tuple(Path(__file__).with_name(f"model_labels_{number}.csv") for number in (1, 2))
+
+# The paper's Tables 5 and 6: questions, and how many of them the classifier and the neural net got right.
 TABLES_5_AND_6 = {
     "exact_match": (13, 13, 13),
     "paraphrasing": (41, 32, 39),

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from rclib.analysis import intervals
-from rclib.analysis.mistakes.categories import AUTHORS_LABELS, TITLES
-from rclib.analysis.mistakes.label_files import is_blank, read_labels
+from rclib.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS, TITLES, UNANSWERABLE
+from rclib.analysis.mistakes.label_files import SUFFIXES, is_blank, label_of, read_rows
 from rclib.data.datasets import Dataset
 from rclib.runs.study import Study
 
@@ -26,8 +26,13 @@ class Labels:
     def __len__(self) -> int:
         return len(self.categories)
 
-    def within(self, split: str) -> "Labels":
-        return replace(self, categories=self.categories[self.categories.index.get_level_values("split") == split])
+    def within(self, *splits: str) -> "Labels":
+        return replace(self, categories=self.categories[self.categories.index.isin(splits, level="split")])
+
+    @property
+    def unanswerable(self) -> pd.Series:
+        """For each question, whether it is in one of the two categories that the paper takes for unanswerable."""
+        return self.categories.isin(UNANSWERABLE)
 
     def caption(self, data: Dataset) -> str:
         """Which questions these are, and where their categories came from."""
@@ -43,18 +48,30 @@ def by_question(columns: Mapping[str, np.ndarray]) -> pd.Series:
 def file_labels(path: Path, data: Dataset, source: str | None = None) -> Labels:
     """A file's labels, joined by name to every scored split. Of questions that share a name, the headline's counts."""
     ids = by_question({split: corpus.ids for split, corpus in reversed(data.scored.items())})
-    labels = read_labels(path, set(ids))
-    named = ids[ids.isin(labels)]
-    found, source = named.drop_duplicates(), source or f"labels in {path.name}"
-    note = f"Of the {len(labels):,} {source}, {len(found):,} name a scored question of {data.label}."
-    if shared := named[named.duplicated()].nunique():
+    rows = read_rows(path, set(ids))
+    named, corpora = ids[ids.isin({id for id, _ in rows})], data.scored
+    given = pd.Series([label_of(corpora[split][i], rows) for split, i in named.index], named.index, dtype=object)
+    fitting = named[given.notna()]
+    unsure = fitting.isin({id for id, hashed in rows if not hashed}) & fitting.duplicated()
+    found = given[given.notna()][~unsure]
+    note = f"Of the {len(rows):,} {source or f'labels in {path.name}'}, {len(found):,} name a scored question"
+    note += f" of {data.label}."
+    if shared := fitting[unsure].nunique():
         note += f" {shared:,} name several, and go to the first, looking in {', then '.join(reversed(data.scored))}."
-    return Labels(source, found.map(labels), note=note)
+    if moved := len(set(named) - set(fitting)):
+        note += f" {moved:,} are left out, as their ids now belong to other questions: has `split_seed` changed?"
+    return Labels(source or f"labels in {path.name}", found, note=note)
 
 
 def authors_labels(data: Dataset) -> Labels:
     """Those of the paper's 100 labels whose questions are at hand."""
     return file_labels(AUTHORS_LABELS, data, "labels by the paper's authors")
+
+
+def model_labels(data: Dataset) -> list[Labels]:
+    """The two readings by a model, on those of their 100 questions that are scored. The first is the one to use."""
+    sources = ("model-labelled", "model-labelled, second reading")
+    return [file_labels(path, data, source) for path, source in zip(MODEL_LABELS, sources, strict=True)]
 
 
 def known_labels(data: Dataset) -> Labels:
@@ -66,16 +83,32 @@ def known_labels(data: Dataset) -> Labels:
 
 
 def widget_file(study: Study) -> Path:
-    return study.folder / "labels.csv"
+    """The file that `labels` names, if it is of a kind that can be saved to."""
+    named = Path(study.settings.labels or "")
+    return named if named.suffix.lower() in SUFFIXES else study.folder / "labels.csv"
 
 
 def own_labels(study: Study) -> list[Labels]:
-    """The files that `labels` and `other_labels` name. The widget's stands in for the first."""
-    first = study.settings.labels or (None if is_blank(widget_file(study)) else widget_file(study))
-    paths = [Path(path) for path in (first, study.settings.other_labels) if path]
-    alike = len({path.name for path in paths}) < len(paths)
-    sources = [f"labels in {f'{path.parent.name}/' * alike}{path.name}" for path in paths]
-    return [file_labels(path, study.data, source) for path, source in zip(paths, sources, strict=True)]
+    """The files that `labels` and `other_labels` name, and the widget's. That one may have yet to be started."""
+    widget, (first, other) = widget_file(study), (study.settings.labels, study.settings.other_labels)
+    named = [Path(path) for path in (first, other) if path]
+    started = [] if widget in named or is_blank(widget) else [widget]
+    paths = [*named, *started] if first else [*started, *named]
+    alike, found = len({path.name for path in paths}) < len(paths), []
+    for path in paths:
+        source = f"labels in {f'{path.parent.name}/' * alike}{path.name}"
+        if path == widget and is_blank(path):
+            note = f"There are no {source} yet, as the file is new. The cell for labelling saves to it."
+            found.append(Labels(source, by_question({study.data.headline: np.array([], object)}), note=note))
+        else:
+            found.append(file_labels(path, study.data, source))
+    return found
+
+
+def readings(first: Labels, second: Labels) -> pd.DataFrame:
+    """Which questions are unanswerable, by four ways of counting two readings."""
+    a, b = first.unanswerable.align(second.unanswerable, join="inner")
+    return pd.DataFrame({"first reading": a, "second reading": b, "both readings": a & b, "either reading": a | b})
 
 
 @dataclass(frozen=True, eq=False)
