@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from rclib.analysis.plots import OURS, PUBLISHED, figure
 from rclib.data.corpus import Corpus
 from rclib.data.prepare import corpus_of
 from rclib.runs.store import Run
+from rclib.systems.pretrained.hub import NoModel
 
 LONG_ENOUGH = 0.25  # seconds
 FEWEST, MOST = 16, 256  # questions
@@ -36,22 +38,27 @@ def questions_per_second(run: Run, corpus: Corpus) -> float:
 
 
 def cost_table(runs: Mapping[str, Run], corpus: Corpus) -> pd.DataFrame:
-    """Each run's accuracy with its interval, and its speed on this machine now. A blend's time is its members'."""
+    """Each run's accuracy with its interval, and its speed on this machine now. A blend's time is its members'.
+
+    A run that is only predictions, or whose language model is not at hand, cannot be timed and is left out.
+    """
     seconds: dict[Run, float] = {}
     lines = {}
     for name, run in runs.items():
         parts = run.members or [run]
-        seconds |= {part: 1 / questions_per_second(part, corpus) for part in parts if part not in seconds}
-        speed = 1 / sum(seconds[part] for part in parts)
-        lines[name] = (*intervals.accuracy(run.correct(corpus)), speed)
+        if run.can_answer:
+            with suppress(NoModel):
+                seconds |= {part: 1 / questions_per_second(part, corpus) for part in parts if part not in seconds}
+                lines[name] = (*intervals.accuracy(run.correct(corpus)), 1 / sum(seconds[part] for part in parts))
     columns = ["value", "low", "high", "questions_per_second"]
     return pd.DataFrame.from_dict(lines, orient="index", columns=columns).rename_axis("system")
 
 
-def plot_costs(table: pd.DataFrame, data: str, ceiling: float) -> None:
+def plot_costs(table: pd.DataFrame, data: str, ceiling: float | None) -> None:
     ax = figure("Accuracy against cost: one run of each system, with 95% intervals", data, height=4.8)
     times, spread = 1000 / table.questions_per_second, [table.value - table.low, table.high - table.value]
-    ax.axhline(ceiling, color=PUBLISHED, linestyle="--", label="the paper's ceiling, for official CNN")
+    if ceiling:
+        ax.axhline(ceiling, color=PUBLISHED, linestyle="--", label="the paper's ceiling, for official CNN", zorder=1)
     ax.errorbar(
         times, table.value, [side.clip(lower=0) for side in spread], fmt="o", color=OURS, capsize=3, label="ours"
     )
@@ -60,15 +67,18 @@ def plot_costs(table: pd.DataFrame, data: str, ceiling: float) -> None:
     ax.xaxis.set_major_formatter(lambda value, _: f"{value:,g}")
     ax.xaxis.set_minor_formatter("")
     ax.figure.legend(loc="outside lower center", ncols=2)
-    _name_points(ax, table.assign(x=times))
+    _name_points(ax, table.assign(x=times), ceiling)
 
 
-def _name_points(ax: Axes, points: pd.DataFrame) -> None:
-    """Put each name beside its point, in the place that covers fewest of the other points, bars and names."""
+def _name_points(ax: Axes, points: pd.DataFrame, line: float | None) -> None:
+    """Put each name beside its point, in the place that covers fewest of the other points, bars, names and line."""
     ax.figure.canvas.draw()
     taken = [Bbox(ax.transData.transform([(p.x, p.low), (p.x, p.high)])).padded(4) for p in points.itertuples()]
+    if line:
+        taken.append(Bbox(ax.transData.transform([(x, line) for x in ax.get_xlim()])).padded(2))
     for name, (x, y) in points[["x", "value"]].iloc[::-1].iterrows():
         style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "fontsize": 9}
+        style["bbox"] = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}  # where no place is free
         places = [(side, rise) for rise in (0, -10, 10, -20, 20) for side in (7, -7)]
         tries = [ax.annotate(name, (x, y), place, ha="left" if place[0] > 0 else "right", **style) for place in places]
         best = min(tries, key=lambda label: label.get_window_extent().count_overlaps(taken))

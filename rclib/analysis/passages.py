@@ -5,7 +5,7 @@ Styles are inline, and text either inherits the page's colour or sets its own ba
 
 import html
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from rclib.data.questions import PLACEHOLDER, Question, is_marker
 
@@ -51,13 +51,9 @@ def passage_html(
     attention: Iterable[float] | None = None,
     choices: Mapping[str, str] = {},
     names: bool = False,
-    answers: Collection[str] = (),
 ) -> str:
-    """`attention` has a weight for each passage token, from the first; `choices` maps a system to its marker.
-
-    `answers` are the right markers, where there are several.
-    """
-    right = list(answers or filter(None, [question.answer]))
+    """`attention` has a weight for each passage token, from the first; `choices` maps a system to its marker."""
+    right = question.answers
 
     def word(token: str) -> str:
         if token == PLACEHOLDER:

@@ -53,9 +53,8 @@ def figure(title: str, data: str, columns: int = 1, height: float = 3.4, **optio
 def dots(ax: Axes, table: pd.DataFrame, label: str | None = None, shift: float = 0, **style: Any) -> None:
     """A dot and its interval for each row of a table with the columns value, low and high."""
     rows, spread = [i + shift for i in range(len(table))], [table.value - table.low, table.high - table.value]
-    ax.errorbar(
-        table.value, rows, xerr=[side.clip(lower=0) for side in spread], fmt="o", capsize=3, label=label, **style
-    )
+    style = {"marker": "o", "linestyle": "", "capsize": 3, **style}
+    ax.errorbar(table.value, rows, xerr=[side.clip(lower=0) for side in spread], label=label, **style)
     ax.set_yticks(range(len(table)), table.index)
     ax.set_ylim(len(table) - 0.5, -0.5)
 

@@ -1,3 +1,5 @@
+import hashlib
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -5,8 +7,9 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from rclib.analysis.mistakes import breakdowns, probes, rules
-from rclib.analysis.mistakes.categories import AUTHORS_LABELS
+from rclib import machine
+from rclib.analysis.mistakes import breakdowns, labels, probes, rules, widget
+from rclib.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS
 from rclib.analysis.mistakes.label_files import read_labels
 from rclib.analysis.mistakes.labels import Agreement, Labels, authors_labels, by_question, file_labels, known_labels
 from rclib.analysis.mistakes.widget import Labeller
@@ -34,11 +37,33 @@ QUESTIONS = [Question(name, PASSAGE, *asked) for name, asked in ASKED.items()]
 class FirstMention(Run):
     """Chooses the entity that comes first."""
 
+    can_answer = True
+
     def __init__(self):
-        self.name, self.system = "first", None
+        self.name, self.system, self.record, self._correct = "first", None, {}, {}
+
+    def covers(self, corpus):
+        return True
 
     def scores(self, corpus):
         return corpus.normalise(1 / (1 + corpus.candidate_numbers()))
+
+
+class Stored(FirstMention):
+    """Its predictions for some corpora, and no system."""
+
+    can_answer = False
+
+    def __init__(self, *corpora):
+        super().__init__()
+        self.fingerprints = {corpus.fingerprint for corpus in corpora}
+
+    def covers(self, corpus):
+        return corpus.fingerprint in self.fingerprints
+
+    def scores(self, corpus):
+        assert self.covers(corpus)
+        return super().scores(corpus)
 
 
 RUNS = {"First": FirstMention()}
@@ -136,14 +161,113 @@ def test_only_baselines_are_run_unasked():
     assert (list(runs), len(missing)) == (["Exclusive frequency", "Word distance"], 2)
 
 
-def test_the_browser_stays_small_and_covers_the_categories():
-    long = [replace(q, id=f"{q.id}{n}", passage=PASSAGE + " é" * 9000) for q in QUESTIONS for n in range(6)]
-    data = dataset(dev=long)
-    markup = browser.browser_html(RUNS, data, [rules.rule_labels(data)], breakdowns.outcomes(RUNS, data))
+def test_probes_have_ids_of_their_own_and_stored_predictions_serve_for_them():
+    data = dataset(dev=QUESTIONS)
+    sets = probes.probe_sets(data)
+    ids = [id for corpus in (data.dev, *sets.values()) for id in corpus.ids]
+    assert len(set(ids)) == 30 and "spread~best-sentence" in ids
+    runs = {**RUNS, "File": Stored(data.dev, sets["no-question"])}
+    results = probes.probe(runs, data.dev, probes.default_sample(data.dev))
+    assert list(results.loc["File"].index) == [probes.FULL, probes.NO_QUESTION]
+    assert list(probes.fully_probed(runs, results)) == ["First"]
+
+
+def held(markup):
     page = BeautifulSoup(markup, "html.parser")
-    assert len(markup.encode()) < 600_000
-    assert len({tag.text for tag in page.select(".category")}) == 5
-    assert page.b.text == f"{len(page.select('.example'))} of 30 questions"
+    return page.b.text, json.loads(page.select_one('script[type="application/json"]').text)
+
+
+def test_a_run_on_one_split_is_counted_on_that_split_alone():
+    data = dataset(dev=QUESTIONS, test=QUESTIONS[:2])
+    runs, ruled = {**RUNS, "File": Stored(data.dev)}, rules.rule_labels(data)
+    correct = breakdowns.outcomes(runs, data)
+    assert breakdowns.category_counts(ruled.within("dev"), correct).loc["All"].to_dict()["File"] == 1
+    assert "File" not in breakdowns.category_counts(ruled, correct)
+    assert breakdowns.leader({"File": runs["File"], **RUNS}, data) == "First"
+    _, content = held(browser.browser_html(runs, data, [ruled], correct))
+    assert [question["choices"][1] for question in content["questions"]] == ["@entity7"] * 5 + [None] * 2
+
+
+def test_the_browser_holds_all_that_fits_and_else_covers_the_categories(monkeypatch):
+    long = [
+        replace(q, id=f"{q.id}{n}", passage=f"{PASSAGE} {q.id}{n}" + " é" * 900) for q in QUESTIONS for n in range(6)
+    ]
+    data = dataset(dev=long)
+    arguments = (RUNS, data, [rules.rule_labels(data)], breakdowns.outcomes(RUNS, data))
+    said, content = held(browser.browser_html(*arguments))
+    assert (said, [question["id"] for question in content["questions"]]) == ("All 30 questions", list(data.dev.ids))
+    monkeypatch.setattr(browser, "MAX_BYTES", 20_000)
+    said, content = held(browser.browser_html(*arguments))
+    assert said == "6 of 30 questions"
+    assert len({question["kinds"][0] for question in content["questions"]}) == 5
+    assert all(q["id"] in content["passages"][q["passage"]][0] for q in content["questions"])
+
+
+def test_table_4_keeps_a_category_with_no_question():
+    page = BeautifulSoup(browser.table_4(labels_of("partial_clue"), dataset(dev=QUESTIONS)), "html.parser")
+    assert len(page.select("i")) == 6
+    assert page.text.count("none of these questions") == 5
+
+
+def test_the_manual_gives_the_model_labelled_figures():
+    data = dataset(eval=[replace(QUESTIONS[0], id=id) for id in read_labels(MODEL_LABELS[0])])
+    first, second = labels.model_labels(data)
+    assert (len(first), len(second), first.source) == (100, 100, "model-labelled")
+    manual = (machine.shipped() / "docs" / "error-analysis.md").read_text(encoding="utf-8")
+    correct = breakdowns.outcomes(RUNS, data)
+    shares = [breakdowns.by_category(each, correct)["share (%)"].drop("All") for each in (first, second)]
+    for title, one, two in zip(shares[0].index, *shares, strict=True):
+        assert f"| {title} | {one} | {two} |" in manual
+    assert f"kappa {Agreement(first, second).kappa:.2f}" in manual
+    table = breakdowns.by_reading(breakdowns.unanswerable_counts(labels.readings(first, second), correct))
+    assert "| {} | {} |".format(*table.loc["unanswerable", "share (%)"]) in manual
+
+
+def test_two_readings_are_counted_four_ways():
+    a, b = "exact_match", "ambiguous_hard"
+    ways = labels.readings(labels_of(b, b, b, a, a), labels_of(b, a, a, "coreference_error", a))
+    counts = breakdowns.unanswerable_counts(ways, breakdowns.outcomes(RUNS, dataset(dev=QUESTIONS)))
+    assert counts.loc["unanswerable"].to_dict("list") == {"questions": [3, 2, 1, 4], "First": [1, 1, 1, 1]}
+    assert list(counts.loc["answerable", "questions"]) == [2, 3, 4, 1]
+
+
+@pytest.mark.realdata
+def test_the_model_labelled_questions_are_those_of_the_seed(real_data):
+    ids = [file.stem for file in (real_data / "sample" / "cnn").rglob("*.question")]
+    drawn = sorted(ids, key=lambda id: hashlib.sha256(f"0:{id}".encode()).hexdigest())[:100]
+    assert all(set(read_labels(path)) == set(drawn) for path in MODEL_LABELS)
+
+
+def test_no_click_labels_a_question_that_was_not_shown(tmp_path, monkeypatch):
+    labeller = Labeller(corpus_of(QUESTIONS), tmp_path / "labels.csv")
+    monkeypatch.setattr(widget, "DOUBLE_CLICK", 1e6)
+    on_screen = labeller.buttons
+    on_screen["exact_match"].click()
+    labeller.buttons["exact_match"].click()  # a double click, after a quick redraw
+    on_screen["paraphrasing"].click()  # one that waited for the kernel
+    assert (read_labels(labeller.path), labeller.at) == ({labeller.sample.ids[0]: "paraphrasing"}, 1)
+    monkeypatch.setattr(widget, "DOUBLE_CLICK", 0)
+    labeller.buttons["exact_match"].click()
+    labeller.back.click()
+    assert len(read_labels(labeller.path)) == 2
+    labeller.buttons[""].click()
+    assert (read_labels(labeller.path), labeller.at) == ({labeller.sample.ids[0]: "paraphrasing"}, 1)
+
+
+def test_a_label_stays_with_its_question_in_a_new_file_and_under_another_seed(tmp_path):
+    first, second = (Study("demo", demo_passages=20, split_seed=n, labels=tmp_path / "new.csv") for n in (0, 1))
+    (empty,) = labels.own_labels(first)
+    assert not empty and "is new" in empty.note
+    for study, category in ((first, "exact_match"), (second, "partial_clue")):
+        labeller = Labeller(study.data.dev, labels.widget_file(study))
+        assert "0 labelled" in labeller.status.value
+        for _ in study.data.dev:
+            labeller.buttons[category].click()
+            labeller.skip.click(), labeller.back.click()
+    assert set(first.data.dev.ids) & set(second.data.dev.ids)
+    for study, category in ((first, "exact_match"), (second, "partial_clue")):
+        (found,) = labels.own_labels(study)
+        assert list(found.categories) == [category] * len(study.data.dev)
 
 
 def test_the_widget_saves_resumes_and_corrects(tmp_path):
@@ -166,3 +290,12 @@ def test_the_widget_says_when_it_cannot_save(tmp_path):
     widget.buttons["exact_match"].click()
     assert "Not saved" in widget.status.value
     assert widget.at == 0
+
+
+def test_any_of_several_answers_is_right():
+    data = dataset(dev=[replace(QUESTIONS[1], other_answers=("@entity7",)), QUESTIONS[1]])
+    assert list(breakdowns.answer_ranks(data.dev, RUNS["First"].scores(data.dev))) == [1, 3]
+    assert list(breakdowns.chance(data.dev)) == [0.5, 0.25]
+    assert probes.probe(RUNS, data.dev, np.arange(2)).accuracy["First", probes.NO_QUESTION] == 50
+    markup = browser.browser_html(RUNS, data, [rules.rule_labels(data)], breakdowns.outcomes(RUNS, data))
+    assert held(markup)[1]["questions"][0]["answers"] == ["@entity5", "@entity7"]

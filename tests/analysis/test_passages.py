@@ -25,8 +25,14 @@ def test_names_are_hidden_unless_asked_for():
     assert "@entity1 (<i>A&B) paid" in page(names=True).text
 
 
-def test_attention_shades_its_own_tokens_and_ignores_padding():
+def test_attention_marks_its_own_tokens_and_ignores_padding():
     weights = np.zeros(16)
     weights[[1, 6]] = 0.25, 0.75
     shaded = {span.text: span["title"] for span in page(weights).select("[title]")}
     assert shaded == {"paid": "attention 0.250", "@entity2": "attention 0.750"}
+    assert "paid25% $" in page(weights).text
+
+
+def test_the_caption_counts_only_the_attention_that_is_drawn():
+    assert "the bars hold 89% of it" in page([0.89, *[0.01] * 8]).text
+    assert "the bars hold 99.9% of it" in page([0.9999, 0.0001]).text

@@ -1,6 +1,7 @@
 """The figures of the error analysis. A system has the same colour in all of them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 import seaborn as sns
@@ -10,7 +11,7 @@ from rclib.analysis.mistakes.breakdowns import by_measure
 from rclib.analysis.mistakes.probes import FULL
 from rclib.analysis.plots import PUBLISHED, dots, figure
 
-MARKERS = "osD^"
+MARKERS = "osD^vPX"
 
 
 def plot_measures(measures: pd.DataFrame, correct: pd.DataFrame, data: str) -> None:
@@ -18,7 +19,7 @@ def plot_measures(measures: pd.DataFrame, correct: pd.DataFrame, data: str) -> N
     title = f"Accuracy by {' and by '.join(measures)}, with 95% intervals"
     axes = figure(title, data, columns=measures.shape[1], height=4, sharex=True, squeeze=False)[0]
     for ax, (name, values) in zip(axes, measures.items(), strict=True):
-        _dots_by_system(ax, by_measure(values, correct))
+        _dots_by_system(ax, by_measure(values, correct), list(correct))
         ax.set(xlabel="accuracy (%)", ylabel=name)
     _legend(axes[0])
 
@@ -26,7 +27,7 @@ def plot_measures(measures: pd.DataFrame, correct: pd.DataFrame, data: str) -> N
 def plot_probes(results: pd.DataFrame, data: str) -> None:
     ax = figure("What each probe costs, with paired 95% intervals", data, height=4.4)
     ax.axvline(0, color="black", linewidth=0.8)
-    _dots_by_system(ax, results.drop(FULL, level="probe"))
+    _dots_by_system(ax, results.drop(FULL, level="probe"), list(results.index.unique("system")))
     ax.set(xlabel="change in accuracy from the full passage (points)", ylabel="probe")
     _legend(ax)
 
@@ -36,21 +37,24 @@ def plot_calibration(groups: pd.DataFrame, systems: Sequence[str], data: str) ->
     ax = figure("Confidence against accuracy, with 95% intervals", data, height=4)
     ax.plot([0, 100], [0, 100], color=PUBLISHED, linestyle=":", label="perfect calibration")
     for system, own in groups.groupby("system", sort=False):
-        i = systems.index(system)
         spread = [(own.value - own.low).clip(lower=0), (own.high - own.value).clip(lower=0)]
-        style = {"marker": MARKERS[i % len(MARKERS)], "color": sns.color_palette()[i], "elinewidth": 0.7}
-        ax.errorbar(own.confidence, own.value, spread, label=system, **style)
+        ax.errorbar(own.confidence, own.value, spread, label=system, elinewidth=0.7, **_look(systems.index(system)))
     ax.set(xlabel="probability of the chosen entity (%)", ylabel="accuracy (%)")
     _legend(ax)
 
 
-def _dots_by_system(ax: Axes, table: pd.DataFrame) -> None:
-    systems = table.groupby("system", sort=False)
-    for i, (system, own) in enumerate(systems):
-        style = {"color": sns.color_palette()[i], "markersize": 4.5}
-        dots(ax, own.droplevel("system"), system, 0.18 * (i - (len(systems) - 1) / 2), **style)
-        ax.containers[-1][0].set_marker(MARKERS[i % len(MARKERS)])
+def _dots_by_system(ax: Axes, table: pd.DataFrame, systems: Sequence[str]) -> None:
+    rows, step = table.index.unique(1), min(0.18, 0.8 / len(systems))
+    for system, own in table.groupby("system", sort=False):
+        i = systems.index(system)
+        shift = step * (i - (len(systems) - 1) / 2)
+        dots(ax, own.droplevel("system").reindex(rows), system, shift, markersize=4.5, **_look(i))
+
+
+def _look(i: int) -> dict[str, Any]:
+    colours = sns.color_palette()
+    return {"marker": MARKERS[i % len(MARKERS)], "color": colours[i % len(colours)]}
 
 
 def _legend(ax: Axes) -> None:
-    ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=3)

@@ -10,13 +10,16 @@ import pandas as pd
 
 from rclib import machine
 from rclib.analysis.intervals import Estimate, paired
+from rclib.analysis.mistakes.breakdowns import choices, uniform_sample
 from rclib.data.corpus import Corpus
+from rclib.data.datasets import Dataset
 from rclib.data.overlap import Overlap, overlaps
 from rclib.data.prepare import corpus_of
 from rclib.data.questions import PLACEHOLDER, Question
 from rclib.runs.store import Run
 
 FULL, BEST, NO_QUESTION = "Full passage", "Best sentence", "No question"
+SAMPLE = 600  # questions
 REACH = 2  # words on each side of a mention, which makes Hill et al.'s window of five
 
 
@@ -47,13 +50,28 @@ PROBES: dict[str, Callable[[Overlap, np.random.Generator], np.ndarray]] = {
 }
 
 
+def slug(probe: str) -> str:
+    return probe.lower().replace(" ", "-")
+
+
+def default_sample(corpus: Corpus) -> np.ndarray:
+    return uniform_sample(corpus, SAMPLE)
+
+
+def probe_sets(data: Dataset) -> dict[str, Corpus]:
+    """By slug, the questions that notebook 06 puts to each system. They have no answers."""
+    corpus = data.splits[data.headline]
+    sample = corpus.take(default_sample(corpus))
+    return {slug(name): reduced(sample, name) for name in PROBES}
+
+
 def reduced(corpus: Corpus, probe: str, seed: int = 0) -> Corpus:
-    """The questions as a probe shows them, with no answers. Those on one passage get the same shuffle."""
+    """The questions as a probe shows them, with no answers and with ids of their own. One passage has one shuffle."""
     lexicon, questions = corpus.store.lexicon, []
     for id, passage, x in zip(corpus.ids, corpus.passages, overlaps(corpus), strict=True):
         kept = PROBES[probe](x, np.random.default_rng([seed, passage]))
         asked = PLACEHOLDER if probe == NO_QUESTION else " ".join(lexicon[x.question])
-        questions.append(Question(id, " ".join(lexicon[x.words[kept]]), asked))
+        questions.append(Question(f"{id}~{slug(probe)}", " ".join(lexicon[x.words[kept]]), asked))
     return corpus_of(questions)
 
 
@@ -61,26 +79,37 @@ def probe(runs: Mapping[str, Run], corpus: Corpus, positions: np.ndarray, seed: 
     """A row for each probe and system, on some of a split's questions. value, low and high are the paired change.
 
     A shorter passage numbers its candidates afresh, so choices are compared as markers. A lost answer is a miss.
+    A run that is only predictions has rows for the probes that it was given.
     """
     sample, lines = corpus.take(positions), []
-    answers = sample.markers(sample.answers)
+    answers = [question.answers for question in sample]
     full = {system: run.correct(corpus)[positions] for system, run in runs.items()}
     for name in machine.progress([FULL, *PROBES], desc="Probing", unit=" probes"):
         shown = sample if name == FULL else reduced(sample, name, seed)
-        survives = np.array([answer in shown.candidates(i) for i, answer in enumerate(answers)])
+        left = np.array([len({*own} & {*shown.candidates(i)}) for i, own in enumerate(answers)])
+        survives = left > 0
         about = {
             "probe": name,
             "n": len(sample),
             "tokens": shown.passage_lengths.mean(),
             "answer survives": 100 * survives.mean(),
-            "random guess": 100 * np.mean(survives / shown.candidate_counts),
+            "random guess": 100 * np.mean(left / shown.candidate_counts),
         }
         for system, run in runs.items():
-            right = full[system] if name == FULL else shown.markers(shown.best(run.scores(shown))) == answers
+            if name == FULL:
+                right = full[system]
+            elif run.covers(shown):
+                right = np.array([marker in own for marker, own in zip(choices(run, shown), answers, strict=True)])
+            else:
+                continue
             change = {} if name == FULL else paired(right, full[system], sample.passages)._asdict()
             kept = {"where it survives": 100 * right.sum() / max(1, survives.sum())}
             lines.append({**about, "system": system, "accuracy": 100 * right.mean(), **kept, **change})
     return pd.DataFrame(lines).set_index(["system", "probe"])
+
+
+def fully_probed(runs: Mapping[str, Run], results: pd.DataFrame) -> dict[str, Run]:
+    return {name: run for name, run in runs.items() if len(results.loc[name]) > len(PROBES)}
 
 
 def change(results: pd.DataFrame, system: str, name: str) -> Estimate:

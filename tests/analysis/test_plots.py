@@ -1,0 +1,34 @@
+from base64 import b64decode
+from types import SimpleNamespace
+
+import matplotlib.pyplot as plt
+from bs4 import BeautifulSoup
+from IPython.core.formatters import DisplayFormatter
+
+from rclib.analysis import plots
+
+
+def test_a_shown_figure_is_saved_as_a_pdf_and_carries_its_title(tmp_path, monkeypatch):
+    shell = SimpleNamespace(user_ns={"study": SimpleNamespace(folder=tmp_path)})
+    monkeypatch.setattr(plots, "get_ipython", lambda: shell)
+    _, metadata = DisplayFormatter().format(plots.figure("Loss / epoch", "demo data").figure)
+    plt.close("all")
+    pdf = (tmp_path / "figures" / "loss-epoch.pdf").read_bytes()
+    assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
+    assert (metadata["rclib"]["alt"], b64decode(metadata["rclib"]["pdf"])) == ("Loss / epoch. Data: demo data", pdf)
+
+
+def test_advice_is_short_and_in_notebook_terms(monkeypatch):
+    monkeypatch.setattr(plots, "display", (shown := []).append)
+    lines = [f"rclib run cnn 03 -p data_path 'my <b> 007' -p relabel false -p seed {seed}" for seed in range(30)]
+    plots.show_commands(lines * 2, "")
+    page = BeautifulSoup(shown[0].data, "html.parser")
+    first, *_, last = steps = [step.text for step in page.select("li")]
+    assert first == 'notebook 03: dataset = "cnn", data_path = "my <b> 007", relabel = False, seed = 0'
+    assert len(steps) == 5 and last.startswith("and 26 more")
+    assert page.select_one("details pre").text.splitlines() == lines
+
+
+def test_only_a_message_has_its_backticks_set_as_code():
+    assert plots.plain("Set `a`.", code=True) == "Set <code>a</code>."
+    assert "<code>" not in plots.plain("Set `a`.")
