@@ -1,5 +1,6 @@
 """The report: one self-contained page, made from what has been run. It needs neither the data nor torch."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable
@@ -16,6 +17,8 @@ from rclib.report.results import read_results
 from rclib.runs.provenance import provenance
 from rclib.settings import Settings
 from rclib.storage import write_text
+
+REAL_REPORT = "outputs/reference/cnn_full/report.html"
 
 
 def write_report(settings: Settings, out: Path | None = None) -> Path:
@@ -36,6 +39,8 @@ def write_report(settings: Settings, out: Path | None = None) -> Path:
         results=results,
         chapters=chapters,
         command=command,
+        real_report=REAL_REPORT,
+        real_link=_link_to_real_report(out or folder),
         present=provenance(),
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
@@ -45,6 +50,13 @@ def write_report(settings: Settings, out: Path | None = None) -> Path:
         return write_bundle(out, page, results, chapters, settings)
     write_text(folder / "report.html", page)
     return folder / "report.html"
+
+
+def _link_to_real_report(folder: Path) -> str | None:
+    """From a page in the same checkout. From anywhere else, a link would say where things are."""
+    real, folder = machine.shipped().resolve() / REAL_REPORT, folder.expanduser().resolve()
+    is_near = real.exists() and folder.is_relative_to(machine.shipped().resolve())
+    return Path(os.path.relpath(real, folder)).as_posix() if is_near else None
 
 
 def _with_base_names(page: str, paths: Iterable[Path]) -> str:

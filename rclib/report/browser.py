@@ -1,36 +1,43 @@
-"""Examples to read: one of each category, and a browser of many that needs neither a kernel nor a network."""
+"""Examples to read: one of each category, and a browser of them all that needs neither a kernel nor a network."""
 
 import html
-import re
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rclib import machine
+from rclib.analysis.mistakes.breakdowns import choices, covering
 from rclib.analysis.mistakes.labels import Labels
 from rclib.analysis.mistakes.rules import excerpt
-from rclib.analysis.passages import passage_html, text
+from rclib.analysis.passages import STYLES, attention_marks, passage_html, text
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
+from rclib.data.questions import Question
 from rclib.runs.store import Run
 from rclib.storage import digest
 
-MAX_BYTES = 550_000
-SHADED = 40  # tokens; attention that is spread thin would fill the page with markup
-STYLE = re.compile(r'<span style="([^"]*)"')
+MAX_BYTES = 10_000_000  # of questions
+LISTED = 5  # questions that show where scripts do not run
+AT_ONCE = 256  # questions
+
+Entry = dict[str, Any]  # a question, as browser.js reads it
 
 
 def table_4(labels: Labels, data: Dataset, seed: int = 0) -> str:
     """A question drawn from each category, with the sentences that bear on it most."""
-    parts = [f"<p><b>An example of each category: {text(labels.caption(data))}</b></p>"]
+    parts = [f"<p><b>Table 4, an example of each category: {text(labels.caption(data))}</b></p>"]
     drawn = labels.categories.sample(frac=1, random_state=seed).drop_duplicates()
     places = dict(zip(drawn, drawn.index, strict=True))
     for category, title in labels.titles.items():
         if category in places:
             split, i = places[category]
             parts.append(f"<p><i>{title}</i></p>{passage_html(excerpt(data.splits[split], i))}")
+        else:
+            parts.append(f"<p><i>{title}</i>: none of these questions.</p>")
     return "".join(parts)
 
 
@@ -39,97 +46,125 @@ def browser_html(
     data: Dataset,
     labels: Sequence[Labels],
     correct: pd.DataFrame,
-    size: int = 60,
+    size: int | None = None,
     seed: int = 0,
 ) -> str:
-    """Up to `size` labelled questions, and fewer if they are long. Where scripts do not run, it is a plain list."""
+    """Every labelled question, up to `size` of them and `MAX_BYTES`. Where scripts do not run, it lists a few."""
     tags = pd.concat([each.categories.map(dict(each.titles)) + f" ({each.source})" for each in labels], axis=1)
-    chosen = {
-        name: {split: corpus.markers(corpus.best(run.scores(corpus))) for split, corpus in data.scored.items()}
-        for name, run in runs.items()
-    }
-    styles: dict[str, int] = {}  # each is written once, which halves the page
-    examples, offered, room = list[str](), set[str](), MAX_BYTES
-    for split, i in _varied(tags, correct.loc[tags.index], seed)[:size]:
-        own = list(tags.loc[(split, i)].dropna())
-        choices = {name: markers[split][i] for name, markers in chosen.items()}
-        example = _example(runs, data.splits[split].take([i]), choices, data.label_of(split), own)
-        new = [style for style in dict.fromkeys(STYLE.findall(example)) if style not in styles]
-        numbers = styles | {style: number for number, style in enumerate(new, len(styles))}
-        example = _with_classes(example, numbers)
-        if (cost := len((example + _rules(new, numbers, "0" * 16)).encode())) <= room:
-            styles = numbers
-            room -= cost
-            examples.append(example)
-            offered.update(own)
+    kinds = list(dict.fromkeys(f"{title} ({each.source})" for each in labels for title in each.titles.values()))
+    order = _varied(tags, correct.loc[tags.index], seed)[:size]
+    own_tags = dict(zip(tags.index, tags.to_numpy(), strict=True))
+    passages: dict[str, int] = {}  # each is written once, with its names
+    held: dict[tuple[int, int], str] = {}
+    listed, room = list[str](), MAX_BYTES
+    for split, i, question, entry in _entries(runs, data, order):
+        passage, place = _json([question.passage, question.names]), list(data.scored).index(split)
+        own = [tag for tag in own_tags[split, i] if isinstance(tag, str)]
+        entry |= {"split": place, "kinds": list(map(kinds.index, own)), "passage": passages.get(passage, len(passages))}
+        written = _json(entry)
+        room -= len((written + passage * (passage not in passages)).encode()) + 2
+        if room < 0:
+            break
+        passages.setdefault(passage, len(passages))
+        held[place, i] = written
+        if len(listed) < LISTED:
+            given = {name: marker for name, marker in zip(runs, entry["choices"], strict=True) if marker}
+            listed.append(
+                f"<details><summary>{text('; '.join(own))} <small>{text(question.id)}</small></summary>"
+                f"{passage_html(question, choices=given)}</details>"
+            )
 
-    categories = dict.fromkeys(f"{title} ({each.source})" for each in labels for title in each.titles.values())
-    controls = [_menu("Category", "category", [category for category in categories if category in offered])]
-    controls += [_menu(system, "system", ["right", "wrong"]) for system in runs]
-    if any('class="name"' in example for example in examples):
-        controls.append('<label><input type="checkbox" name="names"> Show names</label>')
-    scope = digest(list(styles))
+    about = _json({"systems": list(runs), "kinds": kinds, "splits": list(map(data.label_of, data.scored))})
+    questions = ",".join(held[place] for place in sorted(held))
+    content = f'{{"about":{about},"passages":[{",".join(passages)}],"questions":[{questions}]}}'
     css, script = (Path(__file__).with_suffix(suffix).read_text(encoding="utf-8") for suffix in (".css", ".js"))
-    css += _rules(list(styles), styles, scope)
+    css += "".join(f".example-browser .{name}{{{style}}}" for name, style in STYLES.items())
+    holds = f"<b>All {len(tags):,} questions</b>. The browser holds up to {MAX_BYTES / 1e6:g} MB of them."
+    if len(held) < len(tags):
+        holds = (
+            f"<b>{len(held):,} of {len(tags):,} questions</b>, as the browser holds up to {MAX_BYTES / 1e6:g} MB"
+            f"{f' and {size:,} questions' if size else ''}. They were drawn with seed {seed} so as to cover the "
+            "categories and outcomes, so their counts are not estimates."
+        )
     return (
-        f'<div class="example-browser in-{scope}"><style>{css}</style>'
-        f"<p><b>{len(examples)} of {len(tags):,} questions</b>, drawn with seed {seed} so as to cover the categories "
-        "and outcomes. Their counts are not estimates.</p>"
-        f'<div class="controls" style="display:none">{"".join(controls)}<div class="pager">'
-        '<button type="button" name="previous">Previous</button><button type="button" name="next">Next</button>'
-        '<output aria-live="polite"></output></div></div>'
-        f"{''.join(examples)}<script>{script}</script></div>"
+        f'<div class="example-browser" data-key="{digest(content)}"><style>{css}</style><p>{holds}</p>'
+        f'<div class="live" style="display:none">{_controls(list(runs), kinds)}'
+        '<ol class="matches" aria-label="Matches"></ol><div class="example"></div></div>'
+        '<div class="still"><p>Scripts do not run here, so these are a few of them. In JupyterLab, run the cell again '
+        f"or trust the notebook.</p>{''.join(listed)}</div>"
+        f'<script type="application/json">{content}</script><script>{script}</script></div>'
     )
 
 
 def _varied(tags: pd.DataFrame, correct: pd.DataFrame, seed: int) -> pd.Index:
     """The questions in a random order that takes turns among categories and, within each, among outcomes."""
-    table = pd.DataFrame({"kind": tags.fillna("").sum(axis=1), "outcome": correct @ 2 ** np.arange(correct.shape[1])})
-    table = table.sample(frac=1, random_state=seed)
+    kind, outcome = (["|".join(map(str, row)) for row in part.to_numpy()] for part in (tags, correct))
+    table = pd.DataFrame({"kind": kind, "outcome": outcome}, tags.index).sample(frac=1, random_state=seed)
     for turns in (["kind", "outcome"], ["kind"]):
         table = table.iloc[np.argsort(table.groupby(turns).cumcount().to_numpy(), kind="stable")]
     return table.index
 
 
-def _example(runs: Mapping[str, Run], one: Corpus, choices: Mapping[str, str], data: str, tags: Sequence[str]) -> str:
-    question, attention, extras = one[0], None, []
-    for name, run in runs.items():
-        system: Any = run.system
-        if getattr(system, "attends", False):
-            attention = system.attention(one, 0)
-            attention[np.argsort(-attention)[SHADED:]] = 0
-            weight = f"at most {SHADED} tokens are shaded, and they hold {attention.sum():.0%} of its attention"
-            extras.append(f"<p><b>{text(name)}:</b> {weight}.</p>")
-        if hasattr(system, "contributions"):
-            shares = system.contributions(one).set_axis(one.candidates(0))
-            extras.append(_contributions(name, shares, str(question.answer), choices[name]))
-    outcomes = " ".join("right" if marker == question.answer else "wrong" for marker in choices.values())
-    listed = "; ".join(f'<span class="category">{text(tag)}</span>' for tag in tags)
+def _entries(runs: Mapping[str, Run], data: Dataset, order: pd.Index) -> Iterator[tuple[str, int, Question, Entry]]:
+    """(split, position, question, entry), worked out some at a time, as there may be room for only a part."""
+    chosen = {
+        split: {name: choices(run, corpus) for name, run in covering(runs, corpus).items()}
+        for split, corpus in data.scored.items()
+    }
+    systems: dict[str, Any] = {name: run.system for name, run in runs.items() if run.can_answer}
+    for start in machine.progress(range(0, len(order), AT_ONCE), desc="Filling the browser", unit=" batches"):
+        some, made = order[start : start + AT_ONCE], {}
+        for split in some.unique("split"):
+            places = [i for own, i in some if own == split]
+            given = [[chosen[split][name][i] if name in chosen[split] else None for name in runs] for i in places]
+            entries = _explained(data.splits[split].take(places), list(runs), given, systems)
+            made |= {(split, i): entry for i, entry in zip(places, entries, strict=True)}
+        yield from ((split, i, *made[split, i]) for split, i in some)
+
+
+def _explained(
+    corpus: Corpus, names: list[str], given: list[list[str | None]], systems: Mapping[str, Any]
+) -> Iterator[tuple[Question, Entry]]:
+    """With the attention of the first system that has any, and the contributions of each that has those."""
+    reader = next((name for name, system in systems.items() if getattr(system, "attends", False)), None)
+    shares = {
+        name: system.contributions(corpus) for name, system in systems.items() if hasattr(system, "contributions")
+    }
+    numbers = {name: table.to_numpy() for name, table in shares.items()}
+    for i, question in enumerate(corpus):
+        answers = question.answers
+        entry: Entry = {"id": question.id, "question": question.question, "answers": answers, "choices": given[i]}
+        if reader:
+            weights = systems[reader].attention(corpus, i)[: corpus.passage_lengths[i]]
+            entry["attention"] = [names.index(reader), *attention_marks(weights)]
+        for name, table in shares.items():
+            own = dict(zip(corpus.candidates(i), numbers[name][slice(*corpus.offsets[i : i + 2])], strict=True))
+            ranked = sorted(own, key=lambda marker: -own[marker].sum())
+            pair = [*[m for m in ranked if m in answers][:1], *[m for m in ranked if m not in answers][:1]]
+            lines = [[marker, *(round(float(share), 2) for share in own[marker])] for marker in pair]
+            entry.setdefault("shares", []).append([names.index(name), " ".join(table.columns), lines])
+        yield question, entry
+
+
+def _json(value: Any) -> str:
+    """JSON that cannot end the script element which holds it."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _controls(systems: Sequence[str], kinds: Sequence[str]) -> str:
+    """The script restores them itself, so the web browser is told not to."""
+
+    def menu(label: str, name: str, options: Sequence[str]) -> str:
+        listed = "".join(f'<option value="{i}">{html.escape(option)}</option>' for i, option in enumerate(options))
+        opening = f'<select name="{name}" autocomplete="off"><option value="">any</option>'
+        return f"<label>{text(label)} {opening}{listed}</select></label>"
+
     return (
-        f'<details class="example" data-outcomes="{outcomes}">'
-        f"<summary>{listed} <small>{text(question.id)}; {text(data)}</small></summary>"
-        f"{passage_html(question, attention, choices, names=True)}{''.join(extras)}</details>"
+        '<div class="controls"><label>Words <input type="search" name="words" autocomplete="off" '
+        'placeholder="in the question, passage or id"></label>'
+        + menu("Category", "category", kinds)
+        + "".join(menu(system, "system", ["wrong", "right"]) for system in systems)
+        + '<label><input type="checkbox" name="names" autocomplete="off"> Show names</label><div class="pager">'
+        '<button type="button" name="previous">Previous</button><button type="button" name="next">Next</button>'
+        '<output aria-live="polite"></output></div></div>'
     )
-
-
-def _contributions(system: str, shares: pd.DataFrame, answer: str, chosen: str) -> str:
-    """What each template adds to the score of the answer, and of its strongest rival."""
-    rival = [chosen] if chosen != answer else list(shares.drop(answer).sum(axis=1).nlargest(1).index)
-    table = shares.loc[[answer, *rival]].set_axis([f"{answer} (answer)", *rival])
-    table.columns = table.columns.str.replace("_", " ")
-    body = table.assign(total=table.sum(axis=1)).T.to_html(float_format="{:+.2f}".format, border=0)
-    return f"<p><b>{text(system)}:</b> what each template adds to a score</p>{' '.join(body.split())}"
-
-
-def _with_classes(markup: str, numbers: Mapping[str, int]) -> str:
-    return STYLE.sub(lambda found: f'<span class="s{numbers[found[1]]}"', markup)
-
-
-def _rules(styles: Sequence[str], numbers: Mapping[str, int], scope: str) -> str:
-    """CSS for some styles, scoped so that two browsers can share a page."""
-    return "".join(f".in-{scope} .s{numbers[style]}{{{style}}}" for style in styles)
-
-
-def _menu(label: str, name: str, options: Sequence[str]) -> str:
-    listed = "".join(f'<option value="{html.escape(option)}">{html.escape(option)}</option>' for option in options)
-    return f'<label>{text(label)} <select name="{name}"><option value="">any</option>{listed}</select></label>'

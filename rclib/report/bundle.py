@@ -1,23 +1,24 @@
 """A folder to publish: the report, its tables and figures as files, and the settings behind them."""
 
 import re
-import shlex
 import sys
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rclib import machine
+from rclib.analysis.recipes import run_line
 from rclib.errors import RclibError
 from rclib.report.chapters import Chapter, by_base_name
 from rclib.report.results import Results
 from rclib.settings import Settings
-from rclib.storage import atomic, locked, write_json
+from rclib.storage import atomic, json_text, locked
 
 # The tables that are known to quote nothing
 FIGURES_ONLY = """results table_1 train_and_eval classifier table_2 table_3 reader_ablations training_size
-    claims rule_categories probes beyond costs beyond_categories unsolved real_names""".split()  # noqa: SIM905
-RECORDED = ("settings", "inputs", "members", "train_questions", "seconds", "commit", "versions", "hardware")
+    claims rule_categories probes beyond costs beyond_categories unsolved real_names model_categories
+    unanswerable beyond_unanswerable ceiling""".split()  # noqa: SIM905
+RECORDED = ("settings", "inputs", "members", "train_questions", "seconds", "commit", "versions", "hardware", "path")
 FIGURE = re.compile(r'src="data:image/png;base64,([^"]+)"')
 
 
@@ -44,8 +45,10 @@ def write_bundle(out: Path, page: str, results: Results, chapters: Sequence[Chap
             runs = {
                 row.run: {k: by_base_name(row.record[k]) for k in RECORDED if k in row.record} for row in results.rows
             }
-            made_by = [_command(settings, chapter) for chapter in chapters if chapter.body]
-            write_json(scratch / "settings.json", {"data": results.description, "commands": made_by, "runs": runs})
+            dataset = Path(settings.dataset).name
+            made_by = [run_line(dataset, chapter.number, chapter.changes) for chapter in chapters if chapter.body]
+            about = {"data": results.description, "commands": made_by, "runs": runs}
+            (scratch / "settings.json").write_text(json_text(about), encoding="utf-8")
     return out / "report.html"
 
 
@@ -53,9 +56,5 @@ def _figures(chapters: Sequence[Chapter]) -> Iterator[tuple[str, bytes]]:
     for chapter in chapters:
         for number, encoded in enumerate(FIGURE.findall(chapter.body), 1):
             yield f"{chapter.number}-{number}.png", b64decode(encoded)
-
-
-def _command(settings: Settings, chapter: Chapter) -> str:
-    values = {name: ",".join(value) if isinstance(value, list) else value for name, value in chapter.changes.items()}
-    changes = [word for name, value in values.items() for word in ("-p", name, str(value))]
-    return shlex.join(["rclib", "run", Path(settings.dataset).name, chapter.number, *changes])
+            if encoded in chapter.pdfs:
+                yield f"{chapter.number}-{number}.pdf", chapter.pdfs[encoded]

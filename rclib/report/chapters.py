@@ -32,6 +32,7 @@ class Chapter:
     data: dict[str, Any] = field(default_factory=dict)
     finished: str = ""
     warnings: list[str] = field(default_factory=list)
+    pdfs: dict[str, bytes] = field(default_factory=dict)  # by the PNG in the body, as it is encoded there
 
 
 def read_chapters(settings: Settings) -> list[Chapter]:
@@ -75,7 +76,7 @@ def _chapter(file: Path, executed: bool, show_text: bool) -> Chapter:
         if not cells:
             chapter.warnings.append(UNTAGGED)
     prose = markup.Prose(f"chapter-{chapter.number}")
-    chapter.body, chapter.sections = "\n".join(_blocks(cells, prose)) + "\n", prose.sections
+    chapter.body, chapter.sections = "\n".join(_blocks(cells, prose, chapter)) + "\n", prose.sections
     return chapter
 
 
@@ -108,7 +109,7 @@ def _data_of(parameters: dict[str, Any]) -> dict[str, Any]:
         return {}
 
 
-def _blocks(cells: list[Any], prose: markup.Prose) -> Iterator[str]:
+def _blocks(cells: list[Any], prose: markup.Prose, chapter: Chapter) -> Iterator[str]:
     """The cells as HTML. Code with nothing to show between its cells shares one fold."""
     sources: list[str] = []
 
@@ -122,14 +123,14 @@ def _blocks(cells: list[Any], prose: markup.Prose) -> Iterator[str]:
             shown = prose.html(cell.source, cell.get("attachments"))
         elif cell.cell_type == "code" and cell.source.strip():
             sources.append(cell.source)
-            shown = "".join(_output(output, prose) for output in cell.outputs)
+            shown = "".join(_output(output, prose, chapter) for output in cell.outputs)
         if shown.strip():
             yield fold() + shown
             sources.clear()
     yield fold()
 
 
-def _output(output: Any, prose: markup.Prose) -> str:
+def _output(output: Any, prose: markup.Prose, chapter: Chapter) -> str:
     if output.output_type == "stream":
         return _text(output.text) if output.name == "stdout" else ""
     if output.output_type == "error":
@@ -138,7 +139,7 @@ def _output(output: Any, prose: markup.Prose) -> str:
     if WIDGET in data:
         return ""
     if "text/html" in data:
-        return f'<div class="output">{data["text/html"]}</div>'
+        return f'<div class="output">{markup.stackable(data["text/html"])}</div>'
     if "text/markdown" in data:
         return prose.html(data["text/markdown"])
     for kind in ("image/svg+xml", "image/png", "image/jpeg"):
@@ -147,7 +148,11 @@ def _output(output: Any, prose: markup.Prose) -> str:
             encoded = b64encode(markup.smaller(image) if "png" in kind else image).decode()
             width = output.metadata.get(kind, {}).get("width")
             size = f' width="{int(width)}"' if width else ""
-            return f'<figure><img alt="Figure"{size} src="data:{kind};base64,{encoded}"></figure>'
+            about = output.metadata.get("rclib", {})  # from `plots.figure`
+            if "pdf" in about:
+                chapter.pdfs[encoded] = b64decode(about["pdf"])
+            alt = about.get("alt") or f"A figure of the chapter {chapter.title}"
+            return f'<figure><img alt="{html.escape(alt)}"{size} src="data:{kind};base64,{encoded}"></figure>'
     if "text/latex" in data:
         return prose.html(data["text/latex"])
     return _text(data.get("text/plain", ""))

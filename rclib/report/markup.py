@@ -5,6 +5,7 @@ import io
 import re
 from typing import Any
 
+from bs4 import BeautifulSoup
 from latex2mathml.converter import convert
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from PIL import Image
@@ -15,6 +16,7 @@ from pygments.lexers import PythonLexer
 from rclib import machine
 
 NOTEBOOK_LINK = re.compile(r"(?:.*/)?(\d\d)_\w+\.ipynb(?:#.*)?")
+NARROW = 3  # columns that fit a phone
 
 
 class Prose(IPythonRenderer):
@@ -27,7 +29,7 @@ class Prose(IPythonRenderer):
 
     def html(self, source: str, attachments: dict[str, Any] | None = None) -> str:
         self.attachments = attachments or {}
-        return MarkdownWithMath(renderer=self).render(source)
+        return stackable(MarkdownWithMath(renderer=self).render(source))
 
     def heading(self, text: str, level: int, **attrs: Any) -> str:
         if level > 2:
@@ -65,6 +67,7 @@ def formula(latex: str, display: str) -> str:
     except Exception:  # latex2mathml's errors have no common base
         return f"<code>{html.escape(latex)}</code>"
     markup = markup.replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
+    markup = markup.replace("<mi>&#x029F5;</mi>", "<mo>\\</mo>")  # \setminus, as few fonts have that glyph
     return f'<span class="formula">{markup}</span>' if display == "block" else markup
 
 
@@ -74,6 +77,28 @@ def smaller(png: bytes) -> bytes:
     on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
     on_white.quantize(256).save(out, "PNG", optimize=True)
     return min(png, out.getvalue(), key=len)
+
+
+def stackable(markup: str) -> str:
+    """Each cell of a wide table is given its column's name, so that a narrow screen can show a row as a list."""
+
+    def labelled(found: re.Match[str]) -> str:
+        table: Any = BeautifulSoup(found[0], "html.parser").table
+        heads = [
+            [cell.text.strip() for cell in row.select("th, td") for _ in range(int(cell.get("colspan", 1)))]
+            for row in table.select("thead tr")
+        ]
+        names = [": ".join(filter(None, column)) for column in zip(*heads, strict=False)]
+        if len(names) <= NARROW:
+            return found[0]
+        table["class"] = [*table.get("class", []), "wide"]
+        for row in table.select("tbody tr"):
+            for cell, name in zip(row.select("th, td")[::-1], names[::-1], strict=False):  # a heading may span rows
+                if cell.name == "td":
+                    cell["data-column"] = name
+        return str(table)
+
+    return re.sub(r"(?s)<table\b.*?</table>", labelled, markup)
 
 
 def code(source: str) -> str:

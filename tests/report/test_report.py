@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from rclib.analysis.plots import plain
 from rclib.errors import RclibError
 from rclib.report import write_report
 from rclib.settings import load_settings
-from rclib.storage import write_json, write_text
+from rclib.storage import Damaged, write_json, write_text
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
@@ -26,11 +27,20 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def store_results(*lines, family=None, settings=None):
+def store_results(*lines, family=None, settings=None, origin=None, columns="", **record):
     folder = machine.outputs_dir() / "demo"
-    write_text(folder / "results.csv", "\n".join(["system,split,n,accuracy,data,seed,run", *lines]))
-    write_json(folder / "data.json", {"label": "demo data", "description": "A <program> wrote it.", "family": family})
-    write_json(folder / "runs" / "r" / "run.json", {"settings": settings or {}, "commit": "abc1234", "seconds": 61})
+    write_text(folder / "results.csv", "\n".join(["system,split,n,accuracy,data,seed,run" + columns, *lines]))
+    about = {"label": "demo data", "description": "A <program> wrote it.", "family": family, "origin": origin}
+    write_json(folder / "data.json", about)
+    store_run("r", settings=settings or {}, commit="abc1234", seconds=61, **record)
+
+
+def store_run(name, **record):
+    write_json(machine.outputs_dir() / "demo" / "runs" / name / "run.json", record)
+
+
+def store_table(name, *lines):
+    write_text(machine.outputs_dir() / "demo" / "tables" / f"{name}.csv", "\n".join(lines))
 
 
 def store_chapter(*cells, name="01_data", **metadata):
@@ -59,7 +69,7 @@ def test_results_alone_make_a_report():
     store_results("classifier,dev,100,50.0,d,0,r", "classifier,test,100,50.0,d,0,r", "word_distance,dev,100,50,d,,gone")
     report = page()
     assert headline(report) == [
-        ["Classifier", "50.0 [40.4, 59.6]", "50.0 [40.4, 59.6]", "67.1", "67.9"],
+        ["Classifier the paper's", "50.0 [40.4, 59.6]", "50.0 [40.4, 59.6]", "67.1", "67.9"],
         ["Word distance", "50.0 [40.4, 59.6]", "–", "50.5", "50.9"],
     ]
     assert report.select_one("th.published").text == "Published (official CNN)"
@@ -80,6 +90,83 @@ def test_scores_on_different_questions_do_not_share_a_column():
     assert [[cell == "–" for cell in row[1:3]] for row in headline(page())] == [[False, True], [True, False]]
 
 
+def test_the_report_opens_with_the_verdict_and_discloses_aids_and_budgets():
+    settings, history = {"epochs": 4, "max_updates": 1500, "copy_init": True}, [{"updates": 1500, "epoch": 0.25}]
+    store_results("stanford_reader,dev,100,50.0,d,0,r", "best,dev,100,50.0,d,,b", settings=settings, history=history)
+    store_run("b", settings={}, members=["r", "lm"])
+    store_run("lm", settings={"language_model": "m"})
+    assert "rclib run demo 05" in page().select_one("#verdict").text
+    store_table(
+        "claims",
+        "claim,must exceed,smallest difference,verdict",
+        'A beats <B>,5,"\'-0.2 [-5.2, +4.8]",contradicted',
+        "C beats D,0,,undecided (runs or seeds missing)",
+    )
+    report = page()
+    verdict = " ".join(report.main.section.text.split())
+    assert "0 supported, 1 contradicted, 1 undecided" in verdict and "rclib run" not in verdict
+    assert "A beats <B>contradicted-0.2 [-5.2, +4.8] points; the mark is 5" in verdict
+    assert "copy_init" in verdict and "attention_loss" not in verdict
+    reader, blend = (row[0] for row in headline(report))
+    assert reader.endswith(
+        "the paper'sone seed (0); stopped by max_updates = 1,500, after 0.25 epochs; aided by copy_init"
+    )
+    assert "aided by copy_init; pretrained" in blend and "paper" not in blend
+
+
+def test_a_row_has_table_2s_name_and_mean_while_all_its_runs_are_there():
+    store_results("stanford_reader,dev,100,53.0,d,0,r", settings={"epochs": 2})
+    store_run("s")
+    store_table("table_2", "system,split,n,value,run_names", "Original,dev,100,40,x", "Relabeling,dev,100,55.5,r s")
+    assert headline(page())[0][:2] == ["Relabeling the paper'smean of 2 seeds; 2 epochs", "55.5 [46.2, 65.3]"]
+    shutil.rmtree(machine.outputs_dir() / "demo" / "runs" / "s")
+    assert headline(page())[0][:2] == ["Stanford reader the paper'sone seed (0); 2 epochs", "53.0 [43.3, 62.5]"]
+
+
+def test_a_score_is_rounded_from_its_count():
+    scores = {f"system{k}": (n, 100 * (k / n)) for k, n in ((735, 1200), (1001, 2001), (1960, 3198), (2403, 3924))}
+    store_results(*(f"{name},dev,{n},{round(score, 3)},d,,r" for name, (n, score) in scores.items()))
+    shown = [next(cell for cell in row[1:] if cell != "–").split()[0] for row in headline(page())]
+    assert shown == [f"{score:.1f}" for _, score in scores.values()] and shown[0] == "61.3"
+
+
+@pytest.mark.parametrize(
+    ("family", "origin", "title", "published"),
+    [
+        (None, "custom", "on demo", []),
+        ("record", "partial", "ReCoRD", []),
+        ("cbt_ne", "official", "Book Test", ["43.6", "39.8"]),
+    ],
+)
+def test_a_report_on_other_data_is_about_that_data(family, origin, title, published):
+    line = "word_distance,test,100,50.0,d,,r,51,52.5"
+    store_results(line, family=family, origin=origin, columns=",exact_match,f1", title="My <own>")
+    report = page()
+    assert title in report.h1.text and "CNN" not in report.text
+    assert headline(report) == [["My <own>", "50.0 [40.4, 59.6]exact match 51.0, F1 52.5", *published]]
+
+
+def test_the_demo_points_to_the_real_report_and_provenance_says_what_made_a_run():
+    store_results("classifier,dev,100,50.0,d,0,r", origin="demo")
+    report = page()
+    assert "outputs/reference/cnn_full/report.html" in report.header.text
+    assert "earlier version" in report.select_one("#provenance").text
+    store_results("classifier,dev,100,50.0,d,0,r", origin="rebuilt", code=1, path="fused kernel")
+    report = page()
+    assert "cnn_full" not in report.text and "earlier version" not in report.text
+    assert "fused kernel" in report.select_one("#provenance").text
+
+
+@pytest.mark.parametrize("name", ["data.json", "runs/r/run.json", "results.csv", "tables/claims.csv"])
+@pytest.mark.parametrize("damage", [b"[1]\n2", b"\xff\0"])
+def test_a_damaged_file_is_named_in_one_line(name, damage):
+    store_results("classifier,dev,100,50.0,d,0,r")
+    store_table("claims")
+    (machine.outputs_dir() / "demo" / name).write_bytes(damage)
+    with pytest.raises(Damaged, match=rf"^[^\n]*{name} is damaged[^\n]*$"):
+        page()
+
+
 def test_a_chapter_shows_results_and_hides_the_workings():
     streams = [new_output("stream", name="stderr", text="\rdebris"), new_output("stream", text="early\rlate <b>\n")]
     store_chapter(
@@ -97,7 +184,7 @@ def test_a_chapter_shows_results_and_hides_the_workings():
     assert chapter.select_one("pre.output").text == "late <b>"
     assert "train()" in chapter.select_one("details:not([open])").text
     assert all(tag["src"].startswith("data:") for tag in report.select("[src]"))
-    assert all(report.select_one(link["href"]) for link in report.select("a"))
+    assert all(report.select_one(link["href"]) for link in report.select("main a"))
     assert "default-src 'none'" in report.select_one("meta[http-equiv]")["content"]
 
 
@@ -139,7 +226,9 @@ def test_a_copy_without_text_leaves_out_tagged_cells_and_untagged_notebooks(tmp_
     store_results("classifier,dev,100,50.0,d,0,r", settings={"embeddings": "/home/someone/vectors.zip"})
     asked = {"parameters": {"data_path": "someone/q.jsonl", "language_model": "~/someone/model"}}
     quoting = showing({"text/plain": "a secret passage"}, tags=["text"])
-    store_chapter(quoting, showing({"image/png": PIXEL}), rclib={"tags_text": True}, papermill=asked)
+    figure = showing({"image/png": PIXEL})
+    figure.outputs[0].metadata.rclib = {"alt": 'The "loss"', "pdf": "JVBERg=="}
+    store_chapter(quoting, figure, rclib={"tags_text": True}, papermill=asked)
     store_chapter(showing({"text/plain": "a secret question"}), name="02_train")
     write_text(machine.outputs_dir() / "demo" / "tables" / "questions.csv", "question\na secret question\n")
     write_text(machine.outputs_dir() / "demo" / "tables" / "my_own.csv", "passage\na secret passage\n")
@@ -147,7 +236,8 @@ def test_a_copy_without_text_leaves_out_tagged_cells_and_untagged_notebooks(tmp_
 
     out = write_report(load_settings(show_text=False), tmp_path / "public").parent
     files = {str(file.relative_to(out)): file.read_bytes() for file in out.rglob("*.*")}
-    assert set(files) == {"report.html", "settings.json", "tables/results.csv", "figures/01-1.png"}
+    assert set(files) == {"report.html", "settings.json", "tables/results.csv", "figures/01-1.png", "figures/01-1.pdf"}
+    assert files["figures/01-1.pdf"] == b"%PDF" and page().img["alt"] == 'The "loss"'
     assert not any(word in content for content in files.values() for word in (b"secret", b"someone"))
     assert b"vectors.zip" in files["settings.json"] and b"This chapter is left out" in files["report.html"]
     with pytest.raises(RclibError, match="is in use"):

@@ -1,4 +1,4 @@
-"""The example browser in a report, and the labelling widget in JupyterLab, as a user meets them."""
+"""The report in Chromium and Firefox, and the labelling widget in JupyterLab, as a user meets them."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import nbformat
+import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
@@ -41,12 +42,25 @@ def chromium(tmp_path):
 
 
 @pytest.fixture
+def firefox():
+    program, driver = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
+    if not program or not driver:
+        pytest.skip("firefox and geckodriver are not on PATH")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program
+    options.add_argument("--headless")
+    options.set_preference("network.dns.disabled", True)  # it looks up no host of its own accord
+    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as session:
+        yield session
+
+
+@pytest.fixture
 def study(tmp_path):
     rows = [
         {
             "id": f"{split}{n}",
             "split": split,
-            "passage": f"@entity1 sold a boat {AWKWARD} . @entity2 left on day {split}{n} .",
+            "passage": f"@entity1 sold a boat {AWKWARD} . @entity2 left on day {split}{n} ." + " la" * 2000 * (n == 4),
             "question": "@placeholder sold a boat",
             "answer": "@entity1" if n < 3 else "@entity2",
             "names": {"@entity1": "Ann <b>"},
@@ -58,57 +72,97 @@ def study(tmp_path):
     return Study("demo", data_path=tmp_path / "questions.jsonl", parser="none")
 
 
+class Attentive:
+    """Attends to the last token and, less, to the first."""
+
+    attends = True
+
+    def attention(self, corpus, i):
+        return [0.25, *[0] * (corpus.passage_lengths[i] - 2), 0.75]
+
+
 def browser_cell(study):
     runs, _ = breakdowns.find_runs(study)
+    runs["Word distance"].system = Attentive()
     labels, correct = rules.rule_labels(study.data), breakdowns.outcomes(runs, study.data)
     markup = browser.browser_html(runs, study.data, [labels], correct)
     return new_code_cell("browse()", outputs=[new_output("display_data", {"text/html": markup})])
 
 
-def find(chromium, selector):
-    return chromium.find_elements("css selector", selector)
+def find(session, selector):
+    return session.find_elements("css selector", selector)
 
 
-def wait(chromium, condition):
+def wait(session, condition):
     from selenium.common import StaleElementReferenceException
     from selenium.webdriver.support.wait import WebDriverWait
 
-    return WebDriverWait(chromium, 120, 0.2, [StaleElementReferenceException]).until(lambda _: condition())
+    return WebDriverWait(session, 120, 0.2, [StaleElementReferenceException]).until(lambda _: condition())
 
 
-def test_the_browser_filters_offline(chromium, study):
+@pytest.fixture
+def address(study):
+    wide = pd.DataFrame({f"A system with a long name {n}": ["50.0 [40.4, 59.6]"] for n in range(8)}).to_html()
+    table = new_code_cell("long_line = " + "1 + " * 26 + "1", outputs=[new_output("display_data", {"text/html": wide})])
+    chapter = new_notebook(cells=[new_markdown_cell("# Error analysis"), table, browser_cell(study)])
+    write_text(study.folder / "notebooks" / "06_error_analysis.ipynb", nbformat.writes(chapter))
+    return write_report(study.settings).as_uri()
+
+
+def use_the_browser(session, address):
     from selenium.webdriver.support.select import Select
 
-    chapter = new_notebook(cells=[new_markdown_cell("# Error analysis"), browser_cell(study)])
-    write_text(study.folder / "notebooks" / "06_error_analysis.ipynb", nbformat.writes(chapter))
-    address = write_report(study.settings).as_uri()
-    chromium.set_network_conditions(offline=True, latency=0, throughput=0)
-    chromium.get(address)
-
     def shown():
-        return find(chromium, "output")[0].text, "".join(example.text for example in find(chromium, ".example"))
+        return find(session, "output")[0].text, find(session, ".example")[0].text
 
-    category, _, word_distance = map(Select, find(chromium, ".example-browser select"))
+    session.get(address)
+    category, _, word_distance = map(Select, find(session, ".example-browser select"))
     assert shown()[0] == "1 of 5"
     assert "Ann" not in shown()[1]
     word_distance.select_by_visible_text("wrong")
-    find(chromium, "[name=next]")[0].click()
-    count, text = shown()
-    assert count == "2 of 2"
-    assert AWKWARD in text
+    find(session, ".matches button")[1].click()
+    count, text = before = shown()
+    assert (count, len(find(session, ".matches li"))) == ("2 of 2", 2)
+    assert AWKWARD in text and text.count(" la") == 2000 and "la75%" in text
     assert "Word distance: @entity1 (wrong)" in text
+
+    session.get("about:blank")
+    session.back()
+    wait(session, lambda: find(session, "output"))
+    category, _, word_distance = map(Select, find(session, ".example-browser select"))
+    assert (shown(), word_distance.first_selected_option.text) == (before, "wrong")
+
     category.select_by_visible_text("Exact match (rule-labelled)")
     assert shown() == ("No example matches.", "")
     word_distance.select_by_visible_text("any")
-    find(chromium, "[name=names]")[0].click()
-    assert shown()[0] == "1 of 3"
+    find(session, "[name=names]")[0].click()
+    find(session, "[name=next]")[0].click()
+    assert shown()[0] == "2 of 3"
     assert "@entity1 (Ann <b>)" in shown()[1]
+    find(session, "[name=words]")[0].send_keys("DEV2 boat")
+    assert shown()[0] == "1 of 1"
+    assert [mark.text for mark in find(session, "mark")] == ["boat", "boat", "dev2"]
 
+
+def test_the_browser_works_offline_and_the_page_fits_a_phone(chromium, address):
+    chromium.set_network_conditions(offline=True, latency=0, throughput=0)
+    use_the_browser(chromium, address)
     assert chromium.get_log("browser") == []
     events = [json.loads(entry["message"])["message"] for entry in chromium.get_log("performance")]
     sent = [event["params"] for event in events if event["method"] == "Network.requestWillBeSent"]
     asked = {request["request"]["url"] for request in sent if request["documentURL"] == address}
     assert {url for url in asked if not url.startswith("data:")} == {address}
+
+    phone = {"width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    chromium.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    cut_off = """document.querySelectorAll("details").forEach((fold) => (fold.open = true));
+        const boxes = [...document.querySelectorAll("html, .output, pre, figure")];
+        return boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.outerHTML.slice(0, 80));"""
+    assert chromium.execute_script(cut_off) == []
+
+
+def test_the_browser_works_in_firefox(firefox, address):
+    use_the_browser(firefox, address)
 
 
 @pytest.fixture
@@ -129,6 +183,8 @@ def lab(tmp_path):
 
 
 def test_labels_survive_a_kernel_restart(lab, chromium, study, tmp_path):
+    from selenium.webdriver import ActionChains
+
     code = (
         "from rclib import Study\nfrom rclib.analysis.mistakes.widget import Labeller\n"
         f"study = Study('demo', data_path={study.settings.data_path!r}, parser='none')\n"
@@ -149,14 +205,17 @@ def test_labels_survive_a_kernel_restart(lab, chromium, study, tmp_path):
     def widget_says(words):
         return wait(chromium, lambda: any(words in box.text for box in find(chromium, ".widget-html")))
 
+    def button(title):
+        return wait(chromium, lambda: [each for each in find(chromium, ".widget-button") if each.text == title])[0]
+
     def click(title):
-        next(button for button in find(chromium, ".widget-button") if button.text == title).click()
+        wait(chromium, lambda: button(title).click() is None)
 
     run_cell()
     widget_says("Question 1 of 5")
     widget_says(AWKWARD)
     assert len(find(chromium, "details summary")) == 5  # not trusted, so the browser is a plain list
-    click("Paraphrasing")
+    ActionChains(chromium).double_click(button("Paraphrasing")).perform()
     widget_says("Question 2 of 5")
     click("Ambiguous / hard")
     widget_says("2 labelled")
