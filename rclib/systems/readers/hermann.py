@@ -1,10 +1,12 @@
 """Hermann et al.'s (2015) Impatient and Deep LSTM readers. Their Attentive and Uniform readers are in `stanford`."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
 from rclib.data.vocabulary import PAD, Vocabulary
-from rclib.gru.birnn import ends
+from rclib.gru.birnn import OneWayLSTM, ends
 from rclib.settings import Settings
 from rclib.systems.readers.attention import over_tokens
 from rclib.systems.readers.base import Embedding, Reader, encoder, name_states
@@ -42,16 +44,20 @@ class DeepLSTMReader(Reader):
     feeds the output."""
 
     DEPTH = 2
+    LONGEST_MEMORY = 6.0  # a forget gate with this bias remembers for e^6 tokens, about half a passage
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         super().__init__(vocabulary, settings)
         d, h = settings.embedding_dim, settings.hidden_size
         self.E = Embedding(vocabulary, settings)
         self.delimiter = nn.Parameter(torch.randn(d))
-        self.layers = nn.ModuleList(nn.LSTM(d + h * (k > 0), h, batch_first=True) for k in range(self.DEPTH))
+        self.layers = nn.ModuleList(OneWayLSTM(d + h * (k > 0), h) for k in range(self.DEPTH))
         for name, bias in self.layers.named_parameters():
             if "bias_hh" in name:
-                bias.data[h : 2 * h] = torch.linspace(1, 6, h)  # forget gates that start with long memories
+                # Chrono initialisation: with i = 1 - f, a cell starts as a running mean. With its input gate half
+                # open it would be a sum over hundreds of tokens, which saturates its tanh and passes no gradient.
+                forget = torch.linspace(0, self.LONGEST_MEMORY, h)
+                bias.data[: 2 * h] = torch.cat([-forget, forget])
         self.W_a = self.output(self.DEPTH * h)
 
     def forward(self, batch: Batch) -> Tensor:
@@ -61,8 +67,9 @@ class DeepLSTMReader(Reader):
         ids[:, :L] = batch.q
         ids = ids.scatter(1, batch.q_lengths[:, None] + 1 + position[:T], batch.p[batch.passage])
         x = self.E(ids) + (position == batch.q_lengths[:, None])[:, :, None] * self.delimiter  # [B, L + 1 + T, d]
-        last = (torch.arange(B, device=x.device), batch.q_lengths + batch.p_lengths[batch.passage])
-        states: list[Tensor] = []
+        lengths = batch.q_lengths + 1 + batch.p_lengths[batch.passage]
+        last, states, outputs = (lengths - 1)[:, None, None].expand(-1, 1, self.settings.hidden_size), None, []
         for layer in self.layers:
-            states.append(layer(torch.cat([x, *states[-1:]], dim=2))[0])
-        return self.W_a(torch.cat([state[last] for state in states], dim=1))
+            states = cast(OneWayLSTM, layer).states(x if states is None else torch.cat([x, states], dim=2), lengths)
+            outputs.append(states.gather(1, last)[:, 0])
+        return self.W_a(torch.cat(outputs, dim=1))
