@@ -1,6 +1,7 @@
 import copy
 import os
 import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,9 +12,10 @@ from numba import njit
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from rclib.gru.birnn import BiRNN, ends
+from rclib.gru.birnn import BiRNN, OneWayLSTM, ends
 from rclib.gru.cpu import buffers, kernels, simd
 from rclib.gru.cpu import fused as layout
+from rclib.gru.cuda.fused import kernels_for, worst_error
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 PATHS = [("gru", True), ("gru", False), ("lstm", True), ("lstm", False)]
@@ -84,6 +86,23 @@ def test_padding_is_zero_and_ends_are_the_final_states(cell, fused):
     states = layer(x, lengths)
     assert not states[torch.arange(x.shape[1]) >= lengths[:, None]].any()
     assert_close([ends(states, lengths)], [packed(layer, x, lengths)[1]])
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("shape", SHAPES[:5])
+def test_a_one_way_lstm_matches_the_stock_one(shape, count, threads):
+    threads(count)
+    _, x, lengths = example(*shape)
+    layer, real = OneWayLSTM(*shape[2:]), (torch.arange(x.shape[1]) < lengths[:, None])[:, :, None]
+    ours, stock = layer.states(x, lengths), layer(x)[0] * real
+    assert layer.ran == "fused LSTM"
+    assert_close(with_gradients(ours, layer, x), with_gradients(stock, layer, x))
+
+
+@pytest.mark.slow
+def test_importing_the_layer_loads_little():
+    code = "import sys, rclib.gru; print(*{'numba', 'pandas', 'pydantic', 'cuda.bindings.nvrtc'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
 def test_only_float32_is_fused():
@@ -231,6 +250,16 @@ def full_precision(monkeypatch):
 
 @pytest.mark.gpu
 @needs_gpu
+@pytest.mark.parametrize("H", range(16, 129, 16))
+def test_the_kernel_runs_on_the_card_and_matches_float64(H):
+    layer, x, lengths = example(H=H)
+    layer.cuda()(x.cuda(), lengths.cuda())
+    assert "kernel" in layer.ran
+    assert worst_error(kernels_for(H, layer.left_to_right.bias_ih_l0.device), (300, 1, 2, 299, 17, 150)) < 1e-5
+
+
+@pytest.mark.gpu
+@needs_gpu
 @pytest.mark.parametrize("overlap", [False, True])
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
 def test_cuda_matches_the_cpu(cell, overlap, full_precision):
@@ -243,9 +272,9 @@ def test_cuda_matches_the_cpu(cell, overlap, full_precision):
 
 @pytest.mark.gpu
 @needs_gpu
-@pytest.mark.parametrize("overlap", [False, True])
-def test_a_cuda_graph_replays_with_new_inputs_and_lengths(overlap, full_precision):
-    layer, x, lengths = example()
+@pytest.mark.parametrize(("H", "overlap"), [(32, False), (20, False), (20, True)], ids=["kernel", "cuDNN", "overlap"])
+def test_a_cuda_graph_replays_with_new_inputs_and_lengths(H, overlap, full_precision):
+    layer, x, lengths = example(H=H)
     moved = copy.deepcopy(layer).cuda()
     moved.overlap = overlap
     sample = torch.zeros(x.shape, device="cuda", requires_grad=True), torch.ones_like(lengths, device="cuda")
