@@ -1,5 +1,6 @@
 """A reader as a system: its vocabulary, vectors and device, behind fit, scores, save and load."""
 
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -7,19 +8,25 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
 
 from rclib.data.corpus import Corpus
 from rclib.data.vectors import locate_vectors, read_vectors
 from rclib.data.vocabulary import Vocabulary
 from rclib.errors import RclibError
+from rclib.gru.birnn import Recurrent
+from rclib.gru.cuda.fused import tf32
 from rclib.settings import Settings
-from rclib.storage import read_json, write_json
-from rclib.systems.readers.base import Embedding, Reader
+from rclib.storage import Damaged, opened, write_json
+from rclib.systems.readers.base import Reader
 from rclib.systems.readers.stanford import StanfordReader
 from rclib.training.batches import Batches, Cut
-from rclib.training.loop import save_tensors, train_reader
+from rclib.training.checkpoints import load_tensors, save_tensors
+from rclib.training.loop import train_reader
+from rclib.training.steps import Step, make_step
 
 CHECKPOINT = "checkpoint.pt"
+REMEDY = "Restore it from a copy, or delete its folder and train again."
 
 
 class NeuralSystem:
@@ -28,6 +35,8 @@ class NeuralSystem:
         self.vocabulary: Vocabulary
         self.reader: Reader
         self.coverage: dict[str, float] = {}  # of words and of tokens by the pretrained vectors, in %
+        self.title = model.__name__  # on progress bars
+        self.path = ""  # the device and the fast paths that `fit` really used
 
     def start(self, train: Corpus) -> None:
         """Make the vocabulary and an untrained reader."""
@@ -35,13 +44,22 @@ class NeuralSystem:
         self.vocabulary = Vocabulary.build(
             train, settings.vocabulary_size, settings.relabel or settings.shuffle_entities
         )
-        self.reader = self.model(self.vocabulary, settings)
+        self._make_reader()
         if settings.embeddings != "random":
             self._copy_vectors(train)
         if settings.copy_init:
             with torch.no_grad():
                 self.reader.eval().start_as_copier(torch.arange(self.vocabulary.first_word)[:, None])
         self.reader.train().to(self.device)
+
+    def _make_reader(self) -> None:
+        self.reader = self.model(self.vocabulary, self.settings)
+        if self.device.type == "cuda" and not self.settings.cuda_kernel:
+            for layer in self._recurrent_layers():
+                layer.fused = False
+
+    def _recurrent_layers(self) -> list[Recurrent]:
+        return [module for module in self.reader.modules() if isinstance(module, Recurrent)]
 
     def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
         with self.on_device(), torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
@@ -53,7 +71,20 @@ class NeuralSystem:
             def dev_accuracy() -> float:
                 return dev.accuracy(self._scores(held_out, cuts))
 
-            return train_reader(self.reader, self.batches(train), dev_accuracy, self.settings, folder / CHECKPOINT)
+            step = make_step(self.reader, self.batches(train), self.settings)
+            history = train_reader(step, dev_accuracy, folder / CHECKPOINT, self.title)
+            self.path = self.describe(step)
+            return history
+
+    def describe(self, step: Step) -> str:
+        """What has run, such as `NVIDIA H100, rclib's CUDA GRU kernel, CUDA graphs, TF32` or `CPU, fused GRU`."""
+        recurrences = sorted({layer.ran for layer in self._recurrent_layers()} - {""})
+        if self.device.type != "cuda":
+            return ", ".join(["CPU", *recurrences])
+        has_tf32 = self.settings.tf32 and torch.cuda.get_device_capability(self.device) >= (8, 0)
+        precision = "mixed float16" if step.mixed else "TF32" if has_tf32 else "float32"
+        launches = "CUDA graphs" if step.replayed else "no CUDA graphs"
+        return ", ".join([torch.cuda.get_device_name(self.device), *recurrences, launches, precision])
 
     def scores(self, corpus: Corpus) -> np.ndarray:
         with self.on_device():
@@ -72,17 +103,27 @@ class NeuralSystem:
             raise RclibError(f"A {self.model.__name__} has no single attention over the passage.")
         batches = self.batches(corpus.take([i]))
         (cut,) = batches.cut(1, grouped=False)
-        return self.reader.eval().read(batches.assemble(cut.places, cut.shape))[0][0].cpu().numpy()
+        with self.on_device():
+            return self.reader.eval().read(batches.assemble(cut.places, cut.shape))[0][0].cpu().numpy()
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, half: bool = False) -> None:
+        """`half` rounds the weights to 16 bits, which halves the file."""
         write_json(folder / "vocabulary.json", {**asdict(self.vocabulary), "coverage": self.coverage})
-        save_tensors({name: values.cpu() for name, values in self.reader.state_dict().items()}, folder / "weights.pt")
+        weights = {name: values.cpu() for name, values in self.reader.state_dict().items()}
+        if half:
+            weights |= {name: values.half() for name, values in weights.items() if values.is_floating_point()}
+        save_tensors(weights, folder / "weights.pt")
 
     def load(self, folder: Path) -> None:
-        saved = read_json(folder / "vocabulary.json")
-        self.vocabulary, self.coverage = Vocabulary(saved["markers"], saved["words"]), saved["coverage"]
-        self.reader = self.model(self.vocabulary, self.settings)
-        self.reader.load_state_dict(torch.load(folder / "weights.pt", "cpu", weights_only=True))
+        with opened(folder / "vocabulary.json", REMEDY) as path:
+            saved = json.loads(path.read_bytes())
+            self.vocabulary, self.coverage = Vocabulary(saved["markers"], saved["words"]), saved["coverage"]
+        weights = load_tensors(folder / "weights.pt", REMEDY)
+        self._make_reader()
+        try:
+            self.reader.load_state_dict(weights)  # which widens 16 bits to 32
+        except RuntimeError as error:
+            raise Damaged(f"{folder / 'weights.pt'} does not fit this reader and its vocabulary. {REMEDY}") from error
         with self.on_device():
             self.reader.to(self.device)
 
@@ -98,8 +139,9 @@ class NeuralSystem:
         corpus = batches.corpus
         logits = np.empty(corpus.offsets[-1], np.float32)
         self.reader.eval()
-        for cut in cuts:
-            values = self.reader.candidate_logits(batches.assemble(cut.places, cut.shape)).cpu().numpy()
+        found = [self.reader.candidate_logits(batches.assemble(cut.places, cut.shape)) for cut in cuts]
+        for cut, on_device in zip(cuts, found, strict=True):  # only now does anything wait for the device
+            values = on_device.float().cpu().numpy()
             numbers = np.arange(cut.shape.C)
             real = numbers < corpus.candidate_counts[cut.positions, None]
             logits[(corpus.offsets[cut.positions, None] + numbers)[real]] = values[real]
@@ -111,7 +153,7 @@ class NeuralSystem:
         if not vectors:
             raise RclibError(f"The vectors in {self.settings.embeddings} cover none of the corpus's words.")
         for table in self.reader.modules():
-            if isinstance(table, Embedding):
+            if isinstance(table, nn.Embedding) and table.weight.shape == (len(self.vocabulary), d):
                 rows = [self.vocabulary.ids[word] for word in vectors]
                 table.weight.data[rows] = torch.from_numpy(np.stack(list(vectors.values()))).float()
         counts = train.word_counts() * ~train.store.is_marker
@@ -124,6 +166,7 @@ class NeuralSystem:
         with ExitStack() as stack:
             if self.device.type == "cuda":
                 stack.enter_context(torch.cuda.device(self.device))
+                stack.enter_context(tf32(self.settings.tf32))
             elif torch.tensor(1e-40).item() and torch.set_flush_denormal(True):  # unless the caller already has
                 stack.callback(torch.set_flush_denormal, False)  # gradients through 800 steps become denormal, and slow
             try:

@@ -197,7 +197,7 @@ class Batches:
         return [Cut(*parts) for parts in zip(groups, on_device, shapes, strict=True)]
 
     def assemble(self, places: Tensor, shape: Shape, training: bool = False) -> Batch:
-        rows, passage, column, passages = places.split([shape.B, shape.B, shape.B, shape.P])
+        rows, passage, column, passages = padded(places, shape).split([shape.B, shape.B, shape.B, shape.P])
         p_spans, q_spans = _spans(self.passage_starts, passages, shape.T), _spans(self.question_starts, rows, shape.L)
         c_spans = _spans(self.candidate_starts, passages, shape.C)
         p_entities = self.entities[p_spans.at].long().where(p_spans.real, -1)
@@ -241,6 +241,12 @@ class Batches:
             return FIRST_MARKER + torch.rand(len(lengths), self.slots, device=self.device).argsort(1)
         numbers = torch.arange(self.slots, device=self.device)
         return FIRST_MARKER + self.fixed_order[(numbers + lengths[:, None]) % self.slots]  # mixed, but not by the batch
+
+
+def padded(places: Tensor, shape: Shape) -> Tensor:
+    """A cut's places, with its last passage repeated if a bucket has room for more."""
+    spare = 3 * shape.B + shape.P - len(places)
+    return torch.cat([places, places[-1:].expand(spare)]) if spare else places
 
 
 def _spans(starts: Tensor, which: Tensor, width: int) -> Spans:

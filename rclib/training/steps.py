@@ -1,5 +1,6 @@
 """One update of a reader, run directly or replayed from a CUDA graph. No step reads a value back from the device."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeGuard
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from rclib.settings import Settings
 from rclib.systems.readers.base import Reader
 from rclib.training.batches import Batches, Cut, Shape
+from rclib.training.graphs import Graphs
 
 
 class Step:
@@ -32,14 +34,25 @@ class Step:
         with torch.autocast(self.batches.device.type, torch.float16, self.mixed, cache_enabled=False):
             loss = self.reader.loss(self.batches.assemble(places, shape, training=True))
         self.scaler.scale(loss).backward()
-        self.scaler.unscale_(self.optimizer)
-        torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
+        if self.optimizer.defaults.get("fused") and not self.mixed:
+            # A fused optimiser divides by `grad_scale` as it goes, so clipping needs no pass of its own.
+            norm = _norm([values.grad for values in self.parameters if values.grad is not None])
+            vars(self.optimizer)["grad_scale"] = (norm / self.settings.clip_norm).clamp(min=1)
+            self.optimizer.step()
+        else:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm)
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
         self.total_loss += loss.detach()
 
     def set_rate(self, rate: float) -> None:
         self.optimizer.param_groups[0]["lr"] = rate
+
+    @property
+    def replayed(self) -> bool:
+        """Whether the updates have come from CUDA graphs."""
+        return False
 
     def restore(self, state: dict) -> None:
         """Take an optimiser's moments, keeping the options that suit this device."""
@@ -47,36 +60,22 @@ class Step:
 
 
 class GraphedStep(Step):
-    """Pads batches to a few shapes. A shape's first batch runs directly, which warms it up; its second is captured."""
-
     def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
         super().__init__(reader, batches, settings)
-        self.places: dict[Shape, Tensor] = {}
-        self.graphs: dict[Shape, torch.cuda.CUDAGraph] = {}
-        self.pool = torch.cuda.graph_pool_handle()  # graphs may share memory, as none leaves a result in it
-        self.stream = torch.cuda.Stream(batches.device)
+        step = weakref.proxy(self)  # with no cycle, the graphs' memory goes as soon as the step does
+        self.graphs = Graphs(lambda places, shape: step.update(places, shape), batches.device)
 
     def __call__(self, cut: Cut) -> None:
-        shape = cut.shape.bucket()
-        if shape not in self.places:
-            self.places[shape] = cut.places.clone()
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
-                self.update(self.places[shape], shape)
-            torch.cuda.current_stream().wait_stream(self.stream)
-            return
-        self.places[shape].copy_(cut.places)
-        if shape not in self.graphs:
-            self.optimizer.zero_grad()
-            self.graphs[shape] = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graphs[shape], self.pool, self.stream):
-                self.update(self.places[shape], shape)
-        self.graphs[shape].replay()
+        self.graphs(cut)
 
     def set_rate(self, rate: float) -> None:
         if rate != self.optimizer.param_groups[0]["lr"]:  # a graph keeps the rate that it was captured with
-            self.graphs, self.pool = {}, torch.cuda.graph_pool_handle()
+            self.graphs.forget()
         super().set_rate(rate)
+
+    @property
+    def replayed(self) -> bool:
+        return self.graphs.replays > 0 and not self.graphs.refusal
 
 
 class SparseStep(Step):
@@ -149,9 +148,9 @@ def make_step(reader: Reader, batches: Batches, settings: Settings) -> Step:
 
 
 def _optimizer(parameters: list, settings: Settings, captured: bool) -> torch.optim.Optimizer:
-    rate = settings.learning_rate
+    rate, captured = settings.learning_rate, captured and parameters[0].is_cuda
     if settings.optimizer == "adam":
         return torch.optim.Adam(parameters, rate, fused=True, capturable=captured)
     if settings.optimizer == "rmsprop":
         return torch.optim.RMSprop(parameters, rate, alpha=0.95, momentum=0.9, eps=1e-6, capturable=captured)
-    return torch.optim.SGD(parameters, rate, fused=parameters[0].is_cuda)  # fused, it takes the scaler's flag unread
+    return torch.optim.SGD(parameters, rate, fused=True)

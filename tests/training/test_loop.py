@@ -34,7 +34,7 @@ def test_a_run_killed_within_an_epoch_resumes_to_the_same_result(tmp_path, monke
     monkeypatch.setattr(SparseStep, "update", lambda *arguments: steps.append(update(*arguments)))
     resumed = Study("demo", **changes).run("stanford_reader")
     assert 0 < len(steps) <= resumed.history.updates.max() - updates
-    assert sorted(file.name for file in resumed.folder.iterdir()) == [
+    assert sorted(file.name for file in resumed.folder.glob("[!.]*")) == [
         "predictions",
         "run.json",
         "vocabulary.json",
@@ -59,11 +59,12 @@ def test_the_weights_kept_are_the_best_on_dev():
     assert run.accuracy(study.data.dev) == run.history.dev_accuracy.max() > run.history.dev_accuracy.min()
 
 
-def test_gradients_are_clipped_by_their_norm():
-    study = Study("demo", **SMALL, optimizer="sgd", learning_rate=1, clip_norm=0.001)
+@pytest.mark.parametrize("kind", [Step, SparseStep])
+def test_gradients_are_clipped_by_their_norm(kind):
+    study = Study("demo", **SMALL, max_updates=2, optimizer="sgd", learning_rate=1, clip_norm=0.001)
     system = study.run("stanford_reader").system
     batches, before = system.batches(study.data.train), torch.nn.utils.parameters_to_vector(system.reader.parameters())
-    Step(system.reader.train(), batches, system.settings)(batches.cut(8, False)[0])
+    kind(system.reader.train(), batches, system.settings)(batches.cut(8, False)[0])
     moved = torch.nn.utils.parameters_to_vector(system.reader.parameters()) - before
     assert moved.norm().item() == pytest.approx(0.001, rel=0.02)
 

@@ -7,7 +7,7 @@ from rclib.data.prepare import corpus_of
 from rclib.settings import Settings
 from rclib.systems.table import entry
 from rclib.training.steps import SparseStep, Step
-from tests.made import random_questions
+from tests.made import one, random_questions
 
 TINY = Settings(embeddings="random", device="cpu", hidden_size=8, embedding_dim=8, batch_size=4, dropout=0)
 
@@ -46,3 +46,31 @@ def test_sparse_updates_are_the_plain_ones(name, optimizer, clip_norm):
         if isinstance(ours, torch.nn.Embedding):
             assert not ours.sparse
             assert (ours.weight - theirs.weight).norm() < 0.02 * (theirs.weight - start.weight).norm()
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+@pytest.mark.parametrize("clip_norm", [0.01, 100])
+def test_clipping_inside_the_optimiser_is_torchs_own(optimizer, clip_norm):
+    system, batches, cuts = started(optimizer=optimizer, clip_norm=clip_norm, learning_rate=0.05)
+    reader = copy.deepcopy(system.reader)
+    plain = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[optimizer](reader.parameters(), 0.05)
+    for cut in cuts[:4]:
+        plain.zero_grad()
+        reader.loss(batches.assemble(cut.places, cut.shape, training=True)).backward()
+        torch.nn.utils.clip_grad_norm_(reader.parameters(), clip_norm)
+        plain.step()
+    torch.testing.assert_close(
+        trained(Step, system, batches, cuts[:4]).reader.state_dict(),
+        reader.state_dict(),
+        atol=2e-4 if optimizer == "adam" else 1e-6,
+        rtol=0,
+    )
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_a_table_may_see_nothing_but_padding(optimizer):
+    system = entry("window_memnet").make(TINY.but(optimizer=optimizer))
+    system.start(corpus := one("@entity1 @entity2", "@placeholder", "@entity1"))
+    batches = system.batches(corpus)
+    sparse, plain = (trained(kind, system, batches, batches.cut(1, False)) for kind in (SparseStep, Step))
+    assert_same_training(sparse, plain, system.reader)

@@ -1,0 +1,155 @@
+"""Stopping, and what is stored: a reader gives the same answers afterwards, or says in one line what is wrong."""
+
+import json
+import random
+import signal
+
+import numpy as np
+import pytest
+import torch
+
+from rclib import machine
+from rclib.data.prepare import corpus_of
+from rclib.storage import Damaged
+from rclib.systems.table import entry
+from rclib.training.checkpoints import load_tensors, save_tensors
+from rclib.training.steps import SparseStep
+from tests.made import random_questions
+from tests.training.test_steps import TINY
+
+
+@pytest.fixture
+def corpus():
+    return corpus_of(random_questions(0, passages=8))
+
+
+def make(**changes):
+    return entry("stanford_reader").make(TINY.but(**{"epochs": 2, "dropout": 0.2, "optimizer": "adam", **changes}))
+
+
+def fitted(corpus, folder, **changes):
+    system = make(**changes)
+    history = system.fit(corpus, corpus, folder)
+    return system, [point | {"seconds": 0} for point in history]
+
+
+def interrupted(corpus, folder, presses):
+    """Ctrl-C in the middle of the third update."""
+    update, calls = SparseStep.update, []
+
+    def pressing(*arguments):
+        calls.append(update(*arguments))
+        for _ in range(presses * (len(calls) == 3)):
+            signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with none
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(SparseStep, "update", pressing)
+        fitted(corpus, folder)
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    return folder / "checkpoint.pt"
+
+
+def assert_as_if_never_stopped(corpus, folder):
+    (resumed, curve), (whole, whole_curve) = fitted(corpus, folder), fitted(corpus, folder / "whole")
+    assert curve == whole_curve
+    np.testing.assert_array_equal(resumed.scores(corpus), whole.scores(corpus))
+
+
+def flip(path, place):
+    content = bytearray(path.read_bytes())
+    content[int(place * len(content))] ^= 0x10
+    path.write_bytes(content)
+
+
+def as_released(folder):
+    for checksum in folder.glob(".*.crc"):
+        checksum.unlink()
+
+
+def test_an_interrupt_finishes_the_update_and_saves_it(corpus, tmp_path):
+    assert load_tensors(interrupted(corpus, tmp_path, presses=1))["progress"]["updates"] == 3
+    assert_as_if_never_stopped(corpus, tmp_path)
+
+
+def test_a_second_interrupt_saves_no_half_update(corpus, tmp_path):
+    assert not interrupted(corpus, tmp_path, presses=2).exists()
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_a_damaged_checkpoint_is_named_and_training_starts_again(corpus, tmp_path, released, capsys):
+    checkpoint = interrupted(corpus, tmp_path, presses=1)
+    if released:
+        as_released(tmp_path)
+    flip(checkpoint, 0.5)
+    assert_as_if_never_stopped(corpus, tmp_path)
+    assert f"{checkpoint} is damaged" in (said := capsys.readouterr().err) and "Resuming" not in said
+
+
+def test_max_updates_stops_early_with_a_score(corpus, tmp_path):
+    whole = fitted(corpus, tmp_path / "whole")[1]
+    first = whole[0]["updates"]
+    for most, scored in [(2, [2]), (first, [first]), (first + 1, [first, first + 1]), (999, [first, 2 * first])]:
+        curve = fitted(corpus, tmp_path / str(most), max_updates=most)[1]
+        assert [point["updates"] for point in curve] == scored
+        assert fitted(corpus, tmp_path / str(most), max_updates=most)[1] == curve  # from its last checkpoint
+    assert curve == whole
+
+
+def test_the_bar_names_the_system_and_the_path_is_what_ran(corpus, tmp_path, monkeypatch, capsys):
+    progress, system = machine.progress, make()
+    monkeypatch.setattr(machine, "progress", lambda **options: progress(**options, delay=0, mininterval=0))
+    system.title = "My reader"
+    system.fit(corpus, corpus, tmp_path)
+    assert "My reader, epoch 2/2" in capsys.readouterr().err
+    assert system.path == "CPU, fused GRU"
+
+
+def test_half_precision_is_smaller_and_loads_without_writing(corpus, tmp_path):
+    system, loaded = fitted(corpus, tmp_path, hidden_size=32)[0], make(hidden_size=32)
+    system.save(tmp_path)
+    system.save(half := tmp_path / "half", half=True)
+    assert (half / "weights.pt").stat().st_size < 0.6 * (tmp_path / "weights.pt").stat().st_size
+    changed = half.stat().st_mtime_ns
+    loaded.load(half)
+    assert half.stat().st_mtime_ns == changed
+    assert {values.dtype for values in loaded.reader.parameters()} == {torch.float32}
+    np.testing.assert_allclose(loaded.scores(corpus), system.scores(corpus), atol=0.005)
+
+
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize("name", ["weights.pt", "vocabulary.json"])
+@pytest.mark.parametrize("harm", [lambda path: path.write_bytes(path.read_bytes()[:-40]), lambda path: path.unlink()])
+def test_a_damaged_file_is_one_line_with_its_name(corpus, tmp_path, name, harm, released):
+    (system := make()).start(corpus)
+    system.save(tmp_path)
+    if released:
+        as_released(tmp_path)
+    harm(tmp_path / name)
+    with pytest.raises(Damaged, match=rf"^\S*{name} is (damaged|missing).*train again\.$"):
+        make().load(tmp_path)
+
+
+def test_weights_of_another_vocabulary_are_refused(corpus, tmp_path):
+    (system := make()).start(corpus)
+    system.save(tmp_path)
+    as_released(tmp_path)
+    saved = json.loads((tmp_path / "vocabulary.json").read_text())
+    (tmp_path / "vocabulary.json").write_text(json.dumps(saved | {"words": saved["words"][:-1]}))
+    with pytest.raises(Damaged, match="does not fit"):
+        make().load(tmp_path)
+
+
+def test_with_no_checksum_no_flipped_bit_changes_a_tensor_unnoticed(tmp_path):
+    path, tensors, rng = tmp_path / "weights.pt", {"a": torch.arange(50.0), "b": torch.ones(9)}, random.Random(0)
+    save_tensors(tensors, path)
+    as_released(tmp_path)
+    whole, refused = path.read_bytes(), 0
+    for _ in range(150):
+        path.write_bytes(whole)
+        flip(path, rng.random())
+        try:
+            torch.testing.assert_close(load_tensors(path), tensors, rtol=0, atol=0)
+        except Damaged:
+            refused += 1
+    assert refused > 25
