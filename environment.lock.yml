@@ -343,7 +343,6 @@ dependencies:
   - termcolor=3.3.0=pyhd8ed1ab_0
   - terminado=0.18.1=pyhc90fa1f_1
   - thinc=8.3.13=py312hf890105_0
-  - threadpoolctl=3.7.0=pyhc455866_0
   - tinycss2=1.4.0=pyhd8ed1ab_0
   - tk=8.6.13=noxft_h1df4ec4_4
   - tokenizers=0.23.3=py312h70625ff_1

@@ -21,7 +21,7 @@ dependencies:
   - lightgbm>=4.5
   - llvmlite>=0.43
   - loky>=3.4.1
-  - matplotlib>=3.9
+  - matplotlib-base>=3.9  # without Qt
   - nbclient>=0.10
   - nbconvert>=7.16
   - nbformat>=5.10.4

@@ -18,6 +18,7 @@ HOMES = {
     "features": "features",
     "scale": "scale",
     "language_model": "language_model",
+    "busy": "busy",
 }
 
 

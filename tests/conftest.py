@@ -7,6 +7,11 @@ from tests.tiny_model import make_tiny_model
 from tests.tiny_stanza import train_tiny_stanza
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests come first, so that no worker is left to end them alone."""
+    items.sort(key=lambda item: item.path.name != "test_notebooks.py")
+
+
 @pytest.fixture(autouse=True)
 def sandbox(tmp_path, monkeypatch):
     """Every test has its own data and outputs folders, and downloads nothing unless it says so."""

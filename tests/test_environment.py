@@ -34,7 +34,7 @@ def test_conda_and_pip_install_the_same_packages():
     *named, from_pip = environment["dependencies"]
     conda = {*named, *from_pip["pip"]} - {"python=3.12", "pip", "spacy-model-en_core_web_sm"}
     conda.remove("--editable .")  # rclib itself, without which the notebooks cannot start
-    assert {name.replace("pytorch", "torch").replace("_", "-") for name in conda} == ON_ANY_MACHINE
+    assert {name.replace("pytorch", "torch").replace("-base", "").replace("_", "-") for name in conda} == ON_ANY_MACHINE
     assert environment["channels"] == ["conda-forge", "nodefaults"]
 
 
