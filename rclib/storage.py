@@ -14,16 +14,14 @@ import sys
 import time
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from rclib.errors import RclibError
-
-Value = TypeVar("Value")
 
 SCRAP = re.compile(r"\.(?:(?P<host>[0-9a-f]{8})-(?P<process>[0-9]+)-)?.*\.partial")
 HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
@@ -37,15 +35,22 @@ class Damaged(RclibError):
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A scratch name, for a file or a folder, that becomes `path` if the block succeeds and is removed if not."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
-    try:
+    with scratch_beside(path) as scratch:
         yield scratch
         for file in scratch.rglob("*") if scratch.is_dir() else [scratch]:
             if file.is_file():
                 with file.open("rb+") as written:
                     os.fsync(written.fileno())
         scratch.replace(path)
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A free name for the length of the block. If this process is killed, `clear_scraps` knows what it left."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield scratch
     finally:
         remove(scratch)
 
@@ -79,13 +84,21 @@ def opened(path: Path, remedy: str = "Delete it, and run this again.") -> Iterat
         raise Damaged(f"{path} is damaged: it cannot be read. {remedy}") from error
 
 
-def cached_json(path: Path, make: Callable[[], Value]) -> Value:
-    """A value that is worked out if its file is missing or damaged."""
-    with suppress(Damaged):
-        return read_json(path)
-    value = make()
-    write_json(path, value)
-    return value
+def has_checksum(path: Path) -> bool:
+    return bool(_checksums(path))
+
+
+def is_intact(path: Path) -> bool:
+    """Whether a file matches its checksum, or has none."""
+    with suppress(Damaged), opened(path):
+        return True
+    return False
+
+
+def seal(path: Path) -> None:
+    """Give a checksum to a sound file that has none, where that can be done."""
+    if not has_checksum(path) and is_writable(path.parent):
+        write_text(_checksum_file(path), _checksum(path))
 
 
 def _checksum_file(path: Path) -> Path:
@@ -95,7 +108,7 @@ def _checksum_file(path: Path) -> Path:
 def _checksums(path: Path) -> list[str]:
     try:
         return _checksum_file(path).read_text(encoding="latin-1").split()
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return []
 
 
@@ -110,7 +123,7 @@ def _checksum(path: Path) -> str:
 
 def clear_scraps(folder: Path) -> None:
     """Remove the scratch files that killed processes left anywhere under a folder."""
-    for scrap in list(folder.rglob(".*.partial")):
+    for scrap in [*folder.rglob(".*.partial"), *folder.glob("cache/sources/*.draft")]:  # format 1 left drafts
         with suppress(OSError):
             if _is_abandoned(scrap):
                 remove(scrap)
@@ -122,16 +135,17 @@ def _is_abandoned(scrap: Path) -> bool:
         return True
     if owner["host"] != HOST:  # a node of a cluster, whose processes cannot be seen from here
         return time.time() - scrap.stat().st_mtime > DAY
-    try:
-        os.kill(int(owner["process"]), 0)
-    except ProcessLookupError:
-        return True
-    return False
+    import psutil
+
+    try:  # in a container, nothing may ever reap a killed process
+        return psutil.Process(int(owner["process"])).status() == psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
 
 
 def remove(path: Path) -> None:
     """Delete a file with its checksum, or a folder, if it is there."""
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

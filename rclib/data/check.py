@@ -1,23 +1,32 @@
-"""A look at a source of questions that stores nothing: its statistics, and every fault."""
+"""A look at a source of questions that stores nothing: its statistics, and its faults."""
 
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from rclib.data.formats.reading import read_questions
+from rclib.data.formats.remarks import Remarks
 from rclib.data.plain_text import anonymised
-from rclib.data.questions import MARKER, Fault
+from rclib.data.questions import MARKER, MAX_FAULTS, Fault, LeftOut, left_out_notes
 from rclib.settings import Settings
 
 
 def check(path: Path, settings: Settings, answers: bool = True, only: str | None = None) -> dict[str, Any]:
     """Means and maxima are over questions, as in the paper's Table 1."""
-    faults: list[Fault] = []
+    faults, left_out, remarks = list[Fault](), list[LeftOut](), Remarks()
     splits, totals, largest = Counter[str](), Counter[str](), Counter[str]()
     passages: dict[int, dict[str, int]] = {}
-    for record in anonymised(read_questions(path, answers=answers, only=only), settings):
+    for record in anonymised(read_questions(path, answers=answers, only=only, remarks=remarks), settings):
+        if isinstance(record, LeftOut):
+            left_out.append(record)
+            continue
         if isinstance(record, Fault):
             faults.append(record)
+            if len(faults) == MAX_FAULTS:
+                faults.append(
+                    Fault(record.file, record.line, f"stopped after {MAX_FAULTS:,} faults. The rest is unread.")
+                )
+                break
             continue
         text = record.passage
         if hash(text) not in passages:
@@ -32,5 +41,12 @@ def check(path: Path, settings: Settings, answers: bool = True, only: str | None
         "splits": dict(sorted(splits.items())),
         **{f"mean_{name}": round(total / splits.total(), 1) for name, total in sorted(totals.items())},
         **{f"max_{name}": size for name, size in sorted(largest.items())},
-        "faults": [{"file": fault.file, "line": fault.line, "cause": fault.cause} for fault in faults],
+        "notes": [*remarks.notes(), *left_out_notes(left_out)],
+        "passed_over": remarks.passed_over[:MAX_FAULTS],
+        "left_out": list(map(_entry, left_out[:100])),
+        "faults": list(map(_entry, faults)),
     }
+
+
+def _entry(fault: Fault) -> dict[str, Any]:
+    return {"file": fault.file, "line": fault.line, "cause": fault.cause}

@@ -10,18 +10,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rclib.data.integrity import verified
 from rclib.data.questions import ALL_SPLITS, Question, is_marker
 from rclib.data.words import stem
-from rclib.storage import read_json, read_manifest
-
-FORMAT = 1
+from rclib.storage import read_json
 
 
 class Store:
     """All the text of a corpus in one array, passages first and then questions. `X_starts` arrays end with the end.
 
     A passage's candidates are its entities, numbered from 0 in order of first mention. An entity that only a
-    question mentions takes the next free number.
+    question mentions takes the next free number. Opening a damaged store raises `storage.Damaged`.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -30,7 +29,7 @@ class Store:
 
         self.folder = folder
         self._flags: dict[Callable[[str], bool], np.ndarray] = {}
-        self.fingerprint: str = read_manifest(folder / "manifest.json", FORMAT)["fingerprint"]
+        self.fingerprint = verified(folder)
         self.words = array("words")  # token -> place in the lexicon
         self.entities = array("entities")  # token -> candidate number, or -1 for a plain word
         self.passage_starts = array("passage_starts")  # passage -> token

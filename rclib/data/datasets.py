@@ -8,9 +8,10 @@ from pathlib import Path
 
 from rclib.data import cloze, demo
 from rclib.data.corpus import Corpus
-from rclib.data.formats.reading import read_questions
+from rclib.data.formats.reading import READER, read_questions
+from rclib.data.formats.remarks import Remarks
 from rclib.data.plain_text import anonymised, require_parser
-from rclib.data.prepare import Prepared, prepare
+from rclib.data.prepare import Prepared, prepare, reopen
 from rclib.data.questions import SPLITS, Fault, Question
 from rclib.data.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, official_lists
 from rclib.data.sources import downloads
@@ -18,7 +19,7 @@ from rclib.data.splits import divide, keep_apart
 from rclib.data.vectors import own_glove
 from rclib.errors import RclibError
 from rclib.settings import Settings
-from rclib.storage import stamp
+from rclib.storage import read_json, stamp
 
 OFFICIAL_SIZES = {
     "cnn": {"train": 380_298, "dev": 3_924, "test": 3_198},
@@ -37,7 +38,10 @@ NEWS = {"cnn", "dailymail"}
 
 @dataclass(frozen=True)
 class Dataset:
-    """`origin` is official, partial, rebuilt, demo or custom. The split `eval` is what `eval_path` holds."""
+    """`origin` is official, partial, rebuilt, demo or custom. The split `eval` is what `eval_path` holds.
+
+    Data that is only for scoring has no `train`, and perhaps no `dev`, among its `splits`.
+    """
 
     name: str
     family: str | None  # the published corpus that it is, or stands in for: a key of TITLES
@@ -48,11 +52,20 @@ class Dataset:
 
     @property
     def train(self) -> Corpus:
-        return self.splits["train"]
+        return self._needed("train", "train on")
 
     @property
     def dev(self) -> Corpus:
-        return self.splits["dev"]
+        return self._needed("dev", "choose a model on")
+
+    def _needed(self, split: str, purpose: str) -> Corpus:
+        if split not in self.splits:
+            raise RclibError(
+                f"The data set '{self.name}' has no {split} split to {purpose}: by its `split`, or the name of its "
+                f"file or folder, every question is {' or '.join(self.splits)}. Score it with a system that needs no "
+                "training or was trained elsewhere, or pass it to another data set as `eval_path`."
+            )
+        return self.splits[split]
 
     @property
     def scored(self) -> dict[str, Corpus]:
@@ -73,7 +86,8 @@ class Dataset:
     def label_of(self, split: str) -> str:
         if split != "eval":
             return f"{self.label}, {split}"
-        return f"{len(self.splits['eval']):,} {self.eval_kind} [training data: {self.label}]"
+        trained = f"training data: {self.label}" if "train" in self.splits else self.label
+        return f"{len(self.splits['eval']):,} {self.eval_kind} [{trained}]"
 
     def describe(self) -> str:
         """A paragraph on what the data is, and what its figures can and cannot be compared with."""
@@ -82,6 +96,7 @@ class Dataset:
             f"{split} {len(self.splits.get(split, ())):,}"
             + (f" of the official {official[split]:,}" if official else "")
             for split in SPLITS
+            if "train" in self.splits or split in self.splits
         )
         caution = {
             "official": "",
@@ -93,27 +108,23 @@ class Dataset:
         scored = (
             [f"Only scored, as eval: {len(self.splits['eval']):,} {self.eval_kind}."] if "eval" in self.splits else []
         )
-        return " ".join(filter(None, [f"Data: {self.label}. Questions: {sizes}.", caution, *scored, *self.notes]))
+        use = "" if "train" in self.splits else "There is no train split: this data is only for scoring."
+        opening = [f"Data: {self.label}.", sizes and f"Questions: {sizes}.", use, caution]
+        return " ".join(filter(None, [*opening, *scored, *self.notes]))
 
 
 def load_dataset(settings: Settings) -> Dataset:
     """Find, download, rebuild or generate the questions, and prepare them if that has not been done."""
     notes: list[str] = []
-    family: str | None = settings.source.removesuffix("_stories")
-    extra = open_questions(Path(settings.eval_path), settings, notes) if settings.eval_path else None
-    if settings.source == "demo" and not settings.data_path:
-        size, seed = settings.demo_passages, settings.split_seed
-        found = prepare(("demo", demo.RECIPE, size, seed), lambda: demo.demo_questions(size, seed))
-        origin, family = "demo", None
+    extra = open_questions(Path(settings.eval_path), settings, notes, pooled=True) if settings.eval_path else None
+    if extra and settings.source == "questions" and not settings.data_path:
+        splits, origin, family = dict[str, Corpus](), "custom", None
     else:
-        path = _find_questions(settings)
-        found = open_questions(path, settings, notes)
-        origin, family = _origin(found, path, family)
-    splits = divide(found.corpus, settings.split_seed, notes)
-    if family and origin == "partial" and _is_whole(splits, family):
-        origin = "official"
-    eval_kind = ""
+        splits, origin, family = _own_splits(settings, notes)
+    eval_kind = f"{origin} questions" if "eval" in splits else ""
     if extra and settings.eval_path:
+        if splits.pop("eval", None):
+            notes.append("`eval_path` takes the place of the data set's own eval questions.")
         keep_apart(splits, extra.corpus, origin == "rebuilt", notes)
         splits["eval"] = extra.corpus
         how, whose = _origin(extra, Path(settings.eval_path), None)
@@ -121,21 +132,63 @@ def load_dataset(settings: Settings) -> Dataset:
     return Dataset(settings.name, family, origin, splits, eval_kind, notes)
 
 
-def open_questions(path: Path, settings: Settings, notes: list[str], answers: bool = True) -> Prepared:
+def open_questions(
+    path: Path, settings: Settings, notes: list[str], answers: bool = True, pooled: bool = False
+) -> Prepared:
     """The questions at a path, in any supported form. Without answers they keep the source's order, not its splits."""
     if not path.exists():
         raise RclibError(f"{path} does not exist.")
-    only = settings.source[4:].upper() if settings.source.startswith("cbt_") else None
+    remarks = Remarks()
 
     def read() -> Iterator[Question | Fault]:
-        for record in anonymised(read_questions(path, answers=answers, only=only), settings):
+        records = read_questions(path, answers=answers, only=_only(settings), remarks=remarks, pooled=pooled)
+        for record in anonymised(records, settings):
             yield record if answers or isinstance(record, Fault) else replace(record, split=None)
 
-    source = (stamp(path), only, answers, settings.tagger or settings.parser, settings.parser_model, cloze.RECIPE)
-    found = prepare(source, read, settings.skip_bad)
+    found = prepare(_source(path, settings, answers, pooled), read, settings.skip_bad, remarks)
     if found.skipped:
         notes.append(f"Bad records skipped in {path.name}: {found.skipped:,}.")
+    notes += found.notes
     return found
+
+
+def _only(settings: Settings) -> str | None:
+    return settings.source[4:].upper() if settings.source.startswith("cbt_") else None
+
+
+def _source(path: Path, settings: Settings, answers: bool = True, pooled: bool = False) -> list[object]:
+    """All that decides which questions a path gives."""
+    tagger = (settings.tagger or settings.parser, settings.parser_model, cloze.RECIPE)
+    return [stamp(path), READER, _only(settings), answers, pooled, *tagger]
+
+
+def _own_splits(settings: Settings, notes: list[str]) -> tuple[dict[str, Corpus], str, str | None]:
+    """The splits without `eval_path`, their origin and their family."""
+    if settings.source == "demo" and not settings.data_path:
+        size, seed = settings.demo_passages, settings.split_seed
+        made = prepare(("demo", demo.RECIPE, size, seed), lambda: demo.demo_questions(size, seed))
+        return divide(made.corpus, seed, notes), "demo", None
+    name = _download_name(settings)
+    if not (path := downloads.obtain(name) if name else _on_this_machine(settings)):
+        raise RclibError(f"The data set '{settings.name}' needs a `data_path`.")
+    if needs_rebuilding(path, settings):
+        path, found = _rebuilt(Rebuilding(path, settings, notes), settings, notes)
+    else:
+        found = open_questions(path, settings, notes)
+    origin, family = _origin(found, path, settings.source.removesuffix("_stories"))
+    splits = divide(found.corpus, settings.split_seed, notes, "choices" in found.kinds)
+    is_official = family and origin == "partial" and _is_whole(splits, found.left_out, family)
+    return splits, "official" if is_official else origin, family
+
+
+def _rebuilt(work: Rebuilding, settings: Settings, notes: list[str]) -> tuple[Path, Prepared]:
+    """The shards are checked, and mended, only if they have to be read."""
+    folder = work.finished()
+    if not folder or not (found := reopen(_source(folder, settings), settings.skip_bad)):
+        folder = work.build()
+        found = open_questions(folder, settings, notes)
+    notes += read_json(folder / "manifest.json").get("notes", [])
+    return folder, found
 
 
 def to_download(settings: Settings) -> list[tuple[str, int | None]]:
@@ -154,7 +207,7 @@ def is_prepared(settings: Settings) -> bool:
     if not path or not needs_rebuilding(path, settings):
         return True
     tagger = require_parser(settings, "Rebuilding questions from stories")
-    return tagger.is_on_disk and (Rebuilding(path, settings).out / "manifest.json").is_file()
+    return tagger.is_on_disk and bool(Rebuilding(path, settings, []).finished())
 
 
 def _download_name(settings: Settings) -> str | None:
@@ -177,13 +230,6 @@ def _missing(settings: Settings) -> list[str]:
     return names
 
 
-def _find_questions(settings: Settings) -> Path:
-    name = _download_name(settings)
-    if not (path := downloads.obtain(name) if name else _on_this_machine(settings)):
-        raise RclibError(f"The data set '{settings.name}' needs a `data_path`.")
-    return Rebuilding(path, settings).build() if needs_rebuilding(path, settings) else path
-
-
 def _origin(found: Prepared, path: Path, claimed: str | None) -> tuple[str, str | None]:
     """What questions are, and of which corpus. Only for a layout that does not say is the data set's word taken."""
     claimed = claimed if claimed in TITLES else None
@@ -194,8 +240,8 @@ def _origin(found: Prepared, path: Path, claimed: str | None) -> tuple[str, str 
     return ("partial", whose) if whose in TITLES and not others else ("custom", None)
 
 
-def _is_whole(splits: dict[str, Corpus], family: str) -> bool:
-    if {split: len(corpus) for split, corpus in splits.items()} != OFFICIAL_SIZES[family]:
+def _is_whole(splits: dict[str, Corpus], left_out: dict[str, int], family: str) -> bool:
+    if {split: len(corpus) + left_out.get(split, 0) for split, corpus in splits.items()} != OFFICIAL_SIZES[family]:
         return False
     ids = splits["test"].ids
     names = "".join(f"{name}.question\n" for name in sorted(ids))

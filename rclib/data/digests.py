@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-from rclib import machine
-from rclib.storage import file_digest, read_json, stamp, write_json
+from rclib.data.cache import remembered
+from rclib.storage import file_digest, stamp
 
 
 def content_digest(path: Path) -> str:
-    note = machine.cache_dir() / "digests" / f"{stamp(path)}.json"
-    if not note.exists():
-        write_json(note, file_digest(path)[:16])
-    return str(read_json(note))
+    return remembered("digests", stamp(path), lambda: file_digest(path)[:16])

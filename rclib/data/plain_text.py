@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 
 from rclib.data import cloze
 from rclib.data.formats.validation import Invalid, check, is_plain, quoted
@@ -27,19 +27,25 @@ def anonymised(records: Iterable[Question | Fault], settings: Settings) -> Itera
 
 
 def _with_markers(passage: str, questions: list[Question], parser: Parser) -> Iterator[Question | Fault]:
-    marked = cloze.anonymise(passage, [q.question for q in questions], parser, [q.answer for q in questions])
-    for q, asked, answer in zip(questions, marked.questions, marked.answers, strict=True):
-        found = replace(q, passage=marked.passage, question=asked, answer=answer, names=marked.names)
+    pairs = [(q.question, answer) for q in questions for answer in q.answers or [""]]
+    marked = cloze.anonymise(passage, [asked for asked, _ in pairs], parser, [answer for _, answer in pairs])
+    results = zip(marked.questions, marked.answers, strict=True)
+    for q in questions:
+        asked, markers = zip(*islice(results, len(q.answers) or 1), strict=True)
+        answer, *others = list(dict.fromkeys(filter(None, markers))) or [None]
+        text = {"passage": marked.passage, "question": asked[0], "names": marked.names}
+        found = replace(q, answer=answer, other_answers=tuple(filter(None, others)), **text)
         if is_plain(found):
             yield Fault(*q.place, "no names were found in the passage, so there is nothing to choose from.")
         elif q.answer is not None and answer is None:
             names = ", ".join(quoted(name) for name in list(marked.names.values())[:8])
-            yield Fault(*q.place, f"the answer {quoted(q.answer)} is not exactly one of the names found: {names}.")
+            cause = f"the answer {quoted(q.answer)} is not exactly one of the names found: {names}."
+            yield Fault(*q.place, f"{cause} A column `candidates` can say what there is to choose from.")
         else:
             try:
                 yield check(found)
             except Invalid as error:
-                yield Fault(*q.place, str(error))
+                yield error.at(*q.place)
 
 
 def require_parser(settings: Settings, task: str) -> Parser:

@@ -4,8 +4,9 @@ import hashlib
 import json
 import tempfile
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -14,11 +15,26 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rclib import machine
-from rclib.data.corpus import FORMAT, Corpus
-from rclib.data.questions import FAULTS_SHOWN, PLACEHOLDER, SPLITS, Fault, Question, is_marker, listed, sentence_starts
+from rclib import machine, storage
+from rclib.data import cache, integrity
+from rclib.data.corpus import Corpus
+from rclib.data.formats.remarks import Remarks
+from rclib.data.integrity import FORMAT
+from rclib.data.questions import (
+    ALL_SPLITS,
+    FAULTS_SHOWN,
+    PLACEHOLDER,
+    Fault,
+    LeftOut,
+    Question,
+    is_marker,
+    left_out_notes,
+    listed,
+    sentence_starts,
+    too_many_skipped,
+)
 from rclib.errors import RclibError
-from rclib.storage import atomic, digest, file_digest, locked, read_json, remove, write_json
+from rclib.storage import Damaged, digest, locked, write_json
 
 
 class _Passage(NamedTuple):
@@ -36,40 +52,59 @@ class _Question(NamedTuple):
     gap: int
     answer: int
     category: str
+    other_answers: tuple[str, ...]
+    answer_texts: tuple[str, ...]
 
 
 class Prepared(NamedTuple):
     corpus: Corpus
     skipped: int  # bad records
     kinds: set[str]  # see `Question.kind`
+    left_out: dict[str, int]  # sound records that cannot be scored, by split
+    notes: list[str]
 
 
-def prepare(source: Any, read: Callable[[], Iterable[Question | Fault]], skip_bad: bool = False) -> Prepared:
-    """The corpus that `read` yields.
+def prepare(
+    source: Any, read: Callable[[], Iterable[Question | Fault]], skip_bad: bool = False, remarks: Remarks | None = None
+) -> Prepared:
+    """The corpus that `read` yields, and fills `remarks` about.
 
-    `source` is any JSON value that changes when the input does. A source seen before is not read again.
+    `source` is any JSON value that changes when the input does. A source seen before is not read again, unless what
+    was stored of it is damaged.
     """
-    note = machine.cache_dir() / "sources" / f"{digest(FORMAT, skip_bad, source)}.json"
-    corpora = machine.cache_dir() / "corpora"
+    note = _notes(source, skip_bad)[0]
     with locked(note):
-        known = read_json(note) if note.exists() else None
-        if known is None or not (corpora / known["fingerprint"] / "manifest.json").exists():
-            faults, kinds = list[Fault](), set[str]()
-            draft = note.with_suffix(".draft")
-            remove(draft)  # left by a process that was killed
+        if found := reopen(source, skip_bad):
+            return found
+        tally, corpora = _Tally(), machine.cache_dir() / "corpora"
+        with storage.scratch_beside(note) as draft:
             draft.mkdir()
-            try:
-                fingerprint = _write_store(_sound(read(), faults, kinds, skip_bad), draft)
-                with locked(corpora / fingerprint):
-                    if not (corpora / fingerprint / "manifest.json").exists():
-                        remove(corpora / fingerprint)
-                        with atomic(corpora / fingerprint) as scratch:
-                            draft.rename(scratch)
-            finally:
-                remove(draft)
-            known = {"fingerprint": fingerprint, "skipped": len(faults), "kinds": sorted(kinds)}
-            write_json(note, known)
-    return Prepared(Corpus.open(corpora / known["fingerprint"]), known["skipped"], set(known["kinds"]))
+            folder = corpora / _write_store(tally.sound(read(), skip_bad), draft)
+            with locked(folder):
+                if not (corpus := _open(folder)):
+                    storage.remove(folder)
+                    with storage.atomic(folder) as scratch:
+                        draft.rename(scratch)
+                    corpus = Corpus.open(folder)
+        known = {
+            "fingerprint": folder.name,
+            "skipped": tally.bad,
+            "kinds": sorted(tally.kinds),
+            "left_out": Counter(each.split or "" for each in tally.left_out),
+            "notes": [*(remarks.notes() if remarks else []), *left_out_notes(tally.left_out)],
+        }
+        write_json(note, known)
+        return _prepared(corpus, known)
+
+
+def reopen(source: Any, skip_bad: bool) -> Prepared | None:
+    """What `prepare` stored of a source, if that is there and sound."""
+    for note in filter(storage.has_checksum, _notes(source, skip_bad)):
+        with suppress(Damaged):
+            known = storage.read_json(note)
+            if corpus := _open(note.parent.with_name("corpora") / known["fingerprint"]):
+                return _prepared(corpus, known)
+    return None
 
 
 def corpus_of(questions: Iterable[Question]) -> Corpus:
@@ -78,24 +113,57 @@ def corpus_of(questions: Iterable[Question]) -> Corpus:
     return prepare(digest([repr(q) for q in ranked]), lambda: ranked).corpus
 
 
-def _sound(
-    records: Iterable[Question | Fault], faults: list[Fault], kinds: set[str], skip_bad: bool
-) -> Iterator[Question]:
-    for record in machine.progress(records, desc="Reading", unit=" questions"):
-        if isinstance(record, Question):
-            kinds.add(record.kind)
-            yield record
-        elif record.fatal:
-            raise RclibError(str(record))
-        else:
-            faults.append(record)
-            if not skip_bad and len(faults) == FAULTS_SHOWN:
-                break
-    if faults and (not kinds or not skip_bad):
-        remedy = "`rclib check PATH` lists every fault" + ("." if not kinds else "; `skip_bad` leaves bad records out.")
-        raise RclibError("\n".join([*listed(faults), remedy]))
-    if not kinds:
-        raise RclibError("There are no questions to read.")
+def _notes(source: Any, skip_bad: bool) -> list[Path]:
+    return cache.places("sources", f"{digest(FORMAT, Prepared._fields, skip_bad, source)}.json")
+
+
+def _prepared(corpus: Corpus, known: dict[str, Any]) -> Prepared:
+    return Prepared(corpus, known["skipped"], set(known["kinds"]), known["left_out"], known["notes"])
+
+
+def _open(folder: Path) -> Corpus | None:
+    try:
+        corpus = Corpus.open(folder)
+    except Damaged:
+        return None
+    integrity.seal(folder)
+    return corpus
+
+
+class _Tally:
+    """What became of a source's records."""
+
+    def __init__(self) -> None:
+        self.good = self.bad = 0
+        self.kinds: set[str] = set()
+        self.left_out: list[LeftOut] = []
+
+    def sound(self, records: Iterable[Question | Fault], skip_bad: bool) -> Iterator[Question]:
+        faults: list[Fault] = []
+        for record in machine.progress(records, desc="Reading", unit=" questions"):
+            if isinstance(record, Question):
+                self.good += 1
+                self.kinds.add(record.kind)
+                yield record
+            elif isinstance(record, LeftOut):
+                self.left_out.append(record)
+            elif record.fatal:
+                raise RclibError(str(record))
+            else:
+                self.bad += 1
+                faults += [record] if self.bad <= FAULTS_SHOWN else []
+                if not skip_bad and self.bad == FAULTS_SHOWN:
+                    break
+                if too_many_skipped(self.bad, self.good):
+                    verdict = f"Stopped after {self.bad:,} faults, with only {self.good:,} good records."
+                    raise RclibError("\n".join([*listed(faults), verdict]))
+        if faults and (not self.good or not skip_bad):
+            remedy = "`rclib check PATH` lists the faults" + (
+                "; `skip_bad` leaves bad records out." if self.good else "."
+            )
+            raise RclibError("\n".join([*listed(faults), remedy]))
+        if not self.good:
+            raise RclibError(" ".join(["There are no questions to read.", *left_out_notes(self.left_out)]))
 
 
 def _write_store(questions: Iterable[Question], folder: Path) -> str:
@@ -152,13 +220,15 @@ def _write_store(questions: Iterable[Question], folder: Path) -> str:
         np.save(folder / f"{name}.npy", values)
     write_json(folder / "lexicon.json", words)
     table = {"id": [row.id for row in rows], "category": [row.category for row in rows]}
+    for column in ("other_answers", "answer_texts"):
+        if any(getattr(row, column) for row in rows):
+            table[column] = [json.dumps(getattr(row, column)) for row in rows]
     pd.DataFrame(table).to_parquet(folder / "questions.parquet")
     pd.DataFrame({"names": [names[p] for p in order]}).to_parquet(folder / "names.parquet")
 
-    content = [file_digest(folder / name) for name in ("words.npy", "lexicon.json")]
-    content += [hashlib.sha256(values.tobytes()).hexdigest() for values in arrays.values()]
-    fingerprint = digest(FORMAT, content, table, [names[p] for p in order])
+    fingerprint = integrity.fingerprint_of(folder, table, [names[p] for p in order])
     write_json(folder / "manifest.json", {"format": FORMAT, "fingerprint": fingerprint})
+    integrity.seal(folder)
     return fingerprint
 
 
@@ -182,9 +252,10 @@ def _collect(
             names[p] = json.dumps(dict(sorted([*json.loads(names[p]).items(), *q.names.items()])))
         tokens = q.question.split(" ")
         words = array("i", map(lexicon.__getitem__, tokens))
-        split = SPLITS.index(q.split) if q.split else -1
+        split = ALL_SPLITS.index(q.split) if q.split else -1
         answer = lexicon[q.answer] if q.answer else -1
-        rows.append(_Question(split, q.rank, q.id, p, words, tokens.index(PLACEHOLDER), answer, q.category))
+        labels = (q.category, q.other_answers, q.answer_texts)
+        rows.append(_Question(split, q.rank, q.id, p, words, tokens.index(PLACEHOLDER), answer, *labels))
     return lexicon, passages, names, rows
 
 

@@ -1,7 +1,8 @@
 """A cloze question, and what makes one valid."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 PLACEHOLDER = "@placeholder"
@@ -76,6 +77,14 @@ class LeftOut(Fault):
 
     reason: str = ""  # the same for all of its kind
     split: str | None = None
+
+
+def left_out_notes(left_out: Iterable[LeftOut]) -> list[str]:
+    counts = Counter((each.reason, each.split) for each in left_out)
+    return [
+        f"Questions left out{f' of {split}' if split else ''} because {reason}: {count:,}."
+        for (reason, split), count in counts.items()
+    ]
 
 
 def too_many_skipped(bad: int, good: int) -> bool:

@@ -1,37 +1,63 @@
 """A data set of stories: its questions, rebuilt into the cache the first time that they are asked for."""
 
-import re
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from rclib import machine
-from rclib.data import cloze
-from rclib.data.cloze.stories import Story, read_stories
+from rclib import storage
+from rclib.data import cache, cloze
+from rclib.data.cloze.build import FORMAT, OtherWork
+from rclib.data.cloze.shards import is_whole
+from rclib.data.cloze.stories import READER, Story, read_stories
+from rclib.data.formats.reading import SHARD
 from rclib.data.formats.records import records
 from rclib.data.plain_text import require_parser
 from rclib.data.sources import downloads
 from rclib.data.sources.archives import members
 from rclib.errors import RclibError
 from rclib.settings import Settings
-from rclib.storage import digest, stamp
 
-SHARD = re.compile(r"questions/[0-9]{5}\.jsonl$")
 COLUMNS = {"id", "split", "passage", "question", "answer", "names"}
 
 
 class Rebuilding:
     """The stories at a path, which may be a pattern such as `part-*.tar.bz2`, and the folder of their questions."""
 
-    def __init__(self, path: Path, settings: Settings) -> None:
+    def __init__(self, path: Path, settings: Settings, notes: list[str]) -> None:
         self.paths, self.skip_bad = story_paths(path), settings.skip_bad
         self.tagger = require_parser(settings, "Rebuilding questions from stories")
-        self.splits = _splits(path, settings)
-        key = [*map(stamp, self.paths), self.tagger.identity, cloze.RECIPE, self.skip_bad, *filter(None, [self.splits])]
-        self.out = machine.cache_dir() / "rebuilt" / digest(*key)
+        self.splits = _splits(path, settings, notes)
+        how = [self.tagger.identity, cloze.RECIPE, self.skip_bad, *filter(None, [self.splits])]
+        self.folders = cache.places("rebuilt", storage.digest(*map(storage.stamp, self.paths), *how))
+
+    def finished(self) -> Path | None:
+        """The folder, if a build has been finished there."""
+        return next(filter(_is_finished, self.folders), None)
 
     def build(self) -> Path:
-        cloze.build_cloze(self.paths, self.out, self.tagger, skip_bad=self.skip_bad, splits=self.splits)
-        return self.out
+        """Make the questions, or finish or mend them. What is kept read-only is used as it is, if it is sound."""
+        if (kept := self.finished()) and kept != self.folders[0] and is_whole(kept, _manifest(kept)):
+            return kept
+        try:
+            self._build()
+        except OtherWork:  # the folder is ours alone, so it is damaged, or was made by an older reader of stories
+            storage.remove(self.folders[0])
+            self._build()
+        return self.folders[0]
+
+    def _build(self) -> None:
+        cloze.build_cloze(self.paths, self.folders[0], self.tagger, skip_bad=self.skip_bad, splits=self.splits)
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    return storage.read_manifest(folder / "manifest.json", FORMAT)
+
+
+def _is_finished(folder: Path) -> bool:
+    with suppress(storage.Damaged):
+        return _manifest(folder).get("reader") == READER
+    return False
 
 
 def needs_rebuilding(path: Path, settings: Settings) -> bool:
@@ -59,14 +85,14 @@ def official_lists(stories: Path | None, settings: Settings) -> list[str]:
         return []
     if stories:
         first = next((story for story in read_stories(story_paths(stories)[0]) if isinstance(story, Story)), None)
-        if first and first.given_split:  # the Hub's tables, which are split already
+        if first and first.given_split:  # such as the Hub's tables, which are split already
             return []
     if names := downloads.url_lists(settings.source.removesuffix("_stories")):
         return names
     raise RclibError("`splits: official` goes with the source cnn_stories or dailymail_stories. Name a folder.")
 
 
-def _splits(stories: Path, settings: Settings) -> dict[str, str] | None:
+def _splits(stories: Path, settings: Settings, notes: list[str]) -> dict[str, str] | None:
     own = [Path(settings.splits)] if settings.splits and settings.splits not in ("none", "official") else []
     lists = own or [downloads.obtain(name) for name in official_lists(stories, settings)]
-    return cloze.read_url_lists(lists) if lists else None
+    return cloze.read_url_lists(lists, notes) if lists else None

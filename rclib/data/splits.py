@@ -1,29 +1,40 @@
 """Dividing a corpus into train, dev and test, and finding what they have in common."""
 
+import json
+from collections import defaultdict
+from functools import partial
+
 import numpy as np
 
-from rclib import machine
 from rclib.data import cloze
-from rclib.data.corpus import Corpus
-from rclib.data.questions import SPLITS
+from rclib.data.cache import remembered
+from rclib.data.corpus import Corpus, Store
+from rclib.data.questions import ALL_SPLITS
 from rclib.errors import RclibError
-from rclib.storage import digest, read_json, write_json
+from rclib.storage import digest
 
 TRAIN, DEV, TEST = range(3)
 
 
-def divide(corpus: Corpus, seed: int, notes: list[str]) -> dict[str, Corpus]:
-    """The source's own splits. Where it names none, or no dev, a seeded tenth of the passages makes each."""
+def divide(corpus: Corpus, seed: int, notes: list[str], own_candidates: bool = False) -> dict[str, Corpus]:
+    """The source's own splits. Where it names none, or train and no dev, a seeded tenth of the passages makes each.
+
+    Where questions have their `own_candidates`, one text may be stored as several passages, which stay together.
+    """
     by_passage = np.full(corpus.passages.max() + 1, -1)
     np.maximum.at(by_passage, corpus.passages, corpus.store.splits)
     given = np.where(corpus.store.splits < 0, by_passage[corpus.passages], corpus.store.splits)
+    text = partial(_unmarked, corpus.store) if own_candidates else corpus.store.passage
 
     def deal(which: np.ndarray, into: list[int]) -> None:
-        mixed = sorted(np.unique(corpus.passages[which]), key=lambda p: digest(seed, corpus.store.passage(p)))
+        groups = defaultdict(list)
+        for passage in np.unique(corpus.passages[which]):
+            groups[digest(seed, text(passage))].append(passage)
+        mixed = [groups[key] for key in sorted(groups)]
         tenth = max(1, len(mixed) // 10)
         given[which] = TRAIN
         for i, split in enumerate(into[: len(mixed) - 1]):
-            given[which & np.isin(corpus.passages, mixed[i * tenth : (i + 1) * tenth])] = split
+            given[which & np.isin(corpus.passages, np.concatenate(mixed[i * tenth : (i + 1) * tenth]))] = split
 
     if (given < 0).any():
         notes.append(f"{(given < 0).sum():,} questions name no split, and were split by passage with seed {seed}.")
@@ -31,12 +42,9 @@ def divide(corpus: Corpus, seed: int, notes: list[str]) -> dict[str, Corpus]:
     if DEV not in given and TRAIN in given:
         notes.append(f"There is no dev split, so a tenth of the training passages serves as one (seed {seed}).")
         deal(given == TRAIN, [DEV])
-    splits = {name: corpus.take(given == split) for split, name in enumerate(SPLITS) if split in given}
+    splits = {name: corpus.take(given == split) for split, name in enumerate(ALL_SPLITS) if split in given}
     if "train" not in splits:
-        raise RclibError(
-            f"There is nothing to train on: by its `split`, or the name of its file or folder, every question is "
-            f"{' or '.join(splits)}. To score questions without training on them, pass them as `eval_path`."
-        )
+        return splits
     if "dev" not in splits:
         raise RclibError("A data set needs at least two passages, one to train on and one for dev.")
     for name in list(splits)[1:]:
@@ -45,16 +53,25 @@ def divide(corpus: Corpus, seed: int, notes: list[str]) -> dict[str, Corpus]:
     return splits
 
 
+def _unmarked(store: Store, passage: int) -> str:
+    """A passage's letters and digits, whichever of its words are candidates."""
+    names = json.loads(store.names[passage])
+    text = "".join(names.get(token) or names.get(f"@{token}", token) for token in store.passage(passage).split(" "))
+    return "".join(filter(str.isalnum, text.lower()))
+
+
+def _shared_articles(corpus: Corpus, extra: Corpus) -> list[int]:
+    passages = np.unique(corpus.passages)
+    texts = (map(corpus.store.passage, passages), map(extra.store.passage, np.unique(extra.passages)))
+    return passages[cloze.article_overlap(*texts)].tolist()
+
+
 def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list[str]) -> None:
     """Find the articles that training or model choice shares with `eval_path`. A rebuilt corpus loses them."""
-    for split in ("train", "dev"):
+    for split in filter(splits.__contains__, ("train", "dev")):
         corpus = splits[split]
-        note = machine.cache_dir() / "overlaps" / f"{digest(corpus.fingerprint, extra.fingerprint, cloze.RECIPE)}.json"
-        if not note.exists():
-            passages = np.unique(corpus.passages)
-            texts = (map(corpus.store.passage, passages), map(extra.store.passage, np.unique(extra.passages)))
-            write_json(note, passages[cloze.article_overlap(*texts)].tolist())
-        if shared := read_json(note):
+        key = digest(corpus.fingerprint, extra.fingerprint, cloze.RECIPE)
+        if shared := remembered("overlaps", key, partial(_shared_articles, corpus, extra)):
             fate = f"dropped from {split}" if drop else "so the eval figures are not held out"
             notes.append(f"Articles in both {split} and eval: {len(shared):,}, {fate}.")
             if drop:

@@ -1,6 +1,7 @@
 """Dependency parses of a store's sentences: made when first asked for, kept on disk, resumed after a kill."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,22 +10,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rclib import machine
+from rclib.data import cache
 from rclib.data.corpus import Corpus, Store
 from rclib.data.parsers import Parser, Word, parallel_map
 from rclib.data.questions import PLACEHOLDER, is_marker
-from rclib.storage import atomic, digest, locked
+from rclib.storage import Damaged, digest, locked, opened, stored
 
 FORMAT = 1
 NAME = "Morgan"  # taggers stumble on `@entity12`, so every marker and the placeholder are shown as this
 LONGEST = 120  # a longer run of tokens is a list or a table, not a sentence, so each piece of it gets a tree
 CHUNK_TOKENS = 20_000
+COLUMNS = ("token", "head", "relation", "lemma", "tag")
 
 
 class Parses:
     """Arrays that run beside `store.words`. They are zero where `parsed` is false."""
 
-    def __init__(self, folder: Path, tokens: int) -> None:
-        self.folder = folder
+    def __init__(self, folders: tuple[Path, ...], tokens: int) -> None:
+        self.folders = folders
         self.parsed = np.zeros(tokens, np.bool_)
         self.heads = np.zeros(tokens, np.int16)  # how far to the right the head is; 0 for a root
         self.relations = np.zeros(tokens, np.int16)  # a value of `relation_numbers`
@@ -36,8 +39,9 @@ class Parses:
 
     def refresh(self) -> None:
         """Take in the chunks that this or another process has written."""
-        for chunk in sorted(set(self.folder.glob("*.parquet")) - self._loaded):
-            table = pq.read_table(chunk)
+        for chunk in sorted({file for folder in self.folders for file in folder.glob("*.parquet")} - self._loaded):
+            if (table := self._read(chunk)) is None:
+                continue
             at = table["token"].to_numpy()
             self.parsed[at] = True
             self.heads[at] = table["head"].to_numpy()
@@ -45,6 +49,16 @@ class Parses:
             self.lemmas[at] = _numbered(table["lemma"], self.lemma_numbers)
             self.verbs[at] = table["tag"].to_numpy() == "VERB"
             self._loaded.add(chunk)
+
+    def _read(self, chunk: Path) -> pa.Table | None:
+        """Nothing, if it is damaged: its sentences are then parsed again."""
+        with suppress(Damaged), opened(chunk):
+            table = pq.read_table(chunk, columns=list(COLUMNS))
+            table.validate(full=True)
+            at = table["token"].to_numpy()
+            if at[0] == int(chunk.stem) and (np.diff(at) > 0).all() and at[-1] < len(self.parsed):
+                return table
+        return None
 
     def reader(self) -> Callable[[int, int], list[Word]]:
         """A function from a sentence's first and last place in the store to its tree. Only verbs keep their tag."""
@@ -77,8 +91,8 @@ def all_sentences(corpus: Corpus) -> np.ndarray:
 
 
 def _parse(store: Store, parser: Parser, starts: np.ndarray, ends: np.ndarray, task: str) -> Parses:
-    folder = machine.cache_dir() / "parses" / f"{store.fingerprint}-{digest(FORMAT, parser.identity)}"
-    parses = _open(folder, len(store.words))
+    folders = cache.places("parses", f"{store.fingerprint}-{digest(FORMAT, parser.identity)}")
+    folder, parses = folders[0], _open(tuple(folders), len(store.words))
     parses.refresh()
     if parses.parsed[starts].all():
         return parses
@@ -90,15 +104,15 @@ def _parse(store: Store, parser: Parser, starts: np.ndarray, ends: np.ndarray, t
         chunks = [c for c in np.split(spans, np.flatnonzero(np.diff(sizes // CHUNK_TOKENS)) + 1) if len(c)]
         tables = parallel_map(_parse_chunk, parser, (_pieces(store, chunk) for chunk in chunks))
         for table in machine.progress(tables, total=len(chunks), desc=task, unit=" chunks"):
-            with atomic(folder / f"{table['token'][0].as_py():012}.parquet") as scratch:
+            with stored(folder / f"{table['token'][0].as_py():012}.parquet") as scratch:
                 pq.write_table(table, scratch)
         parses.refresh()
     return parses
 
 
 @lru_cache(maxsize=2)
-def _open(folder: Path, tokens: int) -> Parses:
-    return Parses(folder, tokens)
+def _open(folders: tuple[Path, ...], tokens: int) -> Parses:
+    return Parses(folders, tokens)
 
 
 def _pieces(store: Store, spans: np.ndarray) -> list[tuple[int, list[str]]]:
@@ -116,7 +130,7 @@ def _parse_chunk(parser: Parser, pieces: list[tuple[int, list[str]]]) -> pa.Tabl
         for (start, _), tree in zip(pieces, trees, strict=True)
         for i, word in enumerate(tree)
     ]
-    return pa.table(dict(zip(("token", "head", "relation", "lemma", "tag"), zip(*rows, strict=True), strict=True)))
+    return pa.table(dict(zip(COLUMNS, zip(*rows, strict=True), strict=True)))
 
 
 def _numbered(column: pa.ChunkedArray, numbers: dict[str, int]) -> np.ndarray:

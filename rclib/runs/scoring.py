@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rclib.data.corpus import Corpus
-from rclib.data.formats.layouts import SPLIT_NAMES
 from rclib.data.formats.records import records
+from rclib.data.formats.split_names import SPLIT_NAMES
 from rclib.data.formats.spreadsheets import as_typed
 from rclib.data.formats.validation import quoted, typed
 from rclib.data.questions import Fault

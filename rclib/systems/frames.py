@@ -19,7 +19,8 @@ from rclib.settings import Settings
 from rclib.systems.baselines import ExclusiveFrequency
 
 SUBJECTS = {"nsubj", "obl:agent"}
-OBJECTS = {"obj", "dobj", "iobj", "dative", "attr", "obl", "nsubjpass", "nsubj:pass"}
+OBLIQUES = {"obl", "obl:unmarked", "obl:npmod", "obl:tmod"}  # `unmarked` has replaced the last two
+OBJECTS = {"obj", "dobj", "iobj", "dative", "attr", "nsubjpass", "nsubj:pass", *OBLIQUES}
 PARTS_OF_A_NAME = {"compound", "flat", "appos", "poss", "nmod:poss", "amod", "conj"}
 
 
@@ -61,7 +62,13 @@ def triples(tokens: list[str], tree: list[Word]) -> Iterator[Triple]:
     for i, word in enumerate(tree):
         subjects = below(i, SUBJECTS) + through(i, "agent")
         objects, predicate = below(i, OBJECTS) + through(i, "prep"), word.lemma
-        if below(i, {"cop"}):
+        outer, copulas = below(i, {"nsubj:outer"}), len(below(i, {"cop"}))
+        if outer and copulas:  # "the winner is whoever scores": a copula of its own joins it to the whole clause
+            yield from (Triple(x, "be", y) for x in words(outer) for y in words([i]))
+            copulas -= 1
+        else:
+            subjects += outer
+        if copulas:
             objects, predicate = [i], "be"
         if subjects or (objects and word.tag == "VERB"):
             yield from (Triple(x, predicate, y) for x in words(subjects) for y in words(objects))

@@ -67,6 +67,7 @@ def serve(monkeypatch):
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     cnn = downloads.DOWNLOADS["cnn"]
     monkeypatch.setattr(downloads, "DOWNLOADS", {})
+    monkeypatch.setattr(transfer, "PAUSE_SECONDS", 0.001)
     monkeypatch.setenv("RCLIB_OFFLINE", "0")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 

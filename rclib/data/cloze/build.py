@@ -3,26 +3,43 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rclib import machine, storage
+from rclib.data.cloze import shards
 from rclib.data.cloze.markers import Article, without_full_stop
-from rclib.data.cloze.stories import Story, read_stories
+from rclib.data.cloze.stories import READER, Story, read_stories
 from rclib.data.cloze.tokens import sentences, tokenise
 from rclib.data.cloze.url_lists import STORY_NAME
+from rclib.data.formats.remarks import Remarks
 from rclib.data.parsers import Parser, parallel_map
-from rclib.data.questions import MAX_QUESTION_TOKENS, PLACEHOLDER, SPLITS, Fault, is_marker, listed
+from rclib.data.questions import (
+    MAX_FAULTS,
+    MAX_QUESTION_TOKENS,
+    PLACEHOLDER,
+    SPLITS,
+    Fault,
+    is_marker,
+    listed,
+    too_many_skipped,
+)
 from rclib.errors import RclibError
 
 FORMAT = 1
 RECIPE = 1  # raise it whenever the same stories and parser would give other questions
 MAX_ARTICLE_TOKENS = 2000
 STORIES_PER_SHARD = 100
+CASELESS = 20  # stories with no capitals, after which the input is refused if they are most of it
 STORY_DROPS = ("unreadable", "duplicate", "no_body", "no_highlights", "too_long", "no_question")
 QUESTION_DROPS = ("answer_not_in_article", "highlight_too_long")
+
+
+class OtherWork(RclibError):
+    """The folder for the questions holds something else."""
 
 
 class Source(NamedTuple):
@@ -37,8 +54,8 @@ class Source(NamedTuple):
         stamps = [*map(storage.stamp, self.paths), *filter(None, [self.splits])]
         return str(stamps[0]) if len(stamps) == 1 else storage.digest(stamps)
 
-    def stories(self) -> Iterator[Story | Fault]:
-        for story in (story for path in self.paths for story in read_stories(path)):
+    def stories(self, remarks: Remarks | None = None) -> Iterator[Story | Fault]:
+        for story in (story for path in self.paths for story in read_stories(path, remarks)):
             if isinstance(story, Fault) or self.splits is None:
                 yield story
             elif STORY_NAME.fullmatch(name := story.given_id.lower() or story.name):
@@ -58,6 +75,7 @@ class Survey(NamedTuple):
     content: str  # a hash of the set of stories
     places: dict[str, tuple[str, str | None]]  # the id and split that the input gives each distinct story, by its key
     counts: Counter[str]
+    notes: list[str]
 
 
 def questions_of(story: Story, parser: Parser) -> tuple[list[dict[str, Any]], Counter[str]]:
@@ -111,46 +129,48 @@ def build_cloze(
             raise RclibError(f"{out} is inside {path}, where the questions would be read as stories. Choose another.")
     with storage.locked(out):
         earlier, stamp = _earlier_build(out), source.stamp
-        finished = (out / "manifest.json").is_file()
-        plan = {"format": FORMAT, "origin": "rebuilt", "recipe": RECIPE}
-        unchanged = (
-            finished and earlier["stamp"] == stamp and (skip_bad or not earlier["dropped_stories"]["unreadable"])
-        )
+        finished = "questions" in earlier and shards.is_whole(out, earlier)
+        current = finished and earlier.get("reader") == READER
+        unchanged = current and earlier["stamp"] == stamp and (skip_bad or not earlier["dropped_stories"]["unreadable"])
         survey = None if unchanged else _survey(source, skip_bad)
+        plan = {"format": FORMAT, "origin": "rebuilt", "recipe": RECIPE, "reader": READER}
         plan |= {"content": survey.content if survey else earlier["content"], "parser": parser.identity}
         _refuse_other_work(out, earlier, plan)
         manifest = earlier
         if survey and not finished:
             storage.write_json(out / "unfinished.json", plan)
-            counts = survey.counts + _write_shards(source, out, parser, survey)
+            storage.remove(out / "manifest.json")
+            counts = survey.counts + _write_shards(source, out, parser, survey, vouched=bool(earlier))
             if source.stamp != stamp:
                 raise RclibError(f"{source} changed while it was being read. Delete {out} and run this again.")
             if not counts["kept"]:
-                for name in ("questions", ".progress", "unfinished.json"):
+                for name in ("questions", shards.RECEIPTS, "unfinished.json"):
                     storage.remove(out / name)
                 causes = ", ".join(f"{counts[cause]:,} {cause}" for cause in STORY_DROPS if counts[cause])
                 raise RclibError(f"No story in {source} gives a question ({causes.replace('_', ' ')}).")
-            manifest = {**plan, "stamp": stamp, **_summary(counts)}
+            manifest = _summary(counts)
+        if survey and not current:
+            manifest = {**plan, **manifest, "reader": READER, "stamp": stamp, "notes": survey.notes}
             storage.write_json(out / "manifest.json", manifest)
-        storage.remove(out / ".progress")
         storage.remove(out / "unfinished.json")
         return manifest
 
 
 def _earlier_build(out: Path) -> dict[str, Any]:
-    """The record of the build that `out` holds, or nothing if it is free."""
+    """The record of the build that `out` holds. Nothing, if it is free or if only its receipts can be trusted."""
     if out.exists() and not out.is_dir():
         raise RclibError(f"{out} is a file. Name a new or empty folder for the questions.")
     for file in (out / "manifest.json", out / "unfinished.json"):
-        try:
-            if json.loads(file.read_bytes())["origin"] == "rebuilt":
-                return storage.read_manifest(file, FORMAT)
-        except FileNotFoundError:
-            continue
-        except (ValueError, KeyError, TypeError):
-            break  # some other program's file of that name
+        with suppress(storage.Damaged):
+            record = storage.read_manifest(file, FORMAT)
+            if isinstance(record, dict) and record.get("origin") == "rebuilt":
+                return record
+    if (out / shards.RECEIPTS).is_dir():
+        return {}
+    if (out / "manifest.json").is_file() and any(out.glob("questions/[0-9]*.jsonl")):
+        raise OtherWork(f"{out / 'manifest.json'} is damaged. Name another folder, or delete that one.")
     if any(not file.name.startswith(".") for file in out.glob("*")):
-        raise RclibError(f"{out} already holds other files. Name a new or empty folder for the questions.")
+        raise OtherWork(f"{out} already holds other files. Name a new or empty folder for the questions.")
     return {}
 
 
@@ -162,7 +182,7 @@ def _refuse_other_work(out: Path, earlier: dict[str, Any], plan: dict[str, Any])
     }
     for field, cause in causes.items():
         if earlier and earlier[field] != plan[field]:
-            raise RclibError(f"{out} holds questions built {cause}. Name another folder, or delete that one.")
+            raise OtherWork(f"{out} holds questions built {cause}. Name another folder, or delete that one.")
 
 
 def _survey(stories: Source, skip_bad: bool) -> Survey:
@@ -170,28 +190,42 @@ def _survey(stories: Source, skip_bad: bool) -> Survey:
     owners: dict[str, str] = {}
     counts: Counter[str] = Counter()
     faults: list[Fault] = []
-    for story in machine.progress(stories.stories(), desc="Checking stories", unit=" stories"):
+    remarks, caseless = Remarks(), 0
+    for story in machine.progress(stories.stories(remarks), desc="Checking stories", unit=" stories"):
         counts["read"] += 1
         if isinstance(story, Story):
             key, place = story.key, (story.given_id, story.given_split)
             if story.given_id and owners.setdefault(story.given_id, key) != key:
                 raise RclibError(f"Two different stories in {stories} have the id '{story.given_id[:50]}'.")
             keys[key] = min(keys.get(key, place), place, key=_held_out_first)
+            caseless += story.is_caseless
+            if caseless >= CASELESS and 2 * caseless > counts["read"]:
+                break
         elif skip_bad and not story.fatal:
             counts["unreadable"] += 1
+            if too_many_skipped(counts["unreadable"], len(keys)):
+                raise RclibError(f"{story}\nStopped after {counts['unreadable']:,} faults: most of the input is bad.")
         else:
             faults.append(story)
+            if len(faults) == MAX_FAULTS:
+                break
+    if 2 * caseless > counts["read"]:
+        raise RclibError(
+            f"The stories in {stories} are lower-cased, or all in capitals. Names are found by their capitals, so "
+            "these would give no questions. Use the stories as they were published, with their case."
+        )
     if faults:
         remedy = [] if any(fault.fatal for fault in faults) else ["Correct them, or leave them out with --skip-bad."]
-        raise RclibError("\n".join([f"Some stories in {stories} cannot be read.", *listed(faults, 20), *remedy]))
+        stop = [f"Stopped after {MAX_FAULTS:,} faults."] if len(faults) == MAX_FAULTS else []
+        raise RclibError("\n".join([f"Some stories in {stories} cannot be read.", *listed(faults, 20), *stop, *remedy]))
     if not keys:
         raise RclibError(
-            f"{stories} holds no stories that can be read. They are .story files, or JSON Lines, CSV or Parquet "
-            "files with the columns 'article' and 'highlights'."
+            f"{stories} holds no stories that can be read. They are .story files, or JSON, CSV or Parquet "
+            f"files with the columns 'article' and 'highlights'. {' '.join(remarks.notes())}".strip()
         )
     counts["duplicate"] = counts["read"] - counts["unreadable"] - len(keys)
     content = [[key, *place] if any(place) else key for key, place in sorted(keys.items())]
-    return Survey(storage.digest(content), keys, counts)
+    return Survey(storage.digest(content), keys, counts, remarks.notes(about_splits=stories.splits is None))
 
 
 def _held_out_first(place: tuple[str, str | None]) -> tuple[int, str]:
@@ -212,9 +246,10 @@ class Shard(NamedTuple):
     stories: list[Story]
 
 
-def _write_shards(stories: Source, out: Path, parser: Parser, survey: Survey) -> Counter[str]:
-    """Write each shard and then its receipt. A shard whose receipt is there already is left as it is."""
+def _write_shards(stories: Source, out: Path, parser: Parser, survey: Survey, vouched: bool) -> Counter[str]:
+    """Write each shard and then its receipt. A sound shard whose receipt is there already is left as it is."""
     counts: Counter[str] = Counter()
+    names: set[str] = set()
     for scrap in list(out.rglob(".*.partial")):
         storage.remove(scrap)
 
@@ -222,24 +257,31 @@ def _write_shards(stories: Source, out: Path, parser: Parser, survey: Survey) ->
         counts.update(receipt["counts"])
         bar.update(receipt["stories"])
 
+    def discard(name: str) -> None:
+        storage.remove(out / shards.RECEIPTS / name)
+        storage.remove(shards.shard_file(out, name))
+
     def remaining() -> Iterator[Shard]:
         source = _distinct(stories, survey)
         for number, batch in enumerate(iter(lambda: list(islice(source, STORIES_PER_SHARD)), [])):
             shard = Shard(f"{number:05d}", storage.digest([story.key for story in batch]), batch)
-            file = out / ".progress" / shard.name
-            if file.is_file() and (receipt := storage.read_json(file))["content"] == shard.content:
+            names.add(shard.name)
+            if receipt := shards.sound_receipt(out, shard.name, shard.content, plan, vouched):
                 count(receipt)
             else:
-                storage.remove(file)
-                storage.remove(out / "questions" / f"{shard.name}.jsonl")
+                discard(shard.name)
                 yield shard
 
+    plan = storage.digest(RECIPE, parser.identity, survey.content)
     with machine.progress(total=len(survey.places), desc="Building questions", unit=" stories") as bar:
         for name, text, receipt in parallel_map(_build_shard, parser, remaining()):
             if text:
-                storage.write_text(out / "questions" / f"{name}.jsonl", text)
-            storage.write_json(out / ".progress" / name, receipt)
+                with storage.stored(shards.shard_file(out, name)) as scratch:
+                    scratch.write_text(text, encoding="utf-8")
+            storage.write_json(out / shards.RECEIPTS / name, {**receipt, "plan": plan})
             count(receipt)
+    for name in {file.stem for file in out.glob("questions/[0-9]*.jsonl")} - names:
+        discard(name)
     return counts
 
 

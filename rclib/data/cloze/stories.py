@@ -9,17 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from rclib import storage
-from rclib.data.cloze.tokens import plain
-from rclib.data.formats.layouts import SPLIT_NAMES
+from rclib.data.cloze.tokens import plain, sentence_texts
+from rclib.data.formats.cells import cell, unpacked
 from rclib.data.formats.lines import lines
-from rclib.data.formats.reading import file_split
 from rclib.data.formats.records import TABLE_SUFFIXES, records
+from rclib.data.formats.remarks import Remarks
+from rclib.data.formats.split_names import SPLIT_NAMES, file_split, folder_split
+from rclib.data.formats.validation import Invalid
 from rclib.data.questions import Fault
-from rclib.data.sources.archives import ARCHIVE_SUFFIXES, Member, members
+from rclib.data.sources.archives import ARCHIVE_SUFFIXES, Member, is_single, members
 
+READER = 2  # raise it whenever the same files would give other stories
 HIGHLIGHT = "@highlight"
 COLUMNS = ("article", "highlights")
 MAX_STORY_CHARACTERS = 2_000_000  # a long news story has 15,000
+
+_TAG = re.compile(r"</?(?:s|t|q|n|p|li|ul|br ?/?)>|@highlight|\\n|\[(?:x_)?sep\]", re.IGNORECASE)
+_BETWEEN_HIGHLIGHTS = re.compile(r"(?<=[^.] [.!?]) (?![.\"')])|(?:^|\s)[|•]+\s|\t")
+_BRACKET = re.compile("-[LR][RSC]B-")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +43,12 @@ class Story:
         return storage.digest(self.paragraphs, self.highlights)
 
     @property
+    def is_caseless(self) -> bool:
+        """Whether the article is all in lower case, or all in capitals."""
+        text = _BRACKET.sub("", " ".join(self.paragraphs)[:2000])
+        return text.islower() or text.isupper()
+
+    @property
     def id(self) -> str:
         return self.given_id or self.key
 
@@ -49,17 +62,31 @@ class Story:
         return {0: "dev", 1: "test"}.get(bucket, "train")
 
 
-def read_stories(path: Path) -> Iterator[Story | Fault]:
-    """The stories in a folder, an archive, a folder of archives or a file. Files of other kinds are passed over."""
+def read_stories(path: Path, remarks: Remarks | None = None) -> Iterator[Story | Fault]:
+    """The stories in a folder, an archive, a folder of archives or a file. `remarks` is told of other files."""
+    remarks = remarks or Remarks()
     for member in members(path):
-        suffix = member.path.suffix.lower()
-        if suffix == ".story":
-            yield _story_file(member)
-        elif suffix in TABLE_SUFFIXES:
-            for record in records(member, COLUMNS):
-                yield record if isinstance(record, Fault) else _row(member, *record)
-        elif member.on_disk and member.path.name.lower().endswith(ARCHIVE_SUFFIXES):
-            yield from read_stories(Path(member.label))
+        if member.on_disk and member.path.name.lower().endswith(ARCHIVE_SUFFIXES):
+            yield from read_stories(Path(member.label), remarks)
+            continue
+        story = None
+        for story in _stories(member, is_single(path)):
+            if isinstance(story, Story):
+                remarks.saw(member, story.given_split)
+            yield story
+        if story is None:
+            remarks.pass_over(member)
+
+
+def _stories(member: Member, expected: bool) -> Iterator[Story | Fault]:
+    suffix = member.path.suffix.lower()
+    if suffix == ".story":
+        yield _story_file(member)
+    elif suffix in TABLE_SUFFIXES:
+        for i, record in enumerate(records(member, COLUMNS)):
+            if isinstance(record, Fault) and suffix == ".json" and not i and not expected:
+                return  # most JSON files beside stories are something else
+            yield record if isinstance(record, Fault) else _row(member, *record)
 
 
 def _tidy(texts: Iterable[str]) -> tuple[str, ...]:
@@ -84,21 +111,42 @@ def _story_file(member: Member) -> Story | Fault:
         else:
             blocks[-1].append(text)
     highlights = _tidy(" ".join(block) for block in blocks[1:])
-    return Story(_tidy(blocks[0]), highlights, name=member.path.stem.lower())
+    split = _held(folder_split(member)) if member.path.parent.name != member.source else None
+    return Story(_tidy(blocks[0]), highlights, name=member.path.stem.lower(), given_split=split)
 
 
 def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
     """Each cell is text with a line for each paragraph or highlight, or a list of such lines."""
     parts = []
     for column in COLUMNS:
-        cell = "" if row[column] is None else row[column]
-        texts = cell if isinstance(cell, list) else [cell]
+        value = "" if row[column] is None else unpacked(row[column])
+        texts = value if isinstance(value, list) else [value]
         if not all(isinstance(text, str) for text in texts):
-            return Fault(member.label, line, f"'{column}' must be text or a list of texts, not {repr(cell)[:40]}.")
+            return Fault(member.label, line, f"'{column}' must be text or a list of texts, not {repr(value)[:40]}.")
         if any(re.search("[\ud800-\udfff]", text) for text in texts):
             return Fault(member.label, line, f"'{column}' holds half of a surrogate pair, which is not a character.")
-        parts.append(_tidy(texts))
-    id, split = ("" if row.get(column) is None else " ".join(str(row[column]).split()) for column in ("id", "split"))
+        parts.append(_tidy(_highlights(value) if column == "highlights" and isinstance(value, str) else texts))
+    try:
+        id, split = cell(row, "id"), cell(row, "split")
+    except Invalid as error:
+        return error.at(member.label, line)
     if split and split.lower() not in SPLIT_NAMES:
         return Fault(member.label, line, f"unknown split {split[:40]!r}. Use train, dev or test.")
-    return Story(parts[0], parts[1], given_id=id, given_split=SPLIT_NAMES.get(split.lower()) or file_split(member.path))
+    return Story(
+        parts[0], parts[1], given_id=id, given_split=SPLIT_NAMES.get(split.lower()) or _held(file_split(member))
+    )
+
+
+def _held(split: str | None) -> str | None:
+    """A rebuilt corpus has no eval split, and such stories must still not be trained on."""
+    return "test" if split == "eval" else split
+
+
+def _highlights(text: str) -> list[str]:
+    """One to a line. Where a program has put them all on one, they end at its tags, or else with each sentence."""
+    text = _TAG.sub("\n", text).strip()
+    if len(text.splitlines()) > 1:
+        return [text]
+    if len(parts := _BETWEEN_HIGHLIGHTS.split(text)) > 1 or text.endswith(" ."):
+        return parts
+    return sentences if len(sentences := sentence_texts(text)) > 1 else [text]

@@ -1,17 +1,37 @@
 """The Children's Book Test (Hill et al. 2016), with its ten candidates as the entities."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
 
+from rclib.data.formats.cells import cell, cells
 from rclib.data.formats.layouts import Found, Origin
 from rclib.data.formats.lines import Line
-from rclib.data.formats.validation import Invalid, check, quoted, tidy, unglue
+from rclib.data.formats.validation import Invalid, Unanswerable, check, quoted, tidy, unglue
 from rclib.data.questions import PLACEHOLDER, Fault, Question
 
 FILE_NAME = re.compile(r"cbtest_(NE|CN|V|P)(?![a-z])", re.IGNORECASE)
+COLUMNS = ("sentences", "question", "options")  # of the Hub's tables, with `answer`
 GAP = "XXXXX"
 _CONTEXT_LINES = 20
 _LAYOUT = f"An example is {_CONTEXT_LINES} lines, then question, answer and candidates (a|b|c) between tabs."
+
+
+def kind_of(path: PurePosixPath) -> str:
+    """NE, CN, V or P, from a name such as `cbtest_NE_train.txt`, the Hub's `NE/train-00000.parquet`, or `cbt-ne`."""
+    words = (word for part in path.parts[:-4:-1] for word in re.split("[^A-Z]+", part.upper()))
+    return next((word for word in words if word in ("NE", "CN") or (word in ("V", "P") and word in path.parts)), "")
+
+
+def from_row(row: Mapping[str, Any], origin: Origin, record: int) -> Question:
+    answer = cell(row, "answer") if origin.answers else ""
+    context, options = cells(row, "sentences", None), cells(row, "options")
+    found = _question(
+        context, cell(row, "question"), answer, options, replace(origin, given=origin.split_of(row)), record
+    )
+    return replace(found, id=cell(row, "id") or found.id)
 
 
 def is_query(text: str) -> bool:
@@ -27,9 +47,9 @@ def cbt(source: Iterable[Line | Fault], origin: Origin) -> Iterator[Found | Faul
         rows = [item for item in block if not isinstance(item, Fault)]
         line = rows[-1][0]
         try:
-            yield line, _question([text for _, text in rows], origin, record)
+            yield line, _from_lines([text for _, text in rows], origin, record)
         except Invalid as error:
-            yield Fault(origin.label, line, str(error))
+            yield error.at(origin.label, line, origin.named)
 
 
 def _examples(source: Iterable[Line | Fault]) -> Iterator[list[Line | Fault]]:
@@ -49,35 +69,36 @@ def _examples(source: Iterable[Line | Fault]) -> Iterator[list[Line | Fault]]:
         yield block
 
 
-def _question(texts: list[str], origin: Origin, record: int) -> Question:
+def _from_lines(texts: list[str], origin: Origin, record: int) -> Question:
     if not is_query(texts[-1]):
         raise Invalid("question", f"the example has no candidates. {_LAYOUT}")
     *context, query = _unnumbered(texts)
     question, *between, listed = query.split("\t")
-    spellings = {word.lower(): word for word in map(str.strip, reversed(listed.split("|"))) if word}
+    return _question(context, question, tidy(" ".join(between)), listed.split("|"), origin, record)
+
+
+def _question(
+    context: Sequence[str], question: str, answer: str, options: Sequence[str], origin: Origin, record: int
+) -> Question:
+    spellings = {word.lower(): word for word in map(str.strip, reversed(options)) if word}
     words = " ".join(context).lower().split()
     # Numbered by first mention: the order of the list must not show through.
     mentioned = dict.fromkeys(filter(spellings.__contains__, words))
     markers = {word: f"@entity{i}" for i, word in enumerate(mentioned)}
-    if context and not markers:
-        raise Invalid("passage", "none of the candidates is in the context.")
-    answer = None
-    if origin.answers:
-        word = tidy(" ".join(between))
-        if word and word.lower() not in markers:
-            where = "in the passage" if word.lower() in spellings else "among the candidates"
-            raise Invalid("answer", f"the answer {quoted(word)} is not {where}.")
-        answer = markers.get(word.lower(), "")
+    if origin.answers and answer and answer.lower() not in spellings:
+        raise Invalid("answer", f"the answer {quoted(answer)} is not among the candidates.")
+    if context and (not markers or (origin.answers and answer and answer.lower() not in markers)):
+        raise Unanswerable(answer if origin.answers else None)
     asked = unglue(question.replace(GAP, PLACEHOLDER).lower()).split(" ")
     found = Question(
         id=origin.id(record),
         passage=" ".join(map(markers.get, words, words)),
         question=" ".join(map(markers.get, asked, asked)),
-        answer=answer,
+        answer=markers.get(answer.lower(), "") if origin.answers else None,
         split=origin.split,
         names={marker: spellings[word] for word, marker in markers.items()},  # from the list of candidates
         rank=(origin.name, record),
-        kind=f"cbt_{named[1].lower()}" if (named := FILE_NAME.match(origin.name)) else "unnamed_cbt",
+        kind=f"cbt_{origin.kind.lower()}" if origin.kind else "unnamed_cbt",
     )
     return check(found)
 

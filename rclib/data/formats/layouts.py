@@ -1,35 +1,19 @@
-"""One reader for each way of laying questions out in a file."""
+"""The DeepMind and Stanford layouts of text files, and what the questions of any one file share."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from rclib.data.formats.cells import cell
 from rclib.data.formats.lines import Line, text_of
-from rclib.data.formats.records import Record
-from rclib.data.formats.validation import (
-    Invalid,
-    check,
-    check_plain,
-    clean,
-    lower,
-    quoted,
-    tidy,
-    unglue,
-    with_placeholder,
-)
-from rclib.data.questions import CATEGORIES, MARKER, MAX_ENTITIES, PLACEHOLDER, Fault, Question, is_marker
-
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+from rclib.data.formats.split_names import SPLIT_NAMES
+from rclib.data.formats.validation import Invalid, check, clean, quoted, tidy
+from rclib.data.questions import MAX_ENTITIES, PLACEHOLDER, Fault, Question, is_marker
+from rclib.data.sources.archives import SourceError
 
 _SITE = re.compile(r"[/.](cnn|dailymail)\.co")
-_OF_A_NAMED_STORY = re.compile(r"[0-9a-f]{40}-[0-9]+-[0-9]+")  # in one order, however the stories were packed
 _MAX_QUESTION_LINES = 2 * MAX_ENTITIES  # the names include entities that are not in the passage
 
 Found = tuple[int, Question]  # with the line it starts on
@@ -42,8 +26,27 @@ class Origin:
     label: str
     name: str
     prefix: str  # of the ids
-    split: str | None
+    given: str | SourceError | None  # the file's split or, if its name says two, the error for a record that needs it
     answers: bool
+    kind: str = ""  # of the Children's Book Test, such as NE
+
+    @property
+    def named(self) -> str | None:
+        return None if isinstance(self.given, SourceError) else self.given
+
+    @property
+    def split(self) -> str | None:
+        if isinstance(self.given, SourceError):
+            raise self.given
+        return self.given
+
+    def split_of(self, row: Mapping[str, Any]) -> str | None:
+        """A row's own split, or else the file's."""
+        name = cell(row, "split")
+        own = "eval" if name.lower() == "eval" else SPLIT_NAMES.get(name.lower())
+        if self.answers and name and not own:
+            raise Invalid("split", f"unknown split {quoted(name)}. Use train, dev or test.")
+        return own or self.split
 
     def id(self, record: int) -> str:
         return f"{self.prefix}-{record:06d}"
@@ -142,83 +145,3 @@ def _anonymised(
     except Invalid as error:
         line = {"passage": passage, "question": question, "answer": answer}[error.field][0]
         return Fault(origin.label, line, str(error))
-
-
-def table(source: Iterable[Record | Fault], origin: Origin) -> Iterator[Found | Fault]:
-    """Rows of passage, question and answer, with an optional id, split, names and category."""
-    for record, item in enumerate(source, 1):
-        if isinstance(item, Fault):
-            yield item
-            continue
-        line, row = item
-        try:
-            yield line, _row(row, origin, record)
-        except Invalid as error:
-            yield Fault(origin.label, line, str(error))
-
-
-def _row(row: Mapping[str, Any], origin: Origin, record: int) -> Question:
-    passage, question = _cell(row, "passage"), with_placeholder(_cell(row, "question"))
-    answer = _cell(row, "answer") if origin.answers else None
-    lowered = lower(passage)
-    plain = not MARKER.search(lowered) and not MARKER.search(f"{question} {answer}".lower())
-    if not plain:
-        passage, question, answer = unglue(lowered), unglue(lower(question)), answer and answer.lower()
-    id = _cell(row, "id") or origin.id(record)
-    found = Question(
-        id=id,
-        passage=passage,
-        question=question,
-        answer=answer,
-        split=_split(_cell(row, "split"), origin.answers) or origin.split,
-        names=_names(row.get("names")) if origin.answers else {},
-        category=_category(_cell(row, "category")),
-        rank=(id, 0) if _OF_A_NAMED_STORY.fullmatch(id) else (origin.name, record),
-        kind="table",
-    )
-    return check_plain(found) if plain else check(found)
-
-
-def _cell(row: Mapping[str, Any], column: str) -> str:
-    value = row.get(column)
-    if value is None or value != value:  # pandas writes an empty cell as NaN
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if not isinstance(value, str | int | float):
-        raise Invalid(column, f"the {column} is of type {type(value).__name__}, not text.")
-    return _valid_text(str(value), column)
-
-
-def _valid_text(text: str, column: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise Invalid(column, f"the {column} holds half of a character ({text[error.start]!a}).") from error
-    return tidy(text)
-
-
-def _split(name: str, needed: bool) -> str | None:
-    if needed and name and name.lower() not in SPLIT_NAMES:
-        raise Invalid("split", f"unknown split {quoted(name)}. Use train, dev or test.")
-    return SPLIT_NAMES.get(name.lower())
-
-
-def _category(name: str) -> str:
-    """One of the paper's six. A user's column of that name may well hold something else, such as topics."""
-    name = "_".join(name.lower().replace("/", " ").replace("-", " ").split())
-    return name if name in CATEGORIES else ""
-
-
-def _names(value: Any) -> dict[str, str]:
-    """From a JSON object, its text in a CSV cell, or a Parquet map or struct."""
-    if not value or value != value:
-        return {}
-    try:
-        pairs = dict(json.loads(value) if isinstance(value, str) else value)
-        names = {marker: name for marker, name in pairs.items() if name is not None}
-        if all(is_marker(marker) and isinstance(name, str) for marker, name in names.items()):
-            return {marker: _valid_text(name, "names") for marker, name in names.items()}
-    except (ValueError, TypeError, RecursionError):
-        pass
-    raise Invalid("names", 'names must be an object such as {"@entity0": "Ada Lovelace"}.')

@@ -6,31 +6,45 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 
-from rclib.data.formats import cbt, layouts
-from rclib.data.formats.layouts import SPLIT_NAMES, Found, Origin
+from rclib import storage
+from rclib.data.formats import cbt, layouts, rows
+from rclib.data.formats.layouts import Found, Origin
 from rclib.data.formats.lines import lines, text_of
 from rclib.data.formats.records import TABLE_SUFFIXES, MissingColumns, records
+from rclib.data.formats.remarks import Remarks
+from rclib.data.formats.split_names import SPLIT_NAMES, file_split, folder_split, plain_split, splits_in
 from rclib.data.formats.validation import is_plain, quoted
 from rclib.data.questions import PLACEHOLDER, Fault, Question
-from rclib.data.sources.archives import ARCHIVE_SUFFIXES, Member, SourceError, members
+from rclib.data.sources.archives import ARCHIVE_SUFFIXES, Member, SourceError, is_single, members
 
-__all__ = ["file_split", "is_plain", "read_questions"]
+__all__ = ["is_plain", "read_questions"]
+
+READER = 2  # raise it whenever the same files would give other questions
+SHARD = re.compile(r"questions/[0-9]{5}\.jsonl$")  # of a rebuilt corpus
 
 _EXPECTED = (
-    "Expected .question files; train.txt, dev.txt and test.txt; Children's Book Test files; "
-    "or JSON Lines, CSV or Parquet with passage, question and answer."
+    "Expected .question files; train.txt, dev.txt and test.txt; Children's Book Test or ReCoRD files; "
+    "or JSON, CSV or Parquet with passage, question and answer."
 )
 _STORIES = "It holds stories: turn them into questions with `rclib build-cloze`."
 _HEAD = 50  # lines that show what a text file holds
 
 
-def read_questions(path: Path, *, answers: bool = True, only: str | None = None) -> Iterator[Question | Fault]:
+def read_questions(
+    path: Path,
+    *,
+    answers: bool = True,
+    only: str | None = None,
+    remarks: Remarks | None = None,
+    pooled: bool = False,
+) -> Iterator[Question | Fault]:
     """Every valid question at `path`, and a Fault for everything else, in the order of the source.
 
     With `answers=False`, answers and names are not looked at. `only` picks a kind of Children's Book Test file.
+    `remarks` is told of the files that were passed over. `pooled` is for questions that are all scored together.
     Whatever ends the reading early, or leaves it empty, is a fatal Fault: nothing is raised.
     """
-    source = _Source(path, answers, only)
+    source = _Source(path, answers, only, remarks or Remarks(), pooled or not answers)
     last: Question | Fault | None = None
     try:
         for member in members(path):
@@ -48,15 +62,17 @@ def read_questions(path: Path, *, answers: bool = True, only: str | None = None)
 class _Source:
     """What has to be remembered from one file of a source to the next."""
 
-    def __init__(self, path: Path, answers: bool, only: str | None) -> None:
+    def __init__(self, path: Path, answers: bool, only: str | None, remarks: Remarks, pooled: bool) -> None:
         self.path, self.answers, self.only = path, answers, only and only.upper()
-        self.single = not path.is_dir() and not path.name.lower().endswith(ARCHIVE_SUFFIXES)
+        self.remarks, self.pooled, self.single = remarks, pooled, is_single(path)
         self.hint = ""  # for when no questions turn up
         self.kind = self.only
         self.prefixes: set[str] = set()
+        self.files: set[PurePosixPath] = set()
         self.seen: dict[int, int] = {}  # hash of split and id -> hash of content
 
     def read(self, member: Member) -> Iterator[Question | Fault]:
+        item = None
         for item in self._parse(member):
             if isinstance(item, Fault):
                 yield item
@@ -65,56 +81,71 @@ class _Source:
             key, content = hash((found.split, found.id)), hash((found.passage, found.question, found.answer))
             if key not in self.seen:
                 self.seen[key] = content
+                if not self.pooled:
+                    self.remarks.saw(member, found.split)
                 yield replace(found, place=(member.label, line))
             elif self.seen[key] != content:
                 yield Fault(member.label, line, f"duplicate id {quoted(found.id)}: a different question has it too.")
+        if item is None and member.path.name != "manifest.json":
+            self.remarks.pass_over(member)
 
     def _parse(self, member: Member) -> Iterator[Found | Fault]:
         name, suffix = member.path.name, member.path.suffix.lower()
         if suffix == ".question":
-            origin = Origin(member.label, name, member.path.stem, _folder_split(member.path), self.answers)
+            origin = Origin(member.label, name, member.path.stem, self._split(member), self.answers)
             return layouts.deepmind(lines(member), origin)
         if name == "unfinished.json":
             raise SourceError(str(self.path), "was left unfinished. Run `rclib build-cloze` again to complete it.")
-        if suffix in TABLE_SUFFIXES or suffix == ".json":
-            return self._table(member)
         if suffix == ".story":
             self.hint = _STORIES
         elif name.lower().endswith(ARCHIVE_SUFFIXES):
             self.hint = self.hint or f"Archives inside it are not opened: give the path of one, such as {name}."
-        elif suffix == ".gz":
-            self.hint = self.hint or f"Unpack {name} with gunzip."
         elif suffix in (".xlsx", ".xls", ".ods"):
             self.hint = self.hint or f"Save {name} as CSV in UTF-8."
-        elif suffix == ".txt" or self.single:
-            return self._text(member)
+        elif member.path not in self.files:  # as it is if a file lies beside its compressed copy
+            self.files.add(member.path)
+            if suffix in TABLE_SUFFIXES:
+                return self._table(member)
+            if suffix == ".txt" or self.single:
+                return self._text(member)
         return iter(())
 
     def _table(self, member: Member) -> Iterator[Found | Fault]:
-        rows = records(member, ("passage", "question", "answer") if self.answers else ("passage", "question"))
-        head = list(islice(rows, 1))
-        if head and isinstance(head[0], Fault) and member.path.suffix.lower() == ".json" and not self.single:
-            return  # most JSON files beside questions are not JSON Lines, and not questions
-        if head and isinstance(head[0], MissingColumns) and not _meant_as_questions(head[0].found):
-            if "article" in head[0].found:
+        if member.on_disk and SHARD.search(str(member.path)) and not storage.is_intact(Path(member.label)):
+            cause = (
+                "is not what `rclib build-cloze` wrote. Run that again to mend it; to keep an edit, rename the file."
+            )
+            raise SourceError(member.label, cause)
+        required = ("passage", "question", "answer") if self.answers else ("passage", "question")
+        source = records(member, required, *rows.OTHER_FORMS)
+        if not (head := list(islice(source, 1))):
+            return
+        first, expected = head[0], self.single or member.path.stem.lower() in SPLIT_NAMES
+        if isinstance(first, MissingColumns) and not _meant_as_questions(first.found):
+            if "article" in first.found:
                 self.hint = _STORIES
                 return
-            if not self.single and member.path.stem.lower() not in SPLIT_NAMES:
-                self.hint = self.hint or f"{member.path.name} has {head[0].cause}"
+            if not expected:
+                self.hint = self.hint or f"{member.path.name} has {first.cause}"
                 return
-        yield from layouts.table(chain(head, rows), self._origin(member))
+        if isinstance(first, Fault) and member.path.suffix.lower() == ".json" and not expected:
+            return  # most JSON files beside questions are something else
+        kind = cbt.kind_of(member.path) if isinstance(first, tuple) and "sentences" in first[1] else ""
+        if not kind or self._wanted(kind):
+            yield from rows.table(chain(head, source), self._origin(member, kind))
 
     def _text(self, member: Member) -> Iterator[Found | Fault]:
         named = cbt.FILE_NAME.match(member.path.name)
-        if named and not self._wanted(named[1].upper()):
+        kind = named[1].upper() if named else ""
+        if kind and not self._wanted(kind):
             return
         source = lines(member)
         head = list(islice(source, _HEAD))
         texts = [text for text in map(text_of, head) if text]
         unreadable = any(isinstance(item, Fault) for item in head)
-        expected = self.single or member.path.stem.lower() in SPLIT_NAMES
+        expected = self.single or (not named and bool(splits_in(member.path.stem)))
         if any(cbt.GAP in text and cbt.is_query(text) for text in texts) or (named and (expected or unreadable)):
-            yield from cbt.cbt(chain(head, source), self._origin(member))
+            yield from cbt.cbt(chain(head, source), self._origin(member, kind))
         elif _has_records(texts) or (expected and (unreadable or any("@entity" in text for text in texts))):
             yield from layouts.stanford(chain(head, source), self._origin(member))
         elif "@highlight" in texts:
@@ -132,17 +163,26 @@ class _Source:
             self.hint = f"It has Children's Book Test files, but none of kind {self.only}."
         return kind == self.kind
 
-    def _origin(self, member: Member) -> Origin:
+    def _origin(self, member: Member, kind: str = "") -> Origin:
         """Ids start with the split or the file's stem; with its whole path, if another file has taken that."""
         path = member.path
-        named = _name_split(path.stem)
-        prefix = named or path.stem
+        prefix = plain_split(member) or path.stem
         if prefix in self.prefixes:
             prefix = "-".join((*path.parts[-2:-1], path.stem))
         if prefix in self.prefixes:
             prefix = "-".join(path.parts)
         self.prefixes.add(prefix)
-        return Origin(member.label, path.name, prefix, named or _folder_split(path), self.answers)
+        return Origin(member.label, path.name, prefix, self._split(member), self.answers, kind)
+
+    def _split(self, member: Member) -> str | SourceError | None:
+        is_one_question = member.path.suffix.lower() == ".question"
+        if self.pooled:  # the split only orders them, and that order is part of the name of stored predictions
+            folders = (SPLIT_NAMES.get(folder.lower()) for folder in member.path.parts[-2::-1])
+            return (not is_one_question and plain_split(member)) or next(filter(None, folders), None)
+        try:
+            return folder_split(member) if is_one_question else file_split(member)
+        except SourceError as error:
+            return error
 
 
 def _meant_as_questions(columns: tuple[str, ...]) -> bool:
@@ -158,18 +198,3 @@ def _has_records(texts: list[str]) -> bool:
         if PLACEHOLDER in text.lower() and any("@entity" in below for below in texts[i + 1 : i + 3])
     ]
     return 0 in starts or len(starts) > max(1, len(texts) / 6)
-
-
-def file_split(path: PurePosixPath) -> str | None:
-    """The split that a file's name, or else the nearest folder above it, gives."""
-    return _name_split(path.stem) or _folder_split(path)
-
-
-def _folder_split(path: PurePosixPath) -> str | None:
-    return next((SPLIT_NAMES[part] for part in map(str.lower, path.parts[-2::-1]) if part in SPLIT_NAMES), None)
-
-
-def _name_split(stem: str) -> str | None:
-    """The split in a name such as `dev`, `train-00000-of-00003` or `cbtest_NE_valid_2000ex`."""
-    found = re.fullmatch(r"(?:cbtest_[a-z]+_)?([a-z]+)(?:[-_][0-9].*)?", stem.lower())
-    return SPLIT_NAMES.get(found[1]) if found else None

@@ -1,7 +1,9 @@
-"""Rows of JSON Lines, CSV and Parquet files, as dictionaries."""
+"""Rows of JSON Lines, JSON arrays, CSV and Parquet files, as dictionaries."""
 
 import csv
+import io
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,13 +13,17 @@ from typing import Any
 
 from rclib.data.formats.lines import Line, lines, text_of
 from rclib.data.questions import MAX_LINE_CHARACTERS, Fault
-from rclib.data.sources.archives import READ_ERRORS, Member, why_unreadable
+from rclib.data.sources.archives import READ_ERRORS, Member, SourceError, opening, why_unreadable
 
-TABLE_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
+TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 _DELIMITERS = ",;\t"
 _HEADER_WITHIN = 20  # lines: spreadsheets put titles above it
+_ARRAY = re.compile(r'\s*(?:\{\s*(?:"version"\s*:[^,]*,\s*)?"data"\s*:\s*)?\[\s*')  # bare, or wrapped as SQuAD's is
+_COMMA = re.compile(r"\s*,?\s*")
+_AFTER_ARRAY = re.compile(r'\]\s*(?:(?:,\s*"version"\s*:[^,}]*)?\}\s*)?')
 
 Record = tuple[int, dict[str, Any]]
+Forms = Sequence[Sequence[str]]  # sets of columns, any of which will do; messages name the first
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,21 +33,25 @@ class MissingColumns(Fault):
     found: tuple[str, ...] = ()
 
 
-def records(member: Member, required: Sequence[str]) -> Iterator[Record | Fault]:
-    """Each row, with the line it starts on (in Parquet, its number). Column names are in lower case."""
-    suffix = member.path.suffix.lower()
+def records(member: Member, required: Sequence[str], *others: Sequence[str]) -> Iterator[Record | Fault]:
+    """Each row, with the line it starts on (in Parquet, its number). Column names are in lower case.
+
+    A row has the `required` columns, or those of one of the `others`.
+    """
+    suffix, forms = member.path.suffix.lower(), (required, *others)
     if suffix == ".parquet":
-        return _parquet(member, required)
+        return _parquet(member, forms)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return _json_lines(member, required)
-    return _delimited(member, required)
+        return _json(member, forms)
+    return _delimited(member, forms)
 
 
 def _column(name: str) -> str:
     return " ".join(name.lower().split())
 
 
-def _header_fault(member: Member, line: int | None, found: Sequence[str], required: Sequence[str]) -> Fault | None:
+def _header_fault(member: Member, line: int | None, found: Sequence[str], forms: Forms) -> Fault | None:
+    required = next((form for form in forms if all(name in found for name in form)), forms[0])
     if missing := [name for name in required if name not in found]:
         has = ", ".join(name[:30] for name in found[:12] if name) or "none"
         cause = f"no column named {' or '.join(map(repr, missing))}. Needed: {', '.join(required)}. Found: {has}."
@@ -51,7 +61,28 @@ def _header_fault(member: Member, line: int | None, found: Sequence[str], requir
     return None
 
 
-def _json_lines(member: Member, required: Sequence[str]) -> Iterator[Record | Fault]:
+def _json(member: Member, forms: Forms) -> Iterator[Record | Fault]:
+    try:
+        start, member = opening(member)
+    except SourceError as error:
+        yield Fault(error.file, None, error.cause, fatal=True)
+        return
+    is_array = _ARRAY.match(start.decode("utf-8-sig", "replace"))
+    for i, item in enumerate(_json_array(member) if is_array else _json_lines(member)):
+        if isinstance(item, Fault):
+            yield item
+        elif not isinstance(item[1], dict):
+            yield Fault(member.label, item[0], "not a JSON object.")
+        else:
+            row = {_column(name): cell for name, cell in item[1].items()}
+            fault = _header_fault(member, item[0], list(row), forms)
+            if fault and not i and row.keys().isdisjoint(forms[0]):
+                yield fault
+                return
+            yield Fault(member.label, item[0], fault.cause) if fault else (item[0], row)
+
+
+def _json_lines(member: Member) -> Iterator[tuple[int, Any] | Fault]:
     first = True
     for item in lines(member):
         if isinstance(item, Fault):
@@ -61,40 +92,55 @@ def _json_lines(member: Member, required: Sequence[str]) -> Iterator[Record | Fa
         text = text.lstrip("\ufeff \t")  # files joined end to end keep their byte-order marks
         if not text:
             continue
-        if first and (text.startswith("[") or text == "{"):
-            yield Fault(member.label, number, "not JSON Lines, which has one whole object on each line.", fatal=True)
+        if first and text == "{":
+            yield Fault(member.label, number, "neither JSON Lines, with an object on each line, nor an array.", True)
             return
-        try:
-            row = _json_object(text)
-        except ValueError as error:
-            yield Fault(member.label, number, str(error))
-        else:
-            fault = _header_fault(member, number, list(row), required)
-            if fault and first and row.keys().isdisjoint(required):
-                yield fault
-                return
-            yield Fault(member.label, number, fault.cause) if fault else (number, row)
         first = False
+        try:
+            yield number, json.loads(text, strict=False)
+        except (ValueError, RecursionError) as error:
+            yield Fault(member.label, number, _not_json(error))
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def _json_array(member: Member) -> Iterator[tuple[int, Any] | Fault]:
+    """An item at a time, so that neither a long line nor a large file is held whole."""
+    decoder, line = json.JSONDecoder(strict=False), 1
     try:
-        value = json.loads(text, strict=False)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"not valid JSON ({error.msg}: column {error.colno}).") from error
-    except RecursionError as error:
-        raise ValueError("the JSON is nested too deeply.") from error
-    if not isinstance(value, dict):
-        raise ValueError("not a JSON object.")
-    return {_column(name): cell for name, cell in value.items()}
+        with io.TextIOWrapper(member.stream, encoding="utf-8-sig") as stream:
+            text, at, between = "", 0, _ARRAY
+            while True:
+                if len(text) - at < MAX_LINE_CHARACTERS and (more := stream.read(2 * MAX_LINE_CHARACTERS)):
+                    text, at = text[at:] + more, 0
+                start = gap.end() if (gap := between.match(text, at)) else at
+                line += text.count("\n", at, start)
+                if text.startswith("]", start):
+                    if not _AFTER_ARRAY.fullmatch(text, start):
+                        yield Fault(member.label, line, "there is more after the JSON array.", fatal=True)
+                    return
+                value, at = decoder.raw_decode(text, start)
+                yield line, value
+                line, between = line + text.count("\n", start, at), _COMMA
+    except UnicodeDecodeError:
+        yield Fault(member.label, None, "not UTF-8. Save the file as UTF-8.", fatal=True)
+    except (ValueError, RecursionError):
+        cause = f"the JSON array is cut short, or this item is not valid or over {MAX_LINE_CHARACTERS:,} characters."
+        yield Fault(member.label, line, cause, fatal=True)
+    except READ_ERRORS as error:
+        yield Fault(member.label, None, why_unreadable(error), fatal=True)
 
 
-def _delimited(member: Member, required: Sequence[str]) -> Iterator[Record | Fault]:
+def _not_json(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error.msg}: column {error.colno})."
+    return "the JSON is nested too deeply, or a number in it is too long."
+
+
+def _delimited(member: Member, forms: Forms) -> Iterator[Record | Fault]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     source = lines(member)
     head = list(islice(source, _HEADER_WITHIN))
-    number, delimiter, columns = _header(head, required)
-    if fault := _header_fault(member, number or None, columns, required):
+    number, delimiter, columns = _header(head, forms[0])
+    if fault := _header_fault(member, number or None, columns, forms):
         yield next((item for item in head if isinstance(item, Fault) and (item.fatal or item.line == 1)), fault)
         return
     for item in _rows(chain(head[number:], source), delimiter, member.label, number):
@@ -178,7 +224,7 @@ def _well_quoted(row: list[str], delimiter: str) -> bool:
     return True
 
 
-def _parquet(member: Member, required: Sequence[str]) -> Iterator[Record | Fault]:
+def _parquet(member: Member, forms: Forms) -> Iterator[Record | Fault]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -194,7 +240,7 @@ def _parquet(member: Member, required: Sequence[str]) -> Iterator[Record | Fault
         try:
             table = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
             columns = [_column(name) for name in table.schema_arrow.names]
-            if fault := _header_fault(member, None, columns, required):
+            if fault := _header_fault(member, None, columns, forms):
                 yield fault
                 return
             batches = table.iter_batches(batch_size=512, use_threads=False)

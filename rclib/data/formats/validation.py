@@ -5,6 +5,7 @@ A million clean passages pass through here, so each repair sits behind a test th
 
 import re
 import unicodedata
+from dataclasses import replace
 
 from rclib.data.questions import (
     MARKER,
@@ -12,6 +13,8 @@ from rclib.data.questions import (
     MAX_PASSAGE_TOKENS,
     MAX_QUESTION_TOKENS,
     PLACEHOLDER,
+    Fault,
+    LeftOut,
     Question,
     is_marker,
 )
@@ -22,6 +25,16 @@ _ANY_CASE_PLACEHOLDER = re.compile(PLACEHOLDER, re.IGNORECASE)
 _GLUED = re.compile(r"@(?:(?<=[^ ]@)(?:entity[0-9]|placeholder)|entity[0-9]+[^ 0-9]|placeholder[^ ])")
 _PIECE = re.compile(r"@entity[0-9]+|@placeholder|['’]s\b|''|``|--|\.\.\.|\w+|\S")
 
+_TYPOGRAPHY = str.maketrans(
+    {
+        **dict.fromkeys("\u2018\u2019\u201b\u02bb\u02bc\u2032\u00b4", "'"),
+        **dict.fromkeys("\u201c\u201d\u201e\u201f\u00ab\u00bb\u2033", '"'),
+        **dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-"),
+        **dict.fromkeys("\u00ad\u200c\u200d\u200e\u200f", ""),
+        **{"\u2014": "--", "`": "'"},
+    }
+)
+
 
 class Invalid(ValueError):
     """What is wrong with a record, and in which field. The reader knows the file and the line."""
@@ -29,6 +42,37 @@ class Invalid(ValueError):
     def __init__(self, field: str, cause: str) -> None:
         super().__init__(cause)
         self.field = field
+
+    def at(self, file: str, line: int | None, split: str | None = None) -> Fault:
+        return Fault(file, line, str(self))
+
+
+class Unanswerable(Invalid):
+    """A well-formed question that no system which points into the passage could answer, or that has no answer."""
+
+    def __init__(self, answer: str | None, reason: str = "") -> None:
+        self.reason = reason or ("the answer is not in the passage" if answer else "no candidate is in the passage")
+        super().__init__(
+            "answer", f"the answer {quoted(answer)} is not in the passage." if answer else f"{self.reason}."
+        )
+
+    def at(self, file: str, line: int | None, split: str | None = None) -> Fault:
+        return LeftOut(file, line, str(self), reason=self.reason, split=split)
+
+
+def typed(text: str) -> str:
+    """As a plain keyboard would spell it: straight quotes, one hyphen, no ligatures."""
+    return unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
+
+
+def as_written(name: str, passage: str) -> str | None:
+    """A name as the passage spells it, if that has it as whole words, in any case and any typography."""
+    if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", passage, re.IGNORECASE):
+        return name
+    pieces = list(map(typed, passage))
+    places = [i for i, piece in enumerate(pieces) for _ in piece]
+    found = re.search(rf"(?<!\w){re.escape(typed(name))}(?!\w)", "".join(pieces), re.IGNORECASE)
+    return passage[places[found.start()] : places[found.end() - 1] + 1] if found and found[0] else None
 
 
 def tidy(text: str) -> str:
@@ -72,28 +116,31 @@ def is_plain(question: Question) -> bool:
 
 def check(question: Question) -> Question:
     """The anonymised question, if it is valid. An answer of None is not checked."""
-    _check_shape(question)
-    passage, answer = question.passage, question.answer
+    check_shape(question)
+    passage = question.passage
     if not _has_token(question.question, PLACEHOLDER):
         raise Invalid("question", f"{PLACEHOLDER} is joined to other characters. Put spaces around it.")
     if not any(_has_token(passage, found[0]) for found in MARKER.finditer(passage)):
         raise Invalid("passage", "the passage has no entity (@entity0, @entity1, ...) to choose from.")
     if len(passage) > len("@entity0") * MAX_ENTITIES and (count := len(set(MARKER.findall(passage)))) > MAX_ENTITIES:
         raise Invalid("passage", f"the passage has {count:,} entities, over the limit of {MAX_ENTITIES:,}.")
-    if answer is not None and not is_marker(answer):
-        raise Invalid("answer", f"the answer {quoted(answer)} is not an entity marker such as @entity3.")
-    if answer is not None and not _has_token(passage, answer):
-        raise Invalid("answer", f"the answer {answer} is not in the passage.")
+    for answer in question.answers:
+        if not is_marker(answer):
+            raise Invalid("answer", f"the answer {quoted(answer)} is not an entity marker such as @entity3.")
+        if not _has_token(passage, answer):
+            raise Invalid("answer", f"the answer {answer} is not in the passage.")
     return question
 
 
 def check_plain(question: Question) -> Question:
-    """The plain-text question, if it is valid. The answer must occur as whole words, in any case."""
-    _check_shape(question)
-    answer = question.answer
-    if answer is not None and not re.search(rf"(?<!\w){re.escape(answer)}(?!\w)", question.passage, re.IGNORECASE):
-        raise Invalid("answer", f"the answer {quoted(answer)} is not in the passage.")
-    return question
+    """The plain-text question, if it is valid, with those of its answers that the passage has."""
+    check_shape(question)
+    if question.answer is None:
+        return question
+    found = [name for answer in question.answers if (name := as_written(answer, question.passage))]
+    if not found:
+        raise Invalid("answer", f"the answer {quoted(question.answer)} is not in the passage.")
+    return replace(question, answer=found[0], other_answers=tuple(found[1:]))
 
 
 def quoted(text: str) -> str:
@@ -101,7 +148,7 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-def _check_shape(question: Question) -> None:
+def check_shape(question: Question) -> None:
     for field, text, limit in (
         ("passage", question.passage, MAX_PASSAGE_TOKENS),
         ("question", question.question, MAX_QUESTION_TOKENS),

@@ -1,5 +1,6 @@
 """The Stanza back end, and where its models come from. Stanza is imported when a model is first used."""
 
+import json
 import os
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,12 +10,13 @@ from typing import Any
 
 from rclib import machine, storage
 from rclib.data.parsers.interface import Parser, Span, Word
+from rclib.data.sources.transfer import NotFetched, checksum_like, transfer
 from rclib.errors import RclibError
 
 STANZA_INDEX = "https://raw.githubusercontent.com/stanfordnlp/stanza-resources/main"
 STANZA_SYNTAX = ("pos", "lemma", "depparse")
 STANZA_NAMES = ("ner",)
-TIMEOUT = (5, 30)  # seconds to connect, and to wait for the next bytes
+TIMEOUT = (10, 30)  # for the index: seconds to connect, and to wait for the next bytes
 
 
 class StanzaParser(Parser):
@@ -27,22 +29,24 @@ class StanzaParser(Parser):
         self.device = device
         self._given = machine.locate(model) if model else None
         if self._given and not _stanza_has(self._given, STANZA_SYNTAX) and not _stanza_has(self._given, STANZA_NAMES):
-            raise RclibError(f"{self._given} holds no English Stanza models: it needs resources.json and en/.")
+            raise RclibError(
+                f"{self._given} holds no English Stanza models of this release, in resources.json and en/."
+            )
 
     @cached_property
     def folder(self) -> Path:
-        """The folder of models, downloaded if there is none."""
-        return self._given or stanza_folder() or _download_stanza()
+        """The folder of models, downloaded if there is none for this release."""
+        return self._given or _current_folder() or _download_stanza()
 
     @cached_property
     def identity(self) -> str:
-        names = _stanza_files(storage.read_json(self.folder / "resources.json"), STANZA_SYNTAX + STANZA_NAMES)
+        names = _stanza_files(_index(self.folder), STANZA_SYNTAX + STANZA_NAMES)
         files = [self.folder / "en" / name for name in names]
         return f"stanza-en-{storage.digest([storage.file_digest(file) for file in files if file.is_file()])}"
 
     @property
     def is_on_disk(self) -> bool:
-        return bool(self._given or stanza_folder())
+        return bool(self._given or _current_folder())
 
     @property
     def on_gpu(self) -> bool:
@@ -74,15 +78,28 @@ class StanzaParser(Parser):
             raise _no_stanza(f"{self.folder} lacks the models for {', '.join(processors)}", self.folder)
         import stanza
 
-        return stanza.Pipeline(
-            "en",
-            dir=str(self.folder),
-            processors=",".join(("tokenize", *processors)),
-            tokenize_pretokenized=True,
-            download_method=None,
-            device=("cuda" if self.on_gpu else "cpu") if self.device == "auto" else self.device,
-            logging_level="ERROR",
-        )
+        try:
+            return stanza.Pipeline(
+                "en",
+                dir=str(self.folder),
+                processors=",".join(("tokenize", *processors)),
+                tokenize_pretokenized=True,
+                download_method=None,
+                device=("cuda" if self.on_gpu else "cpu") if self.device == "auto" else self.device,
+                logging_level="ERROR",
+            )
+        except Exception as error:  # a model of another release fails wherever its layout first differs
+            cause = " ".join(f"{type(error).__name__}: {error}".split())[:100]
+            raise RclibError(
+                f"Stanza {metadata.version('stanza')} cannot load the models in {self.folder} ({cause}). They are "
+                "damaged, or from another release: delete that folder and `-p parser stanza` fetches them again, or "
+                "use `-p parser spacy`."
+            ) from error
+
+
+def _index(folder: Path) -> dict[str, Any]:
+    """Stanza's own downloader may rewrite this file, so it has no checksum of ours."""
+    return json.loads((folder / "resources.json").read_bytes())
 
 
 def _stanza_files(index: dict[str, Any], processors: Iterable[str]) -> dict[str, str]:
@@ -95,10 +112,11 @@ def _stanza_files(index: dict[str, Any], processors: Iterable[str]) -> dict[str,
 
 
 def _stanza_has(folder: Path, processors: Iterable[str]) -> bool:
-    if not (folder / "resources.json").is_file():
+    try:
+        index = _index(folder)
+        needs = [_stanza_files(index, [processor]) for processor in processors]
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):  # missing, damaged, or of another release
         return False
-    index = storage.read_json(folder / "resources.json")
-    needs = [_stanza_files(index, [processor]) for processor in processors]
     return all(names and all((folder / "en" / name).is_file() for name in names) for names in needs)
 
 
@@ -118,30 +136,42 @@ def stanza_folder() -> Path | None:
         user_cache_path("stanza", "StanfordNLP", _stanza_release()) / "resources",
         Path.home() / "stanza_resources",
     ]
-    return next((Path(place) for place in places if place and _stanza_has(Path(place), STANZA_SYNTAX)), None)
+    folders = [Path(place) for place in places if place and _stanza_has(Path(place), STANZA_SYNTAX)]
+    return min(folders, key=_is_outdated, default=None)
+
+
+def _current_folder() -> Path | None:
+    """Where nothing can be fetched, another release's models are still worth a try."""
+    folder = stanza_folder()
+    return folder if folder and (machine.offline() or not _is_outdated(folder)) else None
+
+
+def _is_outdated(folder: Path) -> bool:
+    """Whether rclib fetched these models for another release of Stanza."""
+    return _index(folder).get("rclib", {}).get("release", _stanza_release()) != _stanza_release()
 
 
 def _download_stanza() -> Path:
-    """Fetch the models with pooch, as Stanza's own downloader waits for ever on a silent server."""
+    """Fetch the models that are missing or differ. Stanza's own downloader waits for ever on a silent server."""
     folder = machine.data_dir() / "stanza"
     if machine.offline():
         raise _no_stanza("RCLIB_OFFLINE forbids downloading them", folder)
-    import pooch
     import requests
 
     target, release = machine.first_writable(folder, machine.cache_dir() / "stanza"), _stanza_release()
     address = f"{os.environ.get('STANZA_RESOURCES_URL', STANZA_INDEX)}/resources_{release}.json"
     try:
         with storage.locked(target):
-            reply = requests.get(address, timeout=TIMEOUT[0])
+            reply = requests.get(address, timeout=TIMEOUT)
             reply.raise_for_status()
             index = reply.json()
             for name, md5 in _stanza_files(index, STANZA_SYNTAX + STANZA_NAMES).items():
-                url = index["url"].format(resources_version=release, lang="en", filename=name)
-                file, download = target / "en" / name, pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT)
-                pooch.retrieve(url, f"md5:{md5}", file.name, file.parent, downloader=download)
-            storage.write_json(target / "resources.json", index)  # last, so that a part never passes for the whole
-    except (OSError, ValueError) as error:
+                file = target / "en" / name
+                if not file.is_file() or checksum_like(md5, file) != md5:
+                    transfer(index["url"].format(resources_version=release, lang="en", filename=name), md5, file)
+            # Last, so that a part never passes for the whole.
+            storage.write_text(target / "resources.json", json.dumps(index | {"rclib": {"release": release}}))
+    except (OSError, ValueError, NotFetched) as error:
         raise _no_stanza(f"the download failed ({error})", folder) from error
     return target
 

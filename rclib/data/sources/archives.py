@@ -1,31 +1,45 @@
 """The files inside a folder, a tar archive or a .zip, streamed and never unpacked."""
 
+import bz2
+import gzip
 import io
 import lzma
 import os
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import IO, NoReturn
+from typing import IO, Any, NoReturn
 
 from rclib.errors import RclibError
 
 TAR_SUFFIXES = (".tgz", ".tar.gz", ".tar", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 ARCHIVE_SUFFIXES = (*TAR_SUFFIXES, ".zip")
+COMPRESSED: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 READ_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
 @dataclass(frozen=True, slots=True)
 class Member:
-    """One file. Its stream is open until the next member is asked for."""
+    """One file. Its stream is open until the next member is asked for. `a.csv.gz` is `a.csv`, decompressed."""
 
     path: PurePosixPath  # with the folders above it that may name its split
     label: str  # how messages name it
     stream: IO[bytes]
     on_disk: bool = False  # a file of its own, so seeking is cheap
+    source: str = ""  # the name of the folder or the archive that was asked for, without an archive's suffix
+    compression: str = ""  # the suffix that `path` has lost
+
+    @property
+    def name(self) -> str:
+        """Its place within the source."""
+        parts = self.path.parts
+        return "/".join(parts[1:] if len(parts) > 1 and parts[0] == self.source else parts) + self.compression
+
+
+_File = tuple[PurePosixPath, str, IO[bytes], bool]  # a member's first four fields
 
 
 class SourceError(RclibError):
@@ -41,6 +55,32 @@ class SourceError(RclibError):
 
 def members(path: Path) -> Iterator[Member]:
     """Every visible file at `path`, which is a folder, an archive or a file."""
+    source = _top(path)
+    if not path.is_dir():
+        source = next((source[: -len(end)] for end in ARCHIVE_SUFFIXES if source.lower().endswith(end)), source)
+    for inner, label, stream, on_disk in _files(path):
+        member, suffix = Member(inner, label, stream, on_disk, source), inner.suffix
+        if suffix.lower() in COMPRESSED and not inner.name.lower().endswith(TAR_SUFFIXES):
+            stream = COMPRESSED[suffix.lower()](stream)
+            member = replace(member, path=inner.with_suffix(""), stream=stream, on_disk=False, compression=suffix)
+        yield member
+
+
+def is_single(path: Path) -> bool:
+    """Whether a source is one file, which was named on purpose."""
+    return not path.is_dir() and not path.name.lower().endswith(ARCHIVE_SUFFIXES)
+
+
+def opening(member: Member) -> tuple[bytes, Member]:
+    """A file's first bytes, and the file with them still unread."""
+    stream = io.BufferedReader(member.stream, 1 << 16)  # type: ignore[type-var]
+    try:
+        return stream.peek(1 << 16), replace(member, stream=stream)
+    except READ_ERRORS as error:
+        raise SourceError(member.label, why_unreadable(error)) from error
+
+
+def _files(path: Path) -> Iterator[_File]:
     name = path.name.lower()
     try:
         if not path.exists():
@@ -59,7 +99,7 @@ def members(path: Path) -> Iterator[Member]:
             yield from _zip(path)
         else:
             with path.open("rb") as stream:
-                yield Member(PurePosixPath(path.name), str(path), stream, on_disk=True)
+                yield PurePosixPath(path.name), str(path), stream, True
     except READ_ERRORS as error:
         raise SourceError(str(getattr(error, "filename", None) or path), why_unreadable(error)) from error
 
@@ -89,8 +129,12 @@ def _raise(error: OSError) -> NoReturn:
     raise error
 
 
-def _folder(path: Path) -> Iterator[Member]:
-    top = path.resolve().name if path.name in ("", "..") else path.name
+def _top(path: Path) -> str:
+    return path.resolve().name if path.name in ("", "..") else path.name
+
+
+def _folder(path: Path) -> Iterator[_File]:
+    top = _top(path)
     visited = set()
     for parent, folders, names in os.walk(path, followlinks=True, onerror=_raise):
         real = Path(parent).resolve()
@@ -103,17 +147,17 @@ def _folder(path: Path) -> Iterator[Member]:
         for name in sorted(names):
             if not _hidden(name):
                 with Path(parent, name).open("rb") as stream:
-                    yield Member(inner / name, f"{parent}/{name}", stream, on_disk=True)
+                    yield inner / name, f"{parent}/{name}", stream, True
 
 
-def _tar(path: Path) -> Iterator[Member]:
+def _tar(path: Path) -> Iterator[_File]:
     with tarfile.open(path, "r:*") as archive:
         while info := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep a million headers
             inner = PurePosixPath(info.name)
             if info.isfile() and not any(map(_hidden, inner.parts)) and (stream := archive.extractfile(info)):
                 # Line by line, a small file reads faster from memory than through tarfile's layers.
-                yield Member(inner, f"{path}:{inner}", io.BytesIO(stream.read()) if info.size < 1 << 16 else stream)
+                yield inner, f"{path}:{inner}", io.BytesIO(stream.read()) if info.size < 1 << 16 else stream, False
         _check_end(archive)
 
 
@@ -127,7 +171,7 @@ def _check_end(archive: tarfile.TarFile) -> None:
             raise tarfile.ReadError("a file header is garbled")
 
 
-def _zip(path: Path) -> Iterator[Member]:
+def _zip(path: Path) -> Iterator[_File]:
     with zipfile.ZipFile(path) as archive:
         for info in archive.infolist():
             inner = PurePosixPath(info.filename.replace("\\", "/"))
@@ -139,4 +183,4 @@ def _zip(path: Path) -> Iterator[Member]:
                 cause = "is encrypted, or compressed by an unusual method. Unpack it and give the folder."
                 raise SourceError(str(path), cause) from error
             with stream:
-                yield Member(inner, f"{path}:{inner}", stream)
+                yield inner, f"{path}:{inner}", stream, False

@@ -6,7 +6,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from rclib import machine, storage
-from rclib.data.formats.layouts import SPLIT_NAMES
+from rclib.data import cache
+from rclib.data.formats.split_names import splits_in
 from rclib.data.sources.archives import ARCHIVE_SUFFIXES, is_web_page
 from rclib.data.sources.transfer import NotFetched, transfer
 from rclib.errors import RclibError, unknown
@@ -43,6 +44,7 @@ _LIST_SUMS = {
     "dailymail_wayback_validation_urls.txt": "2377b8f809bd07b143bbbd9e60594d10e7b8a211c8a5672181ea6000bbf548a2",
     "dailymail_wayback_test_urls.txt": "554d18fc79a06a16902662d926cb7cc981ea36a3f82d5ae1426e25bf62f65b87",
 }
+_LIST_SIZES = {"cnn_wayback_validation_urls.txt": 142_823, "cnn_wayback_test_urls.txt": 133_055}
 
 DOWNLOADS = {
     **{
@@ -51,6 +53,7 @@ DOWNLOADS = {
             ("url_lists", "official_lists"),
             (Mirror(_URL_LISTS + file, sha256),),
             without="`-p splits FOLDER` names another folder of lists, and `-p splits none` splits by a hash.",
+            size=_LIST_SIZES.get(file),
         )
         for file, sha256 in _LIST_SUMS.items()
     },
@@ -136,7 +139,7 @@ def available(name: str) -> Path | None:
     """The archive or folder, if it is on this machine. Its checksum is not asked: a part or a repack will do."""
     if name not in DOWNLOADS:
         raise unknown("download", name, DOWNLOADS)
-    copies = [path for root in (machine.data_dir(), _spare_dir()) for path in _copies(name, root)]
+    copies = [path for root in (machine.data_dir(), *cache.places("downloads")) for path in _copies(name, root)]
     # A web page saved under the archive's name is the last resort, so that reading it says what it is.
     return min(copies, key=is_web_page, default=None)
 
@@ -150,13 +153,10 @@ def obtain(name: str) -> Path:
         raise RclibError(f"Put {download.file} in {machine.data_dir()}: rclib does not fetch it. {download.without}")
     if machine.offline():
         raise _missing(download, ["RCLIB_OFFLINE is set"])
-    target = machine.first_writable(machine.data_dir(), _spare_dir()) / download.file
+    target = machine.first_writable(machine.data_dir(), cache.places("downloads")[0]) / download.file
     with storage.locked(target):
+        storage.remove(target.with_name(f".{target.name}.partial"))  # format 1's, which cannot be resumed
         return available(name) or _fetch(download, target)
-
-
-def _spare_dir() -> Path:
-    return machine.cache_dir() / "downloads"
 
 
 def _copies(name: str, root: Path) -> Iterator[Path]:
@@ -168,7 +168,7 @@ def _copies(name: str, root: Path) -> Iterator[Path]:
     stems += [folder for folder in download.folders if "/" not in folder and folder not in stems]
     yield from (path for stem in stems for suffix in ARCHIVE_SUFFIXES if (path := root / (stem + suffix)).is_file())
     yield from (root / folder for folder in download.folders if any(_entries(root / folder)))
-    if any(entry.stem.lower() in SPLIT_NAMES for entry in _entries(root / name)):
+    if any(splits_in(entry.stem) for entry in _entries(root / name)):
         yield root / name
 
 
@@ -187,19 +187,14 @@ def _missing(download: Download, reasons: list[str]) -> RclibError:
 
 
 def _fetch(download: Download, target: Path) -> Path:
-    """Try each mirror. The partial file has one name, so the next download clears what a killed one left."""
-    partial = target.with_name(f".{target.name}.partial")
+    """Try each mirror. One goes on from where another, or an earlier run, stopped."""
     reasons = []
     for mirror in download.mirrors:
         try:
-            transfer(mirror.url, mirror.sha256, partial, download.file)
-            with storage.atomic(target) as scratch:
-                partial.replace(scratch)
+            transfer(mirror.url, mirror.sha256, target)
             return target
         except NotFetched as error:
             reasons.append(f"{urlsplit(mirror.url).netloc}: {error}")
         except OSError as error:
             raise RclibError(f"Cannot write {target} ({error.strerror}). Free some space or set RCLIB_DATA.") from error
-        finally:
-            storage.remove(partial)
     raise _missing(download, reasons)

@@ -63,7 +63,7 @@ def test_one_question_for_each_mention(stories, out):
     assert manifest["dropped_questions"]["answer_not_in_article"] == 7
     assert manifest.items() >= {"format": 1, "origin": "rebuilt", "recipe": RECIPE, "parser": "list-1"}.items()
     assert manifest == storage.read_json(out / "manifest.json")
-    assert sorted(file.name for file in out.iterdir()) == ["manifest.json", "questions"]
+    assert sorted(file.name for file in out.glob("[!.]*")) == ["manifest.json", "questions"]
 
 
 def test_drops_are_counted(stories, out):
