@@ -21,7 +21,7 @@ BASELINES = ("exclusive_frequency", "word_distance")
 
 def find_runs(study: Study) -> tuple[dict[str, Run], list[str]]:
     """Two baselines, the classifier and the reader if they have been run, and the user's own; commands for the rest."""
-    learned = {system: study.find(system, train=False) for system in ("classifier", study.settings.system)}
+    learned = {system: study.fill(system, train=False) for system in ("classifier", study.settings.system)}
     missing = [command(study, system) for system, run in learned.items() if not run and "train" in study.data.splits]
     return by_title(study, [*map(study.run, BASELINES), *filter(None, learned.values()), *study.extras()]), missing
 
