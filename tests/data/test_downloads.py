@@ -115,14 +115,15 @@ def test_a_download_happens_once(serve, paths):
         ("absent", "HTTP 404"),
     ],
 )
-def test_a_failed_download_says_why_and_leaves_nothing(serve, monkeypatch, path, cause):
+def test_a_failed_download_says_why_and_keeps_only_what_can_be_resumed(serve, monkeypatch, path, cause):
     serve(path)
     if cause == "timed out":
         monkeypatch.setattr(transfer, "STALL_SECONDS" if path == "stall" else "REPLY_SECONDS", 0.2)
     start = time.monotonic()
     with pytest.raises(RclibError, match=rf"(?s){cause}.*cnn\.tgz.*`demo`"):
         obtain("cnn")
-    assert time.monotonic() - start < 15 and kept() == []
+    assert time.monotonic() - start < 15 and available("cnn") is None
+    assert [name.endswith(".download") for name in kept()] == ([True] if path in ("cut", "stall") else [])
 
 
 def test_an_unreachable_host(serve):
