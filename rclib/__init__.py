@@ -19,6 +19,7 @@ _HOMES = {
     "answer": "rclib.runs.answer",
     "compare": "rclib.analysis.comparison",
     "load_batches": "rclib.training.loader",
+    "BiRNN": "rclib.gru",
 }
 __all__ = list(_HOMES)
 

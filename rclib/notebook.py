@@ -13,7 +13,7 @@ _NAMES = {
     "rclib.analysis.passages": "passage_html",
     "rclib.analysis.mistakes.widget": "Labeller",
     "rclib.analysis.source": "show_source",
-    "rclib.cells": "start",
+    "rclib.data.datasets": "OFFICIAL_SIZES TITLES",
     "rclib.systems.table": "BASELINES own_variant",
     "rclib.settings": "TEMPLATES",
     "rclib.runs.provenance": "hardware",

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from rclib.analysis.tables import NOT_RUN, Row, row_of
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
 from rclib.runs.study import Study
-from rclib.systems.table import owner
+from rclib.systems.table import VARIANTS, owner
 
 
 def variant_row(study: Study, variant: str, train: bool = True) -> Row:
@@ -29,15 +30,24 @@ def variant_row(study: Study, variant: str, train: bool = True) -> Row:
     return Row(variant, system, runs, [command(study, system, variant)] if is_missing else [])
 
 
-def own_features(study: Study, plain: Row) -> dict[str, tuple[Row, Row, Row]]:
-    """For each feature that a user has added: the classifier without it, with it, and with it alone.
+def variant_rows(study: Study, system: str, listed: Mapping[str, Mapping[str, Any]]) -> dict[str, Row]:
+    """A row for each named change of a system. One that is not among rclib's variants is trained now."""
+    eager = Study(study.settings, train_missing=True)
+    eager.data = study.data
+    return {
+        name: variant_row(study, name)
+        if VARIANTS.get(name) == (system, change)
+        else Row(name, system, list(filter(None, [eager.fill(system, change)])))
+        for name, change in listed.items()
+    }
 
-    Those that the study's own settings name are not among them, as they are ablated like any template.
-    """
+
+def own_features(study: Study, plain: Row) -> dict[str, tuple[Row, Row, Row]]:
+    """For each feature that a user has added: the classifier without it, with it, and with it alone."""
     found = {}
     for run in (run for run in study.extras() if run.record["system"] == "classifier" and "choices" in run.record):
         features = run.settings.features
-        for name in (each for each in features if own_code.is_name(each) and each not in study.settings.features):
+        for name in (each for each in features if own_code.is_name(each)):
             short, without, alone = own_code.short(name), plain, Row(name, "classifier", [])
             if run.can_answer:
                 own = Study(study.settings.model_copy(update={"changes": {}}), features=features)
@@ -71,7 +81,7 @@ def sound_difference(a: Row, b: Row, corpus: Corpus, like: Row) -> Estimate | No
     return None if unknown else difference(a, b, corpus, like)
 
 
-def reversals(rows: Sequence[Row], data: Dataset, like: Row) -> dict[str, list[str]]:
+def reversals(rows: Sequence[Row], data: Dataset, like: Row | None) -> dict[str, list[str]]:
     """For each system, those that beat it in the published table and that it beats here by more than the interval."""
     corpus, found = data.splits[data.headline], dict[str, list[str]]()
     ranked = sorted((score, i) for i, row in enumerate(rows) if row.runs and (score := row.published(data, "test")))
@@ -103,6 +113,18 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
             "change [95% interval]": ["" if math.isnan(e.value) else f"{e:+.1f}" for e in estimates],
         }
     )
+
+
+def ladder(rows: Mapping[str, Sequence[Row]], corpus: Corpus) -> pd.DataFrame:
+    """Each system's accuracy at each size of training set that has been run."""
+    lines = [
+        (name, row.runs[0].record["train_questions"], *row.accuracy(corpus))
+        for name, steps in rows.items()
+        for row in steps
+        if row.covers(corpus)
+    ]
+    sizes = pd.DataFrame(lines, columns=["system", "questions", "accuracy", "low", "high"])
+    return sizes.drop_duplicates(["system", "questions"]).sort_values(["system", "questions"])
 
 
 def crossing(sizes: pd.DataFrame, rising: str, flat: str) -> float | None:

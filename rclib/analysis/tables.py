@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rclib.analysis import published
-from rclib.analysis.intervals import Estimate, wilson
+from rclib.analysis.intervals import Estimate, accuracy
 from rclib.analysis.recipes import command, departures
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import TITLES, Dataset
@@ -45,7 +45,7 @@ class Row:
         return np.mean([run.correct(corpus) for run in self.runs], axis=0)
 
     def accuracy(self, corpus: Corpus) -> Estimate:
-        return wilson(100 * float(self.correct(corpus).mean()), len(corpus))
+        return accuracy(self.correct(corpus))
 
     def spread(self, corpus: Corpus) -> float | None:
         """The standard deviation over seeds."""
@@ -56,8 +56,8 @@ class Row:
         return published.accuracy(name, corpus, split, self.relabel) if corpus else None
 
 
-def row_of(run: Run) -> Row:
-    return Row(run.title, run.record["system"], [run], relabel=run.settings.relabel)
+def row_of(run: Run, title: str | None = None) -> Row:
+    return Row(title or run.title, run.record["system"], [run], relabel=run.settings.relabel)
 
 
 def find_row(study: Study, system: Any, variant: str | None = None, train: bool = True) -> Row:

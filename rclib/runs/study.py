@@ -22,7 +22,7 @@ from rclib.runs.store import Store, fitting
 from rclib.settings import Settings, load_settings
 from rclib.storage import Damaged, clear_scraps, digest, write_json
 from rclib.systems.blends import Blend, Ensemble
-from rclib.systems.table import ENSEMBLE, SYSTEMS, check_names
+from rclib.systems.table import ENSEMBLE, SYSTEMS, Variant, check_names
 
 __all__ = ["RESULT_COLUMNS", "Study", "latest_run"]
 
@@ -54,15 +54,15 @@ class Study:
         splits = self.data.splits
         return digest(*(splits[name].fingerprint for name in (("train", "dev") if "train" in splits else splits)))
 
-    def plan(self, system: Any, variant: str | None = None, **changes: Any) -> Plan:
+    def plan(self, system: Any, variant: Variant = None, **changes: Any) -> Plan:
         return resolve(system, self.settings).but(variant, **changes)
 
-    def settings_of(self, system: Any, variant: str | None = None, **changes: Any) -> Settings:
+    def settings_of(self, system: Any, variant: Variant = None, **changes: Any) -> Settings:
         return self.plan(system, variant, **changes).settings
 
     # Making runs
 
-    def run(self, system: Any, variant: str | None = None, **changes: Any) -> Run:
+    def run(self, system: Any, variant: Variant = None, **changes: Any) -> Run:
         """The finished run of a system with this study's settings. A run's folder stands for a trained system."""
         if isinstance(system, str | Path) and system not in OURS and is_finished(machine.locate(system)):
             return self.mark(self._borrow(Run(machine.locate(system))))
@@ -74,7 +74,7 @@ class Study:
         run = self._make(plan)
         return run if variant else self.mark(run)
 
-    def fill(self, system: Any, variant: str | None = None, seed: int | None = None, train: bool = True) -> Run | None:
+    def fill(self, system: Any, variant: Variant = None, seed: int | None = None, train: bool = True) -> Run | None:
         """`find`, for a table: a missing run is made if `train_missing` allows it, and the results are updated."""
         plan = self.plan(system)
         if plan.entry.members:
@@ -88,7 +88,7 @@ class Study:
             run = self._keep(run)
         return self.mark(run) if run and variant is None and latest in (None, run) else run
 
-    def seeds(self, system: Any, variant: str | None = None, train: bool = True) -> dict[int, Run | None]:
+    def seeds(self, system: Any, variant: Variant = None, train: bool = True) -> dict[int, Run | None]:
         """A system's run for each seed that the settings ask for, and for the latest run's, as `fill` gives them."""
         plan = self.plan(system)
         latest, numbers = self._latest(plan), _seeds(plan)
@@ -128,7 +128,7 @@ class Study:
 
     # Finding them
 
-    def find(self, system: Any, variant: str | None = None, seed: int | None = None, train: bool = False) -> Run | None:
+    def find(self, system: Any, variant: Variant = None, seed: int | None = None, train: bool = False) -> Run | None:
         """The latest run, or its counterpart with another seed or variant. It trains nothing, and writes nothing."""
         if train:
             return self.fill(system, variant, seed)
@@ -160,18 +160,18 @@ class Study:
         self._used |= {run.id} if run else set()
         return run
 
-    def like_latest(self, system: Any, variant: str | None, seed: int | None) -> Settings:
+    def like_latest(self, system: Any, variant: Variant, seed: int | None) -> Settings:
         """The latest run's settings, under the user's changes, with another variant or seed."""
         plan = self.plan(system)
         return self._like(self._latest(plan), plan, variant, seed).settings
 
-    def has_run(self, system: Any, variant: str | None = None) -> bool:
+    def has_run(self, system: Any, variant: Variant = None) -> bool:
         """Whether `run` would find its work done. It is not for blends."""
         corpus = self.corpus  # first, as missing data is the first thing to hear about
         run = self.store.open(self.plan(system, variant).run_id(corpus))
         return run is not None and (run.has_scores(self.data.scored) or not run.can_answer)
 
-    def can_run(self, system: Any, variant: str | None = None) -> bool:
+    def can_run(self, system: Any, variant: Variant = None) -> bool:
         """False for what must learn where there is nothing to learn from, and for what needs a missing parser."""
         plan = self.plan(system, variant)
         if plan.entry.learns and self.settings.trained_on:
@@ -211,8 +211,8 @@ class Study:
             raise RclibError(f"`trained_on` is {self.settings.trained_on}, which has no finished run of {plan.key}.")
         if plan.entry.learns and "train" not in self.data.splits:
             raise RclibError(
-                f"{plan.title} must be trained, and '{self.settings.name}' has no training questions. To score one that "
-                "was trained elsewhere, set `trained_on` to that data set, or give the folder of its run."
+                f"{plan.title} must be trained, and '{self.settings.name}' has no training questions. To score one "
+                "that was trained elsewhere, set `trained_on` to that data set, or give the folder of its run."
             )
         corpus = self.corpus
         if run := self.store.open(id := plan.run_id(corpus)):
@@ -288,7 +288,7 @@ class Study:
         is_asked = all(theirs.get(name) == plan.choices.get(name) for name in self.settings.changes)
         return run if is_asked and plan.has_asked_files(run.record) else None
 
-    def _like(self, latest: Run | None, plan: Plan, variant: str | None, seed: int | None) -> Plan:
+    def _like(self, latest: Run | None, plan: Plan, variant: Variant, seed: int | None) -> Plan:
         kept = {*self.settings.changes, *("attention", "features") * bool(plan.parts)}
         theirs = {name: getattr(latest.settings, name) for name in plan.entry.uses if latest and name not in kept}
         return plan.but(variant, **theirs | ({} if seed is None else {"seed": seed}))

@@ -139,11 +139,12 @@ ENSEMBLE = "_ensemble"
 PERCENTS = (1, 3, 10, 30)  # of the training passages, for accuracy against size
 PAPERS_RECIPE = {"optimizer": "sgd", "learning_rate": 0.1, "hidden_size": 128, "batch_size": 32, "halve_after": None}
 
+Variant = str | Mapping[str, Any] | None  # a name below, or the settings to change
 # name -> (system, what it changes)
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     **{f"without_{t}": ("classifier", {"features": tuple(u for u in TEMPLATES if u != t)}) for t in TEMPLATES},
     **{f"only_{t}": ("classifier", {"features": (t,)}) for t in TEMPLATES},
-    **{f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100}) for n in PERCENTS},
+    **{f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100}) for n in (*PERCENTS, 100)},
     "tanh_attention": ("stanford_reader", {"attention": "tanh"}),
     "dot_attention": ("stanford_reader", {"attention": "dot"}),
     "output_layer": ("stanford_reader", {"output_layer": True}),
@@ -155,6 +156,7 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "papers_loss": ("stanford_reader", {"attention_loss": 0.0}),
     "no_aids": ("stanford_reader", {"attention_loss": 0.0, "copy_init": False}),
     "papers_recipe": ("stanford_reader", {**PAPERS_RECIPE, "attention_loss": 0.0, "copy_init": False}),
+    "uniform_start": ("stanford_reader", {"embedding_init": "uniform"}),
     "lstm": ("stanford_reader", {"rnn": "lstm"}),
     **{f"reader_{n}_percent": ("stanford_reader", {"train_fraction": n / 100}) for n in PERCENTS},
 }
@@ -196,10 +198,10 @@ def notebook_of(system: str) -> str:
     return "03" if own_code.is_name(system) or entry(system).neural else "07" if system in BEYOND else "02"
 
 
-def variant_changes(system: str, variant: str | None, features: tuple[str, ...] = ()) -> dict[str, Any]:
+def variant_changes(system: str, variant: Variant, features: tuple[str, ...] = ()) -> dict[str, Any]:
     """What a variant changes. The user's own among `features` stay in, and can be taken out like any other."""
-    if variant is None:
-        return {}
+    if not isinstance(variant, str):
+        return dict(variant or {})
     known = {name: changes for name, (owner, changes) in VARIANTS.items() if owner == system}
     if system == "classifier" and (own := tuple(filter(own_code.is_name, features))):
         for feature in (*TEMPLATES, *own):
@@ -222,7 +224,7 @@ def own_variant(system: str, variant: str | None) -> str | None:
 
 def check_names(settings: Settings) -> None:
     """Refuse settings that name a system or a variant that does not exist."""
-    for system in settings.recipes:
+    for system in settings.recipes.keys() - VARIANTS.keys():
         entry(system)
     if not entry(settings.system).neural and not own_code.is_name(settings.system):
         maker = f"Notebook {notebook_of(settings.system)} runs {settings.system}."
