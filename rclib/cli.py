@@ -70,9 +70,13 @@ def report(
 ) -> None:
     """Write the report of what has been run. `-p show_text false` leaves out passages and questions."""
     from rclib.report import write_report
+    from rclib.runs.upkeep import forget_deleted
     from rclib.settings import load_settings
 
-    print(write_report(load_settings(dataset, **_parameters(changes)), out))
+    settings = load_settings(dataset, **_parameters(changes))
+    for note in forget_deleted(settings):
+        print(note, file=sys.stderr)
+    print(write_report(settings, out))
 
 
 @app.command()
@@ -112,8 +116,8 @@ def predict(
     changes: Changes = None,
 ) -> None:
     """Answer questions, and write id, prediction and probability as CSV."""
+    from rclib import predict
     from rclib.data.formats.spreadsheets import write_csv
-    from rclib.runs.predict import predict
 
     if out.is_dir() or out.resolve() == path.resolve():
         raise RclibError(f"--out {out} is {'a folder' if out.is_dir() else 'the input'}. Name a new CSV file.")
@@ -133,7 +137,8 @@ def answer(
     changes: Changes = None,
 ) -> None:
     """Answer questions about an article, and show the likeliest names and the supporting sentence."""
-    from rclib.runs.answer import answer, as_text
+    from rclib import answer
+    from rclib.runs.answer import as_text
     from rclib.runs.typed import typed_or_file
 
     parameters = _parameters(changes)

@@ -6,20 +6,27 @@ from typing import Any
 
 import pandas as pd
 
+from rclib import own_code
 from rclib.analysis.ablations import difference, variant_row
 from rclib.analysis.recipes import command
 from rclib.analysis.tables import Row, found_row, row_of
 from rclib.data.formats.spreadsheets import write_csv
-from rclib.errors import RclibError
+from rclib.errors import RclibError, unknown
 from rclib.runs.run import Run, is_finished
 from rclib.runs.study import Study
 from rclib.settings import Settings
 from rclib.storage import write_text
-from rclib.systems.table import ENSEMBLE, VARIANTS
+from rclib.systems.table import ENSEMBLE, SYSTEMS, VARIANTS
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+LATEX |= {"≤": r"$\leq$", "≥": r"$\geq$", "≈": r"$\approx$", "−": "$-$", "`": r"\`{}", '"': r"\texttt{\char34}"}
+GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi
+    omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
+LATEX |= {
+    letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", GREEK.split(), strict=True)
+}
 
 
 def compare(dataset: str | Path | Settings | Study, *systems: Any, out: Any = None, **changes: Any) -> pd.DataFrame:
@@ -31,7 +38,10 @@ def compare(dataset: str | Path | Settings | Study, *systems: Any, out: Any = No
     if not listed:
         raise RclibError("Name the systems to compare. Differences are from the first.")
     study = dataset if isinstance(dataset, Study) else Study(dataset, **changes)
-    numbers = _numbers([_row(study, system) for system in listed], study)
+    rows = [_row(study, system) for system in listed]
+    if idle := [row for row in rows if not any(map(row.covers, study.data.scored.values()))]:
+        raise RclibError(f"{idle[0].title} has no predictions for the questions of {study.data.label}.")
+    numbers = _numbers(rows, study)
     table = _readable(numbers)
     table.attrs["caption"] = (
         f"Accuracy in % [95% interval] on {study.data.label}"
@@ -50,12 +60,14 @@ def _row(study: Study, system: Any) -> Row:
     if isinstance(system, Run):
         return row_of(system)
     if isinstance(system, str):
-        if run := study.extra(re.sub(r"[^\w-]+", "_", system).strip("_-")) or _by_id(study, system):
+        if run := _extra(study, system) or _by_id(study, system):
             return row_of(run)
         if "+" in system and not Path(system.partition(":")[0]).exists():
             parts = [_row(study, part.strip()) for part in system.split("+")]
             return row_of(study.blend([run for part in parts for run in part.runs]))
-        if system.endswith(ENSEMBLE) and len(seeds := _row(study, system.removesuffix(ENSEMBLE)).runs) > 1:
+        if system.endswith(ENSEMBLE):
+            if len(seeds := _row(study, system.removesuffix(ENSEMBLE)).runs) < 2:
+                raise RclibError(f"{system} needs runs with two seeds or more, and there is one.")
             return row_of(study.ensemble(seeds, latest=False))
         if system in VARIANTS:
             if (row := variant_row(study, system, train=False)).runs:
@@ -63,12 +75,19 @@ def _row(study: Study, system: Any) -> Row:
             raise RclibError(f"{system} has not been run. `{command(study, row.system, system)}` makes it.")
     if isinstance(system, str | Path) and is_finished(Path(system)):
         return row_of(study.run(system))
+    if isinstance(system, str) and system not in SYSTEMS and not own_code.is_name(system):
+        raise unknown("system or run", system, [*SYSTEMS, *(run.name for run in study.extras())])
     plan = study.plan(system)
     if not plan.entry.learns or study.settings.trained_on:
         return row_of(study.run(system))
     if not (row := found_row(study, system)).runs:
         raise RclibError(f"{plan.key} has not been run with these settings. `{command(study, plan.system)}` makes it.")
     return row
+
+
+def _extra(study: Study, name: str) -> Run | None:
+    """A user's own run, by its name or its title."""
+    return study.extra(name) or next((run for run in study.extras() if run.title == name and name not in SYSTEMS), None)
 
 
 def _by_id(study: Study, name: str) -> Run | None:
@@ -121,7 +140,7 @@ def latex(table: pd.DataFrame) -> str:
     """A `table` that needs only the package booktabs. Each split is a block of rows, so that it fits a page."""
 
     def text(raw: str) -> str:
-        return "".join(LATEX.get(character, character) for character in raw)
+        return re.sub(r"-(?=-)", "-{}", "".join(LATEX.get(character, character) for character in raw))
 
     def number(cell: str) -> str:
         return cell.replace("-", "$-$")

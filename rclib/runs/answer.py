@@ -19,20 +19,17 @@ from rclib.data.plain_text import require_parser
 from rclib.data.prepare import corpus_of
 from rclib.data.questions import Question
 from rclib.errors import RclibError
+from rclib.runs.latest import RESULT_COLUMNS, Latest
 from rclib.runs.predict import fitted_system
-from rclib.runs.store import Run, is_finished
-from rclib.runs.study import RESULT_COLUMNS
+from rclib.runs.run import Run, is_finished
 from rclib.runs.typed import article_text, clozes
 from rclib.settings import Settings, load_settings
-from rclib.storage import read_json
 from rclib.systems.pretrained.hub import NoModel
 from rclib.systems.table import SYSTEMS, entry
 
 # A typed question is often so short that the model takes it for the article's next sentence, and picks the last name.
 CUE = "Highlights:"
-SHIPPED = (
-    machine.PACKAGE.parent / "outputs" / "reference" / "cnn_full" / "runs"
-)  # a checkout has these; a wheel has not
+SHIPPED = machine.shipped() / "outputs" / "reference" / "cnn_full" / "runs"  # a checkout has these; a wheel has not
 SHIPPED_READERS = ("match_reader", "stanford_reader")  # the better first
 
 Choice = tuple[str, str, np.ndarray]  # the system, a note on it, and its scores
@@ -123,6 +120,7 @@ def answer(
         run = next((run for run in runs if system in (run.name, run.record["system"])), None)
         system, note, scores = _ask(system, run, corpus, settings)
     else:
+        runs += _shipped(SHIPPED_READERS, settings.device) if settings.name == SHIPPED.parent.name else []
         system, note, scores = _best(runs, corpus, settings)
     answers = []
     for i, own in enumerate(np.split(scores, corpus.offsets[1:-1])):
@@ -139,16 +137,15 @@ def answer(
 def _runs_by_merit(dataset: str | None, device: str) -> Iterator[Run]:
     """The latest runs that can answer a new question, best on their own dev set first."""
     found = []
-    for file in sorted(machine.outputs_dir().glob("*/latest/*.json")):
-        folder = file.parents[1]
-        if dataset not in (None, folder.name):
-            continue
-        note = read_json(file)
-        for row in (dict(zip(RESULT_COLUMNS, values, strict=False)) for values in note["results"]):
+    for name in [dataset] if dataset else [place.parent.name for place in machine.outputs_dir().glob("*/latest")]:
+        latest = Latest(name)
+        for values in (values for note in latest.notes().values() for values in note["results"]):
+            row = dict(zip(RESULT_COLUMNS, values, strict=False))
             is_wanted = row["split"] == "dev" and (dataset or not row["data"].startswith("demo data"))
-            if is_wanted and is_finished(run := folder / "runs" / note["run"]):
+            if is_wanted and is_finished(run := latest.folder / "runs" / row["run"]):
                 found.append((-row["accuracy"], run))
-    return (run for run in (Run(folder, device) for _, folder in sorted(found)) if run.can_answer)
+    runs = (Run(folder, device) for _, folder in sorted(found))
+    return (run for run in runs if run.can_answer and (dataset or "borrowed" not in run.record))  # it may be the demo's
 
 
 def _shipped(systems: list[str] | tuple[str, ...], device: str) -> list[Run]:

@@ -21,10 +21,12 @@ from rclib.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, System, notebook_of
 def predict(system: Any, path: str | Path, dataset: str | Path = "demo", **changes: Any) -> pd.DataFrame:
     """The id, prediction and probability of each question at `path`, whose answers and names are never read.
 
-    `system` may be a run's folder. A prediction is a marker as the file spells it, or its word where there are none.
+    `system` may be a run, or its folder. A prediction is a marker as the file spells it, or its word where there are none.
     """
     settings, notes = Study(dataset, **changes).settings, list[str]()
-    system = own_code.name_of(str(system) if isinstance(system, Path) else system)
+    if isinstance(system, Run | Path) or (isinstance(system, str) and system and is_finished(Path(system))):
+        system = str(machine.locate(getattr(system, "folder", system)))  # even if it is named like a system
+    system = own_code.name_of(system)
     fitted, about = fitted_system(system, _run_of(system, settings), settings)
     corpus = open_questions(Path(path).expanduser(), settings, notes, answers=False).corpus
     for note in (about, *notes):

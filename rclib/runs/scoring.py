@@ -1,38 +1,44 @@
 """A file of predictions, from a model in any framework, as a run."""
 
+import ast
 import json
 import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from rclib.data.corpus import Corpus
 from rclib.data.formats.records import records
-from rclib.data.formats.split_names import SPLIT_NAMES
-from rclib.data.formats.spreadsheets import as_typed
+from rclib.data.formats.split_names import SPLIT_NAMES, splits_in
+from rclib.data.formats.spreadsheets import as_typed, write_csv
 from rclib.data.formats.validation import quoted, typed
 from rclib.data.questions import Fault
 from rclib.data.sources.archives import members
 from rclib.errors import RclibError
 from rclib.runs.naming import OURS
-from rclib.runs.run import Run, write_predictions
+from rclib.runs.run import Run, is_finished, write_predictions
 from rclib.runs.study import Study
-from rclib.storage import digest
+from rclib.storage import digest, remove
 from rclib.systems.own import Unusable, probabilities
 from rclib.systems.table import ENSEMBLE, NO_PARSE
 
-CONFIDENCE = ("probability", "score", "confidence")  # names for the column that says how sure the prediction is
+CONFIDENCE = ("probability", "score", "confidence", "scores")  # columns that may say how sure the prediction is
 NAMED = 5  # ids in a message
+
+Oddities = dict[str, list[str]]  # what is odd -> the ids of which it holds
 
 
 class Row(NamedTuple):
     place: str
     id: str
-    split: str
+    split: str  # as its own cell gives it
+    hints: frozenset[str]  # the splits in its file's name, for an id that several splits have
     prediction: str
     cells: Mapping[str, Any]
 
@@ -41,38 +47,66 @@ def score(
     study: Study, path: Path, title: str, probes: Callable[[], Mapping[str, Corpus]] = dict
 ) -> tuple[Run, list[str]]:
     """The run, and what was odd about the file. A file for other splits than the last of that name adds to it."""
-    name = re.sub(r"[^\w-]+", "_", title).strip("_-")
-    if not name or len(title) > 80 or not title.isprintable():
-        raise RclibError(f"--name {quoted(title)} should be a few words, such as my_model.")
-    if name.lower() in OURS or name.endswith((ENSEMBLE, NO_PARSE)):
-        raise RclibError(f"{name} is the name of one of rclib's own systems. Choose another --name.")
-    rows, notes = list(_rows(path)), list[str]()
+    name, title = _name(title), title.strip()
+    rows, odd = list(_rows(path)), defaultdict[str, list[str]](list)
     sets = {**study.data.scored, **(probes() if any("~" in row.id for row in rows) else {})}
-    if not (found := _matched(rows, sets, notes)):
-        example = quoted(next(iter(sets.values())).ids[0])
-        raise RclibError(" ".join([f"No id in {path} is of a scored question, such as {example}.", *notes]))
-    answers = {split: _answers(split, sets[split], found[split], notes) for split in sets if split in found}
+    if not (found := _matched(rows, sets, odd)):
+        example = f"of a scored question of {study.data.label}, such as {quoted(next(iter(sets.values())).ids[0])}"
+        raise RclibError(" ".join([f"No id in {path} is {example}.", *_counted(odd)]))
+    answers = {split: _answers(split, sets[split], found[split], odd) for split in sets if split in found}
+    if not any(answered.any() for _, answered in answers.values()):
+        row = next(row for own in found.values() for row in own.values())
+        fault = f"{quoted(row.prediction)} is not a candidate, and nor is any other prediction"
+        raise RclibError(f"{row.place}: {fault}. Give a marker such as @entity3, or a name, as text.")
 
-    earlier = study.extra(name)
-    if earlier and not earlier.record.get("scored"):
-        raise RclibError(f"{name} is the name of a system that has been run here. Choose another --name.")
+    earlier, notes = _earlier(study, name, title), _counted(odd)
     content = {split: digest(sets[split].fingerprint, *(x.tolist() for x in pair)) for split, pair in answers.items()}
     before = earlier.record["scored"] if earlier else {}
     adds = all(before.get(split, value) == value for split, value in content.items())
-    if not adds and (lost := sorted(before.keys() - content.keys())):
-        notes.append(f"These predictions replace the last ones of {title}, so score {', '.join(lost)} again too.")
+    if earlier and not adds:
+        lost = ", ".join(sorted(before.keys() - content.keys()))
+        notes.append(f"These predictions replace those of {earlier.id}{f', so score {lost} again too' * bool(lost)}.")
     content = before | content if adds else content
+    folder = study.store.folder / f"{name}-{digest(title, content, study.corpus)}"
 
     def fill(folder: Path) -> dict[str, Any]:
-        if earlier and adds:
+        if earlier and adds and earlier.folder != folder:
             shutil.copytree(earlier.folder / "predictions", folder / "predictions", dirs_exist_ok=True)
         for split, pair in answers.items():
             write_predictions(folder, split, sets[split], *pair)
+        remove(folder / "ids.csv")
+        if odd:
+            write_csv(folder / "ids.csv", pd.DataFrame({"id": odd.values(), "fault": odd.keys()}).explode("id"))
         return {"notes": notes}
 
+    if is_finished(folder):
+        fill(folder)  # which mends a damaged file
     record = {"system": name, "name": name, "title": title, "scored": content, "predictions_only": True, "code": {}}
     record |= {"settings": {}, "history": [], "corpus": study.corpus, "data": study.data.describe()}
-    return study.mark(study.store.make(f"{name}-{digest(title, content, study.corpus)}", record, fill)), notes
+    run = study.mark(study.store.make(folder.name, record, fill))
+    return run, notes + [f"They are all in {folder / 'ids.csv'}."] * any(len(ids) > NAMED for ids in odd.values())
+
+
+def _name(title: str) -> str:
+    """What stands for a title in the names of files, and in results.csv."""
+    name = re.sub(r"[^\w-]+", "_", title).strip("_-")
+    if not name or len(title.encode(errors="replace")) > 100 or not title.isprintable():
+        raise RclibError(f"--name {quoted(title)} should be a few words, such as my_model.")
+    if name.lower() in OURS or name.endswith(NO_PARSE) or name.removesuffix(ENSEMBLE) in OURS:
+        raise RclibError(f"{name} is the name of one of rclib's own systems. Choose another --name.")
+    return name
+
+
+def _earlier(study: Study, name: str, title: str) -> Run | None:
+    """What was last scored under that name."""
+    run = study.extra(name)
+    if run and not run.record.get("scored"):
+        raise RclibError(f"{name} is the name of a system that has been run here. Choose another --name.")
+    if run and run.title != title:
+        raise RclibError(
+            f"{quoted(title)} and {quoted(run.title)} would both be kept as {name}. Choose another --name."
+        )
+    return run
 
 
 def _rows(path: Path) -> Iterator[Row]:
@@ -85,7 +119,7 @@ def _rows(path: Path) -> Iterator[Row]:
             line, cells = record
             id, split, prediction = (_text(cells.get(column)) for column in ("id", "split", "prediction"))
             split = SPLIT_NAMES.get(split.lower(), split.lower())
-            yield Row(f"{member.label}, line {line}", id, split, prediction, cells)
+            yield Row(f"{member.label}, line {line}", id, split, splits_in(member.path.stem), prediction, cells)
 
 
 def _text(cell: Any) -> str:
@@ -97,7 +131,7 @@ def _plain_id(id: str) -> str:
     return re.sub(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", id.casefold())
 
 
-def _matched(rows: list[Row], sets: Mapping[str, Corpus], notes: list[str]) -> dict[str, dict[int, Row]]:
+def _matched(rows: list[Row], sets: Mapping[str, Corpus], odd: Oddities) -> dict[str, dict[int, Row]]:
     """The file's rows, by split and position."""
     exact, plain = defaultdict[str, list[tuple[str, int]]](list), defaultdict[str, list[tuple[str, int]]](list)
     for split, corpus in sets.items():
@@ -105,47 +139,62 @@ def _matched(rows: list[Row], sets: Mapping[str, Corpus], notes: list[str]) -> d
             exact[id].append((split, i))
             plain[_plain_id(id)].append((split, i))
     found: dict[str, dict[int, Row]] = {}
-    strange, repeated = [], []
+    clashes = []
     for row in rows:
         places = exact.get(row.id) or plain.get(_plain_id(row.id), [])
         places = [place for place in places if place[0] == row.split or not row.split or "~" in row.id]
+        places = [place for place in places if place[0] in row.hints] or places
+        if len({split for split, _ in places}) > 1:
+            splits = " and ".join(dict(places))
+            remedy = "Say which in the file's name, or in a column `split`."
+            raise RclibError(f"{row.place}: {quoted(row.id)} is an id in {splits}. {remedy}")
         if len(places) > 1:
-            splits = " and ".join(split for split, _ in places)
-            raise RclibError(f"{row.place}: {quoted(row.id)} is an id in {splits}. Add a column `split` to say which.")
+            raise RclibError(f"{row.place}: {quoted(row.id)} is the id of {len(places)} questions of {places[0][0]}.")
         if not places:
-            strange.append(row.id)
-            continue
-        ((split, i),) = places
-        if (first := found.setdefault(split, {}).setdefault(i, row)) is not row:
-            repeated.append((row, first))
-    if clashes := [(row, first) for row, first in repeated if _folded(row.prediction) != _folded(first.prediction)]:
-        places = f"See {clashes[0][1].place}, and {clashes[0][0].place.rpartition(', ')[2]}. Keep one of each."
-        raise RclibError(f"{_counted('Ids repeated with another prediction', [row.id for row, _ in clashes])} {places}")
-    if strange:
-        notes.append(_counted("Unknown ids, of no scored question, left out", strange))
-    if repeated:
-        notes.append(_counted("Repeated ids, with the same prediction, counted once", [row.id for row, _ in repeated]))
+            odd["Unknown ids, of no scored question, left out"].append(row.id)
+        elif (first := found.setdefault(places[0][0], {}).setdefault(places[0][1], row)) is not row:
+            odd["Repeated ids, with the same prediction, counted once"].append(row.id)
+            clashes += [(first, row)] * (_folded(row.prediction) != _folded(first.prediction))
+    if clashes:
+        (counted,) = _counted({"Repeated ids, with another prediction": [row.id for _, row in clashes]})
+        first, row = clashes[0]
+        raise RclibError(f"{counted} See {first.place}, and {row.place}. Keep one of each.")
     return found
 
 
-def _answers(split: str, corpus: Corpus, rows: Mapping[int, Row], notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _answers(split: str, corpus: Corpus, rows: Mapping[int, Row], odd: Oddities) -> tuple[np.ndarray, np.ndarray]:
     """The scores, and which questions were answered with a candidate. The others count as wrong."""
     scores, answered = corpus.normalise(np.ones(corpus.offsets[-1])), np.zeros(len(corpus), bool)
-    for i, row in rows.items():
-        candidates, names = corpus.candidates(i), json.loads(corpus.store.names[corpus.passages[i]])
-        spelt = {_folded(names[marker]): marker for marker in reversed(candidates) if marker in names}
-        spelt |= {form: marker for marker in candidates for form in (marker, marker[1:], f"={marker}")}
-        if marker := spelt.get(_folded(row.prediction)):
-            try:
-                scores[corpus.offsets[i] : corpus.offsets[i + 1]] = _spread(row, marker, candidates, spelt)
-            except (Unusable, ValueError) as fault:
-                raise RclibError(f"{row.place}: {fault}") from None
-            answered[i] = True
-    if missing := [id for i, id in enumerate(corpus.ids) if i not in rows]:
-        notes.append(_counted(f"Missing ids of {split}, counted as wrong", missing))
-    if unusable := [f"{row.id} ({quoted(row.prediction)})" for i, row in rows.items() if not answered[i]]:
-        notes.append(_counted(f"Predictions for {split} that name no candidate, counted as wrong", unusable))
+    for i, id in enumerate(corpus.ids):
+        if (row := rows.get(i)) is None:
+            odd[f"Missing ids of {split}, counted as wrong"].append(id)
+            continue
+        candidates = corpus.candidates(i)
+        marker_of = _speller(candidates, json.loads(corpus.store.names[corpus.passages[i]]))
+        if (marker := marker_of(row.prediction)) not in candidates:
+            odd[f"Predictions for {split} that are no candidate, counted as wrong"].append(id)
+            continue
+        try:
+            scores[corpus.offsets[i] : corpus.offsets[i + 1]] = _spread(row, marker, candidates, marker_of)
+        except Unusable as fault:
+            raise RclibError(f"{row.place}: {fault}") from None
+        answered[i] = True
     return scores, answered
+
+
+def _speller(candidates: list[str], names: Mapping[str, str]) -> Callable[[str], str]:
+    """What turns a name into its marker. Of two candidates with the same name, it is the first that is mentioned."""
+    exact = {names[marker]: marker for marker in reversed(candidates) if marker in names}
+    exact |= {marker: marker for marker in candidates}
+
+    def marker_of(text: str) -> str:
+        if text in exact:
+            return exact[text]
+        forms = {_folded(name): marker for name, marker in exact.items()}
+        forms |= {form: marker for marker in candidates for form in (marker[1:], f"={marker}")}  # a spreadsheet's
+        return forms.get(_folded(text), text)
+
+    return marker_of
 
 
 def _folded(name: str) -> str:
@@ -153,15 +202,15 @@ def _folded(name: str) -> str:
     return "".join(typed(name).casefold().split())
 
 
-def _spread(row: Row, marker: str, candidates: list[str], spelt: Mapping[str, str]) -> np.ndarray:
+def _spread(row: Row, marker: str, candidates: list[str], marker_of: Callable[[str], str]) -> np.ndarray:
     """A probability for each candidate, with the prediction's the highest."""
-    chosen, given = candidates.index(marker), row.cells.get("scores")
-    if given not in (None, ""):
-        given = json.loads(given) if isinstance(given, str) else given
-        if isinstance(given, list) and len(given) != len(candidates):
+    chosen, given = candidates.index(marker), _unpacked(row.cells.get("scores"))
+    if isinstance(given, list):
+        if len(given) != len(candidates):
             raise Unusable(f"there are {len(given)} scores for {len(candidates)} candidates.")
-        pairs = zip(candidates, given, strict=True) if isinstance(given, list) else dict(given).items()
-        values = probabilities({spelt.get(_folded(k), k): v for k, v in pairs if v is not None}, candidates)
+        given = dict(zip(candidates, given, strict=True))
+    if isinstance(given, dict):
+        values = probabilities({marker_of(str(k)): v for k, v in given.items() if v is not None}, candidates)
         if values[chosen] < values.max():
             raise Unusable(f"the prediction is {marker}, but {candidates[values.argmax()]} has a higher score.")
     else:
@@ -172,16 +221,29 @@ def _spread(row: Row, marker: str, candidates: list[str], spelt: Mapping[str, st
     return values
 
 
+def _unpacked(cell: Any) -> Any:
+    """A list or a dict that JSON or Python printed into a cell."""
+    if not isinstance(cell, str) or not cell.startswith(("[", "{")):
+        return cell
+    for read in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return read(cell)
+    raise Unusable(f'the scores {quoted(cell)} are not a list, or an object such as {{"@entity0": 0.7}}.')
+
+
 def _confidence(row: Row) -> float:
     """Only a number from 0 to 1, or a percentage, is a probability. Any other score of one candidate says nothing."""
-    text = next((_text(row.cells[column]) for column in CONFIDENCE if column in row.cells), "").replace(",", ".")
+    text = next(filter(None, (_text(row.cells.get(column)) for column in CONFIDENCE)), "1")
     try:
-        value = float(text.removesuffix("%") or 1) / (100 if text.endswith("%") else 1)
+        value = float(typed(text).removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
     except ValueError:
         raise Unusable(f"the score {quoted(text)} is not a number.") from None
     return value if 0 <= value <= 1 else 1
 
 
-def _counted(what: str, ids: list[str]) -> str:
-    more = f", and {len(ids) - NAMED:,} more" if len(ids) > NAMED else ""
-    return f"{what}: {len(ids):,} ({', '.join(id[:80] or '(blank)' for id in ids[:NAMED])}{more})."
+def _counted(odd: Oddities) -> list[str]:
+    def some(ids: list[str]) -> str:
+        more = f", and {len(ids) - NAMED:,} more" if len(ids) > NAMED else ""
+        return ", ".join(id[:80] or "(blank)" for id in ids[:NAMED]) + more
+
+    return [f"{what}: {len(ids):,} ({some(ids)})." for what, ids in odd.items()]
