@@ -107,7 +107,8 @@ def _numbers(rows: list[Row], study: Study) -> pd.DataFrame:
             if place and rows[0].covers(corpus) and (gap := difference(row, rows[0], corpus, reader)):
                 line |= dict(zip(("difference", "difference_low", "difference_high"), gap, strict=True))
             lines.append(line | row.text_scores(corpus) | {"data": data.label_of(split)})
-    return pd.DataFrame(lines)
+    table = pd.DataFrame(lines)
+    return table[sorted(table, key=lambda name: name == "data")]
 
 
 def _readable(numbers: pd.DataFrame) -> pd.DataFrame:
@@ -155,4 +156,4 @@ def latex(table: pd.DataFrame) -> str:
             figures = [row["runs"], row[column], *(row.get(f"{split} {kind}", "") for kind in kinds)]
             lines.append(" & ".join([text(str(name)), *map(number, figures)]) + r" \\")
     lines += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{text(table.attrs['caption'])}}}"]
-    return "\n".join([r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering", *lines, r"\end{table}", ""])
+    return "\n".join([r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering\small", *lines, r"\end{table}", ""])

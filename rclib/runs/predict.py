@@ -21,7 +21,7 @@ from rclib.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, System, notebook_of
 def predict(system: Any, path: str | Path, dataset: str | Path = "demo", **changes: Any) -> pd.DataFrame:
     """The id, prediction and probability of each question at `path`, whose answers and names are never read.
 
-    `system` may be a run, or its folder. A prediction is a marker as the file spells it, or its word where there are none.
+    `system` may be a run or its folder. A prediction is a marker as the file spells it, or else a name.
     """
     settings, notes = Study(dataset, **changes).settings, list[str]()
     if isinstance(system, Run | Path) or (isinstance(system, str) and system and is_finished(Path(system))):

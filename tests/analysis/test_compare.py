@@ -1,0 +1,73 @@
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+
+from rclib import RclibError, Study, compare
+from rclib.analysis.intervals import paired, wilson
+from rclib.runs.scoring import score
+
+AWKWARD = r"[α] 50% A&B_c #1 {x} $y^2$ ~ \z <|> --é ≥"
+
+
+@pytest.fixture
+def study():
+    return Study("demo", demo_passages=60, parser="none")
+
+
+def oracle(study, tmp_path, title):
+    pd.DataFrame([{"id": q.id, "prediction": q.answer} for q in study.data.splits["test"]]).to_csv(tmp_path / "p.csv")
+    return score(study, tmp_path / "p.csv", title)[0]
+
+
+def first(question):
+    return question.candidates[0]
+
+
+def test_the_figures_are_the_runs_own_and_paired_with_the_first(study, tmp_path):
+    oracle(study, tmp_path, "=oracle")
+    table = compare(study, "max_frequency", [first, "=oracle"], out=tmp_path / "t.csv")
+    numbers, test = pd.read_csv(tmp_path / "t.csv").set_index(["system", "split"]), study.data.splits["test"]
+    base, own = study.run("max_frequency"), study.run(first)
+    expected = [*wilson(own.accuracy(test), len(test)), *paired(own.correct(test), base.correct(test), test.passages)]
+    assert numbers.loc["first", "test"]["accuracy":"difference_high"].tolist() == pytest.approx(expected, abs=1e-3)
+    assert numbers.difference["'=oracle"].to_dict() == {"test": pytest.approx(100 - base.accuracy(test), abs=1e-3)}
+    assert table.index.tolist() == ["Maximum frequency", "first", "=oracle"] and "demo data" in table.attrs["caption"]
+    assert table.loc["=oracle"].iloc[1] == table.loc["Maximum frequency", "test difference"] == ""
+
+
+def test_runs_are_named_by_id_or_blended_and_nothing_is_trained(study):
+    runs = [study.run("word_distance", distance_cap=cap) for cap in (2, 8)]
+    table = compare(study, runs[0].id, runs[1], "word_distance+max_frequency")
+    assert table.index.is_unique and table.index[2] == "Word distance + Maximum frequency"
+    for name, message in [
+        ("stanford_reader", "`rclib run demo 03 -p demo_passages 60"),
+        ("without_frequency", "-p variant without_frequency"),
+        ("word_distance_ensemble", "two seeds"),
+        ("word_distanse", "Did you mean 'word_distance'"),
+    ]:
+        with pytest.raises(RclibError, match=message):
+            compare(study, name)
+    with pytest.raises(RclibError, match=r"\.tex, \.md or \.csv"):
+        compare(study, "max_frequency", out="table.pdf")
+
+
+def test_a_title_stays_text_in_markdown(study, tmp_path):
+    from nbconvert.filters import markdown2html
+
+    compare(study, oracle(study, tmp_path, "<b>*a*|[b](c)"), "max_frequency", out=tmp_path / "t.md")
+    page = markdown2html((tmp_path / "t.md").read_text(encoding="utf-8"))
+    assert "<td>&lt;b&gt;*a*|[b](c)</td>" in page and page.count("<tr>") == 3
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_compiles_whatever_a_system_is_called(study, tmp_path):
+    compare(study, oracle(study, tmp_path, AWKWARD), "max_frequency", "word_distance", out=tmp_path / "table.tex")
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+    (tmp_path / "paper.tex").write_text(paper)
+    words = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout
+    table = (tmp_path / "table.tex").read_text(encoding="utf-8")
+    assert r"50\% A\&B\_c" in table and r"\toprule" in table and "$-$" in table
