@@ -16,6 +16,7 @@ from rclib.analysis.plots import OURS, PUBLISHED, figure
 from rclib.data.corpus import Corpus
 from rclib.data.prepare import corpus_of
 from rclib.runs.store import Run
+from rclib.systems.cascade import Cascade
 from rclib.systems.pretrained.hub import NoModel
 
 LONG_ENOUGH = 0.25  # seconds
@@ -38,8 +39,9 @@ def questions_per_second(run: Run, corpus: Corpus) -> float:
 
 
 def cost_table(runs: Mapping[str, Run], corpus: Corpus) -> pd.DataFrame:
-    """Each run's accuracy with its interval, and its speed on this machine now. A blend's time is its members'.
+    """Each run's accuracy with its interval, and its speed on this machine now.
 
+    A blend's time is its members', with a cascade's language model counted for the questions that reach it.
     A run that is only predictions, or whose language model is not at hand, cannot be timed and is left out.
     """
     seconds: dict[Run, float] = {}
@@ -49,7 +51,11 @@ def cost_table(runs: Mapping[str, Run], corpus: Corpus) -> pd.DataFrame:
         if run.can_answer:
             with suppress(NoModel):
                 seconds |= {part: 1 / questions_per_second(part, corpus) for part in parts if part not in seconds}
-                lines[name] = (*intervals.accuracy(run.correct(corpus)), 1 / sum(seconds[part] for part in parts))
+                shares = dict.fromkeys(parts, 1.0)
+                if isinstance(system := run.system, Cascade):
+                    shares |= {part: system.passed_on(corpus).mean() for part in parts if part in system.slow}
+                total = sum(seconds[part] * share for part, share in shares.items())
+                lines[name] = (*intervals.accuracy(run.correct(corpus)), 1 / total)
     columns = ["value", "low", "high", "questions_per_second"]
     return pd.DataFrame.from_dict(lines, orient="index", columns=columns).rename_axis("system")
 

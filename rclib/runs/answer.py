@@ -24,6 +24,7 @@ from rclib.runs.predict import fitted_system
 from rclib.runs.run import Run, is_finished
 from rclib.runs.typed import article_text, clozes
 from rclib.settings import Settings, load_settings
+from rclib.systems.cascade import Cascade
 from rclib.systems.pretrained.hub import NoModel
 from rclib.systems.table import SYSTEMS, entry
 
@@ -186,6 +187,8 @@ def _ask(system: str, run: Run | None, corpus: Corpus, settings: Settings) -> Ch
     for part in _language_models(run) if run else []:
         part.settings = part.settings.but(lm_cue=part.settings.lm_cue or settings.lm_cue)
     fitted, note = fitted_system(system, run, settings)
+    if isinstance(fitted, Cascade):
+        fitted.threshold = np.inf  # dev does not say how far the readers can be trusted on a typed question
     return system, note.partition(" Questions:")[0], fitted.scores(corpus)
 
 

@@ -7,7 +7,7 @@
     run.json                            settings, history and provenance; written last, so it marks the run complete
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from rclib.runs.naming import Plan
 from rclib.settings import Settings, in_words
 from rclib.storage import Damaged, is_writable, opened, read_manifest, stored
 from rclib.systems.blends import Blend, Ensemble
+from rclib.systems.cascade import Cascade
 from rclib.systems.table import ENSEMBLE, SYSTEMS, System, entry, title
 
 FORMAT = 1
@@ -97,7 +98,7 @@ class Run:
         if "borrowed" in self.record:
             return Run(Path(self.record["borrowed"]), self.device).system
         if self.members:
-            system = (Ensemble if self.name.endswith(ENSEMBLE) else Blend)(self.members)
+            system = combined(self.name, self.members)
         else:
             plan = Plan(self.record["system"], entry(self.record["system"]), self.settings)
             if changed := differences(plan.edited, self.record.get("edited", {})):
@@ -173,6 +174,11 @@ class Run:
         if is_writable(self.folder):
             write_predictions(self.folder, file.stem.rpartition("-")[0], corpus, self.system.scores(corpus))
         return None
+
+
+def combined(name: str, members: Sequence[Run]) -> Ensemble | Blend:
+    """The unfitted system of a run that is made of others."""
+    return (Ensemble if name == members[0].name + ENSEMBLE else Cascade if name == "best" else Blend)(members)
 
 
 def is_finished(folder: Path) -> bool:

@@ -17,11 +17,10 @@ from rclib.errors import Interrupted, RclibError
 from rclib.runs import code
 from rclib.runs.latest import RESULT_COLUMNS, Latest, latest_run
 from rclib.runs.naming import OURS, Plan, resolve, same_files
-from rclib.runs.run import Run, differences, is_finished
+from rclib.runs.run import Run, combined, differences, is_finished
 from rclib.runs.store import Store, fitting
 from rclib.settings import Settings, load_settings
 from rclib.storage import Damaged, clear_scraps, digest, write_json
-from rclib.systems.blends import Blend, Ensemble
 from rclib.systems.table import ENSEMBLE, SYSTEMS, Variant, check_names
 
 __all__ = ["RESULT_COLUMNS", "Study", "latest_run"]
@@ -100,7 +99,7 @@ class Study:
         """The run that averages the members' probabilities."""
         name, ids = members[0].name + ENSEMBLE, sorted(member.id for member in members)
         about = {"title": f"{members[0].title}, ensemble", "settings": members[0].record["settings"], "members": ids}
-        run = self._combine(Ensemble(members), name, about)
+        run = self._combine(members, name, about)
         return self.mark(run) if latest else run
 
     def blend(self, members: Sequence[Run], name: str | None = None) -> Run:
@@ -111,7 +110,7 @@ class Study:
         if name is None:
             name = "_plus_".join(dict.fromkeys(member.name for member in members))
             about["title"] = " + ".join(dict.fromkeys(member.title for member in members))
-        return self.mark(self._combine(Blend(members), name, about))
+        return self.mark(self._combine(members, name, about))
 
     def mark(self, run: Run) -> Run:
         """Make a run its system's latest."""
@@ -224,17 +223,17 @@ class Study:
         train = splits["train"].sample(plan.settings.train_fraction, seed=0) if "train" in splits else None
         return self._fit(id, plan.record, plan.made, train, self.data.scored)
 
-    def _combine(self, system: Ensemble | Blend, name: str, about: dict[str, Any]) -> Run:
-        members: Any = system.members
+    def _combine(self, members: Sequence[Run], name: str, about: dict[str, Any]) -> Run:
+        system = combined(name, members)
         scored = {k: corpus for k, corpus in self.data.scored.items() if all(run.covers(corpus) for run in members)}
-        record = {"system": name, "name": name, **about, "code": code.sources(["rclib.systems.blends"])}
+        record = {"system": name, "name": name, **about, "code": code.sources([type(system).__module__])}
         fraction = max(self._keep(run).settings.train_fraction for run in members)
         train = self.data.train.sample(fraction, seed=0) if "train" in self.data.splits else None
         return self._fit(self._combined_id(name, sorted(about["members"])), record, system, train, scored)
 
     def _combined_id(self, name: str, members: list[str]) -> str:
-        edits = code.edited(code.sources(["rclib.systems.blends"]))
-        own = {file: value for file, value in edits.items() if file in ("systems/blends.py", "systems/linear.py")}
+        edits = code.edited(code.sources(["rclib.systems.cascade" if name == "best" else "rclib.systems.blends"]))
+        own = {file: value for file, value in edits.items() if Path(file).stem in ("blends", "cascade", "linear")}
         return f"{name}-{digest(members, *filter(None, [own]))}"
 
     def _fit(self, id: str, record: dict[str, Any], system: Any, train: Any, scored: Any) -> Run:

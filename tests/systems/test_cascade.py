@@ -1,0 +1,92 @@
+import math
+
+import numpy as np
+import pytest
+
+from rclib.data.prepare import corpus_of
+from rclib.data.questions import Question
+from rclib.systems.blends import Blend
+from rclib.systems.cascade import TOLERANCE, Cascade, lowest_threshold
+
+N = 1200
+
+
+class StandIn:
+    """A member that favours the answer by `skill`, and remembers what it was asked."""
+
+    def __init__(self, name, corpus, skill, seed, stored=False):
+        logits = np.random.default_rng(seed).normal(size=(len(corpus), 4))
+        logits[np.arange(len(corpus)), corpus.answers] += skill
+        self.name, self.logits, self.stored, self.asked = name, logits, stored, []
+
+    def scores(self, corpus):
+        self.asked.append(list(corpus.ids))
+        return corpus.softmax(self.logits[corpus.rows, :].ravel())
+
+    def has_scores(self, splits):
+        return self.stored
+
+
+@pytest.fixture
+def corpus():
+    passage = "@entity0 met @entity1 , @entity2 and @entity3"
+    return corpus_of(Question(f"q{i}", passage, "@placeholder left", f"@entity{i % 4}") for i in range(N))
+
+
+@pytest.fixture
+def fitted(corpus, tmp_path):
+    skills = [("match_reader", 1.2), ("match_reader", 1.2), ("attention_sum", 1), ("masked_lm", 1.7)]
+    cascade = Cascade([StandIn(name, corpus, skill, seed) for seed, (name, skill) in enumerate(skills)])
+    cascade.fit(corpus, corpus.take(slice(N // 2)), tmp_path)
+    for member in cascade.members:
+        member.asked.clear()
+    return cascade
+
+
+def test_only_the_unsure_reach_the_language_model_and_each_reader_reads_once(fitted, corpus):
+    new = corpus.take(slice(N // 2, N))
+    scores = fitted.scores(new)
+    *readers, model = (list(member.asked) for member in fitted.members)
+    passed = fitted.passed_on(new)
+    assert readers == [[list(new.ids)]] * 3 and model == [list(new.ids[passed])] and 0.1 < passed.mean() < 0.6
+    np.testing.assert_allclose(scores, np.where(new.spread(passed), fitted.unhurried(new), fitted.readers.scores(new)))
+    fitted.members[-1].asked.clear()
+    fitted.scores(new.take(~passed))
+    assert not fitted.members[-1].asked
+
+
+def test_stored_scores_are_read_whole_and_give_the_same(fitted, corpus):
+    afresh, model = fitted.scores(corpus), fitted.members[-1]
+    model.stored = True
+    np.testing.assert_allclose(fitted.scores(corpus), afresh)
+    assert len(model.asked[-1]) == N
+
+
+def test_dev_stays_within_half_a_point(fitted, corpus):
+    dev = corpus.take(slice(N // 2))
+    alone, cascade, whole = (dev.accuracy(way(dev)) for way in (fitted.readers.scores, fitted.scores, fitted.unhurried))
+    assert alone + 3 < whole <= cascade + 0.5 + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_threshold_is_the_one_that_a_plain_search_finds(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(1, 500)
+    confidence, alone, helped = rng.integers(1, 20, n) / 20, rng.random(n) < 0.7, rng.random(n) < rng.uniform(0.6, 0.9)
+    wanted = math.inf
+    for level in sorted(set(confidence), reverse=True):
+        if 100 * (helped.sum() - np.where(confidence < level, helped, alone).sum()) > TOLERANCE * n:
+            break
+        wanted = level if level > confidence.min() else 0
+    assert lowest_threshold(confidence, alone, helped) == wanted
+
+
+def test_it_is_saved_and_a_plain_blend_opens_as_it_was(fitted, corpus, tmp_path):
+    plain = Blend(fitted.members)
+    plain.fit(corpus, corpus, tmp_path)
+    for system in (plain, fitted):
+        system.save(tmp_path)
+        opened = Cascade(fitted.members)
+        opened.load(tmp_path)
+        np.testing.assert_array_equal(opened.scores(corpus), system.scores(corpus))
+        assert opened.passed_on(corpus).all() == (system is plain)
