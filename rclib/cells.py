@@ -8,6 +8,7 @@ import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,7 +24,8 @@ OF_A_DATA_SET = re.compile(r"^(source|extends|data_path|\w+\.\w+) *:", re.MULTIL
 
 def parameters(namespace: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
     """papermill only warns about a name it does not know, so the cells' own text is read to catch a misspelt one."""
-    start()
+    if (guard := _guard()) and guard.broken:  # the names that it did not reach still have their old values
+        raise RclibError(f"The parameters cell failed ({guard.broken}). Correct it, and run it again.")
     names = {"dataset"} & namespace.keys()
     cells = [cell for cell in reversed(namespace["In"]) if HEADING.search(cell)]
     for cell in cells or [cell for cell in reversed(namespace["In"]) if SETS_DATASET.search(cell)]:
@@ -42,6 +44,10 @@ def parameters(namespace: Mapping[str, Any], known: Collection[str]) -> dict[str
     return {name: namespace[name] for name in sorted(names) if not name.startswith("PAPERMILL_")}
 
 
+def _sets_parameters(cell: str) -> bool:
+    return bool(HEADING.search(cell) or SETS_DATASET.search(cell))
+
+
 def _assigned(node: ast.AST) -> Iterator[ast.Name]:
     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
         yield node
@@ -50,20 +56,23 @@ def _assigned(node: ast.AST) -> Iterator[ast.Name]:
             yield from _assigned(child)
 
 
-def start() -> None:
-    """Guard a notebook against results that belong to other parameters. Outside IPython, it does nothing."""
+def _guard() -> "Guard | None":
+    """This kernel's guard, which is set up at the first call. Outside IPython there is none."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    if shell is None or any(isinstance(each, Guard) for each in shell.ast_transformers):
-        return
+    if shell is None:
+        return None
+    if guard := next((each for each in shell.ast_transformers if isinstance(each, Guard)), None):
+        return guard
     _refuse_a_data_set_as_parameters()
     guard = Guard(shell.user_ns)
     shell.events.register("pre_run_cell", guard.before)
     shell.events.register("post_run_cell", guard.after)
     shell.ast_transformers.append(guard)
+    return guard
 
 
 def _refuse_a_data_set_as_parameters() -> None:
-    """With `papermill -f mine.yaml`, the file's values would be taken for changes to `demo`, and replace its results."""
+    """With `papermill -f mine.yaml`, its values would be taken for changes to `demo`, and replace those results."""
     words = []
     with suppress(OSError):
         command = ["ps", "-ww", "-o", "args=", "-p", str(os.getppid())]
@@ -72,7 +81,7 @@ def _refuse_a_data_set_as_parameters() -> None:
     if not any("papermill" in word for word in words[:3]):
         return
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    for flag, file in zip(words, words[1:], strict=False):
+    for flag, file in pairwise(words):
         if flag in ("-f", "--parameters_file") and Path(file).is_file():
             text = Path(file).read_text(encoding="utf-8-sig", errors="replace")
             if OF_A_DATA_SET.search(text) and not re.search(r"(?m)^dataset *:", text) and "dataset" not in words:
@@ -85,17 +94,21 @@ class Guard:
     def __init__(self, namespace: Mapping[str, Any]) -> None:
         self.namespace, self.cell = namespace, ""
         self.failure: BaseException | None = None
+        self.broken: BaseException | None = None  # the error of the parameters cell itself
 
     def before(self, info: Any) -> None:
         self.cell = info.raw_cell
 
     def after(self, result: Any) -> None:
         cell = result.info.raw_cell if result else ""
-        if SET_UP in cell or (HEADING.search(cell) and not result.success):
-            self.failure = result.error_before_exec or result.error_in_exec
+        error = result and (result.error_before_exec or result.error_in_exec)
+        if SET_UP in cell:
+            self.failure = error
+        elif _sets_parameters(cell):
+            self.broken, self.failure = error, error or self.failure
 
     def visit(self, tree: ast.AST) -> ast.AST:
-        if self.failure is None or SET_UP in self.cell or HEADING.search(self.cell):
+        if self.failure is None or SET_UP in self.cell or _sets_parameters(self.cell):
             return tree
         used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
         values = [self.namespace[name] for name in used & self.namespace.keys()]

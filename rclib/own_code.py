@@ -135,7 +135,7 @@ def _file_name(file: str) -> str:
 class Fingerprint:
     """What an object does: its instructions, and those of whatever else of the user's it names, with their values.
 
-    It reads the compiled code, which has no comments or layout, and is what will run even if the file has since changed.
+    It reads the compiled code, which has no comments or layout, and is what will run even if the file has changed.
     """
 
     def __init__(self, code: Any) -> None:

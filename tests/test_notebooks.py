@@ -1,9 +1,12 @@
 """The notebooks as people run them."""
 
+import ast
 import os
 import re
 import subprocess
 import sys
+import tarfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
@@ -11,7 +14,9 @@ import pandas as pd
 import pytest
 
 from rclib import Study, machine
-from rclib.settings import PARAMETERS
+from rclib.launch.grids import read_grid
+from rclib.settings import PARAMETERS, TEMPLATES
+from rclib.systems.table import VARIANTS
 
 ROOT = machine.PACKAGE.parent
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -23,6 +28,18 @@ def command(*words, cwd):
     env = {**os.environ, "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}", "JUPYTER_PREFER_ENV_PATH": "1"}
     words = [tools / words[0], *map(str, words[1:])]
     return subprocess.run(words, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A project with the notebooks, params and documented examples of the release, as a user has kept them."""
+    with tarfile.open(ROOT / "tests" / "fixtures" / "release_1.tar.gz") as archive:
+        archive.extractall(tmp_path / "released", filter="data")
+    return tmp_path / "released"
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
 
 
 def options(**parameters):
@@ -48,22 +65,51 @@ def test_a_committed_notebook_has_no_outputs_and_real_parameters(path):
     assert cell.source.startswith("# Parameters:")
     quoting = re.compile(r"passage_html\(|browser\.|\]\.question|example\.names")
     assert all({"text"} <= set(c.metadata.get("tags", [])) for c in notebook.cells if quoting.search(c.source))
+    code = ast.parse("\n".join(c.source for c in notebook.cells if c.cell_type == "code"))
+    imported = {node.module for node in ast.walk(code) if isinstance(node, ast.ImportFrom)}
+    assert {name for name in imported if name.startswith("rclib")} <= {"rclib", "rclib.notebook"}
     assert values.pop("dataset") == "demo"
     assert set(values) <= set(PARAMETERS) and set(values.values()) == {None}
 
 
 def test_the_example_in_the_manual_runs(capsys):
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "api.md").read_text(), re.S)[1], {})
+    exec(examples(ROOT / "docs" / "api.md")[0], {})
     assert capsys.readouterr().out.startswith("Data: demo data.")
 
 
 def test_the_examples_of_adding_things_run(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.S)
-    done = command("python", "-c", "\n".join(blocks), cwd=tmp_path)
+    (tmp_path / "script.py").write_text("\n".join(examples(ROOT / "docs" / "extending.md")))
+    done = command("python", "script.py", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    results = pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").query("split == 'dev'").set_index("system")
+    assert {"first_entity", "stanford_reader_with_cosine"} <= set(results.index)
+    assert results.accuracy["classifier_with_last_position_no_parse"] > 50 and results.accuracy["Neighbours"] > 25
+    assert "custom data (matches)" in done.stdout
+
+
+def test_the_releases_examples_and_data_sets_work_unchanged(released):
+    blocks = [*examples(released / "docs" / "api.md"), *examples(released / "docs" / "extending.md")]
+    blocks += [f"rclib.Study({file.stem!r})" for file in released.glob("params/*.yaml")]
+    done = command("python", "-c", "\n".join(blocks), cwd=released)
     assert done.returncode == 0, done.stderr
     results = pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").query("split == 'dev'").set_index("system")
     assert results.accuracy["with_last_mention_no_parse"] > 50 and results.accuracy["neighbours"] > 25
     assert "custom data (matches)" in done.stdout
+    assert all(read_grid(file, {}).tasks for file in released.glob("params/sweeps/*.yaml"))
+
+
+def test_chapter_5_lists_the_variants_as_the_command_line_knows_them():
+    (cell,) = (c for c in nbformat.read(NOTEBOOKS[4], as_version=4).cells if "of_the_reader = " in c.source)
+    exec(cell.source, values := {"TEMPLATES": TEMPLATES})
+    for system, listed in (("classifier", "of_the_classifier"), ("stanford_reader", "of_the_reader")):
+        assert all(VARIANTS[name] == (system, change) for name, change in values[listed].items())
+
+
+def test_papermill_refuses_a_data_set_given_as_a_file_of_parameters(tmp_path):
+    (tmp_path / "mine.yaml").write_text("source: questions\ndata_path: mine.jsonl\n")
+    done = command("papermill", NOTEBOOKS[1], "out.ipynb", "-f", "mine.yaml", cwd=tmp_path)
+    assert done.returncode and "-p dataset mine.yaml" in done.stderr
+    assert not (machine.outputs_dir() / "demo").exists()
 
 
 def test_papermill_refuses_a_misspelt_parameter(tmp_path):
@@ -72,8 +118,10 @@ def test_papermill_refuses_a_misspelt_parameter(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_demo_report_fills_every_row(tmp_path):
-    done = command("rclib", "run", "demo", *options(demo_passages=100, epochs=1, seeds=2), cwd=tmp_path)
+def test_the_demo_report_fills_every_row_and_then_the_releases_and_the_users_own_notebooks_run(tmp_path, released):
+    """One test, as the later parts use the runs of the first."""
+    small = options(demo_passages=100, epochs=1, seeds=2)
+    done = command("rclib", "run", "demo", *small, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     text = report_text("demo")
     assert "Data: demo data" in text and re.search(r"Left out: +masked_lm", text) and "Best from scratch" in text
@@ -93,6 +141,15 @@ def test_the_demo_report_fills_every_row(tmp_path):
     assert re.search(r"@entity\d+ +[a-z]+ ", text) and len(list(published.glob("figures/*.png"))) > 10
     filled = pd.read_csv(machine.outputs_dir() / "demo" / "tables" / "table_2.csv").system.unique()
     assert len(filled) == (15 if "Classifier (no parse features)" in filled else 16)
+
+    asking = ["08"] if find_spec("en_core_web_sm") else []
+    done = command("rclib", "run", "demo", *"1234567", *asking, *small, cwd=released)
+    assert done.returncode == 0, done.stderr
+    assert "rclib/neural/stanford.py" in report_text("demo")  # which only the release's chapter 3 speaks of
+
+    done = command("rclib", "run", "demo", "09", *small, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert all(name in report_text("demo") for name in ("GapPointer", "with cosine", "with last_position"))
 
 
 @pytest.mark.slow
