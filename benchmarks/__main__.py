@@ -17,6 +17,7 @@ HOMES = {
     "gpu_train": "training",
     "features": "features",
     "scale": "scale",
+    "cloze": "cloze",
     "language_model": "language_model",
     "busy": "busy",
 }

@@ -1,4 +1,5 @@
 # Questions rebuilt from all the Daily Mail stories, split as the official corpus is.
 extends: cnn_full
 source: dailymail_stories
+held_out: none
 eval_every: 10000   # dev is sixteen times the size of CNN's

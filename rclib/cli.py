@@ -104,7 +104,7 @@ def check(
     found = check(path, Settings().but(**_parameters(changes)), answers, only)
     print(json.dumps(found, indent=2, ensure_ascii=False))
     if faults := found["faults"]:
-        raise RclibError(f"Faults: {len(faults):,}.")
+        raise RclibError(found["notes"][0] if found["stopped"] else f"Faults: {len(faults):,}.")
 
 
 @app.command()

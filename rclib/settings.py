@@ -21,7 +21,7 @@ TEMPLATES = (
     "cooccurrence",
     "dependency_match",
 )
-PATHS = ("data_path", "eval_path", "splits", "embeddings", "labels", "other_labels")
+PATHS = ("data_path", "eval_path", "held_out", "splits", "embeddings", "labels", "other_labels")
 CODE = ("system", "attention", "features")  # may be, or hold, a user's own code
 ATTENTIONS = ("bilinear", "tanh", "dot", "uniform")
 MODELS = ("parser_model", "language_model")  # a path if there is such a folder, and otherwise a name
@@ -83,6 +83,7 @@ class Settings(BaseModel):
     ] = "questions"
     data_path: Text | None = None
     eval_path: Text | None = None
+    held_out: Text | None = None
     skip_bad: bool = False
     split_seed: Natural = 0
     demo_passages: Annotated[int, Number, Field(ge=20)] = 3000

@@ -16,6 +16,7 @@ import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +47,9 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
-    """A free name for the length of the block. If this process is killed, `clear_scraps` knows what it left."""
+    """A free name for the length of the block. If this process is killed, the next to write here clears it."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    _clear_once(path.parent)
     scratch = path.with_name(f".{HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
     try:
         yield scratch
@@ -123,7 +125,17 @@ def _checksum(path: Path) -> str:
 
 def clear_scraps(folder: Path) -> None:
     """Remove the scratch files that killed processes left anywhere under a folder."""
-    for scrap in [*folder.rglob(".*.partial"), *folder.glob("cache/sources/*.draft")]:  # format 1 left drafts
+    _clear([*folder.rglob(".*.partial"), *folder.glob("sources/*.draft")])  # format 1 left drafts in the cache
+
+
+@cache
+def _clear_once(folder: Path) -> None:
+    """The folder may be a user's, so only names that are surely ours."""
+    _clear(list(folder.glob(f".{'[0-9a-f]' * 8}-[0-9]*-*.partial")))
+
+
+def _clear(scraps: list[Path]) -> None:
+    for scrap in scraps:
         with suppress(OSError):
             if _is_abandoned(scrap):
                 remove(scrap)

@@ -74,3 +74,10 @@ def tree(text):
     parts = [part.split("/") for part in text.split()]
     words = [Word(w.lower(), "VERB" if w.isupper() else "X", int(head), relation) for w, head, relation in parts]
     return {" ".join(w.lower() if w.isupper() else w for w, _, _ in parts): words}
+
+
+def write_files(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return folder

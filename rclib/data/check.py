@@ -23,9 +23,6 @@ def check(path: Path, settings: Settings, answers: bool = True, only: str | None
         if isinstance(record, Fault):
             faults.append(record)
             if len(faults) == MAX_FAULTS:
-                faults.append(
-                    Fault(record.file, record.line, f"stopped after {MAX_FAULTS:,} faults. The rest is unread.")
-                )
                 break
             continue
         text = record.passage
@@ -35,15 +32,17 @@ def check(path: Path, settings: Settings, answers: bool = True, only: str | None
         splits[record.split or "unassigned"] += 1
         totals += sizes
         largest |= sizes
+    stop = [f"Stopped after {MAX_FAULTS:,} faults. The rest is unread."] if len(faults) == MAX_FAULTS else []
     return {
         "questions": splits.total(),
         "passages": len(passages),
         "splits": dict(sorted(splits.items())),
         **{f"mean_{name}": round(total / splits.total(), 1) for name, total in sorted(totals.items())},
         **{f"max_{name}": size for name, size in sorted(largest.items())},
-        "notes": [*remarks.notes(), *left_out_notes(left_out)],
+        "notes": [*stop, *remarks.notes(), *left_out_notes(left_out)],
         "passed_over": remarks.passed_over[:MAX_FAULTS],
         "left_out": list(map(_entry, left_out[:100])),
+        "stopped": bool(stop),
         "faults": list(map(_entry, faults)),
     }
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rclib import machine
 from rclib.data import cloze, demo
 from rclib.data.corpus import Corpus
 from rclib.data.formats.reading import READER, read_questions
@@ -13,9 +14,9 @@ from rclib.data.formats.remarks import Remarks
 from rclib.data.plain_text import anonymised, require_parser
 from rclib.data.prepare import Prepared, prepare, reopen
 from rclib.data.questions import SPLITS, Fault, Question
-from rclib.data.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, official_lists
+from rclib.data.rebuilt import Rebuilding, is_built, is_rebuilt, needs_rebuilding, official_lists
 from rclib.data.sources import downloads
-from rclib.data.splits import divide, keep_apart
+from rclib.data.splits import divide, hold_out, keep_apart, read_ids
 from rclib.data.vectors import own_glove
 from rclib.errors import RclibError
 from rclib.settings import Settings
@@ -116,6 +117,7 @@ class Dataset:
 def load_dataset(settings: Settings) -> Dataset:
     """Find, download, rebuild or generate the questions, and prepare them if that has not been done."""
     notes: list[str] = []
+    held = read_ids(Path(settings.held_out)) if settings.held_out and settings.held_out != "none" else set()
     extra = open_questions(Path(settings.eval_path), settings, notes, pooled=True) if settings.eval_path else None
     if extra and settings.source == "questions" and not settings.data_path:
         splits, origin, family = dict[str, Corpus](), "custom", None
@@ -129,6 +131,8 @@ def load_dataset(settings: Settings) -> Dataset:
         splits["eval"] = extra.corpus
         how, whose = _origin(extra, Path(settings.eval_path), None)
         eval_kind = f"real {TITLES[whose]} questions (partial)" if whose else f"{how} questions"
+    if held:  # last: which passages count as one article depends on all the others
+        hold_out(splits, held, notes)
     return Dataset(settings.name, family, origin, splits, eval_kind, notes)
 
 
@@ -159,7 +163,8 @@ def _only(settings: Settings) -> str | None:
 def _source(path: Path, settings: Settings, answers: bool = True, pooled: bool = False) -> list[object]:
     """All that decides which questions a path gives."""
     tagger = (settings.tagger or settings.parser, settings.parser_model, cloze.RECIPE)
-    return [stamp(path), READER, _only(settings), answers, pooled, *tagger]
+    reading = [] if is_built(path) else [READER, pooled]  # shards give their own ids and splits
+    return [stamp(path), *reading, _only(settings), answers, *tagger]
 
 
 def _own_splits(settings: Settings, notes: list[str]) -> tuple[dict[str, Corpus], str, str | None]:
@@ -175,6 +180,8 @@ def _own_splits(settings: Settings, notes: list[str]) -> tuple[dict[str, Corpus]
         path, found = _rebuilt(Rebuilding(path, settings, notes), settings, notes)
     else:
         found = open_questions(path, settings, notes)
+    for note in notes:  # what was passed over or left out, which must not wait for someone to ask
+        print(note, file=machine.notices())
     origin, family = _origin(found, path, settings.source.removesuffix("_stories"))
     splits = divide(found.corpus, settings.split_seed, notes, "choices" in found.kinds)
     is_official = family and origin == "partial" and _is_whole(splits, found.left_out, family)

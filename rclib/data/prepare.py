@@ -114,11 +114,11 @@ def corpus_of(questions: Iterable[Question]) -> Corpus:
 
 
 def _notes(source: Any, skip_bad: bool) -> list[Path]:
-    return cache.places("sources", f"{digest(FORMAT, Prepared._fields, skip_bad, source)}.json")
+    return cache.places("sources", f"{digest(FORMAT, skip_bad, source)}.json")
 
 
 def _prepared(corpus: Corpus, known: dict[str, Any]) -> Prepared:
-    return Prepared(corpus, known["skipped"], set(known["kinds"]), known["left_out"], known["notes"])
+    return Prepared(corpus, known["skipped"], set(known["kinds"]), known.get("left_out", {}), known.get("notes", []))
 
 
 def _open(folder: Path) -> Corpus | None:

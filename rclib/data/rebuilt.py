@@ -33,7 +33,9 @@ class Rebuilding:
 
     def finished(self) -> Path | None:
         """The folder, if a build has been finished there."""
-        return next(filter(_is_finished, self.folders), None)
+        # One that names no reader may hold misread tables. Those that were split by lists are later than that fault.
+        readers = (READER, None) if self.splits else (READER,)
+        return next((f for f in self.folders if is_built(f) and _manifest(f).get("reader") in readers), None)
 
     def build(self) -> Path:
         """Make the questions, or finish or mend them. What is kept read-only is used as it is, if it is sound."""
@@ -54,9 +56,10 @@ def _manifest(folder: Path) -> dict[str, Any]:
     return storage.read_manifest(folder / "manifest.json", FORMAT)
 
 
-def _is_finished(folder: Path) -> bool:
+def is_built(folder: Path) -> bool:
+    """Whether `build_cloze` has finished this folder of the cache."""
     with suppress(storage.Damaged):
-        return _manifest(folder).get("reader") == READER
+        return folder.parent in cache.places("rebuilt") and "questions" in _manifest(folder)
     return False
 
 

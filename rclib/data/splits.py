@@ -3,13 +3,16 @@
 import json
 from collections import defaultdict
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from rclib.data import cloze
 from rclib.data.cache import remembered
 from rclib.data.corpus import Corpus, Store
-from rclib.data.questions import ALL_SPLITS
+from rclib.data.formats.lines import lines
+from rclib.data.questions import ALL_SPLITS, Fault
+from rclib.data.sources.archives import members
 from rclib.errors import RclibError
 from rclib.storage import digest
 
@@ -78,3 +81,24 @@ def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list
                 splits[split] = corpus.take(~np.isin(corpus.passages, shared))
             if not len(splits[split]):
                 raise RclibError(f"Every {split} article is also in eval_path, so none is left.")
+
+
+def read_ids(path: Path) -> set[str]:
+    """An id on each line, or the name of a story's file. A line that starts with # is a comment."""
+    ids = set()
+    for line in (line for member in members(path) for line in lines(member)):
+        if isinstance(line, Fault):
+            raise RclibError(str(line))
+        ids.add(line[1].strip(' \t"').removesuffix(".story"))
+    return {id for id in ids if id and not id.startswith("#")}
+
+
+def hold_out(splits: dict[str, Corpus], ids: set[str], notes: list[str]) -> None:
+    """Drop from train and dev the questions of these ids, and the rebuilt questions of the stories of these ids."""
+    for split in filter(splits.__contains__, ("train", "dev")):
+        listed = np.array([id in ids or id.rsplit("-", 2)[0] in ids for id in splits[split].ids])
+        if listed.all():
+            raise RclibError(f"Every {split} question is listed in `held_out`.")
+        if listed.any():
+            notes.append(f"Questions dropped from {split} because `held_out` lists them: {listed.sum():,}.")
+            splits[split] = splits[split].take(~listed)

@@ -15,7 +15,17 @@ from rclib.settings import Settings, load_settings
 from rclib.storage import remove, write_text
 
 NUMBERED = "[0-9][0-9]_*.ipynb"
-DATA_SETTINGS = ("source", "data_path", "eval_path", "splits", "tagger", "skip_bad", "split_seed", "demo_passages")
+DATA_SETTINGS = (
+    "source",
+    "data_path",
+    "eval_path",
+    "held_out",
+    "splits",
+    "tagger",
+    "skip_bad",
+    "split_seed",
+    "demo_passages",
+)
 
 
 def available() -> list[Path]:

@@ -7,7 +7,7 @@ from rclib.errors import RclibError
 from rclib.launch.notebooks import NUMBERED
 from rclib.storage import atomic
 
-SHIPPED = (f"notebooks/{NUMBERED}", "params/**/*.yaml")
+SHIPPED = (f"notebooks/{NUMBERED}", "params/**/*.yaml", "params/*.txt")
 GUIDE = Path(__file__).with_name("starter_guide.md")
 
 

@@ -40,6 +40,20 @@ class Host(BaseHTTPRequestHandler):
                 self.send(BODY[::-1])
             case "/cut" | "/stall":
                 self.send(BODY[:1000], {"Content-Length": str(len(BODY))})
+            case "/flaky" | "/ranges":
+                start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+                self.server.requests[-1] = start
+                end = start + 16_384 if self.path == "/flaky" else None
+                status = 416 if start >= len(BODY) else 206 if start else 200
+                self.send(BODY[start:end], {"Content-Length": str(max(0, len(BODY) - start))}, status)
+            case "/429" | "/503" if len(self.server.requests) < 3:
+                self.send(b"", {"Retry-After": "0"}, int(self.path[1:]))
+            case "/429" | "/503":
+                self.send(BODY)
+            case "/no-ranges":
+                self.send(BODY if "Range" in self.headers else BODY[:20_000], {"Content-Length": str(len(BODY))})
+            case "/busy":
+                self.send_error(503)
             case "/silent":
                 pass
             case _:
@@ -47,8 +61,8 @@ class Host(BaseHTTPRequestHandler):
         if self.path in ("/stall", "/silent"):
             self.server.finished.wait(20)
 
-    def send(self, body, headers=()):
-        self.send_response(200)
+    def send(self, body, headers=(), status=200):
+        self.send_response(status)
         for name, value in ({"Content-Length": str(len(body))} | dict(headers)).items():
             self.send_header(name, value)
         self.end_headers()
@@ -113,17 +127,44 @@ def test_a_download_happens_once(serve, paths):
         ("stall", "timed out"),
         ("silent", "timed out"),
         ("absent", "HTTP 404"),
+        ("busy", "HTTP 503"),
     ],
 )
 def test_a_failed_download_says_why_and_keeps_only_what_can_be_resumed(serve, monkeypatch, path, cause):
     serve(path)
     if cause == "timed out":
         monkeypatch.setattr(transfer, "STALL_SECONDS" if path == "stall" else "REPLY_SECONDS", 0.2)
+        monkeypatch.setattr(transfer, "TRIES", 1)
     start = time.monotonic()
     with pytest.raises(RclibError, match=rf"(?s){cause}.*cnn\.tgz.*`demo`"):
         obtain("cnn")
     assert time.monotonic() - start < 15 and available("cnn") is None
     assert [name.endswith(".download") for name in kept()] == ([True] if path in ("cut", "stall") else [])
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("flaky", list(range(0, len(BODY), 16_384))),  # more drops than TRIES, each after some progress
+        ("no-ranges", ["/no-ranges"] * 2),
+        ("429", ["/429"] * 3),
+        ("503", ["/503"] * 3),
+    ],
+)
+def test_a_dropped_connection_or_a_busy_host_is_tried_again(serve, path, expected):
+    requests = serve(path)
+    assert obtain("cnn").read_bytes() == BODY
+    assert requests == expected
+
+
+@pytest.mark.parametrize(
+    ("left", "starts"), [(BODY[:500], [500]), (BODY, [len(BODY)]), (b"wrong", [5, 0])], ids=range(3)
+)
+def test_a_later_run_goes_on_from_what_was_left(serve, left, starts):
+    requests = serve("ranges")
+    put(f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text=left.decode())
+    assert obtain("cnn").read_bytes() == BODY
+    assert requests == starts and kept() == ["cnn.tgz"]
 
 
 def test_an_unreachable_host(serve):

@@ -1,3 +1,4 @@
+import gzip
 import zipfile
 
 import numpy as np
@@ -58,6 +59,41 @@ def test_bad_vectors(tmp_path, text, message):
     (tmp_path / "a.txt").write_text(text, encoding="latin-1")
     with pytest.raises(RclibError, match=message):
         read_vectors(tmp_path / "a.txt", 3, {"the"})
+
+
+VECTORS = {"in": [1, 2, 3], "caf\xe9": [0.5, -10, 0], "the": [4, 5, 6]}
+PLAIN = "".join(f"{word} {' '.join(map(str, vector))}\n" for word, vector in VECTORS.items()).encode()
+ROWS = [word.encode() + b" " + np.float32(vector).tobytes() for word, vector in VECTORS.items()]
+FORMS = {
+    "a.vec.gz": gzip.compress(b"3 3\n" + PLAIN),
+    "a.bin": b"3 3\n" + b"\n".join(ROWS) + b"\n",
+    "gensim.bin.gz": gzip.compress(b"3 3\n" + b"".join(ROWS)),
+    "phrases.txt": b"in 2015 7 8 9\nin 3.5 hours 7 8 9\n" + PLAIN + b"the 1 2 7 8 9\n",
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_other_forms_of_the_same_vectors(tmp_path, name):
+    (tmp_path / name).write_bytes(FORMS[name])
+    assert as_lists(read_vectors(locate_vectors(str(tmp_path / name), 3), 3, VECTORS)) == VECTORS
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.vec", b"2000 3\n" + PLAIN, "has 3 vectors.*promises 2,000.*cut short"),
+        ("a.txt", PLAIN[:-3], "line 3.*cut short"),
+        ("a.txt", PLAIN + b"wor", "line 4.*cut short"),
+        ("a.bin", FORMS["a.bin"][:-5], "cut short"),
+        ("a.vec.gz", FORMS["a.vec.gz"][:-10], "truncated"),
+        ("cc.bin", b"\xba\x16O/\x0c\0\0\0", "binary file, such as a whole fastText"),
+    ],
+    ids=range(6),
+)
+def test_a_cut_file_is_refused_though_the_wanted_words_are_whole(tmp_path, name, data, message):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(RclibError, match=message):
+        read_vectors(tmp_path / name, 3, {"in"})
 
 
 def test_mistakes_are_found_before_any_reading(tmp_path):

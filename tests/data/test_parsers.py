@@ -106,7 +106,7 @@ def test_offline_stanza_says_what_to_do():
 
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
-    """A loopback server with an index of stand-in model files, which are downloaded and never loaded."""
+    """A loopback server with an index of stand-in model files, which are empty."""
     site = tmp_path / "site"
     site.mkdir()
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)) as server:
@@ -139,6 +139,22 @@ def test_stanza_models_download_once(mirror, monkeypatch):
     assert (machine.data_dir() / "stanza/en/pretrain/a.pt").exists()
     shutil.rmtree(mirror)
     assert choose_parser("auto").identity == identity
+
+
+def test_models_of_another_stanza_release_are_fetched_again(mirror, monkeypatch):
+    folder, release = choose_parser("stanza").folder, with_stanza._stanza_release()
+    (folder / "en/pos/a.pt").write_text("as the older release had it")
+    shutil.copy(mirror / f"resources_{release}.json", mirror / "resources_99.0.json")
+    monkeypatch.setattr(with_stanza, "_stanza_release", lambda: "99.0")
+    assert not choose_parser("stanza").is_on_disk
+    assert (choose_parser("stanza").folder / "en/pos/a.pt").read_text() == ""
+    (folder / "resources.json").write_text('{"en": {"default_processors": {}}}')  # an older layout
+    assert not choose_parser("stanza").is_on_disk
+
+
+def test_models_that_stanza_cannot_load_get_one_line(mirror):
+    with pytest.raises(RclibError, match=r"^Stanza \S+ cannot load the models in .*delete that folder.*$"):
+        choose_parser("stanza").parse([MET])
 
 
 def test_a_bad_download_is_not_kept(mirror):

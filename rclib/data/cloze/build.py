@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from rclib import machine, storage
 from rclib.data.cloze import shards
 from rclib.data.cloze.markers import Article, without_full_stop
-from rclib.data.cloze.stories import READER, Story, read_stories
+from rclib.data.cloze.stories import READER, Story, read_several
 from rclib.data.cloze.tokens import sentences, tokenise
 from rclib.data.cloze.url_lists import STORY_NAME
 from rclib.data.formats.remarks import Remarks
@@ -55,7 +55,7 @@ class Source(NamedTuple):
         return str(stamps[0]) if len(stamps) == 1 else storage.digest(stamps)
 
     def stories(self, remarks: Remarks | None = None) -> Iterator[Story | Fault]:
-        for story in (story for path in self.paths for story in read_stories(path, remarks)):
+        for story in read_several(self.paths, remarks):
             if isinstance(story, Fault) or self.splits is None:
                 yield story
             elif STORY_NAME.fullmatch(name := story.given_id.lower() or story.name):
@@ -211,8 +211,8 @@ def _survey(stories: Source, skip_bad: bool) -> Survey:
                 break
     if 2 * caseless > counts["read"]:
         raise RclibError(
-            f"The stories in {stories} are lower-cased, or all in capitals. Names are found by their capitals, so "
-            "these would give no questions. Use the stories as they were published, with their case."
+            f"The stories in {stories}, or their highlights, are lower-cased or all in capitals. Names are found by "
+            "their capitals, so these would give no questions. Use the stories as they were published."
         )
     if faults:
         remedy = [] if any(fault.fatal for fault in faults) else ["Correct them, or leave them out with --skip-bad."]

@@ -3,8 +3,9 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from rclib.data.formats.cells import cell, unpacked
 from rclib.data.formats.lines import lines
 from rclib.data.formats.records import TABLE_SUFFIXES, records
 from rclib.data.formats.remarks import Remarks
-from rclib.data.formats.split_names import SPLIT_NAMES, file_split, folder_split
+from rclib.data.formats.split_names import SPLIT_NAMES, file_split, folder_split, splits_in
 from rclib.data.formats.validation import Invalid
 from rclib.data.questions import Fault
 from rclib.data.sources.archives import ARCHIVE_SUFFIXES, Member, is_single, members
@@ -44,9 +45,10 @@ class Story:
 
     @property
     def is_caseless(self) -> bool:
-        """Whether the article is all in lower case, or all in capitals."""
-        text = _BRACKET.sub("", " ".join(self.paragraphs)[:2000])
-        return text.islower() or text.isupper()
+        """Whether the article has no capitalised word ("CNN" and "-LRB-" are none), or the highlights no capital."""
+        text = " ".join(self.paragraphs)
+        has_case = any(left.isupper() and right.islower() for left, right in pairwise(text))
+        return bool(text) and (not has_case or _BRACKET.sub("", " ".join(self.highlights)).islower())
 
     @property
     def id(self) -> str:
@@ -62,20 +64,31 @@ class Story:
         return {0: "dev", 1: "test"}.get(bucket, "train")
 
 
-def read_stories(path: Path, remarks: Remarks | None = None) -> Iterator[Story | Fault]:
-    """The stories in a folder, an archive, a folder of archives or a file. `remarks` is told of other files."""
+def read_stories(path: Path, remarks: Remarks | None = None, split: str | None = None) -> Iterator[Story | Fault]:
+    """The stories in a folder, an archive, a folder of archives or a file. `remarks` is told of other files.
+
+    `split` is for the stories that are given none.
+    """
     remarks = remarks or Remarks()
     for member in members(path):
         if member.on_disk and member.path.name.lower().endswith(ARCHIVE_SUFFIXES):
-            yield from read_stories(Path(member.label), remarks)
+            yield from read_stories(Path(member.label), remarks, _held(file_split(member)) or split)
             continue
         story = None
         for story in _stories(member, is_single(path)):
             if isinstance(story, Story):
+                story = replace(story, given_split=story.given_split or split) if split else story
                 remarks.saw(member, story.given_split)
             yield story
         if story is None:
             remarks.pass_over(member)
+
+
+def read_several(paths: Sequence[Path], remarks: Remarks | None = None) -> Iterator[Story | Fault]:
+    """Among several folders or archives, each one's name may give a split, as it would inside a folder."""
+    for path in paths:
+        named = splits_in(path.name) if len(paths) > 1 else ()
+        yield from read_stories(path, remarks, _held(min(named)) if len(named) == 1 else None)
 
 
 def _stories(member: Member, expected: bool) -> Iterator[Story | Fault]:

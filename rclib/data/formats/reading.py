@@ -1,7 +1,9 @@
 """Questions from a file, a folder or an archive, in any of the supported formats."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
@@ -15,7 +17,7 @@ from rclib.data.formats.remarks import Remarks
 from rclib.data.formats.split_names import SPLIT_NAMES, file_split, folder_split, plain_split, splits_in
 from rclib.data.formats.validation import is_plain, quoted
 from rclib.data.questions import PLACEHOLDER, Fault, Question
-from rclib.data.sources.archives import ARCHIVE_SUFFIXES, Member, SourceError, is_single, members
+from rclib.data.sources.archives import ARCHIVE_SUFFIXES, Member, SourceError, is_single, members, opening
 
 __all__ = ["is_plain", "read_questions"]
 
@@ -55,6 +57,9 @@ def read_questions(
         if not (isinstance(last, Fault) and last.cause == fault.cause):  # the cut fell within a file, which has said so
             yield fault
     else:
+        if source.promised > source.in_shards:
+            lost = f"{source.promised - source.in_shards:,} of the {source.promised:,} questions of its manifest"
+            source.remarks.others.append(f"{path.name} lacks {lost}. `rclib build-cloze` makes them again.")
         if last is None:
             yield Fault(str(path), None, f"holds no questions. {source.hint or _EXPECTED}", fatal=True)
 
@@ -67,13 +72,18 @@ class _Source:
         self.remarks, self.pooled, self.single = remarks, pooled, is_single(path)
         self.hint = ""  # for when no questions turn up
         self.kind = self.only
+        self.promised = self.in_shards = 0  # questions of a rebuilt corpus
         self.prefixes: set[str] = set()
         self.files: set[PurePosixPath] = set()
         self.seen: dict[int, int] = {}  # hash of split and id -> hash of content
 
     def read(self, member: Member) -> Iterator[Question | Fault]:
-        item = None
+        if member.path.name == "manifest.json":
+            self.promised += _promised(member)
+            return
+        item, is_shard = None, bool(SHARD.search(str(member.path)))
         for item in self._parse(member):
+            self.in_shards += is_shard
             if isinstance(item, Fault):
                 yield item
                 continue
@@ -86,7 +96,7 @@ class _Source:
                 yield replace(found, place=(member.label, line))
             elif self.seen[key] != content:
                 yield Fault(member.label, line, f"duplicate id {quoted(found.id)}: a different question has it too.")
-        if item is None and member.path.name != "manifest.json":
+        if item is None:
             self.remarks.pass_over(member)
 
     def _parse(self, member: Member) -> Iterator[Found | Fault]:
@@ -183,6 +193,14 @@ class _Source:
             return folder_split(member) if is_one_question else file_split(member)
         except SourceError as error:
             return error
+
+
+def _promised(manifest: Member) -> int:
+    """The questions that `rclib build-cloze` wrote, if this file is its record."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        record = json.loads(opening(manifest)[0])
+        return sum(record["questions"].values()) if record["origin"] == "rebuilt" else 0
+    return 0
 
 
 def _meant_as_questions(columns: tuple[str, ...]) -> bool:

@@ -12,6 +12,7 @@ NAMES_SHOWN = 10  # of each type of file
 class Remarks:
     def __init__(self) -> None:
         self.passed_over: list[str] = []
+        self.others: list[str] = []
         self._unsplit: dict[str, None] = {}
         self._any_split = False
 
@@ -32,7 +33,7 @@ class Remarks:
                 f"Other files have a split, but none is given in {_some(list(self._unsplit))}, which may therefore be "
                 "trained on. Put train, dev or test in a file's name to say."
             )
-        return notes
+        return [*notes, *self.others]
 
 
 def _some(names: Sequence[str]) -> str:

@@ -24,6 +24,7 @@ _TYPED_GAP = re.compile(r"_{3,}|\bX{5}\b")
 _ANY_CASE_PLACEHOLDER = re.compile(PLACEHOLDER, re.IGNORECASE)
 _GLUED = re.compile(r"@(?:(?<=[^ ]@)(?:entity[0-9]|placeholder)|entity[0-9]+[^ 0-9]|placeholder[^ ])")
 _PIECE = re.compile(r"@entity[0-9]+|@placeholder|['’]s\b|''|``|--|\.\.\.|\w+|\S")
+_WORD = re.compile(r"\w+(?:[^\w\s](?!s\b)\w+)*")  # with its hyphens and apostrophes, but no possessive
 
 _TYPOGRAPHY = str.maketrans(
     {
@@ -73,6 +74,15 @@ def as_written(name: str, passage: str) -> str | None:
     places = [i for i, piece in enumerate(pieces) for _ in piece]
     found = re.search(rf"(?<!\w){re.escape(typed(name))}(?!\w)", "".join(pieces), re.IGNORECASE)
     return passage[places[found.start()] : places[found.end() - 1] + 1] if found and found[0] else None
+
+
+def _with_names_of(passage: str, text: str) -> str:
+    """The text, with each capitalised word in the typography that the passage gives it."""
+    if passage.isascii() and text.isascii():
+        return text
+    words = {word for word in _WORD.findall(passage) if word[0].isupper()}
+    spellings = {typed(word): word for word in sorted(words)}
+    return _WORD.sub(lambda word: word[0] if word[0] in words else spellings.get(typed(word[0]), word[0]), text)
 
 
 def tidy(text: str) -> str:
@@ -135,6 +145,7 @@ def check(question: Question) -> Question:
 def check_plain(question: Question) -> Question:
     """The plain-text question, if it is valid, with those of its answers that the passage has."""
     check_shape(question)
+    question = replace(question, question=_with_names_of(question.passage, question.question))
     if question.answer is None:
         return question
     found = [name for answer in question.answers if (name := as_written(answer, question.passage))]

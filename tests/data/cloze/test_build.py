@@ -103,7 +103,7 @@ def test_tokenised_stories_give_the_same_text(tmp_path):
 def test_asking_again_does_no_work(stories, out, tmp_path, monkeypatch):
     manifest, idle = build_cloze(stories, out, ListTagger()), ListTagger()
     assert build_cloze(shutil.copytree(stories, tmp_path / "copy"), out, idle) == manifest
-    monkeypatch.delattr(build, "read_stories")
+    monkeypatch.delattr(build, "read_several")
     assert build_cloze(stories, out, idle) == manifest
     assert idle.calls == 0
 

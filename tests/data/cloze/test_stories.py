@@ -88,3 +88,32 @@ def test_copies_of_an_article_share_a_split(tmp_path):
 def test_faults(tmp_path, name, content, message):
     (fault,) = read(tmp_path, name, content)
     assert message in str(fault)
+
+
+THREE = ["Sen. Quill sells her ferry", "It goes to the U.S. Navy for $2.5 million", "Ash agrees"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        " . ".join(THREE) + " .",
+        ". ".join(THREE) + ".",
+        str(THREE),
+        json.dumps(THREE),
+        str(THREE).replace(",", "\n"),
+        " ".join(f"<s> {text} . </s>" for text in THREE),
+        *(between.join(THREE) for between in ("<n>", "<br>", "\\n", " | ", " \u2022 ", " @highlight ")),
+    ],
+)
+def test_highlights_on_one_line_are_told_apart(tmp_path, cell):
+    pd.DataFrame([{"article": ARTICLE, "highlights": cell}]).to_csv(tmp_path / "a.csv")
+    (found,) = read_stories(tmp_path / "a.csv")
+    assert [text.rstrip(" .") for text in found.highlights] == THREE
+
+
+def test_a_tables_own_ids_and_splits_are_kept(tmp_path):
+    rows = [{"id": 7, "split": "Validation"}, {"id": "b"}, {"split": "holdout"}]
+    text = json.dumps([{"article": ARTICLE, "highlights": HIGHLIGHTS} | row for row in rows])
+    first, second, fault = read(tmp_path, "news_test.json", text)
+    assert [(first.id, first.split), (second.id, second.split)] == [("7", "dev"), ("b", "test")]
+    assert "unknown split 'holdout'" in fault.cause
