@@ -5,7 +5,7 @@ from typing import Any
 
 _MODULES = {
     "rclib.analysis": "ablations costs intervals published real_names recipes statistics tables",
-    "rclib.analysis.mistakes": "breakdowns categories figures labels probes rules",
+    "rclib.analysis.mistakes": "breakdowns categories ceiling figures labels probes rules",
     "rclib.report": "browser",
 }
 _NAMES = {

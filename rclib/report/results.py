@@ -103,14 +103,18 @@ class Results:
     label: str | None
     description: str | None
     origin: str | None
-    claims: list[Claim]
-    has_comparisons: bool  # whether the claims include notebook 05's
+    comparisons: list[Claim]  # notebook 05's
+    ceiling: list[Claim]  # notebook 07's
     reference: str | None = None  # the title of the corpus that the published figures are for, if any are shown
     splits: dict[str, Line] = field(default_factory=dict)  # a line of results.csv for each
     rows: list[Row] = field(default_factory=list)
 
     def is_best(self, row: Row, split: str) -> bool:
         return row.ours[split].value == max(other.ours[split].value for other in self.rows if split in other.ours)
+
+    @property
+    def claims(self) -> list[Claim]:
+        return [*self.comparisons, *self.ceiling]
 
     @property
     def tally(self) -> dict[str, int]:
@@ -140,8 +144,8 @@ def read_results(folder: Path) -> Results:
     with _lines(folder / "tables" / "claims.csv") as lines:
         comparisons = [Claim(line["claim"], line["verdict"], _difference(line)) for line in lines]
     with _lines(folder / "tables" / "ceiling.csv") as lines:
-        claims = [*comparisons, *(Claim(line["claim"], line["verdict"], line["evidence"]) for line in lines)]
-    results = Results(title, about.get("label"), about.get("description"), origin, claims, bool(comparisons))
+        ceiling = [Claim(line["claim"], line["verdict"], line["evidence"]) for line in lines]
+    results = Results(title, about.get("label"), about.get("description"), origin, comparisons, ceiling)
 
     rows: dict[str, Row] = {}
     with _lines(folder / "results.csv") as lines:

@@ -8,7 +8,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from rclib import machine
-from rclib.analysis.mistakes import breakdowns, labels, probes, rules, widget
+from rclib.analysis.mistakes import breakdowns, ceiling, labels, probes, rules, widget
 from rclib.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS
 from rclib.analysis.mistakes.label_files import read_labels
 from rclib.analysis.mistakes.labels import Agreement, Labels, authors_labels, by_question, file_labels, known_labels
@@ -229,6 +229,21 @@ def test_two_readings_are_counted_four_ways():
     counts = breakdowns.unanswerable_counts(ways, breakdowns.outcomes(RUNS, dataset(dev=QUESTIONS)))
     assert counts.loc["unanswerable"].to_dict("list") == {"questions": [3, 2, 1, 4], "First": [1, 1, 1, 1]}
     assert list(counts.loc["answerable", "questions"]) == [2, 3, 4, 1]
+
+
+def test_only_a_whole_interval_contradicts_the_ceiling_or_the_quarter():
+    def read(hard):
+        return labels_of(*["ambiguous_hard"] * hard, *["exact_match"] * (100 - hard))
+
+    correct = {"Reader": np.arange(553) < 434, "Model": np.arange(553) < 435}  # the lower ends are 74.9 and 75.1
+    table = ceiling.verdicts(correct, ["Model"], [read(10), read(8)])
+    assert list(table.verdict) == ["undecided", "contradicted", "contradicted"]
+    assert ["may have seen" in text for text in table.evidence] == [False, True, False]
+    assert "10 [6, 17]% are model-labelled" in table.evidence.iloc[-1]
+    assert list(ceiling.verdicts({}, [], [read(10), read(11)]).verdict) == ["undecided"]
+    assert ceiling.verdicts({}, [], [read(10).within("test")] * 2).empty
+    real, rebuilt = (replace(dataset(dev=QUESTIONS), family="cnn", origin=each) for each in ("partial", "rebuilt"))
+    assert list(map(ceiling.is_real_cnn, (real, rebuilt, dataset(dev=QUESTIONS)))) == [True, False, False]
 
 
 @pytest.mark.realdata

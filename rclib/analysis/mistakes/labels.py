@@ -54,13 +54,13 @@ def file_labels(path: Path, data: Dataset, source: str | None = None) -> Labels:
     fitting = named[given.notna()]
     unsure = fitting.isin({id for id, hashed in rows if not hashed}) & fitting.duplicated()
     found = given[given.notna()][~unsure]
-    note = f"Of the {len(rows):,} {source or f'labels in {path.name}'}, {len(found):,} name a scored question"
-    note += f" of {data.label}."
+    source = source or f"labels in {path.name}"
+    note = f"Of the {len(rows):,} {source}, {len(found):,} name a question scored here."
     if shared := fitting[unsure].nunique():
         note += f" {shared:,} name several, and go to the first, looking in {', then '.join(reversed(data.scored))}."
     if moved := len(set(named) - set(fitting)):
         note += f" {moved:,} are left out, as their ids now belong to other questions: has `split_seed` changed?"
-    return Labels(source or f"labels in {path.name}", found, note=note)
+    return Labels(source, found, note=note)
 
 
 def authors_labels(data: Dataset) -> Labels:
