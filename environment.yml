@@ -31,7 +31,6 @@ dependencies:
   - papermill>=2.6
   - pillow>=10.3
   - platformdirs>=4.2
-  - pooch>=1.8.2
   - psutil>=5.9.5
   - pyarrow>=17
   - pydantic>=2.9
@@ -46,6 +45,7 @@ dependencies:
   - pytorch>=2.6
   - tqdm>=4.66.3
   - typer>=0.16
+  - urllib3>=2.2.2
   # A parser that needs no download
   - spacy>=3.8.7
   - spacy-model-en_core_web_sm
