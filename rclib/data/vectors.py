@@ -1,5 +1,6 @@
 """Word vectors: text with a word and its numbers on each line, as GloVe's are, or word2vec's binary form."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain, islice, pairwise, takewhile
@@ -40,6 +41,11 @@ def read_vectors(path: Path, dim: int, words: Collection[str]) -> dict[str, np.n
     for word, cells, where in _vectors(path, dim, wanted):
         if word in wanted and word not in vectors:
             vectors[word] = _vector(cells, where)
+    if path.suffix.lower() in (".txt", ".vec") and path.is_file():
+        with path.open("rb") as file:  # a cut inside a row's last number leaves no other sign
+            file.seek(-1, os.SEEK_END)
+            if not file.read().isspace():
+                print(f"{path} ends without a newline, so it may be cut short.", file=machine.notices())
     return vectors
 
 
@@ -124,7 +130,7 @@ def _text_rows(label: str, source: Iterator[Line], dim: int, wanted: Collection[
 
 def _is_phrase(cells: list[str]) -> bool:
     """Whether the cells between a word and its vector are more words, as in "in 2015", and not more of the vector."""
-    return not all(re.fullmatch(r"-[0-9.e-]+|[0-9]*\.[0-9]{3,}(e-?[0-9]+)?", cell) for cell in cells) and (
+    return not all(re.fullmatch(r"-[0-9]*[.e][0-9e-]+|[0-9]*\.[0-9]{3,}(e-?[0-9]+)?", cell) for cell in cells) and (
         len(cells) <= 3 or not all(map(_is_number, cells))
     )
 

@@ -48,6 +48,7 @@ def words(data):
         *[(name, "dev") for name in ("validation-00000-of-00002", "my-val", "devset", "train/dev", "cnn_valid/a")],
         *[(name, "train") for name in ("cnn training", "train/a/b", "train/train_test_split")],
         *[(name, None) for name in ("latest", "contest", "devon", "restraint", "interval")],
+        *[(name, "test") for name in ("cnntest", "tests/a")],
         ("eval_hard", "eval"),
     ],
 )
@@ -106,9 +107,14 @@ def test_a_shard_that_is_cut_short_stops_the_load(tmp_path, name):
         load(folder, skip_bad=True)
 
 
-def test_reading_stops_after_a_stated_number_of_faults(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("train.jsonl", "x\n" * 5000 + jsonl("a")), ("train.txt", "@entity0\n" * 30_000 + stanford("a"))],
+    ids=["jsonl", "txt"],
+)
+def test_reading_stops_after_a_stated_number_of_faults(tmp_path, monkeypatch, name, text):
     with zipfile.ZipFile(tmp_path / "bad.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("train.jsonl", "x\n" * 5000 + jsonl("a"))
+        archive.writestr(name, text)
     found = check(tmp_path / "bad.zip", Settings())
     assert (len(found["faults"]), found["questions"], found["stopped"]) == (1000, 0, True)
     assert found["notes"] == ["Stopped after 1,000 faults. The rest is unread."]
@@ -133,12 +139,14 @@ def test_typographic_variants_of_a_name_are_that_name(tmp_path, name, variant, c
             "passage": f"Mira Voss sold a boat to {printed}.",
             "candidates": (candidates and ["Mira Voss", typed]) or [],
         }
-        asked = [("Mira Voss paid ___", typed), (f"___ paid {typed}", "Mira Voss")]
+        asked = [(f"___ paid {text}", "Mira Voss") for text in (typed, printed)]
+        asked += [("Mira Voss paid ___", text) for text in (typed, printed)]
         lines = [json.dumps(row | {"question": question, "answer": answer}) for question, answer in asked]
         (tmp_path / "q.jsonl").write_text("\n".join(lines))
-        first, second = open_questions(tmp_path / "q.jsonl", Settings(parser="rules"), []).corpus
-        assert first.answer != second.answer
-        assert second.question == f"@placeholder paid {first.answer}"
+        found = open_questions(tmp_path / "q.jsonl", Settings(parser="rules"), []).corpus
+        read = [(q.question, q.answer) for q in found]
+        assert read[0] == read[1] and read[2] == read[3] and read[0][1] != read[2][1]
+        assert read[0][0].startswith(f"@placeholder paid {read[2][1]}")
 
 
 def test_held_out_questions_are_dropped_from_train_and_dev_alone(tmp_path):
@@ -152,3 +160,9 @@ def test_held_out_questions_are_dropped_from_train_and_dev_alone(tmp_path):
     }
     with pytest.raises(RclibError, match=r"absent\.txt.*does not exist"):
         load(folder, held_out=tmp_path / "absent.txt")
+
+
+def test_a_json_array_cut_within_its_first_item_stops_the_load(tmp_path):
+    folder = write_files(tmp_path / "q", {"train.jsonl": jsonl("a"), "test_b.json": json.dumps(rows("b"))[:40]})
+    with pytest.raises(RclibError, match=r"test_b\.json.*cut short"):
+        load(folder, skip_bad=True)

@@ -1,4 +1,7 @@
+import bz2
+import gzip
 import io
+import lzma
 from pathlib import PurePosixPath
 
 import pytest
@@ -44,3 +47,15 @@ def test_an_endless_line_is_refused():
 
     (fault,) = read(io.BufferedReader(Endless()))
     assert fault.fatal and "limit" in fault.cause
+
+
+@pytest.mark.parametrize("packer", [gzip, bz2, lzma])
+def test_a_compressed_file_with_a_plain_name_is_called_what_it_is(packer):
+    (fault,) = read(packer.compress(b"a\nb\n"))
+    assert fault.fatal and "is compressed" in fault.cause
+
+
+def test_endless_blank_lines_are_refused(monkeypatch):
+    monkeypatch.setattr("rclib.data.formats.lines.MAX_BLANK_LINES", 3)
+    *sound, fault = read(b"\n\n\na" + b"\n" * 50)
+    assert len(sound) == 7 and fault.fatal and "3 blank lines" in fault.cause

@@ -190,7 +190,7 @@ def _survey(stories: Source, skip_bad: bool) -> Survey:
     owners: dict[str, str] = {}
     counts: Counter[str] = Counter()
     faults: list[Fault] = []
-    remarks, caseless = Remarks(), 0
+    remarks, caseless, single = Remarks(), 0, 0
     for story in machine.progress(stories.stories(remarks), desc="Checking stories", unit=" stories"):
         counts["read"] += 1
         if isinstance(story, Story):
@@ -199,6 +199,7 @@ def _survey(stories: Source, skip_bad: bool) -> Survey:
                 raise RclibError(f"Two different stories in {stories} have the id '{story.given_id[:50]}'.")
             keys[key] = min(keys.get(key, place), place, key=_held_out_first)
             caseless += story.is_caseless
+            single += len(story.highlights) == 1
             if caseless >= CASELESS and 2 * caseless > counts["read"]:
                 break
         elif skip_bad and not story.fatal:
@@ -222,6 +223,11 @@ def _survey(stories: Source, skip_bad: bool) -> Survey:
         raise RclibError(
             f"{stories} holds no stories that can be read. They are .story files, or JSON, CSV or Parquet "
             f"files with the columns 'article' and 'highlights'. {' '.join(remarks.notes())}".strip()
+        )
+    if 2 * single > counts["read"]:
+        remarks.others.append(
+            "Most stories have a single highlight. If that is several joined on one line, every question holds them "
+            "all: put each on a line of its own."
         )
     counts["duplicate"] = counts["read"] - counts["unreadable"] - len(keys)
     content = [[key, *place] if any(place) else key for key, place in sorted(keys.items())]

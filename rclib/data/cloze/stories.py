@@ -13,7 +13,7 @@ from rclib import storage
 from rclib.data.cloze.tokens import plain, sentence_texts
 from rclib.data.formats.cells import cell, unpacked
 from rclib.data.formats.lines import lines
-from rclib.data.formats.records import TABLE_SUFFIXES, records
+from rclib.data.formats.records import TABLE_SUFFIXES, is_other_json, records
 from rclib.data.formats.remarks import Remarks
 from rclib.data.formats.split_names import SPLIT_NAMES, file_split, folder_split, splits_in
 from rclib.data.formats.validation import Invalid
@@ -25,8 +25,9 @@ HIGHLIGHT = "@highlight"
 COLUMNS = ("article", "highlights")
 MAX_STORY_CHARACTERS = 2_000_000  # a long news story has 15,000
 
-_TAG = re.compile(r"</?(?:s|t|q|n|p|li|ul|br ?/?)>|@highlight|\\n|\[(?:x_)?sep\]", re.IGNORECASE)
-_BETWEEN_HIGHLIGHTS = re.compile(r"(?<=[^.] [.!?]) (?![.\"')])|(?:^|\s)[|•]+\s|\t")
+_TAG = re.compile(r"</?(?:s|t|q|n|p|li|ul|sep|br ?/?)>|@highlight|\\n|\[(?:x_)?sep\]", re.IGNORECASE)
+_BETWEEN_HIGHLIGHTS = re.compile(r"(?<=[^.] [.!?]) (?![.\"')])|[|•\t]")
+_BULLET = re.compile(r"([-*–]) ")
 _BRACKET = re.compile("-[LR][RSC]B-")
 
 
@@ -97,8 +98,8 @@ def _stories(member: Member, expected: bool) -> Iterator[Story | Fault]:
         yield _story_file(member)
     elif suffix in TABLE_SUFFIXES:
         for i, record in enumerate(records(member, COLUMNS)):
-            if isinstance(record, Fault) and suffix == ".json" and not i and not expected:
-                return  # most JSON files beside stories are something else
+            if not i and not expected and is_other_json(member, record):
+                return
             yield record if isinstance(record, Fault) else _row(member, *record)
 
 
@@ -116,7 +117,7 @@ def _story_file(member: Member) -> Story | Fault:
         if isinstance(item, Fault):
             return Fault(item.file, item.line, item.cause)  # the file is one record, so it can always be skipped
         number, text = item
-        size += len(text)
+        size += len(text) + 1
         if size > MAX_STORY_CHARACTERS:
             return Fault(member.label, number, f"the story is over the limit of {MAX_STORY_CHARACTERS:,} characters.")
         if text.strip().lower() == HIGHLIGHT:
@@ -160,6 +161,8 @@ def _highlights(text: str) -> list[str]:
     text = _TAG.sub("\n", text).strip()
     if len(text.splitlines()) > 1:
         return [text]
+    if bullet := _BULLET.match(text):
+        return f" {text}".split(f" {bullet[0]}")
     if len(parts := _BETWEEN_HIGHLIGHTS.split(text)) > 1 or text.endswith(" ."):
         return parts
     return sentences if len(sentences := sentence_texts(text)) > 1 else [text]

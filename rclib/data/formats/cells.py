@@ -11,7 +11,9 @@ from typing import Any
 from rclib.data.formats.validation import Invalid, tidy
 
 _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
-_PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_STRING.pattern})[\s,]*)*+\]")
+_PRINTED_LIST = re.compile(
+    rf"\[\s*(?:(?:{_STRING.pattern})[\s,]*)*+\]|\((?:(?:{_STRING.pattern}), ?)++(?:{_STRING.pattern})?\)"
+)
 
 
 def cell(row: Mapping[str, Any], column: str) -> str:

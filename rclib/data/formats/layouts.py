@@ -15,6 +15,7 @@ from rclib.data.sources.archives import SourceError
 
 _SITE = re.compile(r"[/.](cnn|dailymail)\.co")
 _MAX_QUESTION_LINES = 2 * MAX_ENTITIES  # the names include entities that are not in the passage
+_MAX_RECORD_LINES = 20  # a longer run of stray lines is several faults, so that it counts towards their limit
 
 Found = tuple[int, Question]  # with the line it starts on
 
@@ -110,18 +111,19 @@ def stanford(source: Iterable[Line | Fault], origin: Origin) -> Iterator[Found |
 def _stanford_blocks(source: Iterable[Line | Fault]) -> Iterator[list[Line | Fault]]:
     """A record starts at any two of: a blank line above, a full record above, a placeholder. So one fault stays one."""
     block: list[Line | Fault] = []
-    blank = False
+    blank, length = False, 0
     for item in source:
         if not isinstance(item, Fault) and not item[1]:
             blank = True
             continue
         full = len(block) >= 3
-        if block and ((blank and full) or ((blank or full) and PLACEHOLDER in text_of(item))):
+        starts = (blank and full) or ((blank or full) and PLACEHOLDER in text_of(item))
+        if block and (starts or length == _MAX_RECORD_LINES):
             yield block
-            block = []
+            block, length = [], 0
         if len(block) <= 3 or (isinstance(item, Fault) and item.fatal):
             block.append(item)
-        blank = False
+        blank, length = False, length + 1
     if block:
         yield block
 

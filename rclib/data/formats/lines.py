@@ -9,6 +9,10 @@ from rclib.data.sources.archives import READ_ERRORS, Member, why_unreadable
 
 # Reading goes on after a line that is too long, unless its end is this many times the limit away.
 _OVERRUN = 20
+MAX_BLANK_LINES = 2_000_000  # in a row; a spreadsheet has half as many rows
+# How gzip, bzip2, xz, Zstandard and zip files start, once decoded.
+_PACKED = ("\x1f\udc8b", "BZh91AY&SY", "\udcfd7zXZ", "(\udcb5/\udcfd", "PK\x03\x04")
+_MISNAMED = "is compressed, not text. Unpack it or, if it is a .gz, .bz2, .xz or .zip, end its name with that."
 
 Line = tuple[int, str]
 
@@ -37,9 +41,15 @@ def text_of(item: Line | Fault) -> str:
 
 
 def _numbered(text: io.TextIOWrapper, label: str) -> Iterator[Line | Fault]:
-    number = 0
+    number = blank = 0
     while line := text.readline(MAX_LINE_CHARACTERS + 1):
-        number += 1
+        number, blank = number + 1, blank + 1 if line.isspace() else 0
+        if number == 1 and line.startswith(_PACKED):
+            yield Fault(label, None, _MISNAMED, fatal=True)
+            return
+        if blank > MAX_BLANK_LINES:
+            yield Fault(label, number, f"over the limit of {MAX_BLANK_LINES:,} blank lines in a row.", fatal=True)
+            return
         if "\0" in line:
             yield Fault(label, number, "not UTF-8 text (it holds zero bytes, as UTF-16 does). Save it as UTF-8.", True)
             return

@@ -12,7 +12,7 @@ from rclib import storage
 from rclib.data.formats import cbt, layouts, rows
 from rclib.data.formats.layouts import Found, Origin
 from rclib.data.formats.lines import lines, text_of
-from rclib.data.formats.records import TABLE_SUFFIXES, MissingColumns, records
+from rclib.data.formats.records import TABLE_SUFFIXES, MissingColumns, is_other_json, records
 from rclib.data.formats.remarks import Remarks
 from rclib.data.formats.split_names import SPLIT_NAMES, file_split, folder_split, plain_split, splits_in
 from rclib.data.formats.validation import is_plain, quoted
@@ -138,8 +138,8 @@ class _Source:
             if not expected:
                 self.hint = self.hint or f"{member.path.name} has {first.cause}"
                 return
-        if isinstance(first, Fault) and member.path.suffix.lower() == ".json" and not expected:
-            return  # most JSON files beside questions are something else
+        if not expected and is_other_json(member, first):
+            return
         kind = cbt.kind_of(member.path) if isinstance(first, tuple) and "sentences" in first[1] else ""
         if not kind or self._wanted(kind):
             yield from rows.table(chain(head, source), self._origin(member, kind))

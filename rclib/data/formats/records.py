@@ -33,6 +33,16 @@ class MissingColumns(Fault):
     found: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class _Cut(Fault):
+    """A JSON file that is damaged, whatever it holds."""
+
+
+def is_other_json(member: Member, first: Record | Fault) -> bool:
+    """Whether a file's first record shows it to be something else, as most JSON files beside tables are."""
+    return member.path.suffix.lower() == ".json" and isinstance(first, Fault) and not isinstance(first, _Cut)
+
+
 def records(member: Member, required: Sequence[str], *others: Sequence[str]) -> Iterator[Record | Fault]:
     """Each row, with the line it starts on (in Parquet, its number). Column names are in lower case.
 
@@ -65,7 +75,7 @@ def _json(member: Member, forms: Forms) -> Iterator[Record | Fault]:
     try:
         start, member = opening(member)
     except SourceError as error:
-        yield Fault(error.file, None, error.cause, fatal=True)
+        yield _Cut(error.file, None, error.cause, fatal=True)
         return
     is_array = _ARRAY.match(start.decode("utf-8-sig", "replace"))
     for i, item in enumerate(_json_array(member) if is_array else _json_lines(member)):
@@ -124,9 +134,9 @@ def _json_array(member: Member) -> Iterator[tuple[int, Any] | Fault]:
         yield Fault(member.label, None, "not UTF-8. Save the file as UTF-8.", fatal=True)
     except (ValueError, RecursionError):
         cause = f"the JSON array is cut short, or this item is not valid or over {MAX_LINE_CHARACTERS:,} characters."
-        yield Fault(member.label, line, cause, fatal=True)
+        yield _Cut(member.label, line, cause, fatal=True)
     except READ_ERRORS as error:
-        yield Fault(member.label, None, why_unreadable(error), fatal=True)
+        yield _Cut(member.label, None, why_unreadable(error), fatal=True)
 
 
 def _not_json(error: Exception) -> str:

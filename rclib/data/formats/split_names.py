@@ -10,7 +10,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_WORDS = {**SPLIT_NAMES, "eval": "eval", "evaluation": "eval"}
+_WORDS = {**SPLIT_NAMES, "tests": "test", "eval": "eval", "evaluation": "eval"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*")  # cnnTest and CNNTest are two words; contest is one
 
 
@@ -42,6 +42,6 @@ def plain_split(member: Member) -> str | None:
 
 @lru_cache(maxsize=100)
 def splits_in(name: str) -> frozenset[str]:
-    words = (re.sub("(set|data|split)$", "", word.lower()) for word in _WORD.findall(name))
+    words = (re.sub("^(cnn|dailymail|dm|cbt)|(set|data|split)$", "", word.lower()) for word in _WORD.findall(name))
     named = frozenset(_WORDS[word] for word in words if word in _WORDS)
     return named - {"eval"} if named & {"dev", "test"} else named

@@ -97,7 +97,7 @@ def _quoted_title(tokens: Sequence[str], start: int) -> int:
 
 
 def _has_small_ending(following: Sequence[str], lists: Lists) -> bool:
-    """As "Ban Ki-moon" has, and "an Obama-era rule" has not."""
+    """As "Kim Jong-il" has, and "an Obama-era rule" has not."""
     if len(following) < 2 or following[0] != "-":
         return False
     return following[1].islower() and len(following[1]) < 6 and following[1] not in lists.common

@@ -81,8 +81,8 @@ def test_a_folder_several_archives_and_the_hubs_tables_give_one_corpus(tmp_path)
 
     lists(machine.data_dir() / "url_lists")
     parts = machine.data_dir() / "cnn_stories"
-    for n, kind in enumerate(["bztar", "xztar", "zip"]):
-        shutil.make_archive(parts / f"part-{n}", kind, stories(tmp_path / kind, range(n, 8, 3)))
+    for n, kind in enumerate(["bztar", "xztar", "gztar", "tar", "zip"]):
+        shutil.make_archive(parts / f"part-{n}", kind, stories(tmp_path / kind, range(n, 8, 5)))
     for path in (None, parts / "part-*", stories(tmp_path / "all")):
         assert load(data_path=path).train.fingerprint == expected.train.fingerprint
 
@@ -148,8 +148,8 @@ def test_lower_cased_stories_are_refused_before_the_rest_is_read(tmp_path, text)
 @pytest.mark.parametrize(
     ("text", "names"),
     [
-        ("Yesterday Mara Quill met Sen. Tobin Ash on Monday .", ["Mara Quill", "Tobin Ash"]),
-        ("Police said the Bank of America sued Ban Ki - moon .", ["Bank of America", "Ban Ki - moon"]),
+        ("Yesterday Mara Quill met Sen. Tobin Vell on Monday .", ["Mara Quill", "Tobin Vell"]),
+        ("Police said the Bank of America sued Kim Jong - il .", ["Bank of America", "Kim Jong - il"]),
         ('She sang " Under the Old Pier " in Paris', ["Under the Old Pier", "Paris"]),
         ("Nothing happened .", []),
     ],
@@ -157,3 +157,10 @@ def test_lower_cased_stories_are_refused_before_the_rest_is_read(tmp_path, text)
 def test_the_rules_find_names(text, names):
     (spans,) = RuleTagger().entities([tokens := text.split()])
     assert [" ".join(tokens[span.start : span.end]) for span in spans] == names
+
+
+@pytest.mark.parametrize(("between", "noted"), [("\n", False), ("; ", True), (" ", True)])
+def test_highlights_that_cannot_be_told_apart_are_remarked_on(tmp_path, between, noted):
+    pd.DataFrame([{"article": ARTICLE, "highlights": between.join(HIGHLIGHTS)}]).to_csv(tmp_path / "a.csv")
+    notes = build_cloze(tmp_path / "a.csv", tmp_path / "out", ListTagger())["notes"]
+    assert any("joined on one line" in note for note in notes) == noted

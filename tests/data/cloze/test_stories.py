@@ -100,9 +100,11 @@ THREE = ["Sen. Quill sells her ferry", "It goes to the U.S. Navy for $2.5 millio
         ". ".join(THREE) + ".",
         str(THREE),
         json.dumps(THREE),
+        str(tuple(THREE)),
+        "- " + " - ".join(THREE),
         str(THREE).replace(",", "\n"),
         " ".join(f"<s> {text} . </s>" for text in THREE),
-        *(between.join(THREE) for between in ("<n>", "<br>", "\\n", " | ", " \u2022 ", " @highlight ")),
+        *(between.join(THREE) for between in ("<n>", "<br>", "<sep>", "\\n", "|", " | ", " \u2022 ", " @highlight ")),
     ],
 )
 def test_highlights_on_one_line_are_told_apart(tmp_path, cell):
