@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rclib.errors import RclibError
+from rclib.errors import Interrupted, RclibError
 
 HEADING = re.compile(r"\A# Parameters|^[ \t]*# Parameters(:|$)", re.MULTILINE)
 SETS_DATASET = re.compile(r"^dataset *=", re.MULTILINE)
@@ -68,6 +68,7 @@ def _guard() -> "Guard | None":
     shell.events.register("pre_run_cell", guard.before)
     shell.events.register("post_run_cell", guard.after)
     shell.ast_transformers.append(guard)
+    shell.set_custom_exc((KeyboardInterrupt,), lambda *_, **__: shell.showtraceback((Interrupted, Interrupted(), None)))
     return guard
 
 

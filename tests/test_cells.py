@@ -38,3 +38,9 @@ def test_after_a_mistake_nothing_shows_the_old_results_until_it_is_mended(run, m
 
 def test_a_deleted_line_no_longer_counts(run):
     assert run(HEAD + "hidden_size = 5", SET_UP, HEAD, SET_UP, "settings.changes").result == {}
+
+
+def test_an_interrupt_of_any_cell_says_how_to_go_on(run, capsys):
+    assert not run(HEAD, SET_UP, "raise KeyboardInterrupt").success
+    said = capsys.readouterr().out
+    assert "Run this cell again" in said and len(said.splitlines()) == 1

@@ -24,7 +24,8 @@ REAL_REPORT = "outputs/reference/cnn_full/report.html"
 def write_report(settings: Settings, out: Path | None = None) -> Path:
     """Write `report.html` in the data set's folder of outputs or, with its tables and figures, in the folder `out`."""
     folder = machine.outputs_dir() / settings.name
-    results, chapters = read_results(folder), read_chapters(settings)
+    results = read_results(folder)
+    chapters = read_chapters(settings, results.has_news)
     command = shlex.join(["rclib", "run", Path(settings.dataset).name])
     if not results.rows and not any(chapter.body for chapter in chapters):
         raise RclibError(

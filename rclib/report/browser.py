@@ -16,6 +16,7 @@ from rclib.analysis.mistakes.rules import excerpt
 from rclib.analysis.passages import STYLES, attention_marks, passage_html, text
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
+from rclib.data.prepare import corpus_of
 from rclib.data.questions import Question
 from rclib.runs.store import Run
 from rclib.storage import digest
@@ -131,12 +132,12 @@ def _explained(
         name: system.contributions(corpus) for name, system in systems.items() if hasattr(system, "contributions")
     }
     numbers = {name: table.to_numpy() for name, table in shares.items()}
+    attention = _attention(systems[reader], corpus) if reader else []
     for i, question in enumerate(corpus):
         answers = question.answers
         entry: Entry = {"id": question.id, "question": question.question, "answers": answers, "choices": given[i]}
         if reader:
-            weights = systems[reader].attention(corpus, i)[: corpus.passage_lengths[i]]
-            entry["attention"] = [names.index(reader), *attention_marks(weights)]
+            entry["attention"] = [names.index(reader), *attention_marks(attention[i])]
         for name, table in shares.items():
             own = dict(zip(corpus.candidates(i), numbers[name][slice(*corpus.offsets[i : i + 2])], strict=True))
             ranked = sorted(own, key=lambda marker: -own[marker].sum())
@@ -144,6 +145,13 @@ def _explained(
             lines = [[marker, *(round(float(share), 2) for share in own[marker])] for marker in pair]
             entry.setdefault("shares", []).append([names.index(name), " ".join(table.columns), lines])
         yield question, entry
+
+
+def _attention(reader: Any, corpus: Corpus) -> list[np.ndarray]:
+    """On a copy of the questions: each call looks up every word of their store, which may hold all of train."""
+    with machine.empty_cache():
+        apart = corpus_of(corpus)
+        return [reader.attention(apart, i)[:length] for i, length in enumerate(apart.passage_lengths)]
 
 
 def _json(value: Any) -> str:

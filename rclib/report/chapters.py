@@ -35,11 +35,12 @@ class Chapter:
     pdfs: dict[str, bytes] = field(default_factory=dict)  # by the PNG in the body, as it is encoded there
 
 
-def read_chapters(settings: Settings) -> list[Chapter]:
+def read_chapters(settings: Settings, has_news: bool = True) -> list[Chapter]:
     """A chapter for each of the project's notebooks, whether or not it has been run."""
     executed = {file.name: file for file in notebooks.executed_folder(settings).glob(notebooks.NUMBERED)}
     files = {file.name: file for file in notebooks.chapters()} | executed
-    chapters = [_chapter(file, name in executed, settings.show_text) for name, file in sorted(files.items())]
+    hidden = {"lab-only"} if has_news else {"lab-only", "news"}  # tags of cells
+    chapters = [_chapter(file, name in executed, settings.show_text, hidden) for name, file in sorted(files.items())]
     known = [chapter for chapter in chapters if chapter.data]
     newest = max(known, key=lambda chapter: chapter.finished, default=None)
     for chapter in known:
@@ -51,9 +52,9 @@ def read_chapters(settings: Settings) -> list[Chapter]:
     return chapters
 
 
-def _chapter(file: Path, executed: bool, show_text: bool) -> Chapter:
+def _chapter(file: Path, executed: bool, show_text: bool, hidden: set[str]) -> Chapter:
     notebook = notebooks.read(file)
-    cells = [cell for cell in notebook.cells if "lab-only" not in cell.metadata.get("tags", ())]
+    cells = [cell for cell in notebook.cells if hidden.isdisjoint(cell.metadata.get("tags", ()))]
     chapter = Chapter(file.name[:2], file.stem[3:].replace("_", " ").capitalize())
     if cells and cells[0].cell_type == "markdown" and (title := TITLE.match(cells[0].source)):
         chapter.title, cells[0].source = title[1].strip(), cells[0].source[title.end() :]

@@ -69,18 +69,27 @@ class Row:
         return [aid for aid in AIDS if self._has(aid)]
 
     @property
+    def shortfalls(self) -> list[str]:
+        """How it had less training than its recipe, or less data than there is."""
+        settings, found = self.record.get("settings", {}), []
+        if "members" in self.record:
+            return ["has a member that max_updates stopped"] * any(map(_is_stopped, self.parts))
+        if _is_stopped(self.record):
+            epochs = self.record["history"][-1]["epoch"]
+            found.append(f"stopped by max_updates = {settings['max_updates']:,}, after {epochs:.2g} epochs")
+        if (share := settings.get("train_fraction", 1)) < 1:
+            found.append(f"fitted on {100 * share:g}% of the training passages")
+        return found
+
+    @property
     def remarks(self) -> list[str]:
         """What a reader should know before comparing its figures."""
-        settings, history = self.record.get("settings", {}), self.record.get("history") or [{}]
-        remarks = []
+        settings, remarks = self.record.get("settings", {}), []
         if "epochs" in settings and "members" not in self.record:
             remarks.append(f"mean of {self.seeds} seeds" if self.seeds > 1 else f"one seed ({self.seed})")
-            if (most := settings.get("max_updates")) and history[-1].get("updates", 0) >= most:
-                remarks.append(f"stopped by max_updates = {most:,}, after {history[-1]['epoch']:.2g} epochs")
-            else:
+            if not _is_stopped(self.record):
                 remarks.append(f"{settings['epochs']} epoch{'s' * (settings['epochs'] != 1)}")
-        elif self._has("max_updates"):
-            remarks.append("has a member that max_updates limits")
+        remarks += self.shortfalls
         if self.aids:
             remarks.append(f"aided by {' and '.join(self.aids)}")
         if self._has("language_model"):
@@ -105,6 +114,7 @@ class Results:
     origin: str | None
     comparisons: list[Claim]  # notebook 05's
     ceiling: list[Claim]  # notebook 07's
+    has_news: bool  # whether any of the questions are of the paper's task, or stand in for it
     reference: str | None = None  # the title of the corpus that the published figures are for, if any are shown
     splits: dict[str, Line] = field(default_factory=dict)  # a line of results.csv for each
     rows: list[Row] = field(default_factory=list)
@@ -117,6 +127,12 @@ class Results:
         return [*self.comparisons, *self.ceiling]
 
     @property
+    def judged_on(self) -> str:
+        """The questions on which the notebooks test the claims."""
+        line = next((self.splits[split] for split in ("eval", "test", "dev") if split in self.splits), None)
+        return line["data"].partition(", set ")[0] if line else ""
+
+    @property
     def tally(self) -> dict[str, int]:
         counts = Counter(claim.kind for claim in self.claims)
         return {kind: counts[kind] for kind in ("supported", "contradicted", "undecided")}
@@ -124,6 +140,10 @@ class Results:
     @property
     def aids(self) -> dict[str, str]:
         return {aid: AIDS[aid] for row in self.rows for aid in row.aids}
+
+    @property
+    def undertrained(self) -> list[str]:
+        return [row.title for row in self.rows if row.shortfalls and "members" not in row.record]
 
     @property
     def origins(self) -> dict[tuple[str, ...], list[Row]]:
@@ -145,7 +165,7 @@ def read_results(folder: Path) -> Results:
         comparisons = [Claim(line["claim"], line["verdict"], _difference(line)) for line in lines]
     with _lines(folder / "tables" / "ceiling.csv") as lines:
         ceiling = [Claim(line["claim"], line["verdict"], line["evidence"]) for line in lines]
-    results = Results(title, about.get("label"), about.get("description"), origin, comparisons, ceiling)
+    results = Results(title, about.get("label"), about.get("description"), origin, comparisons, ceiling, is_news)
 
     rows: dict[str, Row] = {}
     with _lines(folder / "results.csv") as lines:
@@ -161,6 +181,7 @@ def read_results(folder: Path) -> Results:
             row.ours[column] = intervals.wilson(100 * (right / n), n)
             row.in_words[column] = ", ".join(f"{v} {float(line[k]):.1f}" for k, v in IN_WORDS.items() if line.get(k))
     results.rows = list(rows.values())
+    results.has_news |= any("real CNN" in line["data"] for line in results.splits.values())
     _follow_table_2(folder, results)
     if any(score for row in results.rows for score in row.published.values()):
         results.reference = TITLES[published.reference(family)]
@@ -174,6 +195,11 @@ def _row(folder: Path, line: Line, family: str | None, has_published: bool) -> R
     theirs = {s: published.accuracy(system, family, s, relabel) if has_published else None for s in ("dev", "test")}
     title = systems.title(system) + (", original ids" if system.startswith("stanford_reader") and not relabel else "")
     return Row(system, record.get("title") or title, line["run"], line["seed"], record, parts, theirs)
+
+
+def _is_stopped(record: dict[str, Any]) -> bool:
+    most, history = record.get("settings", {}).get("max_updates"), record.get("history") or [{}]
+    return bool(most) and history[-1].get("updates", 0) >= most
 
 
 def _follow_table_2(folder: Path, results: Results) -> None:

@@ -203,6 +203,13 @@ def test_the_browser_holds_all_that_fits_and_else_covers_the_categories(monkeypa
     assert all(q["id"] in content["passages"][q["passage"]][0] for q in content["questions"])
 
 
+def test_the_browser_shows_the_attention_that_a_reader_has_on_the_questions_where_they_lie():
+    study = Study("demo", demo_passages=30, max_updates=1)
+    reader, some = study.run("stanford_reader").system, study.data.dev.take([5, 0, 2])
+    for i, weights in enumerate(browser._attention(reader, some)):
+        assert weights == pytest.approx(reader.attention(some, i)[: some.passage_lengths[i]])
+
+
 def test_table_4_keeps_a_category_with_no_question():
     page = BeautifulSoup(browser.table_4(labels_of("partial_clue"), dataset(dev=QUESTIONS)), "html.parser")
     assert len(page.select("i")) == 6

@@ -11,7 +11,8 @@ from rclib.launch import notebooks
 from rclib.report import write_report
 from rclib.runs.scoring import score
 from rclib.runs.upkeep import remove_run
-from rclib.storage import write_text
+from rclib.storage import read_json, write_json, write_text
+from rclib.systems.table import SYSTEMS
 from tests.made import who_won
 
 TITLE = "My <i>model</i>"
@@ -45,6 +46,7 @@ def test_a_users_data_and_systems_are_analysed_published_and_removed(tmp_path):
     assert by_rule.select("tr")[-1].find("td", {"data-column": TITLE}).text.startswith("100")
     assert json.loads(page.select_one(".example-browser script").text)["about"]["systems"][2:] == [TITLE, "opener"]
     assert "and so left out: classifier, attention_sum" in page.select_one("#chapter-07").text
+    assert "Appendix A" not in page.text and "The ceiling is" not in page.text
     assert f"{TITLE},No question" in (study.folder / "tables" / "probes.csv").read_text(encoding="utf-8")
 
     def published(name):
@@ -57,3 +59,20 @@ def test_a_users_data_and_systems_are_analysed_published_and_removed(tmp_path):
     remove_run(study.settings, "opener")
     files = published("after")
     assert "beyond.csv" in files and not any(b"opener" in content for content in files.values())
+
+
+@pytest.mark.slow
+def test_chapter_7_is_made_from_stored_predictions_and_says_which_were_cut_short(tiny_model):
+    small = {"demo_passages": 30, "max_updates": 1, "language_model": str(tiny_model), "lm_questions": 8}
+    study = Study("demo", **small, train_missing=False, train_beyond=False)
+    for name in SYSTEMS["best"].members:
+        run = study.run(name)
+        write_json(run.folder / "run.json", read_json(run.folder / "run.json") | {"predictions_only": True})
+    notebooks.execute(notebooks.choose(["07"])[0], study.settings)
+
+    page = BeautifulSoup(write_report(study.settings).read_text(encoding="utf-8"), "html.parser")
+    chapter = " ".join(each.text for each in page.select("#chapter-07 p"))
+    assert "short of their best: Attention Sum Reader, after" in chapter
+    assert "The powers in Best blend" in chapter and "of the questions to the language model" in chapter
+    assert "only their predictions are at hand: Attention Sum Reader" in chapter
+    assert "the paper's 75%" not in chapter  # which these questions cannot test

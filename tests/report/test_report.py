@@ -12,6 +12,7 @@ from rclib import machine
 from rclib.analysis.plots import plain
 from rclib.errors import RclibError
 from rclib.report import write_report
+from rclib.report.bundle import FIGURES_ONLY
 from rclib.settings import load_settings
 from rclib.storage import Damaged, write_json, write_text
 
@@ -112,6 +113,35 @@ def test_the_report_opens_with_the_verdict_and_discloses_aids_and_budgets():
         "the paper'sone seed (0); stopped by max_updates = 1,500, after 0.25 epochs; aided by copy_init"
     )
     assert "aided by copy_init; pretrained" in blend and "paper" not in blend
+
+
+def test_the_verdict_names_its_questions_and_the_systems_that_had_less_training():
+    lines = [
+        f'{name},eval,9,0,"9 real CNN questions, set ab12",0,{name}' for name in ("classifier", "deep_lstm", "best")
+    ]
+    store_results("word_distance,dev,100,50.0,d,0,r", *lines)
+    store_run("classifier", settings={"train_fraction": 0.03})
+    store_run("deep_lstm", settings={"epochs": 1, "max_updates": 9}, history=[{"updates": 8, "epoch": 1}])
+    store_run("best", settings={}, members=["deep_lstm"])
+    store_table("claims", "claim,must exceed,smallest difference,verdict", "A beats B,0,,undecided")
+    report = page()
+    assert "claims, on 9 real CNN questions: " in report.text and "against them: Classifier." in report.text
+    assert "fitted on 3% of the training passages" in report.text and "max_updates" not in report.text
+    store_run("deep_lstm", settings={"epochs": 1, "max_updates": 8}, history=[{"updates": 8, "epoch": 0.5}])
+    report = page()
+    assert "against them: Classifier; Deep LSTM Reader." in report.text and "member that max_updates" in report.text
+
+
+@pytest.mark.parametrize(("questions", "is_shown"), [("custom questions", False), ("real CNN questions", True)])
+def test_cells_about_the_news_are_left_out_where_there_is_none(questions, is_shown):
+    store_results(f"word_distance,eval,100,50.0,100 {questions},,r", origin="custom")
+    store_chapter(showing({"text/plain": "Appendix A"}, tags=["news"]))
+    assert ("Appendix A" in page().text) == is_shown
+
+
+def test_a_copy_without_text_keeps_every_table_of_the_notebooks_but_the_questions():
+    sources = "".join(file.read_text(encoding="utf-8") for file in machine.shipped().glob("notebooks/0[1-7]*.ipynb"))
+    assert set(re.findall(r'save_table\(\\"(\w+)', sources)) - set(FIGURES_ONLY) == {"questions"}
 
 
 def test_a_row_has_table_2s_name_and_mean_while_all_its_runs_are_there():
