@@ -1,7 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 
+import typer
+
+import rclib as package
+from rclib import cli, machine, notebook
 from rclib.data.questions import Question
 from tests.made import question_file
 
@@ -63,3 +68,12 @@ def test_init_copies_the_notebooks_and_overwrites_nothing(tmp_path):
     said = rclib("init", tmp_path / "my project").stdout
     assert f"Kept {own}" in said and "Copied 1 file" in said
     assert own.read_text() == "source: demo\n" and notebook.exists() and (own.parent / "sweeps" / "cnn.yaml").exists()
+
+
+def test_the_manual_names_every_command_flag_and_public_name():
+    page = (machine.shipped() / "docs" / "api.md").read_text(encoding="utf-8")
+    for name, command in typer.main.get_command(cli.app).commands.items():
+        (usage,) = re.findall(rf"^\| `rclib {name} (.*?)`", page, re.M)
+        flags = {(option.secondary_opts or option.opts)[0] for option in command.params}
+        assert set(re.findall(r"--[\w-]+", usage)) == {flag for flag in flags if flag.startswith("--")}, name
+    assert {*package.__all__, *notebook.__all__} <= set(re.findall(r"`(\w+)[`(]", page))
