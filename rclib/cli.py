@@ -183,6 +183,8 @@ def score(
     for note in notes:
         print(note, file=sys.stderr)
     print(f"Made the run {run.id}, which has {', '.join(run.record['scored'])}.")
+    if run.record["scored"].keys() - study.data.scored.keys():
+        print("Notebook 06 shows its accuracy on the probes.")
     for split, corpus in study.data.scored.items():
         if run.covers(corpus):
             further = "".join(f", {metric} {value:.1f}" for metric, value in run.text_scores(corpus).items())

@@ -280,7 +280,7 @@ def with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict[
         path = (folder / Path(value).expanduser()).resolve() if folder else machine.locate(value)
         is_yaml = name in ("dataset", "trained_on") and _is_file_name(str(value))
         is_path = name in (*PATHS, "article") or is_yaml or (name in MODELS and path.exists())
-        return str(path) if is_path else value
+        return str(path) if is_path or (name == "trained_on" and (path / "run.json").exists()) else value
 
     return {key: absolute(key.rpartition(".")[2], value) for key, value in values.items()}
 

@@ -66,13 +66,14 @@ def difference(a: Row, b: Row, corpus: Corpus, like: Row | None = None) -> Estim
     if not a.covers(corpus) or not b.covers(corpus):
         return None
     estimate = paired(a.correct(corpus), b.correct(corpus), corpus.passages)
-    margin, gauge = estimate.high - estimate.value, max(like or a, a, b, key=lambda row: len(row.runs))
+    margin = max(estimate.high - estimate.value, estimate.value - estimate.low)  # one end may have been cut at 100
+    gauge = max(like or a, a, b, key=lambda row: len(row.runs))
     readers = [(row, row if len(row.runs) > 1 else gauge) for row in (a, b) if row.is_reader]
     if readers and len(gauge.runs) > 1:
         error = math.sqrt(sum((own.spread(corpus) or 0) ** 2 / len(row.runs) for row, own in readers))
         freedom = sum(len(runs) - 1 for runs in {frozenset(own.runs) for _, own in readers})
         margin = math.hypot(margin, stats.t.ppf(0.975, freedom) * error)
-    return Estimate(estimate.value, estimate.value - margin, estimate.value + margin)
+    return Estimate(estimate.value, max(estimate.value - margin, -100), min(estimate.value + margin, 100))
 
 
 def sound_difference(a: Row, b: Row, corpus: Corpus, like: Row) -> Estimate | None:

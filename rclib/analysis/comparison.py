@@ -76,10 +76,12 @@ def _row(study: Study, system: Any) -> Row:
     if isinstance(system, str | Path) and is_finished(Path(system)):
         return row_of(study.run(system))
     if isinstance(system, str) and system not in SYSTEMS and not own_code.is_name(system):
+        if system in study.latest.notes():
+            raise RclibError(f"{system} was run on other questions. Give the -p parameters that it was made with.")
         raise unknown("system or run", system, [*SYSTEMS, *(run.name for run in study.extras())])
     plan = study.plan(system)
-    if not plan.entry.learns or study.settings.trained_on:
-        return row_of(study.run(system))
+    if not plan.entry.learns or study.settings.trained_on or "train" not in study.data.splits:
+        return row_of(study.run(system))  # which trains nothing here, and says so if it would have to
     if not (row := found_row(study, system)).runs:
         raise RclibError(f"{plan.key} has not been run with these settings. `{command(study, plan.system)}` makes it.")
     return row
@@ -156,4 +158,5 @@ def latex(table: pd.DataFrame) -> str:
             figures = [row["runs"], row[column], *(row.get(f"{split} {kind}", "") for kind in kinds)]
             lines.append(" & ".join([text(str(name)), *map(number, figures)]) + r" \\")
     lines += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{text(table.attrs['caption'])}}}"]
-    return "\n".join([r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering\small", *lines, r"\end{table}", ""])
+    opening = [r"% Needs \usepackage{booktabs}", r"\begin{table}", r"\centering\small"]
+    return "\n".join([*opening, *lines, r"\end{table}", ""])

@@ -175,7 +175,7 @@ def _answers(split: str, corpus: Corpus, rows: Mapping[int, Row], odd: Oddities)
             odd[f"Predictions for {split} that are no candidate, counted as wrong"].append(id)
             continue
         try:
-            scores[corpus.offsets[i] : corpus.offsets[i + 1]] = _spread(row, marker, candidates, marker_of)
+            scores[corpus.offsets[i] : corpus.offsets[i + 1]] = _spread(row, marker, candidates, marker_of, odd)
         except Unusable as fault:
             raise RclibError(f"{row.place}: {fault}") from None
         answered[i] = True
@@ -202,7 +202,7 @@ def _folded(name: str) -> str:
     return "".join(typed(name).casefold().split())
 
 
-def _spread(row: Row, marker: str, candidates: list[str], marker_of: Callable[[str], str]) -> np.ndarray:
+def _spread(row: Row, marker: str, candidates: list[str], marker_of: Callable[[str], str], odd: Oddities) -> np.ndarray:
     """A probability for each candidate, with the prediction's the highest."""
     chosen, given = candidates.index(marker), _unpacked(row.cells.get("scores"))
     if isinstance(given, list):
@@ -214,7 +214,7 @@ def _spread(row: Row, marker: str, candidates: list[str], marker_of: Callable[[s
         if values[chosen] < values.max():
             raise Unusable(f"the prediction is {marker}, but {candidates[values.argmax()]} has a higher score.")
     else:
-        sure = max(_confidence(row), 1 / len(candidates))
+        sure = max(_confidence(row, odd), 1 / len(candidates))
         values = np.full(len(candidates), (1 - sure) / max(1, len(candidates) - 1))
         values[chosen] = sure
     values[chosen] = values.max() * (1 + 1e-9 * (np.sum(values >= values[chosen]) > 1))  # it wins a tie
@@ -231,14 +231,17 @@ def _unpacked(cell: Any) -> Any:
     raise Unusable(f'the scores {quoted(cell)} are not a list, or an object such as {{"@entity0": 0.7}}.')
 
 
-def _confidence(row: Row) -> float:
+def _confidence(row: Row, odd: Oddities) -> float:
     """Only a number from 0 to 1, or a percentage, is a probability. Any other score of one candidate says nothing."""
     text = next(filter(None, (_text(row.cells.get(column)) for column in CONFIDENCE)), "1")
     try:
         value = float(typed(text).removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
     except ValueError:
         raise Unusable(f"the score {quoted(text)} is not a number.") from None
-    return value if 0 <= value <= 1 else 1
+    if 0 <= value <= 1:
+        return value
+    odd["Scores that are no probability, taken as certainty"].append(row.id)
+    return 1
 
 
 def _counted(odd: Oddities) -> list[str]:

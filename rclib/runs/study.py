@@ -21,7 +21,7 @@ from rclib.runs.run import Run, combined, differences, is_finished
 from rclib.runs.store import Store, fitting
 from rclib.settings import Settings, load_settings
 from rclib.storage import Damaged, clear_scraps, digest, write_json
-from rclib.systems.table import ENSEMBLE, SYSTEMS, Variant, check_names
+from rclib.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, Variant, check_names
 
 __all__ = ["RESULT_COLUMNS", "Study", "latest_run"]
 
@@ -211,7 +211,7 @@ class Study:
         if plan.entry.learns and "train" not in self.data.splits:
             raise RclibError(
                 f"{plan.title} must be trained, and '{self.settings.name}' has no training questions. To score one "
-                "that was trained elsewhere, set `trained_on` to that data set, or give the folder of its run."
+                "that was trained elsewhere, set `trained_on` to that data set, or to the folder of its run."
             )
         corpus = self.corpus
         if run := self.store.open(id := plan.run_id(corpus)):
@@ -245,7 +245,9 @@ class Study:
             )
 
     def _lender(self, plan: Plan) -> Run | None:
-        return latest_run(load_settings(self.settings.trained_on or "", device=self.settings.device), plan.key)
+        if is_finished(folder := Path(source := self.settings.trained_on or "")):
+            return run if (run := Run(folder, self.settings.device)).name.removesuffix(NO_PARSE) == plan.key else None
+        return latest_run(load_settings(source, device=self.settings.device), plan.key)
 
     def _borrow(self, source: Run) -> Run:
         """A run that answers this data with a system that was trained on other data."""

@@ -22,19 +22,21 @@ def list_runs(settings: Settings) -> pd.DataFrame:
     """A row for each run, with its stored scores, and the settings in which it departs from the data set's file."""
     store, latest = Store(settings.name), _latest(settings)
     finished, rows = store.finished(), []
+    corpora = {run.record["corpus"] for run in finished}
     for run in finished:
         marks = {"latest": run.id in latest, "shipped": run.folder.parent != store.folder}
         marks |= {"earlier version": run.is_earlier, "edited code": bool(run.record.get("edited"))}
         state = ", ".join(mark for mark, holds in marks.items() if holds)
         changed = " ".join(f"{name}={in_words(value)}" for name, value in run.departures(settings).items())
         about = {"MB": _megabytes(run.folder), "state": state, "settings": changed}
+        about |= {"data": run.record["corpus"][:6]} if len(corpora) > 1 else {}  # only the same data compares
         rows.append({"run": run.id, **_scores(run), **about})
     for folder in _folders(store):
         if folder.name not in {run.id for run in finished}:
             state = "damaged" if is_finished(folder) else "unfinished"
             rows.append({"run": folder.name, "MB": _megabytes(folder), "state": state})
     table = pd.DataFrame(rows)
-    return table[[name for name in ("run", "dev", "test", "eval", "MB", "state", "settings") if name in table]]
+    return table[[name for name in ("run", "data", "dev", "test", "eval", "MB", "state", "settings") if name in table]]
 
 
 def remove_run(settings: Settings, name: str) -> list[str]:

@@ -6,6 +6,7 @@ import pytest
 
 from rclib import RclibError, Study, compare
 from rclib.analysis.intervals import paired, wilson
+from rclib.data.export import export
 from rclib.runs.scoring import score
 
 AWKWARD = r"[α] 50% A&B_c #1 {x} $y^2$ ~ \z <|> --é ≥"
@@ -71,3 +72,26 @@ def test_the_latex_compiles_whatever_a_system_is_called(study, tmp_path):
     assert done.returncode == 0, done.stdout
     table = (tmp_path / "table.tex").read_text(encoding="utf-8")
     assert r"50\% A\&B\_c" in table and r"\toprule" in table and "$-$" in table
+
+
+def test_a_difference_stays_within_100_points_and_keeps_its_width(study, tmp_path):
+    rows = [(q.id, next(other for other in q.candidates if other != q.answer)) for q in study.data.splits["test"]]
+    pd.DataFrame(rows, columns=["id", "prediction"]).to_csv(tmp_path / "wrong.csv")
+    never, always = score(study, tmp_path / "wrong.csv", "never")[0], oracle(study, tmp_path, "always")
+    assert compare(study, never, always).loc["always", "test difference"] == "+100.0 [+91.8, +100.0]"
+    assert compare(study, always, never).loc["never", "test difference"] == "-100.0 [-100.0, -91.8]"
+    with pytest.raises(RclibError, match="never was run on other questions"):
+        compare("demo", "never", demo_passages=40)
+
+
+def test_data_that_is_only_for_testing_takes_a_system_from_elsewhere(study, tmp_path):
+    trained, test = study.run("classifier"), study.data.splits["test"]
+    (tmp_path / "mine.yaml").write_text(f"data_path: {export({'test': test}, tmp_path / 'questions')[0]}")
+    with pytest.raises(RclibError, match=r"no training questions.*trained_on"):
+        compare(tmp_path / "mine.yaml", "classifier")
+    for system, lender in [("classifier", "demo"), ("classifier", str(trained.folder)), (trained.folder, None)]:
+        table = compare(tmp_path / "mine.yaml", system, trained_on=lender)
+        assert table.index[0].endswith("trained on demo data")
+        assert table.iloc[0, 1].startswith(f"{trained.accuracy(test):.1f} [")
+    with pytest.raises(RclibError, match="no finished run of stanford_reader"):
+        compare(tmp_path / "mine.yaml", "stanford_reader", trained_on=str(trained.folder))

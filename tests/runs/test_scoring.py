@@ -147,3 +147,11 @@ def test_probes_are_scored_apart_from_the_questions_that_they_alter(study, tmp_p
         assert notes == []
     found = probes.probe({"own": own, "mine": run}, test, probes.default_sample(test)).accuracy
     assert found["mine"].equals(found["own"]) and found["mine"].nunique() > 1
+
+
+def test_a_score_that_is_no_probability_is_counted(study, tmp_path):
+    dev = study.data.dev
+    rows = [(*row, {0: -2.5, 1: "nan"}.get(i, "75%")) for i, row in enumerate(right(dev))]
+    run, notes = score(study, saved(tmp_path, rows, "id,prediction,score"), "mine")
+    assert notes == [f"Scores that are no probability, taken as certainty: 2 ({dev.ids[0]}, {dev.ids[1]})."]
+    assert run.predictions(dev).probability[:3].tolist() == pytest.approx([1, 1, 0.75])

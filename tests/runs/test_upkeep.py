@@ -94,3 +94,12 @@ def test_the_list_has_scores_and_settings_and_says_what_is_broken():
     for name in (cut.id, str(plain.folder), "stanford_reader"):
         remove_run(study.settings, name)
     assert list_runs(study.settings).run.tolist() == study.results().run.unique().tolist() == [capped.id]
+
+
+def test_the_list_tells_runs_on_other_questions_apart():
+    study = fresh()
+    runs = [study.run("max_frequency"), study.run("word_distance")]
+    assert "data" not in list_runs(study.settings)
+    runs.append(Study(study.settings, demo_passages=30).run("max_frequency"))
+    first, second, other = list_runs(study.settings).set_index("run").data[[run.id for run in runs]]
+    assert first == second != other

@@ -1,0 +1,30 @@
+import shutil
+
+import pytest
+
+from rclib import Study, machine, predict
+from rclib.runs.reference import ship
+from tests.made import question_file
+
+
+@pytest.mark.parametrize("system", ["stanford_reader", "match_reader", "classifier"])
+def test_a_shipped_run_needs_nothing_but_its_folder(system, tmp_path):
+    vectors = tmp_path / "vectors.txt"
+    vectors.write_text("the 1 2 3 4\nsaid 4 3 2 1\n")
+    sizes = {"demo_passages": 20, "epochs": 1, "hidden_size": 4, "embedding_dim": 4}
+    study = Study("demo", embeddings=vectors, parser="none", **sizes)
+    study.store.reference = tmp_path / "shipped"
+    expected = study.run(system).predictions(study.data.dev).set_index("id")
+    if system == "classifier":  # without parses it has another name, under which no weights are shipped
+        folder = shutil.copytree(study.run(system).folder, tmp_path / "copy")
+    else:
+        (folder,) = ship(study)
+    (tmp_path / "new").mkdir()
+    for question in study.data.dev:
+        (tmp_path / "new" / f"{question.id}.question").write_text(question_file(question))
+    vectors.unlink()
+    shutil.rmtree(machine.outputs_dir())
+
+    found = predict(folder, tmp_path / "new").set_index("id").loc[expected.index]
+    assert found.probability.tolist() == pytest.approx(expected.probability.tolist(), abs=0.01)
+    assert found.prediction.tolist() == expected.prediction.tolist()
