@@ -23,7 +23,7 @@ dependencies:
   - loky>=3.4.1
   - matplotlib-base>=3.9  # without Qt
   - nbclient>=0.10
-  - nbconvert>=7.16
+  - nbconvert>=7.16.6
   - nbformat>=5.10.4
   - numba>=0.60
   - numpy>=2.0
