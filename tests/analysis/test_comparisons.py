@@ -43,6 +43,7 @@ def row(system, *shares):
     runs = [
         SimpleNamespace(
             name=system,
+            covers=lambda _: True,
             correct=lambda corpus, share=share: np.arange(len(corpus)) < share * len(corpus) / 100,
             accuracy=lambda _, share=share: share,
             history=pd.DataFrame({"dev_accuracy": [share / 2, share, share]}),
@@ -75,7 +76,7 @@ def test_table_2_marks_its_holes_and_trains_nothing_unasked():
     table = tables.score_table(list(rows.values()), study.data)
     assert len(rows) == len(published.TABLE_2)
     assert [name for name, row in rows.items() if row.runs] == ["max_frequency", "exclusive_frequency", "word_distance"]
-    assert list(table.loc["Stanford reader"]) == ["not run", "not run", 72.5, 72.7]
+    assert list(table.loc["Stanford reader, original ids"]) == ["not run", "not run", 72.5, 72.7]
     assert list(table.loc["Stanford reader, relabeling, ensemble"])[2:] == [77.2, 77.6]
     assert "-p system deep_lstm" in rows["deep_lstm"].missing[0]
 
