@@ -40,13 +40,14 @@ def test_the_rule_for_verdicts(differences, threshold, verdict):
 
 def row(system, *shares):
     """Runs that get the first so many percent of the questions right."""
+    steps = {"updates": [1, 2, 3]} if system in ("stanford_reader", "deep_lstm") else {}
     runs = [
         SimpleNamespace(
             name=system,
             covers=lambda _: True,
             correct=lambda corpus, share=share: np.arange(len(corpus)) < share * len(corpus) / 100,
             accuracy=lambda _, share=share: share,
-            history=pd.DataFrame({"dev_accuracy": [share / 2, share, share]}),
+            history=pd.DataFrame({"dev_accuracy": [share / 2, share, share], **steps}),
         )
         for share in shares
     ]
