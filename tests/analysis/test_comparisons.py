@@ -38,11 +38,15 @@ def test_the_rule_for_verdicts(differences, threshold, verdict):
     assert Claim("", differences, threshold).verdict == verdict
 
 
+class StandIn(SimpleNamespace):
+    __hash__ = object.__hash__
+
+
 def row(system, *shares):
     """Runs that get the first so many percent of the questions right."""
     steps = {"updates": [1, 2, 3]} if system in ("stanford_reader", "deep_lstm") else {}
     runs = [
-        SimpleNamespace(
+        StandIn(
             name=system,
             covers=lambda _: True,
             correct=lambda corpus, share=share: np.arange(len(corpus)) < share * len(corpus) / 100,
