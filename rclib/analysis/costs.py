@@ -77,17 +77,22 @@ def plot_costs(table: pd.DataFrame, data: str, ceiling: float | None) -> None:
 
 
 def _name_points(ax: Axes, points: pd.DataFrame, line: float | None) -> None:
-    """Put each name beside its point, in the place that covers fewest of the other points, bars, names and line."""
+    """Put each name beside its point, within the axes, where it covers fewest of the points, names and line."""
     ax.figure.canvas.draw()
     taken = [Bbox(ax.transData.transform([(p.x, p.low), (p.x, p.high)])).padded(4) for p in points.itertuples()]
     if line:
         taken.append(Bbox(ax.transData.transform([(x, line) for x in ax.get_xlim()])).padded(2))
+
+    def cost(label: Any) -> tuple[bool, int]:
+        box = label.get_window_extent()
+        return box.x0 < ax.bbox.x0 or box.x1 > ax.bbox.x1, box.count_overlaps(taken)
+
     for name, (x, y) in points[["x", "value"]].iloc[::-1].iterrows():
         style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "fontsize": 9}
         style["bbox"] = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}  # where no place is free
         places = [(side, rise) for rise in (0, -10, 10, -20, 20) for side in (7, -7)]
         tries = [ax.annotate(name, (x, y), place, ha="left" if place[0] > 0 else "right", **style) for place in places]
-        best = min(tries, key=lambda label: label.get_window_extent().count_overlaps(taken))
+        best = min(tries, key=cost)
         for label in tries:
             label.set_visible(label is best)
         taken.append(best.get_window_extent())

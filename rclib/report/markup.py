@@ -48,6 +48,10 @@ class Prose(IPythonRenderer):
     def image(self, text: str, url: str, title: str | None = None) -> str:
         return text if "://" in url else super().image(text, url, title)
 
+    def inline_html(self, html: str) -> str:
+        """nbconvert looks for images in each tag by itself, which closes a tag that should only open."""
+        return super().inline_html(html) if html.lower().startswith("<img") else html
+
     def inline_math(self, body: str) -> str:
         return formula(body, "inline")
 

@@ -2,10 +2,11 @@ from base64 import b64decode
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
+import pandas as pd
 from bs4 import BeautifulSoup
 from IPython.core.formatters import DisplayFormatter
 
-from rclib.analysis import plots
+from rclib.analysis import costs, plots
 
 
 def test_a_shown_figure_is_saved_as_a_pdf_and_carries_its_title(tmp_path, monkeypatch):
@@ -32,3 +33,13 @@ def test_advice_is_short_and_in_notebook_terms(monkeypatch):
 def test_only_a_message_has_its_backticks_set_as_code():
     assert plots.plain("Set `a`.", code=True) == "Set <code>a</code>."
     assert "<code>" not in plots.plain("Set `a`.")
+
+
+def test_a_name_stays_within_the_axes_and_off_the_ceiling():
+    lines = {"Classifier (no parse features)": (75, 71, 79, 12000), "Rule": (72, 68, 76, 11000), "Far": (9, 8, 10, 200)}
+    costs.plot_costs(pd.DataFrame(lines, index=["value", "low", "high", "questions_per_second"]).T, "made up", 75)
+    ax = plt.gca()
+    boxes = [label.get_window_extent() for label in ax.texts if label.get_visible()]
+    height = ax.transData.transform((1, 75))[1]
+    assert len(boxes) == 3 and all(ax.bbox.containsx(box.x0) and not box.containsy(height) for box in boxes)
+    plt.close()

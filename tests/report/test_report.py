@@ -227,6 +227,11 @@ def test_dollars_and_markup_in_outputs_stay_as_they_are():
     assert not chapter.select("math")
 
 
+def test_code_in_a_message_is_set_as_code():
+    store_chapter(showing({"text/markdown": plain("Set `language_model`.", code=True)}))
+    assert page().select_one("#chapter-01 p code").text == "language_model"
+
+
 def test_no_local_path_is_shown(tmp_path):
     path = "/home/some one/é/questions.jsonl"
     injected = new_code_cell(f"data_path = {path!a}", metadata={"tags": ["injected-parameters"]})
