@@ -32,6 +32,7 @@ def write_report(settings: Settings, out: Path | None = None) -> Path:
             f"Nothing has been run on '{settings.name}': {folder} holds no results. "
             f"Start with `rclib run {shlex.quote(settings.dataset)}`."
         )
+    is_lent = settings.trained_on or any(chapter.changes.get("trained_on") for chapter in chapters)
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -40,6 +41,7 @@ def write_report(settings: Settings, out: Path | None = None) -> Path:
         results=results,
         chapters=chapters,
         command=command,
+        only_scores=is_lent or "no train split" in (results.description or ""),
         real_report=REAL_REPORT,
         real_link=_link_to_real_report(out or folder),
         present=provenance(),

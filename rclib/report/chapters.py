@@ -25,6 +25,7 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 class Chapter:
     number: str
     title: str
+    trains: bool = False  # whether it needs training questions
     body: str = ""  # HTML; empty if the notebook has not been run
     sections: list[tuple[str, str]] = field(default_factory=list)
     changes: dict[str, Any] = field(default_factory=dict)
@@ -56,6 +57,7 @@ def _chapter(file: Path, executed: bool, show_text: bool, hidden: set[str]) -> C
     notebook = notebooks.read(file)
     cells = [cell for cell in notebook.cells if hidden.isdisjoint(cell.metadata.get("tags", ()))]
     chapter = Chapter(file.name[:2], file.stem[3:].replace("_", " ").capitalize())
+    chapter.trains = bool(notebook.metadata.get("rclib", {}).get("trains"))
     if cells and cells[0].cell_type == "markdown" and (title := TITLE.match(cells[0].source)):
         chapter.title, cells[0].source = title[1].strip(), cells[0].source[title.end() :]
     if not executed:

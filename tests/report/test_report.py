@@ -10,11 +10,14 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from rclib import machine
 from rclib.analysis.plots import plain
+from rclib.data.datasets import Dataset
+from rclib.data.prepare import corpus_of
 from rclib.errors import RclibError
 from rclib.report import write_report
 from rclib.report.bundle import FIGURES_ONLY
 from rclib.settings import load_settings
 from rclib.storage import Damaged, write_json, write_text
+from tests.made import who_won
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
@@ -142,6 +145,16 @@ def test_cells_about_the_news_are_left_out_where_there_is_none(questions, is_sho
 def test_a_copy_without_text_keeps_every_table_of_the_notebooks_but_the_questions():
     sources = "".join(file.read_text(encoding="utf-8") for file in machine.shipped().glob("notebooks/0[1-7]*.ipynb"))
     assert set(re.findall(r'save_table\(\\"(\w+)', sources)) - set(FIGURES_ONLY) == {"questions"}
+
+
+def test_no_command_is_offered_that_data_with_nothing_to_train_on_would_refuse(tmp_path):
+    store_results("word_distance,test,100,50.0,d,,r", origin="custom")
+    trains = new_notebook(metadata={"rclib": {"trains": True}})
+    write_text(tmp_path / "notebooks" / "02_train.ipynb", nbformat.writes(trains))
+    assert re.findall(r"rclib run demo (\d+)", page().text) == ["05", "01", "02"]
+    data = Dataset("demo", None, "custom", {"test": corpus_of(who_won(0, 2))})
+    write_json(machine.outputs_dir() / "demo" / "data.json", {"description": data.describe()})
+    assert re.findall(r"rclib run demo (\d+)", page().text) == ["01"]
 
 
 def test_a_row_has_table_2s_name_and_mean_while_all_its_runs_are_there():
