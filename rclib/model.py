@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rclib.gru import BiRNN, bmm, dropout, ends
+from rclib.gru import BiRNN, additive, bmm, dropout, ends
 
 PAD = 0
 
@@ -38,8 +38,7 @@ class Tanh(nn.Module):
         self.W_ym, self.W_um, self.w = small_linear(h, h // 2, True), small_linear(h, h // 2), small_linear(h // 2, 1)
 
     def forward(self, p: Tensor, q: Tensor) -> Tensor:
-        keys = self.W_ym(p)
-        return torch.stack([self.w((keys + one[:, None]).tanh_())[:, :, 0] for one in self.W_um(q).unbind(1)], 1)
+        return additive(self.W_ym(p), self.W_um(q), self.w.weight[0])
 
 
 class Dot(nn.Module):

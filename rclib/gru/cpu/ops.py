@@ -1,4 +1,4 @@
-"""Two operations around the GRU that are slow on a CPU in their stock form. Elsewhere they are the stock ones."""
+"""Operations around the GRU that are slow on a CPU in their stock form. Elsewhere they are the stock ones."""
 
 from typing import Any
 
@@ -24,6 +24,22 @@ def dropout(x: Tensor, rate: float) -> Tensor:
 def bmm(x: Tensor, y: Tensor) -> Tensor:
     """`torch.bmm` for a large y, whose gradient goes into reused memory, laid out as y is."""
     return _Product.apply(x, y) if _is_plain(x) and _is_plain(y) else torch.bmm(x, y)
+
+
+def additive(keys: Tensor, queries: Tensor, w: Tensor, passage: Tensor | None = None) -> Tensor:
+    """w^T tanh(key + query), for the keys [P, T, m] of each query's passage.
+
+    Queries [P, K, m] give [P, K, T]. Queries [B, m], with the passage [B] of each, give [B, T].
+    """
+    if passage is None:
+        P, K, _ = queries.shape
+        return additive(keys, queries.flatten(0, 1), w, torch.arange(P * K, device=keys.device) // K).view(P, K, -1)
+    if all(map(_is_plain, (keys, queries, w))):
+        from rclib.gru.cpu.additive import LANES, Additive  # numba is loaded only where it is used
+
+        if len(w) % LANES == 0:
+            return Additive.apply(keys, queries, w, passage)
+    return (keys.index_select(0, passage) + queries[:, None]).tanh_() @ w
 
 
 class _Product(torch.autograd.Function):

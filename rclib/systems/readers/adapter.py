@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rclib import own_code
-from rclib.data.vocabulary import PAD, Vocabulary
+from rclib.data.vocabulary import Vocabulary
 from rclib.errors import RclibError
 from rclib.gru import BiRNN
 from rclib.settings import PARAMETERS, Settings
@@ -68,7 +68,7 @@ class Adapter(Reader):
                 f"{own_code.place(self.code.forward)}: forward should return a score for each candidate, "
                 f"[B, C] = {list(wanted)}, not {found}."
             )
-        return scores.masked_fill(~batch.is_candidate if candidates is None else candidates == PAD, -torch.inf), alpha
+        return scores.masked_fill(~batch.is_candidate, -torch.inf) if candidates is None else scores, alpha
 
     def candidate_logits(self, batch: Batch) -> Tensor:
         return self.call(batch)[0]

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from rclib.data.vocabulary import PAD, Vocabulary
 from rclib.gru.birnn import OneWayLSTM, ends
+from rclib.gru.cpu.ops import additive
 from rclib.settings import Settings
 from rclib.systems.readers.attention import over_tokens
 from rclib.systems.readers.base import Embedding, Reader, encoder, name_states
@@ -28,10 +29,10 @@ class ImpatientReader(Reader):
     def forward(self, batch: Batch) -> Tensor:
         y_d = self.passage_rnn(self.E(batch.p), batch.p_lengths)  # [P, T, h]
         y_q = self.question_rnn(self.E(batch.q), batch.q_lengths)  # [B, L, h]
-        keys = batch.per_question(self.W_dm(y_d))  # [B, T, m]
+        keys, w = self.W_dm(y_d), self.w.weight[0]  # [P, T, m] and [m]
         r = torch.zeros_like(y_q[:, 0])  # [B, h]
         for i, word in enumerate(self.W_qm(y_q).unbind(1)):
-            s = over_tokens(self.w((keys + (self.W_rm(r) + word)[:, None]).tanh_())[:, :, 0], batch)  # [B, T]
+            s = over_tokens(additive(keys, self.W_rm(r) + word, w, batch.passage), batch)  # [B, T]
             r = torch.where((i < batch.q_lengths)[:, None], batch.matmul(s, y_d) + torch.tanh(self.W_rr(r)), r)
         return self.W_a(torch.tanh(self.W_g(torch.cat([r, ends(y_q, batch.q_lengths)], dim=1))))
 
