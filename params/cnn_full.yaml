@@ -1,6 +1,7 @@
 # Questions rebuilt from all the CNN stories, split as the official corpus is. The recipes suit two CPU cores.
 source: cnn_stories
 splits: official
+held_out: cnn_held_out.txt   # stories behind the real questions that we score on
 tagger: rules             # finds the names; `parser` gives the classifier its parses
 parser: auto
 
