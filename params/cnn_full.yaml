@@ -18,6 +18,26 @@ halve_after: 2
 seeds: 1
 stanford_reader.seeds: 3
 classifier.train_fraction: 0.03   # it gains little from more, and parsing all would take hours
+train_beyond: false               # chapter 7 shows what has been run; true trains the rest
+
 papers_recipe.epochs: 2
 papers_recipe.embedding_init: uniform
-train_beyond: false               # chapter 7 shows what has been run; true trains the rest
+
+# Less data needs more passes.
+reader_1_percent.epochs: 30
+reader_1_percent.halve_after: 24
+reader_3_percent.epochs: 20
+reader_3_percent.halve_after: 16
+reader_10_percent.epochs: 12
+reader_10_percent.halve_after: 9
+reader_30_percent.epochs: 7
+reader_30_percent.halve_after: 4
+
+# Beyond the paper
+match_reader.hidden_size: 32
+match_reader.vocabulary_size: 30000
+match_reader.train_embeddings: false
+match_reader.learning_rate: 0.003
+match_reader.epochs: 3
+match_reader.halve_after: 1
+masked_lm.lm_cue: "Highlights:"
