@@ -37,7 +37,7 @@ OPENERS = {
     ".npz": lambda file: dict(np.load(file)),
     ".csv": pd.read_csv,
     ".pt": lambda file: torch.load(file, weights_only=True),
-    ".txt": lambda file: lgb.Booster(model_file=file),
+    ".txt": lambda file: file.name != "forest.txt" or lgb.Booster(model_file=file),
     ".html": lambda file: file.read_text().index("</html>"),
 }
 FULL = 28  # the exit status of an attempt that was told of the full disk in a proper way
@@ -77,7 +77,7 @@ def check(folder, finished):
 
 
 def kind(path):
-    return re.sub(r"[0-9a-f]{16}|\d+", "#", path.name if path.suffix != ".ipynb" and path.suffix != ".yaml" else "copy")
+    return re.sub(r"[0-9a-f]{16}|\d+", "#", "copy" if "project" in path.parts else path.name)
 
 
 def die_in_a_new_kind_of_write(log):
