@@ -7,9 +7,9 @@ from typing import Any
 
 from rclib import storage
 from rclib.data import cache, cloze
-from rclib.data.cloze.build import FORMAT, OtherWork
+from rclib.data.cloze.build import CASELESS, FORMAT, OtherWork, require_capitals
 from rclib.data.cloze.shards import is_whole
-from rclib.data.cloze.stories import READER, Story, read_stories
+from rclib.data.cloze.stories import READER, Story, read_several
 from rclib.data.formats.reading import SHARD
 from rclib.data.formats.records import records
 from rclib.data.plain_text import require_parser
@@ -87,8 +87,10 @@ def official_lists(stories: Path | None, settings: Settings) -> list[str]:
     if settings.splits != "official":
         return []
     if stories:
-        first = next((story for story in read_stories(story_paths(stories)[0]) if isinstance(story, Story)), None)
-        if first and first.given_split:  # such as the Hub's tables, which are split already
+        head = list(islice(read_several(story_paths(stories)), CASELESS * 2))
+        first = [story for story in head if isinstance(story, Story)]
+        require_capitals(stories, sum(story.is_caseless for story in first), len(head))  # before any download
+        if first and first[0].given_split:  # such as the Hub's tables, which are split already
             return []
     if names := downloads.url_lists(settings.source.removesuffix("_stories")):
         return names

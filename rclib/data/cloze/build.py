@@ -210,11 +210,7 @@ def _survey(stories: Source, skip_bad: bool) -> Survey:
             faults.append(story)
             if len(faults) == MAX_FAULTS:
                 break
-    if 2 * caseless > counts["read"]:
-        raise RclibError(
-            f"The stories in {stories}, or their highlights, are lower-cased or all in capitals. Names are found by "
-            "their capitals, so these would give no questions. Use the stories as they were published."
-        )
+    require_capitals(stories, caseless, counts["read"])
     if faults:
         remedy = [] if any(fault.fatal for fault in faults) else ["Correct them, or leave them out with --skip-bad."]
         stop = [f"Stopped after {MAX_FAULTS:,} faults."] if len(faults) == MAX_FAULTS else []
@@ -232,6 +228,14 @@ def _survey(stories: Source, skip_bad: bool) -> Survey:
     counts["duplicate"] = counts["read"] - counts["unreadable"] - len(keys)
     content = [[key, *place] if any(place) else key for key, place in sorted(keys.items())]
     return Survey(storage.digest(content), keys, counts, remarks.notes(about_splits=stories.splits is None))
+
+
+def require_capitals(source: Source | Path, caseless: int, read: int) -> None:
+    if 2 * caseless > read:
+        raise RclibError(
+            f"The stories in {source}, or their highlights, are lower-cased or all in capitals. Names are found by "
+            "their capitals, so these would give no questions. Use the stories as they were published."
+        )
 
 
 def _held_out_first(place: tuple[str, str | None]) -> tuple[int, str]:

@@ -91,7 +91,7 @@ def test_a_folder_several_archives_and_the_hubs_tables_give_one_corpus(tmp_path)
 def test_among_several_archives_a_name_gives_the_split(tmp_path, pattern):
     for name, numbers in {"cnn_train": range(4), "cnn_val": [4, 5], "cnn_test": [6, 7]}.items():
         shutil.make_archive(tmp_path / "all" / name, "zip", stories(tmp_path / name, numbers))
-    data = load(data_path=tmp_path / "all" / pattern, splits="none")
+    data = load(data_path=tmp_path / "all" / pattern)  # which needs no lists
     assert [len(set(corpus.passages)) for corpus in data.splits.values()] == [4, 2, 2]
 
 
@@ -143,6 +143,13 @@ def test_lower_cased_stories_are_refused_before_the_rest_is_read(tmp_path, text)
     with pytest.raises(RclibError, match=r"lower-cased.*found by their capitals"):
         build_cloze(folder, tmp_path / "out", tagger := ListTagger())
     assert not tagger.calls and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("step", [to_download, load_dataset])
+def test_lower_cased_stories_are_refused_before_the_lists_are_asked_for(tmp_path, step):
+    folder = write_files(tmp_path / "all", {f"{NAMES[0]}.story": story().lower()})
+    with pytest.raises(RclibError, match="lower-cased"):
+        step(load_settings("cnn_full", data_path=folder))
 
 
 @pytest.mark.parametrize(
