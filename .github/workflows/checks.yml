@@ -17,8 +17,6 @@ jobs:
       - run: apt-get update
       - run: apt-get install -y --no-install-recommends bzip2 ca-certificates curl git make procps python3-venv
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # a test runs the released notebooks, from their commit
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
@@ -31,8 +29,6 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
