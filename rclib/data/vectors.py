@@ -12,7 +12,7 @@ from rclib import machine
 from rclib.data.formats.lines import Line, lines
 from rclib.data.questions import Fault
 from rclib.data.sources import downloads
-from rclib.data.sources.archives import READ_ERRORS, Member, is_single, members, opening, why_unreadable
+from rclib.data.sources.archives import COMPRESSED, READ_ERRORS, Member, is_single, members, opening, why_unreadable
 from rclib.errors import RclibError
 
 GLOVE_WIDTHS = (50, 100, 200, 300)
@@ -41,7 +41,7 @@ def read_vectors(path: Path, dim: int, words: Collection[str]) -> dict[str, np.n
     for word, cells, where in _vectors(path, dim, wanted):
         if word in wanted and word not in vectors:
             vectors[word] = _vector(cells, where)
-    if path.suffix.lower() in (".txt", ".vec") and path.is_file():
+    if is_single(path) and path.suffix.lower() not in (*OTHER_BINARIES, *COMPRESSED):
         with path.open("rb") as file:  # a cut inside a row's last number leaves no other sign
             file.seek(-1, os.SEEK_END)
             if not file.read().isspace():

@@ -84,11 +84,12 @@ def test_other_forms_of_the_same_vectors(tmp_path, name):
         ("a.vec", b"2000 3\n" + PLAIN, "has 3 vectors.*promises 2,000.*cut short"),
         ("a.txt", PLAIN[:-3], "line 3.*cut short"),
         ("a.txt", PLAIN + b"wor", "line 4.*cut short"),
+        ("a.txt", PLAIN + bytes(100), "line 4.*cut short"),
         ("a.bin", FORMS["a.bin"][:-5], "cut short"),
         ("a.vec.gz", FORMS["a.vec.gz"][:-10], "truncated"),
         ("cc.bin", b"\xba\x16O/\x0c\0\0\0", "binary file, such as a whole fastText"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_cut_file_is_refused_though_the_wanted_words_are_whole(tmp_path, name, data, message):
     (tmp_path / name).write_bytes(data)
@@ -98,8 +99,8 @@ def test_a_cut_file_is_refused_though_the_wanted_words_are_whole(tmp_path, name,
 
 @pytest.mark.parametrize("cut", [0, 2])
 def test_a_cut_inside_the_last_number_is_remarked_on(tmp_path, capsys, cut):
-    (tmp_path / "a.txt").write_text("the 0.25 0.75\n"[: -cut or None])
-    read_vectors(tmp_path / "a.txt", 2, {"the"})
+    (tmp_path / "a.emb").write_text("the 0.25 0.75\n"[: -cut or None])
+    read_vectors(tmp_path / "a.emb", 2, {"the"})
     assert ("may be cut short" in capsys.readouterr().err) == bool(cut)
 
 

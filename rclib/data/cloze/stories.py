@@ -25,8 +25,8 @@ HIGHLIGHT = "@highlight"
 COLUMNS = ("article", "highlights")
 MAX_STORY_CHARACTERS = 2_000_000  # a long news story has 15,000
 
-_TAG = re.compile(r"</?(?:s|t|q|n|p|li|ul|sep|br ?/?)>|@highlight|\\n|\[(?:x_)?sep\]", re.IGNORECASE)
-_BETWEEN_HIGHLIGHTS = re.compile(r"(?<=[^.] [.!?]) (?![.\"')])|[|•\t]")
+_TAG = re.compile(r"</?(?:s|t|q|n|p|li|ul|sep|eos|br ?/?)>|@highlight|\\[rn]|\[(?:x_)?sep\]", re.IGNORECASE)
+_BETWEEN_HIGHLIGHTS = re.compile(r"(?<= [.!?])(?<! \. .)(?: (?![.\"')])|(?=[A-Z]))|[|•\t]")
 _BULLET = re.compile(r"([-*–]) ")
 _BRACKET = re.compile("-[LR][RSC]B-")
 

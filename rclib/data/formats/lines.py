@@ -13,6 +13,8 @@ MAX_BLANK_LINES = 2_000_000  # in a row; a spreadsheet has half as many rows
 # How gzip, bzip2, xz, Zstandard and zip files start, once decoded.
 _PACKED = ("\x1f\udc8b", "BZh91AY&SY", "\udcfd7zXZ", "(\udcb5/\udcfd", "PK\x03\x04")
 _MISNAMED = "is compressed, not text. Unpack it or, if it is a .gz, .bz2, .xz or .zip, end its name with that."
+_UTF16 = "not UTF-8 text (it holds zero bytes, as UTF-16 does). Save it as UTF-8."
+_ZEROED = "holds zero bytes, as a file does that is damaged or cut short. Fetch it again, or mend that line."
 
 Line = tuple[int, str]
 
@@ -51,7 +53,7 @@ def _numbered(text: io.TextIOWrapper, label: str) -> Iterator[Line | Fault]:
             yield Fault(label, number, f"over the limit of {MAX_BLANK_LINES:,} blank lines in a row.", fatal=True)
             return
         if "\0" in line:
-            yield Fault(label, number, "not UTF-8 text (it holds zero bytes, as UTF-16 does). Save it as UTF-8.", True)
+            yield Fault(label, number, _UTF16 if number == 1 else _ZEROED, fatal=True)
             return
         if len(line) > MAX_LINE_CHARACTERS and not line.endswith("\n"):
             endless = not _skip_line(text)

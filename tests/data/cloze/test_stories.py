@@ -105,12 +105,19 @@ THREE = ["Sen. Quill sells her ferry", "It goes to the U.S. Navy for $2.5 millio
         str(THREE).replace(",", "\n"),
         " ".join(f"<s> {text} . </s>" for text in THREE),
         *(between.join(THREE) for between in ("<n>", "<br>", "<sep>", "\\n", "|", " | ", " \u2022 ", " @highlight ")),
+        *(between.join(THREE) for between in (" .", "\\r\\n", " <EOS> ")),
     ],
 )
 def test_highlights_on_one_line_are_told_apart(tmp_path, cell):
     pd.DataFrame([{"article": ARTICLE, "highlights": cell}]).to_csv(tmp_path / "a.csv")
     (found,) = read_stories(tmp_path / "a.csv")
     assert [text.rstrip(" .") for text in found.highlights] == THREE
+
+
+def test_a_highlight_may_end_in_an_abbreviation_or_hold_an_ellipsis(tmp_path):
+    highlights = ("Quill moves to the U.S. .", "Ash waits . . . And waits .")
+    (found,) = read(tmp_path, "a.jsonl", json.dumps({"article": ARTICLE, "highlights": " ".join(highlights)}))
+    assert found.highlights == highlights
 
 
 def test_a_tables_own_ids_and_splits_are_kept(tmp_path):
