@@ -19,7 +19,7 @@ from rclib import machine
 
 STOCK = {"GOMP_SPINCOUNT": "300000", "KMP_BLOCKTIME": "200", "OPENBLAS_THREAD_TIMEOUT": "26"}  # the libraries' defaults
 FITS = {"classifier": {"trees": 60}, "stanford_reader": {"epochs": 1}, "attention_sum": {"epochs": 1}}
-PASSAGES, ROUNDS = 600, 2
+PASSAGES, ROUNDS = 600, 5
 SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(100_000))"
 
 
