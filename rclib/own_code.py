@@ -3,6 +3,7 @@
 The name is `FILE.py:NAME` or, for an object that was handed over in this process, `<here>:NAME`.
 """
 
+import ast
 import dis
 import inspect
 import linecache
@@ -12,9 +13,11 @@ import sysconfig
 import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from rclib import machine
@@ -24,7 +27,7 @@ from rclib.storage import digest
 HERE = "<here>"
 NAME = re.compile(rf"(?s)(.+\.py|{HERE}):(\w+)")
 NOT_THE_USERS = (str(machine.PACKAGE), "<frozen", *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
-UNSEEN = ("__doc__", "__module__", "__qualname__", "__firstlineno__", "__static_attributes__", "__annotations__")
+UNSEEN = re.compile(r"__(doc|module|qualname|firstlineno|static_attributes|annotat\w+|builtins)__")
 
 _handed_over: dict[str, Any] = {}
 _files: dict[Path, tuple[bytes, ModuleType]] = {}
@@ -158,6 +161,10 @@ class Fingerprint:
             return self._value(tuple(value.items() if isinstance(value, dict) else value))
         if hasattr(value, "tolist") and not isinstance(value, type):  # an array or a tensor
             return digest(value.tolist())
+        if hasattr(value, "to_csv") and not isinstance(value, type):  # a table
+            return digest(value.to_csv())
+        if isinstance(value, SimpleNamespace):
+            return self._value(vars(value))
         if isinstance(value, partial):
             return self._value((value.func, value.args, tuple(value.keywords.items())))
         for inner in ("__wrapped__", "__func__", "fget", "func"):  # a decorated function, a method or a property
@@ -175,15 +182,16 @@ class Fingerprint:
             self.modules.add(home)
             cells = getattr(value, "__closure__", None) or () if not is_instance else ()  # a library's decorator
             inner = [cell.cell_contents for cell in cells if isinstance(cell.cell_contents, FunctionType)]
-            return [home, getattr(value, "__qualname__", type(value).__name__), *map(self._value, inner)]
+            shown = re.sub(r"0x[0-9a-fA-F]+", "", repr(value)) if is_instance else ""  # such as Dropout(p=0.2)
+            return [home, getattr(value, "__qualname__", type(value).__name__), shown, *map(self._value, inner)]
         if isinstance(value, FunctionType):
-            names, instructions = set[str](), self._instructions(value.__code__)
+            names, instructions = set[str](), self._instructions(_laid_out(value.__code__))
             for each in _blocks(value.__code__):
                 names |= set(each.co_names)
             used = [(name, value.__globals__[name]) for name in sorted(names & value.__globals__.keys())]
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
             return [instructions, self._value((value.__defaults__, value.__kwdefaults__, *cells, *used))]
-        own = {k: v for k, v in getattr(value, "__dict__", {}).items() if k not in UNSEEN and k != "__builtins__"}
+        own = {k: v for k, v in getattr(value, "__dict__", {}).items() if not UNSEEN.fullmatch(k)}
         own = {k: v for k, v in own.items() if not (isinstance(value, ModuleType) and k.startswith("__"))}
         parents = value.__bases__ if isinstance(value, type) else (type(value),) * is_instance
         return self._value((*parents, *sorted(own.items(), key=lambda item: item[0])))
@@ -199,10 +207,32 @@ class Fingerprint:
                 value = code.co_consts[step.arg or 0]
             elif step.opname == "LOAD_ATTR":
                 self.attributes.add(value)
+            elif step.opname == "IMPORT_NAME" and _is_users_module(value):
+                with blamed():
+                    value = import_module(value)
             listed.append(
                 [step.opname, self._instructions(value) if isinstance(value, CodeType) else self._value(value)]
             )
         return listed
+
+
+def _laid_out(code: CodeType) -> CodeType:
+    """The code as compiled from one standard layout, if its text is at hand: line breaks sway Python's optimiser."""
+    return _layouts("".join(linecache.getlines(code.co_filename))).get(code, code)
+
+
+@cache
+def _layouts(text: str) -> dict[CodeType, CodeType]:
+    try:
+        written, standard = (_blocks(compile(each, "", "exec")) for each in (text, ast.unparse(ast.parse(text))))
+        return dict(zip(written, standard, strict=True))
+    except (SyntaxError, ValueError):  # the file has been edited since, or the cell is not plain Python
+        return {}
+
+
+def _is_users_module(name: str) -> bool:
+    spec = find_spec(top) if (top := name.partition(".")[0]) and top != "__main__" else None
+    return spec is not None and spec.has_location and _is_users(spec.origin or "")
 
 
 def _blocks(code: CodeType) -> Iterator[CodeType]:

@@ -1,6 +1,11 @@
 """Users' own systems, attentions and features, from a file or handed over."""
 
+import sys
+from collections import deque
+from types import SimpleNamespace
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -72,8 +77,14 @@ def test_a_function_never_sees_the_answer():
 
 @pytest.mark.parametrize(
     ("old", "new", "is_new"),
-    [("BONUS = 1", "BONUS = 2", True), ("+ BONUS", "* BONUS", True), ("How often.", "Counts.", False)]
-    + [("BONUS = 1", "# More.\n\nBONUS = (1)", False), ("/ 4", "/ 5", False)],
+    [
+        ("BONUS = 1", "BONUS = 2", True),
+        ("+ BONUS", "* BONUS", True),
+        ("How often.", "Counts.", False),
+        ("BONUS = 1", "# More.\n\nBONUS = (1)", False),
+        ("count(word)", "count(\nword\n)", False),
+        ("/ 4", "/ 5", False),
+    ],
 )
 def test_a_run_follows_what_the_users_code_does(mine, old, new, is_new):
     before = small().run("mine.py:counts")
@@ -81,11 +92,38 @@ def test_a_run_follows_what_the_users_code_does(mine, old, new, is_new):
     assert (small().run("mine.py:counts") != before) == is_new
 
 
-def test_a_closure_is_known_by_its_values():
-    def make(weight):
-        return lambda question: weight
+@pytest.mark.parametrize(
+    "holder",
+    [
+        float,
+        nn.Dropout,
+        lambda x: deque([x]),
+        lambda x: SimpleNamespace(x=x),
+        lambda x: pd.DataFrame([*[0] * 99, x] * 2),
+    ],
+)
+def test_a_function_is_known_by_the_values_that_it_names(holder):
+    def digest(x):
+        held = holder(x)
+        return Fingerprint(lambda question: held).digest
 
-    assert Fingerprint(make(1)).digest == Fingerprint(make(1)).digest != Fingerprint(make(2)).digest
+    assert digest(0.1) == digest(0.1) != digest(0.2)
+
+
+def test_a_file_that_a_function_imports_for_itself_counts(mine, monkeypatch):
+    def uses(question):
+        from beside import WEIGHT
+
+        return WEIGHT
+
+    def digest(text):
+        mine.with_name("beside.py").write_text(text)
+        monkeypatch.syspath_prepend(mine.parent)
+        found = Fingerprint(uses).digest
+        del sys.modules["beside"]
+        return found
+
+    assert digest("WEIGHT = 1") == digest("WEIGHT = 1  # one") != digest("WEIGHT = 20")
 
 
 def test_a_module_is_trained_reports_only_what_it_reads_and_answers_later(mine, tmp_path):
