@@ -28,7 +28,11 @@ def parameters(namespace: Mapping[str, Any], known: Collection[str]) -> dict[str
         raise RclibError(f"The parameters cell failed ({guard.broken}). Correct it, and run it again.")
     names = {"dataset"} & namespace.keys()
     cells = [cell for cell in reversed(namespace["In"]) if HEADING.search(cell)]
-    for cell in cells or [cell for cell in reversed(namespace["In"]) if SETS_DATASET.search(cell)]:
+    setting = [cell for cell in reversed(namespace["In"]) if _sets_parameters(cell)]
+    if cells and setting[0] != cells[0]:  # the heading has been deleted since, or a later cell changes the data set
+        with suppress(SyntaxError):
+            names |= {each.id for each in _assigned(ast.parse(setting[0])) if _is_near(each.id, known)}
+    for cell in cells or setting:
         heading = HEADING.search(cell)
         first = cell.count("\n", 0, heading.start()) + 1 if heading else 0
         try:
@@ -36,7 +40,7 @@ def parameters(namespace: Mapping[str, Any], known: Collection[str]) -> dict[str
         except SyntaxError as error:
             raise RclibError(f"Line {error.lineno} of the parameters cell is not Python: {error.msg}.") from None
         # Above the heading may stand variables of the user's own, but not a name that is nearly a parameter's.
-        names |= {each.id for each in assigned if each.lineno > first or get_close_matches(each.id, known, cutoff=0.8)}
+        names |= {each.id for each in assigned if each.lineno > first or _is_near(each.id, known)}
         if not cell.startswith(INJECTED):  # the notebook's own cell, which papermill's follows
             break
     if missing := sorted(names - namespace.keys()):
@@ -46,6 +50,10 @@ def parameters(namespace: Mapping[str, Any], known: Collection[str]) -> dict[str
 
 def _sets_parameters(cell: str) -> bool:
     return bool(HEADING.search(cell) or SETS_DATASET.search(cell))
+
+
+def _is_near(name: str, known: Collection[str]) -> bool:
+    return bool(get_close_matches(name, known, cutoff=0.8))
 
 
 def _assigned(node: ast.AST) -> Iterator[ast.Name]:

@@ -23,8 +23,9 @@ def test_a_line_above_the_heading_hides_no_parameter(run, above):
 
 
 @pytest.mark.parametrize("cell", [f"hidden_size = 7\n{HEAD}", 'dataset = "demo"\nhidden_size = 7'])
-def test_a_parameter_above_the_heading_or_with_none_counts(run, cell):
-    assert run(cell, SET_UP, "settings.hidden_size").result == 7
+@pytest.mark.parametrize("earlier", [(), (HEAD, SET_UP)])
+def test_a_parameter_above_the_heading_or_with_none_counts(run, earlier, cell):
+    assert run(*earlier, cell, SET_UP, "settings.hidden_size").result == 7
 
 
 @pytest.mark.parametrize("mistake", ["hiden_size = 7", "hidden_size = seven", "hidden_size = = 7", "hidden_size = -1"])
@@ -38,6 +39,13 @@ def test_after_a_mistake_nothing_shows_the_old_results_until_it_is_mended(run, m
 
 def test_a_deleted_line_no_longer_counts(run):
     assert run(HEAD + "hidden_size = 5", SET_UP, HEAD, SET_UP, "settings.changes").result == {}
+
+
+def test_a_cells_function_is_known_by_what_it_does_and_not_by_its_layout(run):
+    ask = "from rclib.own_code import Fingerprint\nFingerprint(f).digest"
+    bodies = ("[x for x in q if x]", "[\n x  # each\n for x in q\n if x\n]", "[x for x in q if not x]")
+    plain, wrapped, other = (run(f"def f(q): return {body}", ask).result for body in bodies)
+    assert plain == wrapped != other
 
 
 def test_an_interrupt_of_any_cell_says_how_to_go_on(run, capsys):
