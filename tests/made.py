@@ -39,6 +39,16 @@ def who_won(seed, count):
     return corpus_of(questions)
 
 
+def who_did(seed, count):
+    """Three entities each do one thing, and the question asks about any of them. Without it, a third can be right."""
+    rng, questions = random.Random(seed), []
+    for i in range(count):
+        facts = list(zip(rng.sample(range(3), 3), rng.sample(["won", "lost", "left"], 3), strict=True))
+        passage, (number, verb) = " ".join(f"@entity{n} {did} ." for n, did in facts), rng.choice(facts)
+        questions.append(Question(str(i), passage, f"@placeholder {verb}", f"@entity{number}"))
+    return corpus_of(questions)
+
+
 def question_file(q):
     names = "\n".join(f"{marker}:{name}" for marker, name in q.names.items())
     return f"http://example.test/{q.id}\n\n{q.passage}\n\n{q.question}\n\n{q.answer}\n\n{names}"

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from rclib.data.prepare import corpus_of
-from rclib.settings import Settings
+from rclib.settings import Settings, load_settings
 from rclib.systems import frames, ranker
 from rclib.systems.table import SYSTEMS, VARIANTS, entry
-from tests.made import ScriptedParser, one, random_questions, who_won
+from tests.made import ScriptedParser, one, random_questions, who_did, who_won
 
 SMALL = Settings(
     embeddings="random", embedding_dim=32, hidden_size=32, optimizer="adam", learning_rate=0.01, device="cpu"
@@ -33,6 +33,15 @@ def test_it_learns_a_small_set(name, tmp_path):
     system, dev = make(name, epochs=20, dropout=0, trees=20), who_won(1, 60)
     system.fit(who_won(0, 320), dev, tmp_path)
     assert dev.accuracy(system.scores(dev)) > 90
+
+
+@pytest.mark.parametrize(("attention", "low", "high"), [("bilinear", 95, 100), ("uniform", 0, 45)])
+def test_the_papers_own_recipe_learns_what_needs_attention(attention, low, high, tmp_path):
+    settings = load_settings("cnn", embeddings="random", device="cpu", epochs=1, attention=attention)
+    assert (settings.optimizer, settings.copy_init, settings.attention_loss) == ("sgd", False, 0)
+    system, test = entry("stanford_reader").make(settings), who_did(2, 300)
+    system.fit(who_did(0, 3200), who_did(1, 32), tmp_path)
+    assert low <= test.accuracy(system.scores(test)) <= high
 
 
 @pytest.mark.parametrize("name", [*SINGLE, *READER_VARIANTS])
