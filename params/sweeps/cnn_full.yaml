@@ -1,0 +1,50 @@
+# The whole paper on questions rebuilt from all the CNN stories: the reference runs, the most important first.
+dataset: cnn_full
+slurm: {minutes: 720, cpus: 4, memory_gb: 16}
+
+runs:
+  # The paper's two systems
+  - notebook: "02"   # with the baselines and the frame rules
+  - notebook: "03"
+    system: stanford_reader
+    seed: [0, 1, 2]
+
+  # Table 3, each template alone, and accuracy against the amount of data
+  - notebook: "02"
+    variant:
+      - without_in_passage
+      - without_in_question
+      - without_frequency
+      - without_position
+      - without_ngram_match
+      - without_word_distance
+      - without_cooccurrence
+      - without_dependency_match
+      - only_in_passage
+      - only_in_question
+      - only_frequency
+      - only_position
+      - only_ngram_match
+      - only_word_distance
+      - only_cooccurrence
+      - only_dependency_match
+      - classifier_1_percent
+  - notebook: "03"
+    system: stanford_reader
+    variant: [reader_1_percent, reader_3_percent, reader_10_percent, reader_30_percent]
+
+  # The paper's own recipe, relabeling, and the three differences from the Attentive Reader
+  - notebook: "03"
+    system: stanford_reader
+    variant: [papers_recipe, original_ids, tanh_attention, output_layer, whole_vocabulary]
+
+  # The other rows of Table 2
+  - notebook: "03"
+    system: [deep_lstm, uniform_reader, attentive_reader, impatient_reader, window_memnet]
+  - notebook: "03"
+    system: window_memnet_selfsup
+    seed: [0, 1, 2]
+
+  # Beyond the paper. Notebook 07 adds the language model and the blends.
+  - notebook: "03"
+    system: [match_reader, attention_sum, gated_attention]
