@@ -3,7 +3,7 @@
 #   make test                    the tests, except the slow ones
 #   make lab                     JupyterLab
 #   make lint                    ruff, mypy and import-linter
-#   make bench                   the benchmarks
+#   make bench [BENCH=all]       the quick benchmarks, or those named
 #   make gpu                     the tests and the benchmark that need an NVIDIA GPU
 
 DATASET = demo
@@ -39,11 +39,12 @@ lint: setup
 	.venv/bin/lint-imports --no-logo
 
 bench: setup
-	$(VENV) .venv/bin/python -m benchmarks
+	$(VENV) .venv/bin/python -m benchmarks $(BENCH)
 
 gpu: setup
+	@.venv/bin/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no CUDA device.')"
 	$(VENV) .venv/bin/python -m pytest -m gpu; tests=$$?; \
-	$(VENV) .venv/bin/python -m benchmarks gpu_train && exit $$tests
+	$(VENV) .venv/bin/python -m benchmarks gpu_train gpu_launches && exit $$tests
 
 # .venv/ is made anew if it is missing, half made or moved, and updated in place if the dependencies have changed.
 # The mark of a half-made one lies outside it, because conda wants to create the folder itself.

@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME...]` runs the benchmarks, all by default, and writes bench.json in the outputs folder."""
+"""`python -m benchmarks [NAME...]` runs benchmarks, the quick ones by default, and adds to outputs/bench.json."""
 
 import argparse
 import json
@@ -15,18 +15,25 @@ HOMES = {
     "cpu_train": "training",
     "cpu_predict": "training",
     "gpu_train": "training",
+    "gpu_launches": "training",
     "features": "features",
     "scale": "scale",
     "cloze": "cloze",
     "language_model": "language_model",
     "busy": "busy",
 }
+QUICK = ["cpu_train", "cpu_predict", "features", "gpu_train"]
+
+
+def markdown(rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
 
 
 def main() -> None:
     options = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    options.add_argument("names", nargs="*", metavar="NAME", help=", ".join(HOMES))
-    names = options.parse_args().names or list(HOMES)
+    options.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*HOMES, "or all"]))
+    names = options.parse_args().names or QUICK
+    names = list(HOMES) if names == ["all"] else names
     if strange := set(names) - set(HOMES):
         options.error(f"there is no benchmark {', '.join(strange)}. Choose from {', '.join(HOMES)}.")
     out = machine.outputs_dir() / "bench.json"
@@ -36,10 +43,12 @@ def main() -> None:
         os.environ["RCLIB_OUTPUTS"] = scratch  # nothing is cached beforehand, and nothing is left behind
         for name in names:
             results[name] = getattr(import_module(f"benchmarks.{HOMES[name]}"), name)() | {"run_with": provenance()}
-            print(name, json.dumps(results[name], indent=1), flush=True)
+            shown = {key: value for key, value in results[name].items() if key != "run_with"}
+            text = markdown(shown["table"]) if "table" in shown else json.dumps(shown, indent=1)
+            print(f"{name}\n\n{text}\n", flush=True)
             results["speedup"] |= results[name].pop("speedup", {})
             write_json(out, results)
-    print(out)
+    print(json.dumps(provenance(), indent=1), out, sep="\n")
 
 
 if __name__ == "__main__":

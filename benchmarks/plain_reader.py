@@ -1,10 +1,10 @@
-"""The baseline: the paper's reader as one would first write it, on stock `nn.GRU`."""
+"""The baseline: the paper's reader as one would first write it, on stock `nn.GRU` or `nn.LSTM`."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from rclib.gru.birnn import CELLS
 from rclib.systems.readers.stanford import StanfordReader
 from rclib.training.batches import Batch
 
@@ -12,12 +12,12 @@ from rclib.training.batches import Batch
 class PlainReader(nn.Module):
     """Starts with the weights of one of ours. Padded, it is exact only on batches of one length."""
 
-    def __init__(self, ours: StanfordReader, packed: bool = False) -> None:
+    def __init__(self, ours: StanfordReader) -> None:
         super().__init__()
-        (words, d), h, self.packed = ours.E.weight.shape, ours.settings.hidden_size, packed
+        (words, d), h, cell = ours.E.weight.shape, ours.settings.hidden_size, CELLS[ours.settings.rnn]
         self.E = nn.Embedding(words, d)
-        self.passage_rnn = nn.GRU(d, h, batch_first=True, bidirectional=True)
-        self.question_rnn = nn.GRU(d, h, batch_first=True, bidirectional=True)
+        self.passage_rnn = cell(d, h, batch_first=True, bidirectional=True)
+        self.question_rnn = cell(d, h, batch_first=True, bidirectional=True)
         self.W_s, self.W_a = nn.Linear(2 * h, 2 * h, bias=False), nn.Linear(2 * h, ours.output_size)
         weights = {}
         for name, values in ours.state_dict().items():
@@ -28,12 +28,8 @@ class PlainReader(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         p, q = (F.dropout(self.E(ids), 0.2, self.training) for ids in (batch.p, batch.q))
-        if self.packed:
-            p = self.passage_rnn(pack_padded_sequence(p, batch.p_lengths.cpu(), True, enforce_sorted=False))[0]
-            p = pad_packed_sequence(p, batch_first=True)[0]
-        else:
-            p = self.passage_rnn(p)[0]
-        q = torch.cat(self.question_rnn(q)[1].unbind(), dim=1)
+        p, last = self.passage_rnn(p)[0], self.question_rnn(q)[1]
+        q = torch.cat((last[0] if isinstance(last, tuple) else last).unbind(), dim=1)
         alpha = (
             torch.bmm((q @ self.W_s.weight)[:, None], p.mT).masked_fill(batch.p[:, None] == 0, -torch.inf).softmax(2)
         )

@@ -1,6 +1,5 @@
 """Training and prediction by the Stanford reader, against the plain one. Rates are questions a second."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
 from itertools import cycle, islice
@@ -13,27 +12,34 @@ from benchmarks.made import CNN_QUESTIONS, QUESTION_TOKENS, TOKENS, cnn_like, ra
 from benchmarks.plain_reader import PlainReader
 from rclib.data.corpus import Corpus
 from rclib.data.prepare import corpus_of
+from rclib.errors import RclibError
 from rclib.settings import Settings
 from rclib.systems.neural import NeuralSystem
 from rclib.systems.readers.stanford import StanfordReader
 from rclib.training.steps import make_step
+from tests.made import random_questions
 
 PAPER = Settings(embeddings="random", device="cpu")
-CUDA_VARIANTS: dict[str, dict[str, bool]] = {
+CUDA_VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "grouped": {"group_by_passage": True},
-    "overlap": {"overlap_directions": True},
-    "graphs": {"cuda_graphs": True},
-    "graphs_overlap": {"cuda_graphs": True, "overlap_directions": True},
+    "no_graphs": {"cuda_graphs": False},
+    "no_kernel": {"cuda_kernel": False},
+    "float32": {"tf32": False},
     "mixed": {"mixed_precision": True},
-    "graphs_overlap_mixed": {"cuda_graphs": True, "overlap_directions": True, "mixed_precision": True},
+    "256": {"hidden_size": 256},
+    "256_grouped": {"hidden_size": 256, "group_by_passage": True},
+    "256_overlap": {"hidden_size": 256, "overlap_directions": True},
+    "256_overlap_mixed": {"hidden_size": 256, "overlap_directions": True, "mixed_precision": True},
 }
+CUDA_TARGETS = {"default": 4, "256": 2}  # times the baseline
+CUDA_STEPS = 100  # a whole pass over the corpus
 
 
 @cache
-def corpus() -> Corpus:
+def corpus(ragged: bool = False) -> Corpus:
     """Enough text to fill a vocabulary of 50,000."""
-    return corpus_of(cnn_like(800))
+    return corpus_of(cnn_like(800, ragged))
 
 
 def started(settings: Settings, questions: Corpus) -> NeuralSystem:
@@ -43,26 +49,31 @@ def started(settings: Settings, questions: Corpus) -> NeuralSystem:
     return system
 
 
-def trainer(settings: Settings, steps: int, baseline: str | None = None) -> Callable[[], int]:
-    """A task that makes some updates. Ours assembles its batches as it goes; the baseline has them ready."""
-    system = started(settings, corpus())
-    batches = system.batches(corpus())
-    cuts = batches.cut(settings.batch_size, settings.group_by_passage)
-    update: Callable[[Any], None] = make_step(system.reader, batches, settings)
-    inputs: Any = cycle(cuts)
-    if baseline:
-        update = PlainReader(system.reader, packed=baseline == "packed").to(system.device).update
-        inputs = cycle([batches.assemble(cut.places, cut.shape) for cut in cuts])
+class Trainer:
+    """A task that makes some updates. Ours assembles its batches as it goes; the baseline has them ready.
 
-    def task() -> int:
-        with nullcontext() if baseline else system.on_device():
-            for one in islice(inputs, steps):
-                update(one)
-        if system.device.type == "cuda":
+    On a card the passages vary in length, so that the padding to a graph's shape counts against ours.
+    """
+
+    def __init__(self, settings: Settings, steps: int, baseline: bool = False) -> None:
+        questions = corpus(ragged=settings.device != "cpu")
+        self.system, self.steps, self.baseline = started(settings, questions), steps, baseline
+        batches = self.system.batches(questions)
+        cuts = batches.cut(settings.batch_size, settings.group_by_passage)
+        inputs = [batches.assemble(cut.places, cut.shape) for cut in cuts] if baseline else cuts
+        self.inputs: Any = cycle(inputs[i] for i in np.random.default_rng(0).permutation(len(cuts)))
+        reader, device = self.system.reader, self.system.device
+        self.step: Any = PlainReader(reader).to(device).update if baseline else make_step(reader, batches, settings)
+
+    def __call__(self) -> int:
+        count = 0
+        with nullcontext() if self.baseline else self.system.on_device():
+            for one in islice(self.inputs, self.steps):
+                self.step(one)
+                count += one.shape.B
+        if self.system.device.type == "cuda":
             torch.cuda.synchronize()
-        return steps * settings.batch_size
-
-    return task
+        return count
 
 
 def matrix_rate() -> float:
@@ -73,20 +84,23 @@ def matrix_rate() -> float:
 
 def cpu_train() -> dict[str, Any]:
     found: dict[str, Any] = {"matrix_gflops": matrix_rate(), "speedup": {}}
-    for h, suffix in ((128, ""), (256, "_256")):
-        settings = PAPER.but(hidden_size=h)
-        tasks = {"baseline": trainer(settings, 2, "padded"), "ours": trainer(settings, 4)}
-        rates = race(tasks | {"grouped": trainer(settings.but(group_by_passage=True), 12)}, 5)
-        # Two directions, three gates, two operations a weight, and twice as much again going backward.
-        gflop = 2 * 3 * 2 * 3 * h * (settings.embedding_dim + h) * (TOKENS + QUESTION_TOKENS) / 1e9
-        found[f"{h}_units"] = rates | {
-            "share_of_matrix_rate": rates["ours"] * gflop / found["matrix_gflops"],
-            "cnn_epoch_minutes": {name: CNN_QUESTIONS / rate / 60 for name, rate in rates.items()},
+    rows = [["Training", "Stock", "Ours", "Ratio", "Share of the matrix rate", "Grouped", "Ratio"]]
+    for name, rnn, h, rounds in (("", "gru", 128, 5), ("_256", "gru", 256, 3), ("_lstm", "lstm", 128, 3)):
+        settings = PAPER.but(rnn=rnn, hidden_size=h)
+        tasks = {"baseline": Trainer(settings, 2, baseline=True), "ours": Trainer(settings, 4)}
+        rates = race(tasks | {"grouped": Trainer(settings.but(group_by_passage=True), 12)}, rounds)
+        # Two directions, two operations a weight, and twice as much again going backward.
+        weights = {"gru": 3, "lstm": 4}[rnn] * h * (settings.embedding_dim + h)
+        share = rates["ours"] * 2 * 2 * 3 * weights * (TOKENS + QUESTION_TOKENS) / 1e9 / found["matrix_gflops"]
+        found[f"{h}_units" if rnn == "gru" else rnn] = rates | {
+            "share_of_matrix_rate": share,
+            "cnn_epoch_minutes": {task: CNN_QUESTIONS / rate / 60 for task, rate in rates.items()},
         }
-        found["speedup"][f"cpu_train{suffix}"] = rates["ours"] / rates["baseline"]
-        found["speedup"][f"cpu_train_grouped{suffix}"] = rates["grouped"] / rates["baseline"]
-    found["128_units"] |= race({"packed": trainer(PAPER, 1, "packed")}, 1)
-    return found
+        stock, ours, grouped = rates.values()
+        found["speedup"] |= {f"cpu_train{name}": ours / stock, f"cpu_train_grouped{name}": grouped / stock}
+        figures = f"{stock:.0f} {ours:.0f} {ours / stock:.1f} {share:.0%} {grouped:.0f} {grouped / stock:.1f}"
+        rows.append([f"{rnn.upper()}, {h} units", *figures.split()])
+    return found | {"table": rows}
 
 
 def cpu_predict() -> dict[str, Any]:
@@ -111,43 +125,76 @@ def cpu_predict() -> dict[str, Any]:
 
 def disagreement(questions: Corpus, settings: Settings) -> float:
     """How far nine updates end from those of the stock CPU path, as a share of the way gone, at the worst layer."""
-    moves, reference = [], settings.but(dropout=0, device="cpu")
-    for each in (settings.but(dropout=0), reference):
+    moves = []
+    for is_stock in (False, True):
+        each = settings.but(dropout=0, device="cpu" if is_stock else settings.device)
         system = started(each, questions)
         reader, batches = system.reader, system.batches(questions)
-        reader.passage_rnn.fused = reader.question_rnn.fused = each is not reference
+        if is_stock:
+            reader.passage_rnn.fused = reader.question_rnn.fused = False
         random = torch.Generator().manual_seed(0)
         for layer in (reader.relevance.W_s, reader.W_a):  # from the paper's start, the encoders would hardly move
             layer.weight.data.copy_(torch.randn(layer.weight.shape, generator=random) / 10)
         before = {name: values.clone() for name, values in reader.state_dict().items()}
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with system.on_device():
             step = make_step(reader, batches, each)
-            for cut in batches.cut(each.batch_size, each.group_by_passage)[:3] * 3:  # warmed, captured, replayed
+            for cut in batches.cut(each.batch_size, each.group_by_passage)[:3] * 3:  # rehearsed, captured, replayed
                 step(cut)
         moves.append([(values - before[name]).cpu() for name, values in reader.state_dict().items()])
     return float(np.max([(ours - stock).norm() / stock.norm() for ours, stock in zip(*moves, strict=True)]))
 
 
 def tolerance(settings: Settings) -> float:
-    return 0.1 if settings.mixed_precision else 0.01
+    """TF32 and float16 both round to 10 bits."""
+    return 0.1 if settings.device != "cpu" and (settings.tf32 or settings.mixed_precision) else 0.01
+
+
+def cuda_disagreement(settings: Settings) -> float:
+    """On a few short passages of mixed lengths, as the CPU has to follow."""
+    return disagreement(corpus_of(random_questions(0, passages=20, longest=150)), settings.but(batch_size=8))
+
+
+def gpu_variant(settings: Settings) -> dict[str, Any]:
+    """Checks it against the CPU, then times it beside the baseline."""
+    if not (error := cuda_disagreement(settings)) < tolerance(settings):
+        raise RuntimeError(f"its updates differ from the CPU's by {error:.1e}")
+    ours = Trainer(settings, CUDA_STEPS)
+    for _ in range(2):  # with the race's own warm-up, every shape has been captured
+        ours()
+    baseline = Trainer(settings.but(group_by_passage=False), CUDA_STEPS, baseline=True)
+    rates = race({"baseline": baseline, "ours": ours}, 3)
+    return rates | {"disagreement_with_cpu": error, "path": ours.system.describe(ours.step)}
 
 
 def gpu_train() -> dict[str, Any]:
-    """Checks each variant against the CPU, then times it beside the baseline. A failure loses nothing before it."""
+    """A variant that fails loses none of the others."""
     if not torch.cuda.is_available():
         return {"note": "not measured: there is no CUDA device", "speedup": {"gpu_train": None}}
-    cuda = PAPER.but(device="cuda")
-    baseline = trainer(cuda, 50, "padded")
-    found: dict[str, Any] = {**race({"packed": trainer(cuda, 10, "packed")}, 3), "speedup": {}}
+    found: dict[str, Any] = {"speedup": {}}
+    rows = [["Variant", "Stock", "Ours", "Ratio", "Target", "CNN epoch (s)", "What ran"]]
     for name, changes in CUDA_VARIANTS.items():
-        settings, ratio = cuda.but(**changes), None
+        ratio, target = None, str(CUDA_TARGETS.get(name, ""))
         try:
-            found[name] = {"disagreement_with_cpu": disagreement(corpus().take(slice(96)), settings)}
-            if found[name]["disagreement_with_cpu"] < tolerance(settings):
-                rates = race({"baseline": baseline, "ours": trainer(settings, 50)}, 5)
-                found[name] |= rates | {"cnn_epoch_seconds_of_updates": CNN_QUESTIONS / rates["ours"]}
-                ratio = rates["ours"] / rates["baseline"]
-        except RuntimeError as error:
+            found[name] = one = gpu_variant(PAPER.but(device="cuda", **changes))
+            ratio, seconds = one["ours"] / one["baseline"], CNN_QUESTIONS / one["ours"]
+            rates = f"{one['baseline']:,.0f}", f"{one['ours']:,.0f}"
+            rows.append([name, *rates, f"{ratio:.2f}", target, f"{seconds:.0f}", one["path"]])
+        except (RuntimeError, RclibError) as error:
             found[name] = {"failed": str(error)}
+            rows.append([name, "", "", "", target, "", "Failed: " + str(error).partition("\n")[0]])
         found["speedup"]["gpu_train" if name == "default" else f"gpu_train_{name}"] = ratio
+    return found | {"table": rows}
+
+
+def gpu_launches() -> dict[str, Any]:
+    """How many kernels and copies one step puts on the card. A graph launches them all at once."""
+    if not torch.cuda.is_available():
+        return {"note": "not measured: there is no CUDA device"}
+    found = {}
+    for name in ("baseline", "ours"):
+        task = Trainer(PAPER.but(device="cuda", cuda_graphs=False), 1, baseline=name == "baseline")
+        task()
+        with torch.profiler.profile() as profile:
+            task()
+        found[name] = sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events())
     return found

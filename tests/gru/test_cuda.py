@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.made import cnn_like
-from benchmarks.training import CUDA_VARIANTS, disagreement, tolerance
+from benchmarks.training import CUDA_VARIANTS, PAPER, cuda_disagreement, tolerance
 from rclib import Study, machine
 from rclib.data.prepare import corpus_of
+from rclib.gru.cuda import fused
+from rclib.gru.cuda.driver import Kernels
 from rclib.runs.store import Run
-from rclib.settings import Settings
 from rclib.systems.table import SYSTEMS, entry
 from rclib.training.steps import make_step
 from tests.made import random_questions
@@ -17,14 +17,36 @@ from tests.made import random_questions
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")]
 
 
+@pytest.mark.parametrize("H", [16, 48, 64, 128])
+def test_the_kernel_matches_float64_on_long_and_short_rows(H):
+    assert fused.worst_error(Kernels(H, torch.device("cuda", 0)), (700, 1, 2, 333, 699)) < fused.TOLERANCE
+
+
 @pytest.mark.parametrize("variant", CUDA_VARIANTS)
-def test_updates_match_the_cpu(variant):
-    settings = Settings(embeddings="random", batch_size=8, device="cuda", **CUDA_VARIANTS[variant])
-    assert disagreement(corpus_of(cnn_like(6, ragged=True)), settings) < tolerance(settings)
+def test_updates_match_the_cpu(variant, capsys):
+    settings = PAPER.but(device="cuda", **CUDA_VARIANTS[variant])
+    assert cuda_disagreement(settings) < tolerance(settings)
+    assert "slower" not in capsys.readouterr().err  # nothing fell back
+
+
+@pytest.mark.parametrize(
+    ("changes", "path"),
+    [
+        ({"optimizer": "sgd"}, "rclib's CUDA GRU kernel, CUDA graphs"),
+        ({"optimizer": "rmsprop", "learning_rate": 0.001}, "rclib's CUDA GRU kernel, CUDA graphs"),
+        ({"cuda_graphs": False, "tf32": False}, "rclib's CUDA GRU kernel, no CUDA graphs, float32"),
+        ({"cuda_kernel": False}, "cuDNN GRU, CUDA graphs"),
+        ({"hidden_size": 20}, "cuDNN GRU, CUDA graphs"),
+    ],
+)
+def test_the_path_asked_for_runs_and_is_recorded(changes, path):
+    run = Study("demo", demo_passages=100, batch_size=8, device="cuda", **changes).run("stanford_reader")
+    assert path in run.record["path"]
 
 
 def test_a_step_reads_nothing_back():
-    system, corpus = entry("stanford_reader").make(Settings(embeddings="random")), corpus_of(random_questions(0))
+    settings = PAPER.but(device="cuda", cuda_graphs=False)  # a rehearsal would put its own watch in place of this one
+    system, corpus = entry("stanford_reader").make(settings), corpus_of(random_questions(0))
     system.start(corpus)
     batches = system.batches(corpus)
     step, cuts = make_step(system.reader, batches, system.settings), batches.cut(8, False)

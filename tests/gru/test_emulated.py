@@ -109,6 +109,18 @@ def test_the_check_can_come_in_a_prediction_and_leaves_no_trace(card, mode, caps
     assert torch.equal(states, layer(x, lengths))
 
 
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="this torch has one set of TF32 switches")
+def test_a_precision_set_with_torchs_newer_switches_is_overridden_and_put_back(card, monkeypatch):
+    switches = torch.backends.cuda.matmul, torch.backends.cudnn.rnn
+    for switch, precision in zip(switches, ("tf32", "ieee"), strict=True):
+        monkeypatch.setattr(switch, "fp32_precision", precision)
+    for allowed in (False, True):
+        with fused.tf32(allowed):
+            assert [switch.fp32_precision == "tf32" for switch in switches] == [allowed, allowed]
+    assert fused.kernels_for(16, torch.device("cpu"))
+    assert [switch.fp32_precision for switch in switches] == ["tf32", "ieee"]
+
+
 def test_under_autocast_the_recurrence_stays_in_float32(card):
     layer, x, lengths = example(16, [3, 5], 5)
     with torch.autocast("cpu", torch.bfloat16):

@@ -1,4 +1,4 @@
-"""w^T tanh(key + query) for every token and question, with no [B, T, m] tensor: the tanh is worked out again going back."""
+"""w^T tanh(key + query) for every token and question, with no [B, T, m] tensor: going back, the tanh is redone."""
 
 from typing import Any
 

@@ -76,12 +76,24 @@ def worst_error(kernels: Kernels, lengths: tuple[int, ...] = (9, 1, 4)) -> float
 def tf32(allowed: bool) -> Iterator[None]:
     """Whether float32 products, cuDNN's too, may round their operands to 10 bits and use the tensor cores."""
     products, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = products.allow_tf32, cudnn.allow_tf32
+    # Since 2.9 torch has a second set of switches. The first sets both, but cannot be read once the second is used.
+    newer: list[Any] = [getattr(cudnn, "conv", None), getattr(cudnn, "rnn", None), products]
+    precisions = [(each, each.fp32_precision) for each in newer if each and hasattr(each, "fp32_precision")]
+    before = _allows_tf32(products, default=False), _allows_tf32(cudnn, default=True)
     products.allow_tf32 = cudnn.allow_tf32 = allowed
     try:
         yield
     finally:
         products.allow_tf32, cudnn.allow_tf32 = before
+        for each, precision in precisions:
+            each.fp32_precision = precision
+
+
+def _allows_tf32(library: Any, default: bool) -> bool:
+    try:
+        return library.allow_tf32
+    except RuntimeError:
+        return default
 
 
 def fused_gru(kernels: Kernels, x: Tensor, lengths: Tensor, *layers: Any) -> Tensor:
