@@ -44,7 +44,7 @@ def test_a_stored_run_gives_its_stored_answers(study, name):
     np.testing.assert_allclose(run.system.scores(dev), run.scores(dev), atol=1e-3)
 
 
-def test_the_same_settings_find_the_stored_runs(study):
+def test_the_same_settings_find_the_stored_runs(study, capsys):
     assert len(RUNS) == 10
     for system in (
         "word_distance",
@@ -54,7 +54,8 @@ def test_the_same_settings_find_the_stored_runs(study):
         "gated_attention",
         "match_reader",
     ):
-        assert study.run(system).folder.name in RUNS
+        assert (run := study.run(system)).folder.name in RUNS and run.is_earlier
+    assert capsys.readouterr().err.count("an earlier version of rclib made") == 5  # the five that learn
     assert "Masked language model" in write_report(study.settings).read_text()
 
 

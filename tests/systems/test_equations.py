@@ -183,3 +183,12 @@ def test_the_deep_lstm_learns_to_use_the_question(tmp_path):
     system.fit(who_did_what(0, 160), dev, tmp_path)
     assert dev.accuracy(system.scores(dev)) > 90
     assert system.path == "CPU, fused LSTM"
+
+
+@pytest.mark.parametrize(("attention", "least", "most"), [("bilinear", 95, 100), ("uniform", 0, 50)])
+def test_the_papers_own_recipe_learns_what_needs_attention_to_the_question(attention, least, most, tmp_path):
+    settings = Settings(embeddings="random", device="cpu", epochs=4, attention=attention)
+    assert (settings.optimizer, settings.attention_loss, settings.copy_init) == ("sgd", 0, False)
+    system, dev = entry("stanford_reader").make(settings), who_did_what(1, 30)
+    system.fit(who_did_what(0, 320), dev, tmp_path)
+    assert least <= dev.accuracy(system.scores(dev)) <= most
