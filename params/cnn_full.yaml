@@ -23,6 +23,15 @@ train_beyond: false               # chapter 7 shows what has been run; true trai
 papers_recipe.epochs: 2
 papers_recipe.embedding_init: uniform
 
+# The other rows of Table 2 get what about an hour of one core allows.
+deep_lstm.epochs: 1          # these two cannot share the work on a passage
+impatient_reader.epochs: 1
+uniform_reader.epochs: 1
+attentive_reader.epochs: 3
+window_memnet.epochs: 2
+window_memnet_selfsup.epochs: 3
+window_memnet_selfsup.seeds: 3
+
 # Less data needs more passes.
 reader_1_percent.epochs: 30
 reader_1_percent.halve_after: 24
@@ -34,6 +43,12 @@ reader_30_percent.epochs: 7
 reader_30_percent.halve_after: 4
 
 # Beyond the paper
+attention_sum.epochs: 3
+attention_sum.halve_after: 1
+gated_attention.hidden_size: 48
+gated_attention.question_flag: true
+gated_attention.epochs: 2
+gated_attention.halve_after: 1
 match_reader.hidden_size: 32
 match_reader.vocabulary_size: 30000
 match_reader.train_embeddings: false
