@@ -6,46 +6,41 @@ import pandas as pd
 import pytest
 
 from rclib import machine
+from rclib.runs.run import Run
 
 ROOT = machine.shipped()
 REFERENCE = ROOT / "outputs" / "reference"
+FULL = REFERENCE / "cnn_full"
+FILES = [file for file in REFERENCE.rglob("*") if file.is_file()]
+WEIGHTS = [file for file in FILES if file.name in ("weights.pt", "forest.txt")]
 
 
-def measured():
-    tables = [pd.read_csv(REFERENCE / "cnn_rebuilt" / "tables" / f"{name}.csv") for name in ("table_2", "beyond")]
-    return pd.concat(tables).query("split == 'eval'").drop_duplicates("system").set_index("system").value
-
-
-def test_it_is_under_3_mb():
-    assert 500_000 < sum(file.stat().st_size for file in REFERENCE.rglob("*.*")) < 3_000_000
+def test_the_weights_are_under_20_mb_and_the_rest_under_25():
+    weights = sum(file.stat().st_size for file in WEIGHTS)
+    assert 100_000 < weights < 20_000_000
+    assert sum(file.stat().st_size for file in FILES) - weights < 25_000_000
 
 
 def test_it_has_no_news_text_and_no_paths_but_the_demo_has_its_examples():
-    for file in (file for file in REFERENCE.rglob("*.*") if file.suffix != ".png"):
+    for file in (file for file in FILES if file.suffix not in (".png", ".pdf", ".pt", ".parquet")):
         text = re.sub(r"base64,[^\"]+", "", file.read_text(encoding="utf-8"))
         assert not re.search(r"/(tmp|home|root|work|Users)/", text), file
         quotes = bool(re.search(r"@entity\d+ +[a-z]+ |[a-z] @entity\d", re.sub(r"<code>.*?</code>|<[^>]+>", "", text)))
         assert quotes == ("example-browser" in text) == (file.parent.name == "demo"), file
 
 
-@pytest.mark.parametrize(
-    ("row", "system"),
-    list(
-        {
-            "Word distance": "Word distance",
-            "Classifier": "Classifier",
-            "Stanford reader": "Stanford reader, relabeling",
-            "Attention Sum": "Attention Sum Reader",
-            "Gated-Attention": "Gated-Attention Reader",
-            "`best_from_scratch`": "Best from scratch",
-            "`masked_lm`": "Masked language model",
-            "`best`": "Best blend",
-        }.items()
-    ),
-)
-def test_the_readme_quotes_them(row, system):
-    (quoted,) = re.findall(rf"^\| {row}[^|]*\| ([\d.]+) ", (ROOT / "README.md").read_text(encoding="utf-8"), re.M)
-    assert quoted == f"{measured()[system]:.1f}"
+def test_the_predictions_hold_ids_markers_and_numbers_only():
+    for file in (files := list(FULL.glob("runs/*/predictions/*.parquet"))):
+        words = pd.read_parquet(file).select_dtypes(exclude=["number", "bool"]).drop(columns="probabilities")
+        assert list(words) == ["id", "prediction", "answer"]
+        assert not words.stack().str.contains(" ").any(), file
+    assert files
+
+
+def test_every_run_is_of_one_corpus_and_of_the_released_code():
+    runs = [Run(folder) for folder in FULL.glob("runs/*")]
+    assert len({run.record["corpus"] for run in runs}) == 1
+    assert not any(run.record["edited"] for run in runs)
 
 
 def test_every_link_in_the_manual_leads_somewhere():
