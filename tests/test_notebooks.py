@@ -77,6 +77,7 @@ def test_the_example_in_the_manual_runs(capsys):
     assert capsys.readouterr().out.startswith("Data: demo data.")
 
 
+@pytest.mark.slow
 def test_the_examples_of_adding_things_run(tmp_path):
     (tmp_path / "script.py").write_text("\n".join(examples(ROOT / "docs" / "extending.md")))
     done = command("python", "script.py", cwd=tmp_path)
@@ -87,6 +88,7 @@ def test_the_examples_of_adding_things_run(tmp_path):
     assert "custom data (matches)" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_releases_examples_and_data_sets_work_unchanged(released):
     blocks = [*examples(released / "docs" / "api.md"), *examples(released / "docs" / "extending.md")]
     blocks += [f"rclib.Study({file.stem!r})" for file in released.glob("params/*.yaml")]
@@ -105,6 +107,7 @@ def test_chapter_5_lists_the_variants_as_the_command_line_knows_them():
         assert all(VARIANTS[name] == (system, change) for name, change in values[listed].items())
 
 
+@pytest.mark.slow
 def test_papermill_refuses_a_data_set_given_as_a_file_of_parameters(tmp_path):
     (tmp_path / "mine.yaml").write_text("source: questions\ndata_path: mine.jsonl\n")
     done = command("papermill", NOTEBOOKS[1], "out.ipynb", "-f", "mine.yaml", cwd=tmp_path)
@@ -112,6 +115,7 @@ def test_papermill_refuses_a_data_set_given_as_a_file_of_parameters(tmp_path):
     assert not (machine.outputs_dir() / "demo").exists()
 
 
+@pytest.mark.slow
 def test_papermill_refuses_a_misspelt_parameter(tmp_path):
     done = command("papermill", NOTEBOOKS[2], "out.ipynb", *options(epocs=2), cwd=tmp_path)
     assert done.returncode and "Did you mean 'epochs'?" in done.stderr

@@ -49,9 +49,13 @@ runs:
       - whole_vocabulary
       - shuffled_ids
       - random_embeddings
+      - uniform_start
       - lstm
       - papers_loss
       - no_aids
+      - papers_recipe
+      - reader_1_percent
+      - reader_3_percent
       - reader_10_percent
       - reader_30_percent
 

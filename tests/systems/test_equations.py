@@ -138,6 +138,8 @@ def test_logits_and_loss_follow_the_equations(name, equations, grouped):
         assert len(logits) > reader.first_word  # these readers choose among all words
         np.testing.assert_allclose(found[:count], logits[one["markers"]], atol=2e-5)
         assert (found[count:] == -np.inf).all()
+        if equations in (attentive, uniform):  # model.py never offers the padding as an answer
+            logits[PAD] = -np.inf
         losses.append(-np.log(softmax(logits)[one["markers"][one["answer"]]]))
     assert reader.loss(batch).item() == pytest.approx(np.mean(losses), rel=1e-5)
 

@@ -51,6 +51,7 @@ def test_spacy_gives_every_parse_feature(real_data):
 
 @pytest.mark.slow
 @pytest.mark.realdata
+@pytest.mark.slow
 def test_stanza_gives_every_parse_feature_and_triples(real_data, tiny_stanza):
     study = Study("dailymail", data_path=real_data / "sample" / "dailymail", parser_model=tiny_stanza)
     run = study.run("classifier")
