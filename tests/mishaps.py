@@ -77,6 +77,8 @@ def check(folder, finished):
 
 
 def kind(path):
+    if path.suffix == ".crc":
+        return "checksum"
     return re.sub(r"[0-9a-f]{16}|\d+", "#", "copy" if "project" in path.parts else path.name)
 
 

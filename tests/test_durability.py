@@ -49,7 +49,7 @@ def test_a_kill_during_and_after_each_kind_of_write(clean):
     moments = survive("kill", clean.with_name("killed"))["moments"]
     kinds = ["#.jsonl", "manifest.json", "#", "#.parquet", "forest.txt", "checkpoint.pt", "weights.pt", "dev-#.parquet"]
     kinds += ["run.json", "results.csv", "labels.csv", "report.html", "published", "copy"]
-    kinds += ["#.npz", "tuned.pt", "readout.json", "blend.json"]
+    kinds += ["#.npz", "tuned.pt", "readout.json", "blend.json", "checksum"]
     assert {f"{when} {kind}" for when in ("during", "after") for kind in kinds} <= set(moments)
     assert_same(clean.with_name("killed"), clean)
 

@@ -3,7 +3,6 @@
 import re
 
 import pandas as pd
-import pytest
 
 from rclib import machine
 from rclib.runs.run import Run

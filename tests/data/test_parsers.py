@@ -32,7 +32,9 @@ def no_stanza_models(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
 
-@pytest.fixture(scope="module", params=["spacy", pytest.param("stanza", marks=[pytest.mark.realdata, pytest.mark.slow])])
+@pytest.fixture(
+    scope="module", params=["spacy", pytest.param("stanza", marks=[pytest.mark.realdata, pytest.mark.slow])]
+)
 def parser(request):
     if request.param == "stanza":
         return choose_parser("stanza", str(request.getfixturevalue("tiny_stanza")), "cpu")
