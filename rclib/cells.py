@@ -13,13 +13,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import yaml
+
 from rclib.errors import Interrupted, RclibError
 
 HEADING = re.compile(r"\A# Parameters|^[ \t]*# Parameters(:|$)", re.MULTILINE)
 SETS_DATASET = re.compile(r"^dataset *=", re.MULTILINE)
 INJECTED = "# Parameters\n"  # how papermill starts its cell
 SET_UP = "notebook_settings("
-OF_A_DATA_SET = re.compile(r"^(source|extends|data_path|\w+\.\w+) *:", re.MULTILINE)
+OF_A_DATA_SET = re.compile(r"source|extends|data_path|\w+\.\w+")
 
 
 def parameters(namespace: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
@@ -92,8 +94,8 @@ def _refuse_a_data_set_as_parameters() -> None:
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
     for flag, file in pairwise(words):
         if flag in ("-f", "--parameters_file") and Path(file).is_file():
-            text = Path(file).read_text(encoding="utf-8-sig", errors="replace")
-            if OF_A_DATA_SET.search(text) and not re.search(r"(?m)^dataset *:", text) and "dataset" not in words:
+            names = list(map(str, yaml.load(Path(file).read_bytes(), yaml.BaseLoader) or ()))
+            if any(map(OF_A_DATA_SET.fullmatch, names)) and "dataset" not in (*names, *words):
                 raise RclibError(f"{file} is a data set, not a file of changes. Use `-p dataset {file}`, not `{flag}`.")
 
 

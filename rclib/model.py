@@ -1,6 +1,7 @@
 """The paper's neural reader (its section 3.2), whole. Edit it and run again: the change makes a new run.
 
-It takes sizes and tensors, so it also drops into a training loop of your own (see `rclib.load_batches`).
+It takes sizes and tensors, so it also drops into a training loop of your own (see `rclib.load_batches`). The
+constructor's defaults are for such a loop: in a run, its arguments are the parameters of the same names.
 
     B questions of up to L tokens, each with up to C candidates
     P passages of up to T tokens, each with up to K questions. In the paper's batches, P = B and K = 1.

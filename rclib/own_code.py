@@ -31,6 +31,7 @@ UNSEEN = re.compile(r"__(doc|module|qualname|firstlineno|static_attributes|annot
 
 _handed_over: dict[str, Any] = {}
 _files: dict[Path, tuple[bytes, ModuleType]] = {}
+_beside: dict[str, tuple[Path, int]] = {}  # the user's modules that those files import: the file, and its time
 
 
 def is_name(text: Any) -> bool:
@@ -64,7 +65,7 @@ def is_at_hand(name: str) -> bool:
 
 
 def load(name: str) -> Any:
-    """The object of that name. Its file is run again whenever it has changed."""
+    """The object of that name. Its file is run again whenever it, or a module of the user's beside it, has changed."""
     if name in _handed_over:
         return _handed_over[name]
     file = Path(name.rpartition(":")[0])
@@ -73,6 +74,7 @@ def load(name: str) -> Any:
     if not file.is_file():
         raise RclibError(f"{file} does not exist.")
     source = file.read_bytes()
+    _forget_if_edited(file.parent)
     if file not in _files or _files[file][0] != source:
         module = sys.modules[f"own_{digest(file)}"] = ModuleType(f"own_{digest(file)}")
         module.__file__ = str(file)
@@ -81,10 +83,29 @@ def load(name: str) -> Any:
         with blamed():
             exec(compile(source, str(file), "exec"), vars(module))
         _files[file] = source, module
+        _forget_if_edited(file.parent)  # which notes the modules that it has just imported
     found = {key: value for key, value in vars(_files[file][1]).items() if callable(value)}
     if short(name) not in found:
         raise unknown(f"function or class of {file.name}:", short(name), found or ["(none)"])
     return found[short(name)]
+
+
+def _forget_if_edited(folder: Path) -> None:
+    """If one of the modules imported from beside a user's file has changed, they will all be imported afresh."""
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        is_imported = name != "__main__" and not name.startswith("own_")
+        if name not in _beside and is_imported and file.startswith(f"{folder}/") and _is_users(file):
+            _beside[name] = Path(file), _time(Path(file))
+    if any(_time(file) != time for file, time in _beside.values()):
+        for name in _beside:
+            sys.modules.pop(name, None)
+        _beside.clear()
+        _files.clear()
+
+
+def _time(file: Path) -> int:
+    return file.stat().st_mtime_ns if file.exists() else 0
 
 
 def arguments(code: Any, method: str, offered: Collection[str], skip: int = 0) -> list[str]:
@@ -112,8 +133,11 @@ def place(code: Any) -> str:
 
 
 @contextmanager
-def blamed() -> Iterator[None]:
-    """Report an error that came by way of a user's code as that code's line, and nothing else."""
+def blamed(system: str = "") -> Iterator[None]:
+    """Report an error that came by way of a user's code as that code's line, and nothing else.
+
+    Some come after it has returned, as in the backward pass. Those are laid to `system`, if that is the user's.
+    """
     try:
         yield
     except (RclibError, MemoryError):
@@ -122,6 +146,8 @@ def blamed() -> Iterator[None]:
         frames = [(f.filename, f.lineno, f.line) for f in traceback.extract_tb(error.__traceback__)]
         frames += [(error.filename or "", error.lineno, error.text)] if isinstance(error, SyntaxError) else []
         lines = [f"{_file_name(file)}, line {n}: {(text or '').strip()}" for file, n, text in frames if _is_users(file)]
+        if not lines and is_name(system) and isinstance(error, ValueError | RuntimeError):
+            lines = [f"{place(load(system))}:"]
         if not lines:
             raise
         raise RclibError("\n".join([*lines[-5:], f"{type(error).__name__}: {error}"])) from error
@@ -193,6 +219,8 @@ class Fingerprint:
             return [instructions, self._value((value.__defaults__, value.__kwdefaults__, *cells, *used))]
         own = {k: v for k, v in getattr(value, "__dict__", {}).items() if not UNSEEN.fullmatch(k)}
         own = {k: v for k, v in own.items() if not (isinstance(value, ModuleType) and k.startswith("__"))}
+        slots = inspect.getmembers(type(value), inspect.ismemberdescriptor) if is_instance else []
+        own |= {k: getattr(value, k, None) for k, _ in slots}
         parents = value.__bases__ if isinstance(value, type) else (type(value),) * is_instance
         return self._value((*parents, *sorted(own.items(), key=lambda item: item[0])))
 

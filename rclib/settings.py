@@ -177,8 +177,10 @@ class Settings(BaseModel):
                 raise unknown("feature template", name, TEMPLATES)
         if not names:
             raise ValueError("it should name at least one template")
-        ours = [name for name in TEMPLATES if name in names or "all" in names]
-        return (*ours, *dict.fromkeys(filter(own_code.is_name, names)))
+        own = list(filter(own_code.is_name, names))
+        if len({own_code.short(name) for name in own}) < len(own):
+            raise ValueError("two of your features have one name. Give each a `def`, or a `__name__`, of its own")
+        return (*(name for name in TEMPLATES if name in names or "all" in names), *own)
 
     @field_validator("system", "attention", mode="before")
     @classmethod

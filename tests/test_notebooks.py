@@ -109,7 +109,7 @@ def test_chapter_5_lists_the_variants_as_the_command_line_knows_them():
 
 @pytest.mark.slow
 def test_papermill_refuses_a_data_set_given_as_a_file_of_parameters(tmp_path):
-    (tmp_path / "mine.yaml").write_text("source: questions\ndata_path: mine.jsonl\n")
+    (tmp_path / "mine.yaml").write_text('{"source": "questions", "data_path": "mine.jsonl"}')
     done = command("papermill", NOTEBOOKS[1], "out.ipynb", "-f", "mine.yaml", cwd=tmp_path)
     assert done.returncode and "-p dataset mine.yaml" in done.stderr
     assert not (machine.outputs_dir() / "demo").exists()

@@ -2,6 +2,7 @@
 
 import sys
 from collections import deque
+from dataclasses import make_dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -99,6 +100,7 @@ def test_a_run_follows_what_the_users_code_does(mine, old, new, is_new):
         nn.Dropout,
         lambda x: deque([x]),
         lambda x: SimpleNamespace(x=x),
+        make_dataclass("Slotted", ["x"], slots=True, namespace={"__module__": __name__}),
         lambda x: pd.DataFrame([*[0] * 99, x] * 2),
     ],
 )
@@ -124,6 +126,21 @@ def test_a_file_that_a_function_imports_for_itself_counts(mine, monkeypatch):
         return found
 
     assert digest("WEIGHT = 1") == digest("WEIGHT = 1  # one") != digest("WEIGHT = 20")
+
+
+def test_an_edit_of_a_file_beside_it_is_taken_up_in_the_same_process(mine):
+    mine.write_text("from chooser import pick\n\ndef f(question):\n    return pick(question.passage.split())")
+    runs = []
+    for place in ("0", "-1"):
+        mine.with_name("chooser.py").write_text(f"def pick(words):\n    return [w for w in words if '@' in w][{place}]")
+        runs.append(small().run("mine.py:f"))
+    first, last = (run.predictions(small().data.dev).prediction for run in runs)
+    assert (first != last).any()
+
+
+def test_two_features_of_one_name_are_refused():
+    with pytest.raises(RclibError, match="two of your features have one name"):
+        small(features=["all", lambda question, entity: 1, lambda question, entity: 2])
 
 
 def test_a_module_is_trained_reports_only_what_it_reads_and_answers_later(mine, tmp_path):
@@ -178,6 +195,7 @@ def test_a_feature_gets_a_line_in_table_3(mine, in_settings):
         ("", "", "yours.py:first", {}, r"yours\.py does not exist"),
         ("", "", "mine.py", {}, r"mine\.py:NAME"),
         ("[:, :, 0]", "", "mine.py:Tiny", {}, r"line 24, in Tiny\.forward: .*\[B, C\]"),
+        ("[:, :, 0]", "[:, :, 0].detach()", "mine.py:Tiny", {}, r"line 20, in Tiny:\nRuntimeError"),
         ("self, candidates)", "self, candidate)", "mine.py:Tiny", {}, "Did you mean 'candidates'"),
         ("Linear(embedding_dim", "Linear(3", "mine.py:Tiny", {}, r"(?s)mine\.py, line 25: .*RuntimeError"),
         (".sum(2)", "", "stanford_reader", {"attention": "mine.py:scaled"}, r"line 13, in scaled: .*\[B, T\]"),
@@ -188,6 +206,21 @@ def test_a_mistake_shows_the_users_own_line(mine, old, new, system, changes, mes
     mine.write_text(MINE.replace(old, new))
     with pytest.raises(RclibError, match=message):
         small(**changes).run(system)
+
+
+@pytest.mark.parametrize("given", [lambda n: np.ones(n - 1), lambda n: np.full(n, np.nan)])
+def test_wrong_scores_are_laid_to_the_users_class(given):
+    class Careless:
+        def __init__(self, *_):
+            pass
+
+        fit = save = load = __init__
+
+        def scores(self, corpus):
+            return given(corpus.offsets[-1])
+
+    with pytest.raises(RclibError, match=r"Careless:\nValueError: `scores` should give a number"):
+        small().run(Careless)
 
 
 def test_a_sweep_finds_a_file_beside_its_grid(mine, tmp_path, monkeypatch):

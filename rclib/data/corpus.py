@@ -154,7 +154,7 @@ class Corpus:
     @cached_property
     def _other_answers(self) -> np.ndarray:
         """The places, among the scores, of the right answers that are not in `answers`."""
-        rows = self.rows if "other_answers" in self.store.table else []
+        rows = self.rows if "other_answers" in self.store.table else self.rows[:0]
         places = [
             self.offsets[i] + self.candidates(i).index(marker)
             for i, row in enumerate(rows)

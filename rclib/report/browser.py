@@ -114,7 +114,7 @@ def _entries(runs: Mapping[str, Run], data: Dataset, order: pd.Index) -> Iterato
     }
     systems: dict[str, Any] = {name: run.system for name, run in runs.items() if run.can_answer}
     for start in machine.progress(range(0, len(order), AT_ONCE), desc="Filling the browser", unit=" batches"):
-        some, made = order[start : start + AT_ONCE], {}
+        some, made = order[start : start + AT_ONCE], dict[Any, Any]()
         for split in some.unique("split"):
             places = [i for own, i in some if own == split]
             given = [[chosen[split][name][i] if name in chosen[split] else None for name in runs] for i in places]

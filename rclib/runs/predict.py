@@ -25,7 +25,9 @@ def predict(system: Any, path: str | Path, dataset: str | Path = "demo", **chang
     """
     settings, notes = Study(dataset, **changes).settings, list[str]()
     if isinstance(system, Run | Path) or (isinstance(system, str) and system and is_finished(Path(system))):
-        system = str(machine.locate(getattr(system, "folder", system)))  # even if it is named like a system
+        system = str(
+            machine.locate(system.folder if isinstance(system, Run) else system)
+        )  # even if named like a system
     system = own_code.name_of(system)
     fitted, about = fitted_system(system, _run_of(system, settings), settings)
     corpus = open_questions(Path(path).expanduser(), settings, notes, answers=False).corpus

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rclib import machine, own_code
 from rclib.data.corpus import Corpus
 from rclib.runs.provenance import provenance
@@ -77,15 +79,18 @@ class Store:
         return Run(folder, self.device)
 
 
-def fitting(system: System, train: Corpus, scored: Mapping[str, Corpus], folder: Path) -> dict[str, Any]:
+def fitting(name: str, system: System, train: Corpus, scored: Mapping[str, Corpus], folder: Path) -> dict[str, Any]:
     """Fit, save and score a system, and say how that went."""
-    with own_code.blamed():
+    with own_code.blamed(name):
         started = time.monotonic()
         history = system.fit(train, scored.get("dev", train), folder) or []
         seconds = max([time.monotonic() - started, *(point.get("seconds", 0) for point in history)])
         system.save(folder)
         for split, corpus in scored.items():
-            write_predictions(folder, split, corpus, system.scores(corpus))
+            scores = np.asarray(system.scores(corpus))
+            if scores.shape != (corpus.offsets[-1],) or np.isnan(scores).any():
+                raise ValueError(f"`scores` should give a number, not NaN, for each of {corpus.offsets[-1]} candidates")
+            write_predictions(folder, split, corpus, scores)
     about = {"seconds": seconds, "train_questions": getattr(system, "questions_used", len(train))}
     about["device"] = str(getattr(system, "device", "cpu"))
     return about | ({"path": system.path} if hasattr(system, "path") else {}) | {"history": history}

@@ -240,9 +240,8 @@ class Study:
         record = {**record, "corpus": self.corpus, "data": self.data.describe()}
         train = next(iter(scored.values())).take([]) if train is None else train
         with _interruptible():
-            return self._keep(
-                self.store.open(id) or self.store.make(id, record, partial(fitting, system, train, scored))
-            )
+            fill = partial(fitting, record["system"], system, train, scored)
+            return self._keep(self.store.open(id) or self.store.make(id, record, fill))
 
     def _lender(self, plan: Plan) -> Run | None:
         if is_finished(folder := Path(source := self.settings.trained_on or "")):

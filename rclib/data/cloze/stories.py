@@ -27,6 +27,8 @@ MAX_STORY_CHARACTERS = 2_000_000  # a long news story has 15,000
 
 _TAG = re.compile(r"</?(?:s|t|q|n|p|li|ul|sep|eos|br ?/?)>|@highlight|\\[rn]|\[(?:x_)?sep\]", re.IGNORECASE)
 _BETWEEN_HIGHLIGHTS = re.compile(r"(?<= [.!?])(?<! \. .)(?: (?![.\"')])|(?=[A-Z]))|[|•\t]")
+_NUMBER = re.compile(r"(?:^| )[1-9][.)] ")
+_WEAK_BREAK = re.compile(r"; *| {2,}")
 _BULLET = re.compile(r"([-*–]) ")
 _BRACKET = re.compile("-[LR][RSC]B-")
 
@@ -163,6 +165,10 @@ def _highlights(text: str) -> list[str]:
         return [text]
     if bullet := _BULLET.match(text):
         return f" {text}".split(f" {bullet[0]}")
+    if _NUMBER.match(text) and len(parts := _NUMBER.split(text)) > 2:
+        return parts
     if len(parts := _BETWEEN_HIGHLIGHTS.split(text)) > 1 or text.endswith(" ."):
+        return parts
+    if len(parts := _WEAK_BREAK.split(text)) > 2:  # one alone may well be within a highlight
         return parts
     return sentences if len(sentences := sentence_texts(text)) > 1 else [text]

@@ -188,7 +188,7 @@ class _Source:
         is_one_question = member.path.suffix.lower() == ".question"
         if self.pooled:  # the split only orders them, and that order is part of the name of stored predictions
             folders = (SPLIT_NAMES.get(folder.lower()) for folder in member.path.parts[-2::-1])
-            return (not is_one_question and plain_split(member)) or next(filter(None, folders), None)
+            return (None if is_one_question else plain_split(member)) or next(filter(None, folders), None)
         try:
             return folder_split(member) if is_one_question else file_split(member)
         except SourceError as error:

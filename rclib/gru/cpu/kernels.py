@@ -50,7 +50,7 @@ BLOCK_BYTES = (16 if WIDEST > 1 else 128) * 1024
 # Nothing here allocates, so numba need not count references: each count is a locked instruction, which waits for every
 # store before it. The kernels are called from Python. The rest compiles faster without Python wrappers.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INTERNAL: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 kernel = njit(**OPTIONS, cache=True, nogil=True)
 routine = njit(**INTERNAL)
 inlined = njit(**INTERNAL, forceinline=True)
@@ -82,7 +82,7 @@ def sigmoid(x: Any) -> Any:
 
 
 @routine
-def matmul(a: Array, panels: Array, c: Array, add: bool, soon: Array) -> None:
+def matmul(a: Array, panels: Array, c: Array, add: np.bool_, soon: Array) -> None:
     """c = a @ b, or c += a @ b, where a is [M, K] and b comes as panels [columns / LANES, K, LANES].
 
     Meanwhile the matrix `soon` is fetched into the cache, at an even pace.

@@ -92,7 +92,7 @@ class Embedding(nn.Embedding):
         if settings.embedding_init == "uniform":
             weight.uniform_(-0.01, 0.01)
         weight[PAD] = 0
-        super().__init__(*weight.shape, PAD, _weight=weight, _freeze=not settings.train_embeddings)
+        super().__init__(*weight.shape, PAD, _weight=weight, _freeze=not settings.train_embeddings)  # type: ignore
         self.dropout = settings.dropout
 
     def forward(self, ids: Tensor) -> Tensor:

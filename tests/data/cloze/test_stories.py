@@ -105,7 +105,8 @@ THREE = ["Sen. Quill sells her ferry", "It goes to the U.S. Navy for $2.5 millio
         str(THREE).replace(",", "\n"),
         " ".join(f"<s> {text} . </s>" for text in THREE),
         *(between.join(THREE) for between in ("<n>", "<br>", "<sep>", "\\n", "|", " | ", " \u2022 ", " @highlight ")),
-        *(between.join(THREE) for between in (" .", "\\r\\n", " <EOS> ")),
+        *(between.join(THREE) for between in (" .", "\\r\\n", " <EOS> ", "; ", "  ")),
+        " ".join(f"{n}. {text}" for n, text in enumerate(THREE, 1)),
     ],
 )
 def test_highlights_on_one_line_are_told_apart(tmp_path, cell):
