@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -11,9 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rclib.settings import Settings
-from rclib.systems.readers.base import Reader
 from rclib.training.batches import Batches, Cut, Shape
 from rclib.training.graphs import Graphs
+
+Reader = Any  # a torch module with `loss(batch)`
 
 
 class Step:
