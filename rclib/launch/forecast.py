@@ -11,12 +11,12 @@ from rclib.runs.provenance import gpus
 from rclib.runs.study import Study
 from rclib.systems.table import FROM_SCRATCH, PAPER, VARIANTS, own_variant
 
-# Seconds of one core of a 2 GHz Xeon, rounded from the runs on cnn_full.
-REBUILDING = 0.005  # a question, from stories to a stored corpus
+# Seconds of one core of a 2 GHz Xeon, roughly. A recent desktop's core takes half as long.
+REBUILDING = 0.004  # a question, from stories to a stored corpus
 PARSING = 0.02  # a question, for the classifier
-FRAMES = 0.1  # a scored question, all of whose passage is parsed
+FRAMES = 0.03  # a scored question, all of whose passage is parsed
 LANGUAGE_MODEL = 2.5  # a question
-READER_RATE = 2e10  # multiplications and additions a second
+READER_RATE = 3.5e10  # multiplications and additions a second
 TOKENS = 770
 QUESTIONS_A_PASSAGE = 4
 LONG = 10 * 60  # seconds from which a forecast is worth saying unasked
