@@ -18,7 +18,7 @@ from rclib import machine
 
 # ipykernel's own watch on its parent misses a death during start-up, and leaves the kernel's workers behind.
 LAUNCHER = """
-import os, signal, threading, time
+import logging, os, signal, threading, time
 
 def watch(parent):
     while os.getppid() == parent:
@@ -27,6 +27,8 @@ def watch(parent):
 
 threading.Thread(target=watch, args=[int(os.environ["JPY_PARENT_PID"])], daemon=True).start()
 os.environ["JPY_PARENT_PID"] = "1"  # ipykernel then neither watches, nor prints how to connect
+# Shutting a kernel down starts with an interrupt, which a busy one would report as an error.
+logging.getLogger("IPKernelApp").addFilter(lambda record: "KeyboardInterrupt" not in record.getMessage())
 
 from ipykernel.kernelapp import launch_new_instance
 launch_new_instance()

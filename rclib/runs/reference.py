@@ -15,6 +15,7 @@ from rclib.runs.latest import latest_run
 from rclib.runs.run import Run, write_predictions
 from rclib.runs.study import Study
 from rclib.storage import atomic, write_json
+from rclib.systems.table import BASELINES
 
 WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader")
 STEPS = 16  # to which the log of a probability is rounded: that moves it by at most 3%
@@ -31,7 +32,8 @@ def ship(study: Study) -> list[Path]:
         made.append(folder if whole else folder.with_name(run.id))
         with atomic(made[-1]) as scratch:
             scratch.mkdir()
-            write_json(scratch / "run.json", {**run.record, "id": run.id, "predictions_only": not whole})
+            can_answer = whole or run.name in (*BASELINES, "frame_rules")  # these have no weights to leave out
+            write_json(scratch / "run.json", {**run.record, "id": run.id, "predictions_only": not can_answer})
             if whole:
                 system: Any = run.system
                 system.save(scratch, **{"half": True} if run.name != "classifier" else {})

@@ -4,6 +4,7 @@ import pytest
 
 from rclib import Study, machine, predict
 from rclib.runs.reference import ship
+from rclib.runs.run import Run
 from tests.made import question_file
 
 
@@ -28,3 +29,11 @@ def test_a_shipped_run_needs_nothing_but_its_folder(system, tmp_path):
     found = predict(folder, tmp_path / "new").set_index("id").loc[expected.index]
     assert found.probability.tolist() == pytest.approx(expected.probability.tolist(), abs=0.01)
     assert found.prediction.tolist() == expected.prediction.tolist()
+
+
+def test_a_shipped_baseline_still_answers_other_questions(tmp_path):
+    study = Study("demo", demo_passages=20)
+    study.store.reference = tmp_path / "shipped"
+    expected = study.run("word_distance").scores(study.data.train)
+    (folder,) = ship(study)
+    assert Run(folder).scores(study.data.train).tolist() == expected.tolist()
