@@ -42,6 +42,17 @@ def test_every_run_is_of_one_corpus_and_of_the_released_code():
     assert not any(run.record["edited"] for run in runs)
 
 
+def test_the_readme_quotes_every_system_that_has_been_run():
+    tables = pd.concat(pd.read_csv(FULL / "tables" / f"{name}.csv") for name in ("table_2", "beyond"))
+    tables["system"] = tables.system.str.removesuffix(", relabeling")
+    measured = tables.drop_duplicates(["system", "split"]).pivot(index="system", columns="split", values="value")
+    readme = (ROOT / "README.md").read_text(encoding="utf-8").replace("**", "")
+    rows = re.findall(r"^\| ([^|(]+?)(?: \(.*\))? \| ([\d.]+) \| ([\d.]+) \|", readme, re.M)
+    assert {name: (test, real) for name, test, real in rows} == {
+        name: (f"{row['test']:.1f}", f"{row['eval']:.1f}") for name, row in measured.iterrows()
+    }
+
+
 def test_every_link_in_the_manual_leads_somewhere():
     for page in (ROOT / "README.md", REFERENCE / "README.md", *ROOT.glob("docs/*.md")):
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
