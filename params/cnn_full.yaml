@@ -7,13 +7,14 @@ parser: auto
 
 embeddings: glove
 embedding_dim: 100
-hidden_size: 64
+hidden_size: 128
 optimizer: adam
-learning_rate: 0.002
+learning_rate: 0.003
+bilinear_rate: 0.04       # at the full rate the attention saturates, and learning is several times slower
 batch_size: 64
 group_by_passage: true    # each passage is encoded once for all its questions
-epochs: 5
-halve_after: 2
+epochs: 4
+halve_after: 1
 
 seeds: 1
 stanford_reader.seeds: 3
@@ -23,26 +24,40 @@ train_beyond: false               # chapter 7 shows what has been run; true trai
 papers_recipe.epochs: 2
 papers_recipe.embedding_init: uniform
 
+# The reader's ablations, and the unchanged reader that they are compared with
+control.hidden_size: 64
+control.epochs: 2
+
 # The other rows of Table 2 get what about an hour of one core allows.
+deep_lstm.hidden_size: 64
 deep_lstm.epochs: 1          # these two cannot share the work on a passage
+impatient_reader.hidden_size: 64
 impatient_reader.epochs: 1
+uniform_reader.hidden_size: 64
 uniform_reader.epochs: 1
+attentive_reader.hidden_size: 64
 attentive_reader.epochs: 3
-window_memnet.epochs: 2
-window_memnet_selfsup.epochs: 3
+attentive_reader.halve_after: 2
+window_memnet.batch_size: 256   # an update moves every row of its ten tables, so it makes few
+window_memnet.epochs: 3
+window_memnet.halve_after: 2
+window_memnet_selfsup.batch_size: 256
+window_memnet_selfsup.epochs: 2
+window_memnet_selfsup.halve_after: 1
 window_memnet_selfsup.seeds: 3
 
 # Less data needs more passes.
-reader_1_percent.epochs: 30
-reader_1_percent.halve_after: 24
-reader_3_percent.epochs: 20
-reader_3_percent.halve_after: 16
-reader_10_percent.epochs: 12
-reader_10_percent.halve_after: 9
+reader_1_percent.epochs: 24
+reader_1_percent.halve_after: 20
+reader_3_percent.epochs: 16
+reader_3_percent.halve_after: 13
+reader_10_percent.epochs: 10
+reader_10_percent.halve_after: 7
 reader_30_percent.epochs: 7
 reader_30_percent.halve_after: 4
 
 # Beyond the paper
+attention_sum.hidden_size: 64
 attention_sum.epochs: 3
 attention_sum.halve_after: 1
 gated_attention.hidden_size: 48

@@ -123,6 +123,7 @@ class Settings(BaseModel):
     dropout: Annotated[float, Number, Field(ge=0, lt=1)] = 0.2
     optimizer: Literal["sgd", "adam", "rmsprop"] = "sgd"
     learning_rate: Rate = 0.1
+    bilinear_rate: Rate = 1.0
     halve_after: Count | None = None
     clip_norm: Rate = 10.0
     attention_loss: Weight = 0.0
@@ -200,9 +201,12 @@ class Settings(BaseModel):
         _check_names(values)
         return _validated({**dict(self), **values})
 
+    def recipe(self, system: str) -> dict[str, Any]:
+        """The data set's recipe for one system or variant, less what the user has changed."""
+        return {name: value for name, value in self.recipes.get(system, {}).items() if name not in self.changes}
+
     def for_system(self, system: str) -> "Settings":
-        """With the data set's recipe for one system, under the user's changes."""
-        return self.but(**{k: v for k, v in self.recipes.get(system, {}).items() if k not in self.changes})
+        return self.but(**self.recipe(system))
 
 
 PARAMETERS = tuple(name for name in Settings.model_fields if name not in ("changes", "recipes"))

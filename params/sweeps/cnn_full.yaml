@@ -36,7 +36,7 @@ runs:
   # The paper's own recipe, relabeling, and the three differences from the Attentive Reader
   - notebook: "03"
     system: stanford_reader
-    variant: [papers_recipe, original_ids, tanh_attention, output_layer, whole_vocabulary]
+    variant: [papers_recipe, control, original_ids, tanh_attention, output_layer, whole_vocabulary]
 
   # The other rows of Table 2
   - notebook: "03"

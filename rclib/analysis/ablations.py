@@ -17,7 +17,7 @@ from rclib.analysis.tables import NOT_RUN, Row, row_of
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
 from rclib.runs.study import Study
-from rclib.systems.table import VARIANTS, owner
+from rclib.systems.table import CONTROL, VARIANTS, owner
 
 
 def variant_row(study: Study, variant: str, train: bool = True) -> Row:
@@ -34,12 +34,20 @@ def variant_rows(study: Study, system: str, listed: Mapping[str, Mapping[str, An
     """A row for each named change of a system. One that is not among rclib's variants is trained now."""
     eager = Study(study.settings, train_missing=True)
     eager.data = study.data
+    budget = study.settings.recipe(CONTROL) if system == owner(CONTROL) else {}
     return {
         name: variant_row(study, name)
         if VARIANTS.get(name) == (system, change)
-        else Row(name, system, list(filter(None, [eager.fill(system, change)])))
+        else Row(name, system, list(filter(None, [eager.fill(system, {**budget, **change})])))
         for name, change in listed.items()
     }
+
+
+def on_controls_budget(study: Study, variant: str) -> Row:
+    """The runs of a variant that has the reader's budget, where they have been made with the control's instead."""
+    system, change = VARIANTS[variant]
+    runs = study.seeds(system, {**study.settings.recipe(CONTROL), **change}, train=False).values()
+    return Row(variant, system, list(filter(None, runs)))
 
 
 def own_features(study: Study, plain: Row) -> dict[str, tuple[Row, Row, Row]]:

@@ -14,7 +14,7 @@ from rclib.data.corpus import Corpus
 from rclib.data.datasets import TITLES, Dataset
 from rclib.runs.run import Run
 from rclib.runs.study import Study
-from rclib.systems.table import BASELINES, ENSEMBLE, PAPER
+from rclib.systems.table import BASELINES, CONTROL, ENSEMBLE, PAPER
 
 NOT_RUN = "not run"
 
@@ -86,7 +86,8 @@ def table_2_rows(study: Study) -> dict[str, Row]:
                 rows[system] = row_of(run)
         elif system == "stanford_reader":
             latest = study.fill(system)
-            for variant, remark in (("original_ids", ", original ids"), ("relabeled_ids", ", relabeling")):
+            budget = "" if study.changes_nothing(system, CONTROL) else " (the ablations' budget)"
+            for variant, remark in (("original_ids", f", original ids{budget}"), ("relabeled_ids", ", relabeling")):
                 row = find_row(study, system, variant)
                 rows[variant] = replace(row, title=row.title + remark)
                 rows[variant + ENSEMBLE] = _ensemble(study, rows[variant], latest=latest in row.runs)

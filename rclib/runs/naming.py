@@ -10,7 +10,7 @@ from rclib.data.vectors import locate_vectors
 from rclib.runs import code
 from rclib.settings import NOT_PATHS, Settings
 from rclib.storage import digest
-from rclib.systems.table import BEYOND, NO_PARSE, PAPER, Entry, System, Variant, entry, variant_changes
+from rclib.systems.table import ABLATIONS, BEYOND, CONTROL, NO_PARSE, PAPER, Entry, System, Variant, entry, variant_changes
 
 DEFAULTS = Settings().model_dump(mode="json")
 AS_INPUTS = {"parser", "language_model", "lm_revision", "lm_words"}  # what these come to is among a run's `inputs`
@@ -28,7 +28,7 @@ class Plan:
     def but(self, variant: Variant = None, **changes: Any) -> "Plan":
         settings = self.settings.but(**changes)
         if isinstance(variant, str):  # the data set's file may have a recipe for it, too
-            settings = settings.for_system(variant)
+            settings = (settings.for_system(CONTROL) if variant in ABLATIONS else settings).for_system(variant)
         varied = variant_changes(self.system, variant, settings.features)
         return Plan(self.system, self.entry, settings.but(**{**varied, **self.entry.fixed}))
 

@@ -21,7 +21,7 @@ from rclib.runs.run import Run, combined, differences, is_finished
 from rclib.runs.store import Store, fitting
 from rclib.settings import Settings, load_settings
 from rclib.storage import Damaged, clear_scraps, digest, write_json
-from rclib.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, Variant, check_names
+from rclib.systems.table import ABLATIONS, CONTROL, ENSEMBLE, NO_PARSE, SYSTEMS, Variant, check_names
 
 __all__ = ["RESULT_COLUMNS", "Study", "latest_run"]
 
@@ -188,11 +188,12 @@ class Study:
                 corpus = self.corpus
                 self.plan(part, **changes).run_id(corpus)
 
-    def changes_nothing(self, system: Any, variant: str) -> bool:
-        """Whether the system is already as the variant would make it."""
+    def changes_nothing(self, system: Any, variant: Variant) -> bool:
+        """Whether the system, or the control if this is one of its ablations, is already as the variant would be."""
         plan = self.plan(system)
         plain = self._like(self._latest(plan), plan, None, None)
-        return plain.choices == plain.but(variant).choices
+        is_ablation = isinstance(variant, str) and variant in ABLATIONS.keys() - {CONTROL}
+        return plain.but(CONTROL if is_ablation else None).choices == plain.but(variant).choices
 
     def results(self) -> pd.DataFrame:
         """A row for each system's latest run on each split, as in `results.csv`."""

@@ -89,7 +89,7 @@ LOOP = (
 VECTORS = ("embeddings", "embedding_dim", "train_embeddings")
 NEURAL = (*LOOP, *VECTORS, "embedding_init", "dropout", "predict_over", "copy_init")
 RECURRENT = (*NEURAL, "rnn", "hidden_size")
-READER = (*RECURRENT, "attention", "output_layer", "attention_loss")
+READER = (*RECURRENT, "attention", "output_layer", "attention_loss", "bilinear_rate")
 POINTER = tuple(name for name in RECURRENT if name not in ("predict_over", "copy_init"))
 MATCH = tuple(name for name in POINTER if name not in ("relabel", "shuffle_entities"))
 LANGUAGE_MODEL = (
@@ -140,24 +140,30 @@ PERCENTS = (1, 3, 10, 30)  # of the training passages, for accuracy against size
 PAPERS_RECIPE = {"optimizer": "sgd", "learning_rate": 0.1, "hidden_size": 128, "batch_size": 32, "halve_after": None}
 
 Variant = str | Mapping[str, Any] | None  # a name below, or the settings to change
+# A data set's file may give the control a smaller budget than the reader's. Its ablations then have that one too.
+CONTROL = "control"
+ABLATIONS: dict[str, dict[str, Any]] = {
+    CONTROL: {},
+    "tanh_attention": {"attention": "tanh"},
+    "dot_attention": {"attention": "dot"},
+    "output_layer": {"output_layer": True},
+    "whole_vocabulary": {"predict_over": "vocabulary"},
+    "original_ids": {"relabel": False, "shuffle_entities": False},
+    "shuffled_ids": {"relabel": False, "shuffle_entities": True},
+    "random_embeddings": {"embeddings": "random", "train_embeddings": True},
+    "papers_loss": {"attention_loss": 0.0},
+    "no_aids": {"attention_loss": 0.0, "copy_init": False},
+    "uniform_start": {"embedding_init": "uniform"},
+    "lstm": {"rnn": "lstm"},
+}
 # name -> (system, what it changes)
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     **{f"without_{t}": ("classifier", {"features": tuple(u for u in TEMPLATES if u != t)}) for t in TEMPLATES},
     **{f"only_{t}": ("classifier", {"features": (t,)}) for t in TEMPLATES},
     **{f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100}) for n in (*PERCENTS, 100)},
-    "tanh_attention": ("stanford_reader", {"attention": "tanh"}),
-    "dot_attention": ("stanford_reader", {"attention": "dot"}),
-    "output_layer": ("stanford_reader", {"output_layer": True}),
-    "whole_vocabulary": ("stanford_reader", {"predict_over": "vocabulary"}),
-    "original_ids": ("stanford_reader", {"relabel": False, "shuffle_entities": False}),
+    **{name: ("stanford_reader", change) for name, change in ABLATIONS.items()},
     "relabeled_ids": ("stanford_reader", {"relabel": True, "shuffle_entities": False}),
-    "shuffled_ids": ("stanford_reader", {"relabel": False, "shuffle_entities": True}),
-    "random_embeddings": ("stanford_reader", {"embeddings": "random", "train_embeddings": True}),
-    "papers_loss": ("stanford_reader", {"attention_loss": 0.0}),
-    "no_aids": ("stanford_reader", {"attention_loss": 0.0, "copy_init": False}),
-    "papers_recipe": ("stanford_reader", {**PAPERS_RECIPE, "attention_loss": 0.0, "copy_init": False}),
-    "uniform_start": ("stanford_reader", {"embedding_init": "uniform"}),
-    "lstm": ("stanford_reader", {"rnn": "lstm"}),
+    "papers_recipe": ("stanford_reader", {**PAPERS_RECIPE, **ABLATIONS["no_aids"], "bilinear_rate": 1.0}),
     **{f"reader_{n}_percent": ("stanford_reader", {"train_fraction": n / 100}) for n in PERCENTS},
 }
 
@@ -182,8 +188,9 @@ def _own_entry(code: Any, name: str) -> Entry:
         uses = [*(setting for setting in RECURRENT if setting != "copy_init"), *aid, *read]
     elif _is_a(code, "torch.nn.modules.module.Module"):
         asked = own_code.arguments(code, "__init__", [*PARAMETERS, "outputs"])
-        aids = ("predict_over", "copy_init", "attention_loss") * _is_a(code, "rclib.model.StanfordReader")
-        uses = [*LOOP, *VECTORS * ("embedding_dim" in asked), *aids, *asked]
+        inherited = ("predict_over", "copy_init", "attention_loss", "bilinear_rate")
+        uses = [*LOOP, *VECTORS * ("embedding_dim" in asked), *inherited * _is_a(code, "rclib.model.StanfordReader")]
+        uses += asked
     elif all(hasattr(code, method) for method in ("fit", "scores", "save", "load")):
         uses = [*(RANKER if _is_a(code, "rclib.systems.ranker.Classifier") else ("seed", "train_fraction")), *read]
     else:

@@ -14,14 +14,18 @@ from rclib.settings import Settings
 from rclib.training.batches import Batches, Cut, Shape
 from rclib.training.graphs import Graphs
 
-Reader = Any  # a torch module with `loss(batch)`
+Reader = Any  # a torch module with `loss(batch)`, and `rates()` if some weights get a share of the learning rate
 
 
 class Step:
     def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
         self.reader, self.batches, self.settings = reader, batches, settings
         self.parameters = [values for values in reader.parameters() if values.requires_grad]
-        self.optimizer = _optimizer(self.parameters, settings, captured=isinstance(self, GraphedStep))
+        rates = getattr(type(reader), "rates", lambda _: {})(reader)
+        shares = sorted({rates.get(values, 1.0) for values in self.parameters}, key=lambda share: (share != 1, share))
+        groups = [{"params": [v for v in self.parameters if rates.get(v, 1.0) == s], "share": s} for s in shares]
+        self.optimizer = _optimizer(groups, settings, isinstance(self, GraphedStep) and batches.device.type == "cuda")
+        self._set_rate(settings.learning_rate)
         self.total_loss = torch.zeros((), device=batches.device)  # since it was last zeroed
         self.mixed = settings.mixed_precision and batches.device.type == "cuda"
         # Gradients that reach the GRU are too small for 16 bits unless the loss is scaled up. Otherwise this is idle.
@@ -48,7 +52,12 @@ class Step:
         self.total_loss += loss.detach()
 
     def set_rate(self, rate: float) -> None:
-        self.optimizer.param_groups[0]["lr"] = rate
+        self._set_rate(rate)
+
+    def _set_rate(self, rate: float) -> None:
+        self.rate = rate
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["share"]
 
     @property
     def replayed(self) -> bool:
@@ -70,7 +79,7 @@ class GraphedStep(Step):
         self.graphs(cut)
 
     def set_rate(self, rate: float) -> None:
-        if rate != self.optimizer.param_groups[0]["lr"]:  # a graph keeps the rate that it was captured with
+        if rate != self.rate:  # a graph keeps the rate that it was captured with
             self.graphs.forget()
         super().set_rate(rate)
 
@@ -101,7 +110,7 @@ class SparseStep(Step):
         for values, (used, gradient) in rows.items():
             values.grad = None
             if self.settings.optimizer == "sgd":
-                values.data.index_add_(0, used, gradient, alpha=-self.optimizer.param_groups[0]["lr"])
+                values.data.index_add_(0, used, gradient, alpha=-self.rate)
             else:
                 if values not in self.zeros:
                     self.zeros[values] = torch.zeros_like(values)
@@ -148,8 +157,8 @@ def make_step(reader: Reader, batches: Batches, settings: Settings) -> Step:
     return (GraphedStep if graphed else Step)(reader, batches, settings)
 
 
-def _optimizer(parameters: list, settings: Settings, captured: bool) -> torch.optim.Optimizer:
-    rate, captured = settings.learning_rate, captured and parameters[0].is_cuda
+def _optimizer(parameters: list[dict[str, Any]], settings: Settings, captured: bool) -> torch.optim.Optimizer:
+    rate = settings.learning_rate
     if settings.optimizer == "adam":
         return torch.optim.Adam(parameters, rate, fused=True, capturable=captured)
     if settings.optimizer == "rmsprop":

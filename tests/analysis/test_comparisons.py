@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from rclib import Study
-from rclib.analysis import published, statistics, tables
+from rclib.analysis import ablations, published, statistics, tables
 from rclib.analysis.ablations import Claim, difference, head_start, reversals, sound_difference
 from rclib.analysis.intervals import Estimate, paired, wilson
 from tests.made import one
@@ -84,6 +84,22 @@ def test_table_2_marks_its_holes_and_trains_nothing_unasked():
     assert list(table.loc["Stanford reader, original ids"]) == ["not run", "not run", 72.5, 72.7]
     assert list(table.loc["Stanford reader, relabeling, ensemble"])[2:] == [77.2, 77.6]
     assert "-p system deep_lstm" in rows["deep_lstm"].missing[0]
+
+
+def test_every_ablation_has_the_controls_budget_and_the_reader_keeps_its_own(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: demo\ndemo_passages: 20\nepochs: 2\ncontrol.epochs: 1\n")
+    study = Study(tmp_path / "mine.yaml", seeds=1)
+    reader, control = study.run("stanford_reader"), ablations.variant_row(study, "control")
+    listed = {"tanh_attention": {"attention": "tanh"}, "more_dropout": {"dropout": 0.5}}
+    varied = ablations.variant_rows(study, "stanford_reader", listed)
+    assert reader.settings.epochs == study.settings_of("stanford_reader", "reader_10_percent").epochs == 2
+    assert [row.runs[0].settings.epochs for row in (control, *varied.values())] == [1, 1, 1]
+    assert ablations.on_controls_budget(study, "relabeled_ids").runs == control.runs
+    assert not study.changes_nothing("stanford_reader", "control")
+    assert Study(tmp_path / "mine.yaml", rnn="lstm").changes_nothing("stanford_reader", "lstm")
+    assert Study(tmp_path / "mine.yaml", epochs=3).settings_of("stanford_reader", "lstm").epochs == 3
+    study.settings = study.settings.but(train_missing=False)
+    assert tables.table_2_rows(study)["original_ids"].title.endswith("original ids (the ablations' budget)")
 
 
 def test_the_measures_of_a_question():

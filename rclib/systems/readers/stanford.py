@@ -35,6 +35,11 @@ class StanfordReader(Adapter):
         attention = partial(OwnAttention, own_code.load(name)) if is_own else getattr(model, name.capitalize())
         return super().offered(size) | {"attention": attention}
 
+    def rates(self) -> dict[Tensor, float]:
+        """Adam moves every weight about as far, so a step of W_s moves q^T W_s p by h^2 times that."""
+        layers = (layer for layer in self.modules() if isinstance(layer, model.Bilinear))
+        return {layer.W_s.weight: self.settings.bilinear_rate for layer in layers}
+
     def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The attention [B, T], and the candidates' scores [B, C]."""
         scores, alpha = self.call(batch)
