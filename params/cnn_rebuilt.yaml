@@ -1,5 +1,4 @@
-# Questions rebuilt from CNN stories. The recipe suits tens of thousands of questions on a CPU; with all 90,000
-# stories and a GPU, use `extends: cnn` and `source: cnn_stories` for the paper's.
+# Questions rebuilt from CNN stories. The recipe suits tens of thousands of questions; `cnn_full` is for all of them.
 source: cnn_stories
 parser: auto
 

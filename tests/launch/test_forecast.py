@@ -9,7 +9,7 @@ def test_a_dry_run_says_what_it_would_fetch_and_train_and_does_neither():
     done = CliRunner().invoke(app, ["run", "cnn_full", "--dry-run"])
     assert done.exit_code == 0, done.output
     assert "cnn_stories" in done.output and "glove" in done.output.lower()
-    assert "train stanford_reader for 5 epochs, about" in done.output and "In all about" in done.output
+    assert "train stanford_reader for 4 epochs, about" in done.output and "In all about" in done.output
     assert not list(machine.outputs_dir().glob("*/runs/*")) and not list(machine.data_dir().glob("*"))
 
 

@@ -34,6 +34,22 @@ def assert_same_training(ours, plain, start):
     torch.testing.assert_close(ours.total_loss, plain.total_loss, rtol=1e-4, atol=0)
 
 
+@pytest.mark.parametrize("kind", [Step, SparseStep])
+@pytest.mark.parametrize(("attention", "slowed"), [("bilinear", ["relevance.W_s.weight"]), ("tanh", [])])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_the_bilinear_rate_slows_w_s_alone_at_any_learning_rate(kind, attention, slowed, optimizer):
+    def moves(bilinear_rate):
+        system, batches, cuts = started(attention=attention, optimizer=optimizer, bilinear_rate=bilinear_rate)
+        step, start = kind(copy.deepcopy(system.reader), batches, system.settings), system.reader.state_dict()
+        step.set_rate(0.5)
+        step(cuts[0])
+        return {name: (values - start[name]).norm().item() for name, values in step.reader.state_dict().items()}
+
+    plain = moves(1)
+    assert all(plain[name] > 0 for name in slowed)
+    assert moves(0.25) == pytest.approx(plain | {name: plain[name] / 4 for name in slowed}, rel=1e-2)
+
+
 @pytest.mark.parametrize("clip_norm", [0.01, 100])
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "rmsprop"])
 @pytest.mark.parametrize("name", ["stanford_reader", "match_reader"])
