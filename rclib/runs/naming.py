@@ -10,7 +10,18 @@ from rclib.data.vectors import locate_vectors
 from rclib.runs import code
 from rclib.settings import NOT_PATHS, Settings
 from rclib.storage import digest
-from rclib.systems.table import ABLATIONS, BEYOND, CONTROL, NO_PARSE, PAPER, Entry, System, Variant, entry, variant_changes
+from rclib.systems.table import (
+    ABLATIONS,
+    BEYOND,
+    CONTROL,
+    NO_PARSE,
+    PAPER,
+    Entry,
+    System,
+    Variant,
+    entry,
+    variant_changes,
+)
 
 DEFAULTS = Settings().model_dump(mode="json")
 AS_INPUTS = {"parser", "language_model", "lm_revision", "lm_words"}  # what these come to is among a run's `inputs`
