@@ -21,7 +21,7 @@ class Step:
     def __init__(self, reader: Reader, batches: Batches, settings: Settings) -> None:
         self.reader, self.batches, self.settings = reader, batches, settings
         self.parameters = [values for values in reader.parameters() if values.requires_grad]
-        rates = getattr(type(reader), "rates", lambda _: {})(reader)
+        rates: dict[Tensor, float] = getattr(type(reader), "rates", lambda _: {})(reader)
         shares = sorted({rates.get(values, 1.0) for values in self.parameters}, key=lambda share: (share != 1, share))
         groups = [{"params": [v for v in self.parameters if rates.get(v, 1.0) == s], "share": s} for s in shares]
         self.optimizer = _optimizer(groups, settings, isinstance(self, GraphedStep) and batches.device.type == "cuda")
