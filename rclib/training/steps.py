@@ -25,7 +25,7 @@ class Step:
         shares = sorted({rates.get(values, 1.0) for values in self.parameters}, key=lambda share: (share != 1, share))
         groups = [{"params": [v for v in self.parameters if rates.get(v, 1.0) == s], "share": s} for s in shares]
         self.optimizer = _optimizer(groups, settings, isinstance(self, GraphedStep) and batches.device.type == "cuda")
-        self._set_rate(settings.learning_rate)
+        Step.set_rate(self, settings.learning_rate)  # no graphs exist yet
         self.total_loss = torch.zeros((), device=batches.device)  # since it was last zeroed
         self.mixed = settings.mixed_precision and batches.device.type == "cuda"
         # Gradients that reach the GRU are too small for 16 bits unless the loss is scaled up. Otherwise this is idle.
@@ -52,9 +52,6 @@ class Step:
         self.total_loss += loss.detach()
 
     def set_rate(self, rate: float) -> None:
-        self._set_rate(rate)
-
-    def _set_rate(self, rate: float) -> None:
         self.rate = rate
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["share"]
