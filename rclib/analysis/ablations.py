@@ -101,11 +101,12 @@ def reversals(rows: Sequence[Row], data: Dataset, like: Row | None) -> dict[str,
     return found
 
 
-def changes(rows: Mapping[str, Row], base: Row, corpus: Corpus) -> pd.DataFrame:
+def changes(rows: Mapping[str, Row], base: Row, corpus: Corpus, like: Row | None = None) -> pd.DataFrame:
     """Each row's accuracy, and its change from the base as value, low and high. Empty where either was not run."""
     lines = {
-        name: (len(row.runs), row.accuracy(corpus).value if row.runs else None, *(difference(row, base, corpus) or ()))
+        name: (len(row.runs), row.accuracy(corpus).value if row.runs else None, *(change or ()))
         for name, row in rows.items()
+        for change in [difference(row, base, corpus, like)]
     }
     columns = ["runs", "accuracy", "value", "low", "high"]
     padded = {name: dict(zip(columns, line, strict=False)) for name, line in lines.items()}
@@ -122,6 +123,17 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
             "change [95% interval]": ["" if math.isnan(e.value) else f"{e:+.1f}" for e in estimates],
         }
     )
+
+
+def on_other_splits(rows: Mapping[str, Row], base: Row, data: Dataset, like: Row | None = None) -> pd.DataFrame:
+    """The changes that have been run, as text, on each scored split but the headline one."""
+    columns = {
+        data.label_of(split): {name: f"{change:+.1f}" for name, change in found.items() if change}
+        for split, corpus in data.scored.items()
+        if split != data.headline
+        for found in [{name: difference(row, base, corpus, like) for name, row in rows.items()}]
+    }
+    return pd.DataFrame(columns).fillna("")
 
 
 def ladder(rows: Mapping[str, Sequence[Row]], corpus: Corpus) -> pd.DataFrame:

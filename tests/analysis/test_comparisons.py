@@ -70,6 +70,20 @@ def test_seeds_widen_a_difference_and_without_them_a_reader_decides_no_claim():
     assert head_start(seeded, row("stanford_reader", 20, 21, 22)).value == pytest.approx(30 - 10.5)
 
 
+def test_an_ablation_has_the_same_interval_in_its_tables_as_in_its_verdict():
+    data = Study("demo", demo_passages=1000).data
+    control, tanh, reader = (
+        row("stanford_reader", 60, 61),
+        row("stanford_reader", 50),
+        row("stanford_reader", 55, 60, 65),
+    )
+    rows = {"tanh": tanh, "lstm": row("stanford_reader")}
+    on_dev, on_test = (sound_difference(tanh, control, data.splits[split], reader) for split in ("dev", "test"))
+    assert tuple(ablations.changes(rows, control, data.splits["test"], reader).loc["tanh", "value":]) == on_test
+    elsewhere = ablations.on_other_splits(rows, control, data, reader)
+    assert elsewhere.to_dict() == {"demo data, dev": {"tanh": f"{on_dev:+.1f}"}}
+
+
 def test_only_clear_reversals_of_the_published_order_are_listed():
     rows = [row("word_distance", 60), row("classifier", 59.75), row("deep_lstm", 30), row("max_frequency", 20)]
     assert reversals(rows, Study("demo", demo_passages=1000).data, rows[0]) == {"word_distance": ["deep_lstm"]}
