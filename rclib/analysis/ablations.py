@@ -127,12 +127,11 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
 
 def on_other_splits(rows: Mapping[str, Row], base: Row, data: Dataset, like: Row | None = None) -> pd.DataFrame:
     """The changes that have been run, as text, on each scored split but the headline one."""
-    columns = {
-        data.label_of(split): {name: f"{change:+.1f}" for name, change in found.items() if change}
-        for split, corpus in data.scored.items()
-        if split != data.headline
-        for found in [{name: difference(row, base, corpus, like) for name, row in rows.items()}]
-    }
+    columns = {}
+    for split, corpus in data.scored.items():
+        if split != data.headline:
+            found = {name: difference(row, base, corpus, like) for name, row in rows.items()}
+            columns[data.label_of(split)] = {name: f"{change:+.1f}" for name, change in found.items() if change}
     return pd.DataFrame(columns).fillna("")
 
 
