@@ -30,9 +30,9 @@ control.epochs: 2
 
 # The other rows of Table 2 get what about an hour of one core allows.
 deep_lstm.hidden_size: 64
-deep_lstm.epochs: 1          # these two cannot share the work on a passage
+deep_lstm.epochs: 1          # it cannot share the work on a passage
 impatient_reader.hidden_size: 64
-impatient_reader.epochs: 1
+impatient_reader.epochs: 1   # it attends again at every word of the question
 uniform_reader.hidden_size: 64
 uniform_reader.epochs: 1
 attentive_reader.hidden_size: 64

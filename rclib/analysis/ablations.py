@@ -101,6 +101,13 @@ def reversals(rows: Sequence[Row], data: Dataset, like: Row | None) -> dict[str,
     return found
 
 
+def short_of_published(rows: Sequence[Row], data: Dataset) -> list[str]:
+    """The systems whose whole interval is below their published test score. The demo's scores mean nothing by it."""
+    corpus = data.splits[data.headline]
+    ran = [row for row in rows if row.covers(corpus) and data.origin != "demo"]
+    return [row.title for row in ran if row.accuracy(corpus).high < (row.published(data, "test") or 0)]
+
+
 def changes(rows: Mapping[str, Row], base: Row, corpus: Corpus, like: Row | None = None) -> pd.DataFrame:
     """Each row's accuracy, and its change from the base as value, low and high. Empty where either was not run."""
     lines = {
@@ -184,6 +191,7 @@ class Claim:
     text: str
     differences: Sequence[Estimate | None]
     threshold: float = 0
+    has_weak_rivals: bool = False  # beating a system that is short of its published score shows nothing about it
 
     @property
     def verdict(self) -> str:
@@ -192,7 +200,9 @@ class Claim:
             return "contradicted"
         if len(known) < len(self.differences):
             return "undecided (runs or seeds missing)"
-        return "supported" if all(estimate.low > self.threshold for estimate in known) else "undecided"
+        if any(estimate.low <= self.threshold for estimate in known):
+            return "undecided"
+        return "undecided (our rivals are below their published scores)" if self.has_weak_rivals else "supported"
 
 
 def verdicts(claims: Sequence[Claim]) -> pd.DataFrame:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -87,6 +88,15 @@ def test_an_ablation_has_the_same_interval_in_its_tables_as_in_its_verdict():
 def test_only_clear_reversals_of_the_published_order_are_listed():
     rows = [row("word_distance", 60), row("classifier", 59.75), row("deep_lstm", 30), row("max_frequency", 20)]
     assert reversals(rows, Study("demo", demo_passages=1000).data, rows[0]) == {"word_distance": ["deep_lstm"]}
+
+
+def test_beating_a_rival_that_is_short_of_its_published_score_supports_nothing():
+    demo = Study("demo", demo_passages=1000).data
+    rows = [row("deep_lstm", 30), row("word_distance", 50), row("attentive_reader"), row("mine", 1)]
+    weak = ablations.short_of_published(rows, replace(demo, origin="rebuilt", family="cnn"))
+    assert weak == ["deep_lstm"] and not ablations.short_of_published(rows, demo)
+    win, loss = (Claim("", [gap], has_weak_rivals=True) for gap in (Estimate(9, 7, 11), Estimate(-9, -11, -7)))
+    assert win.verdict.startswith("undecided (our rivals") and loss.verdict == "contradicted"
 
 
 def test_table_2_marks_its_holes_and_trains_nothing_unasked():
