@@ -29,6 +29,7 @@ runs:
       - only_cooccurrence
       - only_dependency_match
       - classifier_1_percent
+      - classifier_10_percent
   - notebook: "03"
     system: stanford_reader
     variant: [reader_1_percent, reader_3_percent, reader_10_percent, reader_30_percent]
