@@ -27,7 +27,8 @@ class Overlap(NamedTuple):
     @property
     def evidence(self) -> np.ndarray:
         """`shared`, with a word that few sentences have counting for more."""
-        return self.shared * np.log1p(len(self.shared) / np.maximum(self.shared.sum(axis=0), 1))
+        weights = np.log1p(len(self.shared) / np.maximum(self.shared.sum(axis=0), 1))
+        return self.shared * np.round(weights * 2**24) / 2**24  # these add exactly, so a tie is one on every machine
 
     @property
     def mentioned(self) -> np.ndarray:
