@@ -15,6 +15,7 @@ from rclib.analysis import intervals
 from rclib.analysis.plots import OURS, PUBLISHED, figure
 from rclib.data.corpus import Corpus
 from rclib.data.prepare import corpus_of
+from rclib.runs.provenance import hardware
 from rclib.runs.store import Run
 from rclib.systems.cascade import Cascade
 from rclib.systems.pretrained.hub import NoModel
@@ -38,25 +39,31 @@ def questions_per_second(run: Run, corpus: Corpus) -> float:
     return len(fresh) / seconds
 
 
-def cost_table(runs: Mapping[str, Run], corpus: Corpus) -> pd.DataFrame:
+def cost_table(runs: Mapping[str, Run], corpus: Corpus, recorded: pd.DataFrame | None = None) -> pd.DataFrame:
     """Each run's accuracy with its interval, and its speed on this machine now.
 
     A blend's time is its members', with a cascade's language model counted for the questions that reach it.
-    A run that is only predictions, or whose language model is not at hand, cannot be timed and is left out.
+    A run that is only predictions, or whose language model is not at hand, cannot be timed. If `recorded`, an earlier
+    table, has a run that is only predictions, all its speeds stand, so that they are of one machine. A run that
+    is neither timed nor recorded is left out.
     """
+    known = {} if recorded is None else {row.run: row for row in recorded.itertuples()}
+    is_needed = any(run.id in known and not run.can_answer for run in runs.values())
     seconds: dict[Run, float] = {}
     lines = {}
     for name, run in runs.items():
-        parts = run.members or [run]
-        if run.can_answer:
+        score, parts = intervals.accuracy(run.correct(corpus)), run.members or [run]
+        if is_needed and (row := known.get(run.id)):
+            lines[name] = (*score, row.questions_per_second, run.id, row.hardware, True)
+        elif run.can_answer:
             with suppress(NoModel):
                 seconds |= {part: 1 / questions_per_second(part, corpus) for part in parts if part not in seconds}
                 shares = dict.fromkeys(parts, 1.0)
                 if isinstance(system := run.system, Cascade):
                     shares |= {part: system.passed_on(corpus).mean() for part in parts if part in system.slow}
                 total = sum(seconds[part] * share for part, share in shares.items())
-                lines[name] = (*intervals.accuracy(run.correct(corpus)), 1 / total)
-    columns = ["value", "low", "high", "questions_per_second"]
+                lines[name] = (*score, 1 / total, run.id, hardware(), False)
+    columns = ["value", "low", "high", "questions_per_second", "run", "hardware", "recorded"]
     return pd.DataFrame.from_dict(lines, orient="index", columns=columns).rename_axis("system")
 
 

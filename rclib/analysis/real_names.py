@@ -3,12 +3,15 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from rclib.analysis import intervals
 from rclib.data.corpus import Corpus
 from rclib.data.datasets import Dataset
 from rclib.runs.store import Run
 
 TRAIN, DEV = 512, 128  # questions that fit each side's readout, and choose its penalty
+CHANGE = "real names less anonymised, in points"
 
 
 def outcomes(run: Run, data: Dataset, corpus: Corpus) -> dict[str, np.ndarray]:
@@ -28,3 +31,17 @@ def outcomes(run: Run, data: Dataset, corpus: Corpus) -> dict[str, np.ndarray]:
         "REAL NAMES, with a readout": named.scores(corpus),
     }
     return {name: corpus.right(corpus.best(own)) for name, own in scores.items()}
+
+
+def table(ways: dict[str, np.ndarray], corpus: Corpus) -> pd.DataFrame:
+    """The accuracy of each of the `outcomes`, and last the paired `CHANGE`."""
+    _, hidden, named = ways.values()
+    rows = [*map(intervals.accuracy, ways.values()), intervals.paired(named, hidden, corpus.passages)]
+    return pd.DataFrame(rows, index=pd.Index([*ways, CHANGE], name="language model"))
+
+
+def recorded(saved: pd.DataFrame, corpus: Corpus) -> pd.DataFrame | None:
+    """A `table` as notebook 07 saved it, if that was for these questions."""
+    if saved.empty or (saved["questions"] != corpus.fingerprint).any():
+        return None
+    return saved.set_index("language model")[["value", "low", "high"]]

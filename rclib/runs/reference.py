@@ -1,7 +1,8 @@
 """Making runs small enough to ship: `python -m rclib.runs.reference DATASET [NAME=VALUE]...`
 
 Every finished run on the data keeps its record and its predictions, rounded. The latest run of each system in
-`WITH_WEIGHTS` also keeps its weights, in half precision, and is scored again with those. What is there already stays.
+`WITH_WEIGHTS` also keeps its weights, a reader's in half precision, and is scored again with those. What is there
+already stays.
 """
 
 import sys
@@ -15,9 +16,9 @@ from rclib.runs.latest import latest_run
 from rclib.runs.run import Run, write_predictions
 from rclib.runs.study import Study
 from rclib.storage import atomic, write_json
-from rclib.systems.table import BASELINES
+from rclib.systems.table import BASELINES, entry
 
-WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader")
+WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader", "masked_lm")  # the last one's are only its readout
 STEPS = 16  # to which the log of a probability is rounded: that moves it by at most 3%
 LEAST = 1e-5
 
@@ -36,7 +37,7 @@ def ship(study: Study) -> list[Path]:
             write_json(scratch / "run.json", {**run.record, "id": run.id, "predictions_only": not can_answer})
             if whole:
                 system: Any = run.system
-                system.save(scratch, **{"half": True} if run.name != "classifier" else {})
+                system.save(scratch, **{"half": True} if entry(run.name).neural else {})
             source = Run(scratch) if whole else run
             for split, corpus in study.data.scored.items():
                 write_predictions(scratch, split, corpus, rounded(corpus, source.scores(corpus)))

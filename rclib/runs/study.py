@@ -1,7 +1,7 @@
 """The experiments on one data set: run a system, or find what has been run."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -203,6 +203,12 @@ class Study:
         """Write `tables/<name>.csv`, with the name of the data in every row."""
         write_csv(self.folder / "tables" / f"{name}.csv", table.reset_index().assign(data=self.data.label))
         write_json(self.folder / "tables" / f".{name}.runs", sorted(self._used))
+
+    def shipped_table(self, name: str, runs: Iterable[Run]) -> pd.DataFrame:
+        """The rows of a reference table that were measured on these very runs: for what predictions cannot redo."""
+        file = self.store.reference.parent / "tables" / f"{name}.csv"
+        table = pd.read_csv(file, dtype={"questions": str}) if file.exists() else pd.DataFrame()
+        return table[table["run"].isin([run.id for run in runs])] if "run" in table else pd.DataFrame()
 
     def _make(self, plan: Plan) -> Run:
         if plan.entry.learns and self.settings.trained_on:

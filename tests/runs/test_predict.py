@@ -37,3 +37,11 @@ def test_a_shipped_baseline_still_answers_other_questions(tmp_path):
     expected = study.run("word_distance").scores(study.data.train)
     (folder,) = ship(study)
     assert Run(folder).scores(study.data.train).tolist() == expected.tolist()
+
+
+def test_a_shipped_language_model_keeps_its_readout(tiny_model, tmp_path):
+    study = Study("demo", demo_passages=20, lm_questions=8, language_model=tiny_model)
+    study.store.reference = tmp_path / "shipped"
+    expected = study.run("masked_lm").scores(study.data.train)
+    (folder,) = ship(study)
+    assert Run(folder).scores(study.data.train).tolist() == pytest.approx(expected.tolist())
