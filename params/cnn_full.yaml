@@ -28,7 +28,7 @@ papers_recipe.embedding_init: uniform
 control.hidden_size: 64
 control.epochs: 2
 
-# The other rows of Table 2 get what about an hour of one core allows.
+# The other rows of Table 2 get an hour of one core at most.
 deep_lstm.hidden_size: 64
 deep_lstm.epochs: 1          # it cannot share the work on a passage
 impatient_reader.hidden_size: 64

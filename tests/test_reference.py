@@ -57,3 +57,10 @@ def test_every_link_in_the_manual_leads_somewhere():
     for page in (ROOT / "README.md", REFERENCE / "README.md", *ROOT.glob("docs/*.md")):
         for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
+
+
+def test_the_demo_leads_to_the_real_report():
+    (link,) = re.findall(
+        r'href="([^"]+)">the full-size report', (REFERENCE / "demo" / "report.html").read_text("utf-8")
+    )
+    assert (REFERENCE / "demo" / link).resolve() == (FULL / "report.html").resolve()

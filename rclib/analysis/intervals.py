@@ -1,5 +1,6 @@
 """Accuracies and differences with 95% intervals, in %."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ class Estimate(NamedTuple):
         return "a clear gain" if self.low > 0 else "a clear loss" if self.high < 0 else "too close to call"
 
     def __format__(self, spec: str) -> str:
-        value, low, high = (format(number, spec or ".1f") for number in self)
+        value, low, high = (format(number, re.sub(r"\.(?=\d+f$)", "z.", spec or ".1f")) for number in self)  # no -0.0
         return f"{value} [{low}, {high}]"
 
 

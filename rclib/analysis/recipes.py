@@ -45,14 +45,14 @@ def command(study: Study, system: str, variant: str | None = None, seed: int | N
 
 def run_line(dataset: str, notebook: str, changes: Mapping[str, Any]) -> str:
     """The `rclib run` command for one notebook, quoted for a shell."""
-    words = ["rclib", "run", _short(dataset), notebook]
+    words = ["rclib", "run", short_path(dataset), notebook]
     for name, value in changes.items():
         if value is not None:
-            words += ["-p", name, ",".join(value) if isinstance(value, tuple | list) else _short(str(value))]
+            words += ["-p", name, ",".join(value) if isinstance(value, tuple | list) else short_path(str(value))]
     return shlex.join(words)
 
 
-def _short(value: str) -> str:
+def short_path(value: str) -> str:
     """A path as seen from the project's folder, where it is near."""
     root, path = machine.project_root(), Path(value)
     if path.is_absolute() and path.is_relative_to(root.parent):

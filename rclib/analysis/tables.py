@@ -161,6 +161,12 @@ def run_table(rows: Sequence[Row], study: Study) -> pd.DataFrame:
 def _epochs(run: Run) -> str:
     """How long a reader trained, and whether that is where its score ends."""
     curve = run.history
-    is_rising = len(curve) > 1 and curve.dev_accuracy.iloc[-1] == curve.dev_accuracy.max()
     is_cut = curve.epoch.iloc[-1] < run.settings.epochs
-    return f"{curve.epoch.iloc[-1]:.3g}" + (", stopped by its budget" if is_cut else ", still rising" * bool(is_rising))
+    remark = ", stopped by its budget" if is_cut else ", still rising" * is_rising(run.record["history"])
+    return f"{curve.epoch.iloc[-1]:.3g}{remark}"
+
+
+def is_rising(history: Sequence[dict[str, float]]) -> bool:
+    """Whether a reader was at its best on dev when its training ended."""
+    scores = [point["dev_accuracy"] for point in history if "updates" in point and "dev_accuracy" in point]
+    return len(scores) > 1 and scores[-1] == max(scores)

@@ -4,17 +4,19 @@ import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 from rclib import machine
 from rclib.data import cloze, demo
+from rclib.data.cloze.stories import read_several
 from rclib.data.corpus import Corpus
 from rclib.data.formats.reading import READER, read_questions
 from rclib.data.formats.remarks import Remarks
 from rclib.data.plain_text import anonymised, require_parser
 from rclib.data.prepare import Prepared, prepare, reopen
 from rclib.data.questions import SPLITS, Fault, Question
-from rclib.data.rebuilt import Rebuilding, is_built, is_rebuilt, needs_rebuilding, official_lists
+from rclib.data.rebuilt import Rebuilding, is_built, is_rebuilt, needs_rebuilding, official_lists, story_paths
 from rclib.data.sources import downloads
 from rclib.data.splits import divide, hold_out, keep_apart, read_ids
 from rclib.data.vectors import own_glove
@@ -215,6 +217,14 @@ def is_prepared(settings: Settings) -> bool:
         return True
     tagger = require_parser(settings, "Rebuilding questions from stories")
     return tagger.is_on_disk and bool(Rebuilding(path, settings, []).finished())
+
+
+def few_stories(settings: Settings, most: int) -> int | None:
+    """How many stories there are to rebuild, if they are on this machine and fewer than `most`."""
+    if not (path := _on_this_machine(settings)) or not needs_rebuilding(path, settings):
+        return None
+    count = sum(1 for _ in islice(read_several(story_paths(path)), most))
+    return count if count < most else None
 
 
 def _download_name(settings: Settings) -> str | None:

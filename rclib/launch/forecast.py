@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from rclib import machine
-from rclib.data.datasets import OFFICIAL_SIZES, is_prepared, to_download
+from rclib.data.datasets import OFFICIAL_SIZES, few_stories, is_prepared, to_download
 from rclib.errors import RclibError
 from rclib.runs.naming import Plan
 from rclib.runs.provenance import gpus
@@ -19,6 +19,7 @@ LANGUAGE_MODEL = 2.5  # a question
 READER_RATE = 3.5e10  # multiplications and additions a second
 TOKENS = 770
 QUESTIONS_A_PASSAGE = 4
+COUNTED = 5000  # stories that can be counted in a few seconds
 LONG = 10 * 60  # seconds from which a forecast is worth saying unasked
 
 
@@ -26,6 +27,7 @@ LONG = 10 * 60  # seconds from which a forecast is worth saying unasked
 class Forecast:
     downloads: list[str]
     work: dict[str, float]  # seconds
+    may_be_shipped: bool = False  # which cannot be told until the questions are built
 
     @property
     def is_long(self) -> bool:
@@ -37,6 +39,7 @@ class Forecast:
         cores = f"{machine.cores()} CPU core{'s' * (machine.cores() > 1)}"
         total = f"In all {_duration(sum(self.work.values()))} on {cores}, as a rough estimate, and then the chapters."
         total += " Readers train far quicker on this machine's GPU." * bool(gpus())
+        total += " A shipped run is reused if it had the very same questions and word vectors." * self.may_be_shipped
         return "\n".join(
             [*lines, f"{total} A stopped run goes on where it was." if self.work else "To train: nothing."]
         )
@@ -52,7 +55,11 @@ def forecast(study: Study, chapters: Collection[str]) -> Forecast:
     else:
         sizes, length = OFFICIAL_SIZES.get(settings.source.removesuffix("_stories"), OFFICIAL_SIZES["cnn"]), TOKENS
         task = "rebuild questions from the stories" if settings.source.endswith("stories") else "prepare the questions"
-        work[f"{task} (taken to be as many as the official ones)"] = REBUILDING * sum(sizes.values())
+        basis = "taken to be as many as the official ones"
+        if stories := few_stories(settings, COUNTED):
+            share = stories * QUESTIONS_A_PASSAGE / sum(sizes.values())
+            sizes, basis = {name: round(size * share) for name, size in sizes.items()}, f"there are {stories:,}"
+        work[f"{task} ({basis})"] = REBUILDING * sum(sizes.values())
     plans = {task: plan for task, plan in _plans(study, chapters) if "train" in sizes or not plan.entry.learns}
     plans = {task: plan for task, plan in plans.items() if not (ready and _is_done(study, plan))}
     for task, plan in plans.items():
@@ -62,7 +69,8 @@ def forecast(study: Study, chapters: Collection[str]) -> Forecast:
     downloads = [name + (f" ({size / 1e6:,.0f} MB)" if size and size > 1e6 else "") for name, size in files]
     if any(plan.system == "masked_lm" for plan in plans.values()):
         downloads.append(f"the language model {settings.language_model}, unless it is on this machine")
-    return Forecast(downloads, {task: seconds / machine.cores() ** 0.8 for task, seconds in work.items()})
+    work = {task: seconds / machine.cores() ** 0.8 for task, seconds in work.items()}
+    return Forecast(downloads, work, not ready and any(study.store.shipped()))
 
 
 def _plans(study: Study, chapters: Collection[str]) -> Iterator[tuple[str, Plan]]:

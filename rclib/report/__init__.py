@@ -10,6 +10,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rclib import machine
+from rclib.analysis.recipes import short_path
 from rclib.errors import RclibError
 from rclib.report.bundle import write_bundle
 from rclib.report.chapters import read_chapters
@@ -65,5 +66,6 @@ def _link_to_real_report(folder: Path) -> str | None:
 def _with_base_names(page: str, paths: Iterable[Path]) -> str:
     """A report gets passed around, so it does not say where things are on this machine."""
     names = {str(path): "~" if path == Path.home() else path.name for path in paths if path.name}
+    names |= {near: name for path, name in names.items() if (near := short_path(path)).startswith("../")}
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     return re.sub(rf"(?<![\w/+<.])(?:{longest_first})(?![\w-])", lambda found: names[found[0]], page)

@@ -16,7 +16,7 @@ from pygments.lexers import PythonLexer
 from rclib import machine
 
 NOTEBOOK_LINK = re.compile(r"(?:.*/)?(\d\d)_\w+\.ipynb(?:#.*)?")
-NARROW = 3  # columns that fit a phone
+NARROW, SHORT = 3, 50  # the columns, and the characters in a row, that fit a phone
 
 
 class Prose(IPythonRenderer):
@@ -93,7 +93,8 @@ def stackable(markup: str) -> str:
             for row in table.select("thead tr")
         ]
         names = [": ".join(filter(None, column)) for column in zip(*heads, strict=False)]
-        if len(names) <= NARROW:
+        longest = max((len("".join(row.stripped_strings)) for row in table.select("tbody tr")), default=0)
+        if len(names) < NARROW or (len(names) == NARROW and longest <= SHORT):
             return found[0]
         table["class"] = [*table.get("class", []), "wide"]
         for row in table.select("tbody tr"):

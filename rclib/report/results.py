@@ -1,6 +1,7 @@
 """The verdict, the headline table and the provenance of its rows, from `results.csv` and the files beside it."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import Any
 
 from rclib.analysis import intervals, published
 from rclib.analysis.mistakes.categories import is_papers_task
+from rclib.analysis.tables import is_rising
 from rclib.data.datasets import TITLES
 from rclib.data.formats.spreadsheets import as_typed
 from rclib.storage import opened, read_json
@@ -21,6 +23,7 @@ AIDS = {
     "copy_init": "starts a reader out able to name the entity that it attends to",
     "attention_loss": "tells its attention, in training, where the answer is",
 }
+UNMOVED = {"copy_init": ("deep_lstm", "window_memnet_selfsup"), "attention_loss": ("uniform_reader",)}  # by that aid
 TASKS = {
     "cbt_ne": "The Children's Book Test: named entities",
     "cbt_cn": "The Children's Book Test: common nouns",
@@ -36,6 +39,7 @@ class Claim:
     text: str
     verdict: str
     evidence: str
+    on_test: "Claim | None" = None  # where it is judged on `eval`, and there is a test split too
 
     @property
     def kind(self) -> str:
@@ -66,17 +70,19 @@ class Row:
 
     @property
     def aids(self) -> list[str]:
-        return [aid for aid in AIDS if self._has(aid)]
+        return [aid for aid in AIDS if self._has(aid, but_for=UNMOVED[aid])]
 
     @property
     def shortfalls(self) -> list[str]:
-        """How it had less training than its recipe, or less data than there is."""
+        """How it had less training than it could use, or less data than there is."""
         settings, found = self.record.get("settings", {}), []
         if "members" in self.record:
             return ["has a member that max_updates stopped"] * any(map(_is_stopped, self.parts))
         if _is_stopped(self.record):
             epochs = self.record["history"][-1]["epoch"]
             found.append(f"stopped by max_updates = {settings['max_updates']:,}, after {epochs:.2g} epochs")
+        elif is_rising(self.record.get("history", [])):
+            found.append("still rising")
         if (share := settings.get("train_fraction", 1)) < 1:
             found.append(f"fitted on {100 * share:g}% of the training passages")
         return found
@@ -87,6 +93,7 @@ class Row:
         settings, remarks = self.record.get("settings", {}), []
         if "epochs" in settings and "members" not in self.record:
             remarks.append(f"mean of {self.seeds} seeds" if self.seeds > 1 else f"one seed ({self.seed})")
+            remarks += [f"{settings['hidden_size']} units"] if "hidden_size" in settings else []
             if not _is_stopped(self.record):
                 remarks.append(f"{settings['epochs']} epoch{'s' * (settings['epochs'] != 1)}")
         remarks += self.shortfalls
@@ -102,8 +109,8 @@ class Row:
             return "its folder is gone"
         return "" if "code" in self.record else "made by an earlier version of rclib"
 
-    def _has(self, setting: str) -> bool:
-        return any(part.get("settings", {}).get(setting) for part in self.parts)
+    def _has(self, setting: str, but_for: tuple[str, ...] = ()) -> bool:
+        return any(part.get("settings", {}).get(setting) for part in self.parts if part.get("system") not in but_for)
 
 
 @dataclass
@@ -134,8 +141,20 @@ class Results:
 
     @property
     def tally(self) -> dict[str, int]:
-        counts = Counter(claim.kind for claim in self.claims)
-        return {kind: counts[kind] for kind in ("supported", "contradicted", "undecided")}
+        return _tally(self.claims)
+
+    @property
+    def tally_on_test(self) -> dict[str, int]:
+        claims = [claim.on_test for claim in self.claims if claim.on_test]
+        return _tally(claims) if claims else {}
+
+    def heading(self, line: Line) -> str:
+        """The name of a column of scores, which says what its questions are."""
+        kind = re.search(r"real \w+(?: Mail)?", line["data"]) if line["split"] == "eval" else None
+        return kind[0] if kind else f"rebuilt {line['split']}" if self._is_rebuilt(line) else line["split"]
+
+    def _is_rebuilt(self, line: Line) -> bool:
+        return self.origin == "rebuilt" and line["split"] != "eval"
 
     @property
     def aids(self) -> dict[str, str]:
@@ -162,7 +181,7 @@ def read_results(folder: Path) -> Results:
     other_task = TASKS.get(family or "", f"Reading comprehension on {folder.name}")
     title = "The CNN/Daily Mail reading comprehension task" if is_news else other_task
     with _lines(folder / "tables" / "claims.csv") as lines:
-        comparisons = [Claim(line["claim"], line["verdict"], _difference(line)) for line in lines]
+        comparisons = [_claim(line) for line in lines]
     with _lines(folder / "tables" / "ceiling.csv") as lines:
         ceiling = [Claim(line["claim"], line["verdict"], line["evidence"]) for line in lines]
     results = Results(title, about.get("label"), about.get("description"), origin, comparisons, ceiling, is_news)
@@ -216,9 +235,16 @@ def _follow_table_2(folder: Path, results: Results) -> None:
                     row.in_words = {s: text and f"seed {row.seed}: {text}" for s, text in row.in_words.items()}
 
 
-def _difference(line: Line) -> str:
-    found = line["smallest difference"].replace(" ", "\N{NO-BREAK SPACE}")
-    return found and f"{found} points; the mark is {float(line['must exceed']):g}"
+def _claim(line: Line, on: str = "") -> Claim:
+    found, mark = line[f"smallest difference{on}"].replace(" ", "\N{NO-BREAK SPACE}"), float(line["must exceed"])
+    evidence = found and f"{found} points" + f"; it must exceed {mark:g}" * bool(mark)
+    on_test = _claim(line, " on test") if not on and "verdict on test" in line else None
+    return Claim(line["claim"], line[f"verdict{on}"], evidence, on_test)
+
+
+def _tally(claims: list[Claim]) -> dict[str, int]:
+    counts = Counter(claim.kind for claim in claims)
+    return {kind: counts[kind] for kind in ("supported", "contradicted", "undecided")}
 
 
 @contextmanager

@@ -56,7 +56,8 @@ def fitted_system(system: str, run: Run | None, settings: Settings) -> tuple[Sys
         return plan.made, f"{plan.key} needs no training."
     if run:
         made_by = " An earlier version of rclib made it." * run.is_earlier
-        return run.system, f"Answering with the run {run.id}.{made_by} {run.record['data']}"
+        trained_on = run.record["data"].partition(" Only scored")[0].replace("Data:", "Its data:", 1)
+        return run.system, f"Answering with the run {run.id}.{made_by} {trained_on}"
     base = system if is_known else system.removesuffix(ENSEMBLE).removesuffix(NO_PARSE)
     if not is_known and base not in SYSTEMS:
         raise unknown("system", system, [*SYSTEMS, f"stanford_reader{ENSEMBLE}"])

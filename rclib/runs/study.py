@@ -200,8 +200,14 @@ class Study:
         return self.latest.results(self.corpus)
 
     def save_table(self, name: str, table: pd.DataFrame) -> None:
-        """Write `tables/<name>.csv`, with the name of the data in every row."""
-        write_csv(self.folder / "tables" / f"{name}.csv", table.reset_index().assign(data=self.data.label))
+        """Write `tables/<name>.csv`, with the name of the data in every row. The split `eval` has a name of its own."""
+        data, table = self.data, table.reset_index()
+        if "data" not in table:
+            is_eval = table["split"] == "eval" if "split" in table and "eval" in data.splits else None
+            table["data"] = data.label
+            if is_eval is not None:
+                table.loc[is_eval, "data"] = data.label_of("eval")
+        write_csv(self.folder / "tables" / f"{name}.csv", table)
         write_json(self.folder / "tables" / f".{name}.runs", sorted(self._used))
 
     def shipped_table(self, name: str, runs: Iterable[Run]) -> pd.DataFrame:

@@ -235,7 +235,7 @@ def test_two_readings_are_counted_four_ways():
     ways = labels.readings(labels_of(b, b, b, a, a), labels_of(b, a, a, "coreference_error", a))
     counts = breakdowns.unanswerable_counts(ways, breakdowns.outcomes(RUNS, dataset(dev=QUESTIONS)))
     assert counts.loc["unanswerable"].to_dict("list") == {"questions": [3, 2, 1, 4], "First": [1, 1, 1, 1]}
-    assert list(counts.loc["answerable", "questions"]) == [2, 3, 4, 1]
+    assert list(counts.loc["the rest", "questions"]) == [2, 3, 4, 1]
 
 
 def test_only_a_whole_interval_contradicts_the_ceiling_or_the_quarter():

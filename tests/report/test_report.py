@@ -10,6 +10,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from rclib import machine
 from rclib.analysis.plots import plain
+from rclib.analysis.recipes import run_line
 from rclib.data.datasets import Dataset
 from rclib.data.prepare import corpus_of
 from rclib.errors import RclibError
@@ -109,7 +110,7 @@ def test_the_report_opens_with_the_verdict_and_discloses_aids_and_budgets():
     report = page()
     verdict = " ".join(report.main.section.text.split())
     assert "0 supported, 1 contradicted, 1 undecided" in verdict and "rclib run" not in verdict
-    assert "A beats <B>contradicted-0.2 [-5.2, +4.8] points; the mark is 5" in verdict
+    assert "A beats <B>contradicted-0.2 [-5.2, +4.8] points; it must exceed 5" in verdict
     assert "copy_init" in verdict and "attention_loss" not in verdict
     reader, blend = (row[0] for row in headline(report))
     assert reader.endswith(
@@ -133,6 +134,35 @@ def test_the_verdict_names_its_questions_and_the_systems_that_had_less_training(
     store_run("deep_lstm", settings={"epochs": 1, "max_updates": 8}, history=[{"updates": 8, "epoch": 0.5}])
     report = page()
     assert "against them: Classifier; Deep LSTM Reader." in report.text and "member that max_updates" in report.text
+
+
+def test_claims_are_judged_on_both_sets_of_questions_and_each_column_says_what_it_is():
+    lines = ["deep_lstm,test,9,0,d,0,r", 'deep_lstm,eval,9,0,"9 real CNN questions (partial) [x], set ab12",0,r']
+    settings, history = {"epochs": 1, "hidden_size": 64, "copy_init": True}, [{"updates": 1, "dev_accuracy": 1}]
+    history.append({"updates": 2, "dev_accuracy": 2})
+    store_results(*lines, origin="rebuilt", settings=settings, history=history, system="deep_lstm")
+    store_table(
+        "claims",
+        "claim,must exceed,smallest difference,verdict,smallest difference on test,verdict on test",
+        "A beats B,0,1 [-1 3],undecided,2 [1 3],supported",
+    )
+    report = page()
+    cells = [" ".join(cell.text.split()) for cell in report.select(".claims tbody td")]
+    assert cells == ["undecided 1 [-1 3] points", "supported 2 [1 3] points"]
+    assert [cell["data-column"] for cell in report.select(".headline tbody td")][:2] == [
+        "rebuilt test (n = 9)",
+        "real CNN (n = 9)",
+    ]
+    assert headline(report)[0][0].endswith("64 units; 1 epoch; still rising")  # copy_init does nothing for it
+    assert "against them: Deep LSTM Reader." in report.text
+
+
+def test_a_path_beside_the_project_is_not_shown_in_a_command(tmp_path):
+    path = tmp_path.parent / "private" / "questions"
+    line = run_line("demo", "03", {"eval_path": path})
+    assert "../private" in line
+    store_chapter(showing({"text/plain": line}), papermill={"parameters": {"eval_path": str(path)}})
+    assert "-p eval_path questions" in page().text and "private" not in page().text
 
 
 @pytest.mark.parametrize(("questions", "is_shown"), [("custom questions", False), ("real CNN questions", True)])

@@ -132,7 +132,7 @@ def unanswerable_counts(readings: pd.DataFrame, correct: pd.DataFrame) -> pd.Dat
     """For each column of `labels.readings`, and each side of it: the questions, and how many each system gets right."""
     right = answered(correct.loc[readings.index])
     right.insert(0, "questions", True)
-    sides = {"unanswerable": readings, "answerable": ~readings}
+    sides = {"unanswerable": readings, "the rest": ~readings}
     lines = {(side, way): right[chosen].sum() for side, ways in sides.items() for way, chosen in ways.items()}
     return pd.DataFrame(lines).T.rename_axis(["called", "by"])
 

@@ -34,6 +34,10 @@ class Labels:
         """For each question, whether it is in one of the two categories that the paper takes for unanswerable."""
         return self.categories.isin(UNANSWERABLE)
 
+    def origin(self, data: Dataset) -> dict[str, str]:
+        """The same as `caption`, as columns for a saved table."""
+        return {"labels": self.source, "data": "; ".join(map(data.label_of, self.categories.index.unique("split")))}
+
     def caption(self, data: Dataset) -> str:
         """Which questions these are, and where their categories came from."""
         splits = self.categories.index.unique("split")

@@ -191,6 +191,8 @@ def _survey(stories: Source, skip_bad: bool) -> Survey:
     counts: Counter[str] = Counter()
     faults: list[Fault] = []
     remarks, caseless, single = Remarks(), 0, 0
+    absent = {name for name, split in (stories.splits or {}).items() if split != "train"}
+    wanted = len(absent)
     for story in machine.progress(stories.stories(remarks), desc="Checking stories", unit=" stories"):
         counts["read"] += 1
         if isinstance(story, Story):
@@ -199,6 +201,7 @@ def _survey(stories: Source, skip_bad: bool) -> Survey:
                 raise RclibError(f"Two different stories in {stories} have the id '{story.given_id[:50]}'.")
             keys[key] = min(keys.get(key, place), place, key=_held_out_first)
             caseless += story.is_caseless
+            absent.discard(story.given_id)
             single += len(story.highlights) == 1
             if caseless >= CASELESS and 2 * caseless > counts["read"]:
                 break
@@ -225,6 +228,8 @@ def _survey(stories: Source, skip_bad: bool) -> Survey:
             "Most stories have a single highlight. If that is several joined on one line, every question holds them "
             "all: put each on a line of its own."
         )
+    if absent:
+        remarks.others.append(f"Of the {wanted:,} stories listed for dev and test, {len(absent):,} are missing.")
     counts["duplicate"] = counts["read"] - counts["unreadable"] - len(keys)
     content = [[key, *place] if any(place) else key for key, place in sorted(keys.items())]
     return Survey(storage.digest(content), keys, counts, remarks.notes(about_splits=stories.splits is None))

@@ -12,12 +12,13 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pandas as pd
 import pytest
 
-from rclib import RclibError, load_settings, machine, storage
+from rclib import RclibError, Study, load_settings, machine, storage
 from rclib.data.cloze import build_cloze, read_url_lists
 from rclib.data.cloze.build import CASELESS
 from rclib.data.datasets import is_prepared, load_dataset, to_download
 from rclib.data.parsers import RuleTagger
 from rclib.data.sources import downloads
+from rclib.launch.forecast import forecast
 from tests.data.cloze.newsroom import ARTICLE, HIGHLIGHTS, TOKENISED, ListTagger, story
 from tests.made import write_files
 
@@ -171,3 +172,16 @@ def test_highlights_that_cannot_be_told_apart_are_remarked_on(tmp_path, between,
     pd.DataFrame([{"article": ARTICLE, "highlights": between.join(HIGHLIGHTS)}]).to_csv(tmp_path / "a.csv")
     notes = build_cloze(tmp_path / "a.csv", tmp_path / "out", ListTagger())["notes"]
     assert any("joined on one line" in note for note in notes) == noted
+
+
+def test_listed_stories_that_are_missing_are_counted(tmp_path):
+    urls = lists(tmp_path / "lists")
+    assert "missing" not in load(data_path=stories(tmp_path / "all"), splits=urls).describe()
+    some = load(data_path=stories(tmp_path / "some", range(5)), splits=urls)
+    assert "Of the 4 stories listed for dev and test, 3 are missing." in some.describe()
+
+
+def test_a_few_stories_are_not_forecast_as_the_whole_corpus(tmp_path):
+    study = Study("cnn_full", data_path=stories(tmp_path / "all"), splits=lists(tmp_path / "lists"))
+    expected = forecast(study, ["02", "03"])
+    assert "there are 8" in str(expected) and sum(expected.work.values()) < 60

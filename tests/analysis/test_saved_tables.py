@@ -1,14 +1,16 @@
-"""What predictions alone cannot give again, speeds and the scores with real names, is taken from the reference."""
+"""Saved tables, and what is taken from the reference's because predictions alone cannot give it again."""
 
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from rclib import Study
 from rclib.analysis import costs, real_names
 from rclib.runs.reference import ship
 from rclib.runs.run import Run
+from tests.made import question_file, who_won, write_files
 
 
 @pytest.fixture
@@ -53,3 +55,11 @@ def test_scores_with_real_names_are_of_one_run_and_one_set_of_questions(study):
     np.testing.assert_allclose(real_names.recorded(saved, dev), table)
     assert real_names.recorded(saved, dev.take(slice(2))) is None
     assert real_names.recorded(study.shipped_table("real_names", [other]), dev) is None
+
+
+def test_a_saved_row_names_the_questions_that_it_is_about(tmp_path):
+    files = {f"{q.id}.question": question_file(q) for q in who_won(0, 3)}
+    study = Study("demo", demo_passages=20, eval_path=write_files(tmp_path / "more", files))
+    study.save_table("mine", pd.DataFrame({"split": ["test", "eval"]}))
+    saved = pd.read_csv(study.folder / "tables" / "mine.csv")["data"]
+    assert saved[0] == "demo data" and saved[1].startswith("3 custom questions")
