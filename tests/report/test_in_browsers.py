@@ -12,9 +12,10 @@ import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
+from rclib import machine
 from rclib.analysis.mistakes import breakdowns, rules
 from rclib.analysis.mistakes.label_files import read_labels
-from rclib.report import browser, write_report
+from rclib.report import REAL_REPORT, browser, write_report
 from rclib.runs.study import Study
 from rclib.storage import read_json, write_text
 
@@ -152,13 +153,21 @@ def test_the_browser_works_offline_and_the_page_fits_a_phone(chromium, address):
     sent = [event["params"] for event in events if event["method"] == "Network.requestWillBeSent"]
     asked = {request["request"]["url"] for request in sent if request["documentURL"] == address}
     assert {url for url in asked if not url.startswith("data:")} == {address}
+    assert cut_off_on_a_phone(chromium) == []
 
+
+def test_the_published_report_fits_a_phone(chromium):
+    chromium.get((machine.shipped() / REAL_REPORT).as_uri())
+    assert cut_off_on_a_phone(chromium) == []
+
+
+def cut_off_on_a_phone(chromium):
     phone = {"width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": False}
     chromium.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
     cut_off = """document.querySelectorAll("details").forEach((fold) => (fold.open = true));
         const boxes = [...document.querySelectorAll("html, .output, pre, figure")];
         return boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.outerHTML.slice(0, 80));"""
-    assert chromium.execute_script(cut_off) == []
+    return chromium.execute_script(cut_off)
 
 
 def test_the_browser_works_in_firefox(firefox, address):
