@@ -32,14 +32,11 @@ class Bilinear(nn.Module):
 
 
 class Tanh(nn.Module):
-    """w^T tanh(W_ym p~_i + W_um q), as in Hermann et al.'s Attentive Reader."""
+    """w^T tanh(W_ym p~_i + W_um q), as in Hermann et al.'s Attentive Reader. It starts as small as the bilinear one."""
 
     def __init__(self, h: int) -> None:
         super().__init__()
         self.W_ym, self.W_um, self.w = small_linear(h, h // 2, True), small_linear(h, h // 2), small_linear(h // 2, 1)
-        for layer in (self.W_ym, self.W_um):  # smaller, and tanh would be linear: q would cancel in the softmax
-            nn.init.xavier_uniform_(layer.weight, nn.init.calculate_gain("tanh"))
-        self.w.weight.data.mul_(h**0.5 / 4)  # so that the relevances start as spread out as the bilinear ones
 
     def forward(self, p: Tensor, q: Tensor) -> Tensor:
         return additive(self.W_ym(p), self.W_um(q), self.w.weight[0])
