@@ -30,6 +30,8 @@ runs:
       - only_dependency_match
       - classifier_1_percent
       - classifier_10_percent
+      - classifier_30_percent
+      - classifier_100_percent
   - notebook: "03"
     system: stanford_reader
     variant: [reader_1_percent, reader_3_percent, reader_10_percent, reader_30_percent]
