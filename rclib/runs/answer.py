@@ -117,7 +117,8 @@ def answer(
     corpus, sentences = corpus_of(questions), np.array(sentence_texts(text), dtype=object)
     runs = [run for run in _runs_by_merit(settings.name if dataset else None, settings.device) if _fits(run, settings)]
     if system:
-        runs += _shipped([system], settings.device) if not dataset or settings.name == SHIPPED.parent.name else []
+        if not dataset or settings.name == SHIPPED.parent.name:
+            runs += [run for run in _shipped([system], settings.device) if _fits(run, settings)]
         run = next((run for run in runs if system in (run.name, run.record["system"])), None)
         system, note, scores = _ask(system, run, corpus, settings)
     else:

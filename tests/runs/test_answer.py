@@ -57,6 +57,12 @@ def test_a_run_with_another_language_model_is_passed_over(tiny_model):
     assert answer(ARTICLE, "___ won", "demo", language_model="none").system == "word_distance"
 
 
+def test_the_shipped_readout_is_not_used_with_another_language_model(tiny_model, monkeypatch):
+    monkeypatch.setattr(answering, "SHIPPED", SHIPPED)
+    found = answer(ARTICLE, "___ won the final", system="masked_lm", language_model=tiny_model)
+    assert (SHIPPED / "masked_lm" / "readout.json").exists() and "run masked_lm-" not in found.note
+
+
 def test_with_no_run_the_language_model_answers(tiny_model):
     found = answer(ARTICLE, "___ won the final", language_model=tiny_model)
     assert found.system == "masked_lm" and "no trained run" in str(found)
