@@ -16,7 +16,7 @@ from pygments.lexers import PythonLexer
 from rclib import machine
 
 NOTEBOOK_LINK = re.compile(r"(?:.*/)?(\d\d)_\w+\.ipynb(?:#.*)?")
-NARROW, SHORT = 3, 50  # the columns, and the characters in a row, that fit a phone
+NARROW, SHORT = 3, 40  # the columns, and the characters in a row, that fit a phone
 
 
 class Prose(IPythonRenderer):
