@@ -203,10 +203,9 @@ class Study:
         """Write `tables/<name>.csv`, with the name of the data in every row. The split `eval` has a name of its own."""
         data, table = self.data, table.reset_index()
         if "data" not in table:
-            is_eval = table["split"] == "eval" if "split" in table and "eval" in data.splits else None
             table["data"] = data.label
-            if is_eval is not None:
-                table.loc[is_eval, "data"] = data.label_of("eval")
+            if "split" in table and "eval" in data.splits:
+                table.loc[table["split"] == "eval", "data"] = data.label_of("eval")
         write_csv(self.folder / "tables" / f"{name}.csv", table)
         write_json(self.folder / "tables" / f".{name}.runs", sorted(self._used))
 
