@@ -52,6 +52,19 @@ def test_an_8_bit_layer_is_near_the_plain_one_even_with_outliers(seed):
         assert (int8.Int8Linear(layer, sample)(x[None]) - layer(x)).std() < 0.03 * layer(x).std(0).mean()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_each_token_is_rounded_to_the_nearest_of_256_levels_between_its_extremes(seed):
+    rng = np.random.default_rng(seed)
+    width = int(rng.integers(2, 300))
+    x = (rng.normal(size=(9, width)) + np.array([-50, 0, 50]).repeat(3)[:, None]).astype("f")  # of one sign, or both
+    gain, shift = rng.uniform(0.5, 1, (2, width)).astype("f")
+    levels, low, step = int8._to_levels(x, gain, shift)
+    plain = x * gain + shift
+    assert (levels.min(1) == 0).all() and (levels.max(1) == 255).all()
+    assert np.allclose(low, plain.min(1), atol=1e-4) and np.allclose(255 * step, np.ptp(plain, axis=1), atol=1e-4)
+    assert (np.abs(low[:, None] + levels * step[:, None] - plain) <= step[:, None] / 2 + 1e-4).all()
+
+
 @needs_int8
 def test_an_8_bit_model_reads_nearly_the_same(tiny_model, questions):
     model = Model(tiny_model, torch.device("cpu"))
