@@ -18,7 +18,7 @@ halve_after: 1
 
 seeds: 1
 stanford_reader.seeds: 3
-classifier.train_fraction: 0.03   # it gains little from more, and parsing all would take hours
+classifier.train_fraction: 0.03   # it gains little from more, and parsing all takes most of an hour
 train_beyond: false               # chapter 7 shows what has been run; true trains the rest
 
 papers_recipe.epochs: 2

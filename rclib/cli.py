@@ -33,6 +33,7 @@ def run(
     """Run notebooks, then write the report."""
     from rclib import machine
     from rclib.analysis.mistakes.label_files import read_labels
+    from rclib.launch.ahead import training_ahead
     from rclib.launch.forecast import forecast
     from rclib.launch.notebooks import choose, execute, needs_training
     from rclib.runs.study import Study
@@ -57,8 +58,10 @@ def run(
             {"07": "best_from_scratch"} if settings.train_beyond else {}
         )
         study.check_ready([system for number, system in needs.items() if number in numbers])
-    for notebook in chosen:
-        execute(notebook, settings)
+    with training_ahead(study, numbers) as wait_for:
+        for notebook in chosen:
+            wait_for(notebook.name[:2])
+            execute(notebook, settings)
     report(dataset, changes=changes)
 
 

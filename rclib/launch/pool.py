@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from rclib import machine
 from rclib.errors import RclibError
@@ -31,7 +31,7 @@ def worker_command(task: Task) -> list[str]:
     return [sys.executable, "-P", "-m", "rclib.launch.pool", str(task.notebook), str(task.out), values]
 
 
-def start_worker(command: list[str], variables: Mapping[str, str], log: IO[Any] | None = None) -> subprocess.Popen:
+def start_worker(command: list[str], variables: Mapping[str, str], log: IO | int | None = None) -> subprocess.Popen:
     """A worker stops when its standard input closes, so it ends with this process however that ends."""
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env={**os.environ, **variables})
 
@@ -83,12 +83,18 @@ def run_here(tasks: Sequence[Task], jobs: int | None, outcomes: dict[Path, Outco
             worker.communicate()
 
 
-def _work(notebook: str, out: str, values: str) -> None:
-    def stop_with_parent() -> None:
+def stop_with_parent() -> None:
+    """For a worker to call first."""
+
+    def watch() -> None:
         os.read(sys.stdin.fileno(), 1)
         os.kill(os.getpid(), signal.SIGTERM)
 
-    threading.Thread(target=stop_with_parent, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _work(notebook: str, out: str, values: str) -> None:
+    stop_with_parent()
     try:
         execute(Path(notebook), load_settings(**json.loads(values)), Path(out))
     except RclibError as error:
