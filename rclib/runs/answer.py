@@ -30,6 +30,7 @@ from rclib.systems.table import SYSTEMS, entry
 
 # A typed question is often so short that the model takes it for the article's next sentence, and picks the last name.
 CUE = "Highlights:"
+READING = ("lm_words", "lm_cue", "lm_namings", "lm_int8")  # settings that a fitted readout does not fix
 SHIPPED = machine.shipped() / "outputs" / "reference" / "cnn_full" / "runs"  # a checkout has these; a wheel has not
 SHIPPED_READERS = ("match_reader", "stanford_reader")  # the better first
 
@@ -185,8 +186,9 @@ def _best(runs: list[Run], corpus: Corpus, settings: Settings) -> Choice:
 
 
 def _ask(system: str, run: Run | None, corpus: Corpus, settings: Settings) -> Choice:
+    asked = {name: getattr(settings, name) for name in READING if name in settings.changes}
     for part in _language_models(run) if run else []:
-        part.settings = part.settings.but(lm_cue=part.settings.lm_cue or settings.lm_cue)
+        part.settings = part.settings.but(**{"lm_cue": part.settings.lm_cue or settings.lm_cue} | asked)
     fitted, note = fitted_system(system, run, settings)
     if isinstance(fitted, Cascade):
         fitted.threshold = np.inf  # dev does not say how far the readers can be trusted on a typed question

@@ -57,6 +57,13 @@ def test_a_run_with_another_language_model_is_passed_over(tiny_model):
     assert answer(ARTICLE, "___ won", "demo", language_model="none").system == "word_distance"
 
 
+@pytest.mark.parametrize("change", [{"lm_words": 5}, {"lm_namings": 2}, {"lm_cue": "the crew said"}])
+def test_a_stored_language_model_reads_as_it_is_asked_to(tiny_model, change):
+    run = Study("demo", demo_passages=20, language_model=tiny_model, lm_questions=8, lm_cue="the").run("masked_lm")
+    plain, changed = (answer(ARTICLE, "___ won", "demo", **each) for each in ({}, change))
+    assert run.id in changed.note and not changed.ranking.equals(plain.ranking)
+
+
 def test_the_shipped_readout_is_not_used_with_another_language_model(tiny_model, monkeypatch):
     monkeypatch.setattr(answering, "SHIPPED", SHIPPED)
     found = answer(ARTICLE, "___ won the final", system="masked_lm", language_model=tiny_model)
