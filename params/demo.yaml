@@ -26,6 +26,7 @@ gated_attention.epochs: 1
 attention_sum.epochs: 2
 match_reader.hidden_size: 16
 match_reader.epochs: 1
-impatient_reader.epochs: 1   # these three are slow, so they are cut short, which lowers their scores
+impatient_reader.epochs: 1   # these four are slow, so they are cut short, which lowers their scores
 deep_lstm.epochs: 2
 uniform_reader.epochs: 2
+papers_recipe.epochs: 2

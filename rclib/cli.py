@@ -60,8 +60,7 @@ def run(
         study.check_ready([system for number, system in needs.items() if number in numbers])
     with training_ahead(study, numbers) as wait_for:
         for notebook in chosen:
-            wait_for(notebook.name[:2])
-            execute(notebook, settings)
+            execute(notebook, settings, variables=wait_for(notebook.name[:2]))
     report(dataset, changes=changes)
 
 

@@ -1,53 +1,89 @@
-"""Training the demo's variants of the reader while the chapters before the ablations run.
+"""Training the demo's readers in a second process, ahead of the chapters that need them.
 
 The demo's readers are too small to keep two cores busy. The number of threads moves a run's last digits, so the helper
-has a fixed share of the runs, and the ablations wait for it: no figure depends on which process was quicker.
+has a fixed share of the runs, and a chapter waits for those: no figure depends on which process was quicker.
 """
 
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from rclib import machine
 from rclib.launch.pool import start_worker, stop_with_parent, threads
+from rclib.runs.naming import Plan
 from rclib.runs.study import Study
-from rclib.systems.table import VARIANTS
+from rclib.systems.table import FROM_SCRATCH, VARIANTS, own_variant
 
-READER, ABLATIONS = "stanford_reader", "05"
-IN_TABLE_2 = (None, "original_ids", "relabeled_ids")  # which the earlier chapters train
+READER = "stanford_reader"
 
 
-def variants_ahead(study: Study, chapters: Collection[str]) -> list[str]:
-    """The missing runs that only the ablations need, if a helper would save time."""
+class Job(NamedTuple):
+    chapter: str  # the first that needs it
+    system: str
+    variant: str | None
+    seed: int
+
+    def plan(self, study: Study) -> Plan:
+        return study.plan(self.system, self.variant, seed=self.seed)
+
+    def is_done(self, study: Study) -> bool:
+        return study.store.open(self.plan(study).run_id(study.corpus)) is not None
+
+
+def jobs_ahead(study: Study, chapters: Collection[str]) -> list[Job]:
+    """The missing runs that the helper takes, in the order that they are needed. None if it would save no time."""
     settings = study.settings
     is_demo = study.data.origin == "demo" and settings.train_missing and not settings.trained_on
-    if not (is_demo and {"03", "04", ABLATIONS} <= set(chapters) and machine.cores() > 1):
+    if not (is_demo and {"03", "04"} <= set(chapters) and machine.cores() > 1):
         return []
-    earlier = [study.plan(READER, variant).choices for variant in IN_TABLE_2]
-    own = (variant for variant, (system, _) in VARIANTS.items() if system == READER)
-    return [v for v in own if study.plan(READER, v).choices not in earlier and not study.has_run(READER, v)]
+    reader = study.settings_of(READER)
+    seeds = range(reader.seed, reader.seed + reader.seeds)
+    wanted = [
+        *(Job("04", READER, variant, seed) for variant in (None, "original_ids", "relabeled_ids") for seed in seeds),
+        *(Job("05", READER, variant, reader.seed) for variant, (system, _) in VARIANTS.items() if system == READER),
+        *(Job("07", system, None, study.settings_of(system).seed) for system in FROM_SCRATCH),
+    ]
+    of_03 = study.plan(settings.system, own_variant(settings.system, settings.variant))
+    taken, jobs = [(of_03.system, of_03.choices)], []
+    for job in (job for job in wanted if job.chapter in chapters):
+        if (run := (job.system, job.plan(study).choices)) not in taken and not job.is_done(study):
+            taken.append(run)
+            jobs.append(job)
+    return jobs
 
 
 @contextmanager
-def training_ahead(study: Study, chapters: Collection[str]) -> Iterator[Callable[[str], object]]:
-    """Gives what to call with each chapter's number before it runs. What the helper fails at, the chapter trains."""
-    if not (variants := variants_ahead(study, chapters)):
-        yield lambda chapter: None
+def training_ahead(study: Study, chapters: Collection[str]) -> Iterator[Callable[[str], dict[str, str]]]:
+    """Gives a function that waits for a chapter's runs, and returns the environment that leaves the helper its core.
+
+    If the helper fails, the chapters train what is left, and so report the fault.
+    """
+    if not (jobs := jobs_ahead(study, chapters)):
+        yield lambda chapter: {}
         return
-    print(f"Training {len(variants)} variants of the reader for {ABLATIONS} in the background", file=sys.stderr)
-    values = json.dumps({"dataset": study.settings.dataset, **study.settings.changes})
-    command = [sys.executable, "-P", "-m", __name__, values, *variants]
+
+    def wait_for(chapter: str) -> dict[str, str]:
+        for job in (job for job in jobs if job.chapter <= chapter):
+            while helper.poll() is None and not job.is_done(study):
+                time.sleep(0.5)
+        return threads(machine.cores() - 1)
+
+    print(f"Training {len(jobs)} of the later chapters' readers in the background", file=sys.stderr)
+    values = {"dataset": study.settings.dataset, **study.settings.changes}
+    command = [sys.executable, "-P", "-m", __name__, json.dumps(values), json.dumps(jobs)]
     with start_worker(command, threads(1), subprocess.DEVNULL) as helper:  # which stops as its input is closed
-        yield lambda chapter: chapter == ABLATIONS and helper.wait()
+        yield wait_for
 
 
-def _train(values: str, *variants: str) -> None:
+def _train(values: str, jobs: str) -> None:
     stop_with_parent()
     study = Study(**json.loads(values))
-    for variant in variants:
-        study.run(READER, variant)
+    for _, system, variant, seed in json.loads(jobs):
+        study.run(system, variant or {"seed": seed}, seed=seed)  # as a variant, so that none becomes the latest
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -40,12 +40,13 @@ class Manager(AsyncKernelManager):
     """Ignores the installed kernelspecs, which may name another Python, and remembers what it must close."""
 
     last_client: Any = None
+    variables: Mapping[str, str] = {}  # of the kernel's environment, beside this process's
 
     @property
     def kernel_spec(self) -> KernelSpec:
         command = [sys.executable, "-P", "-c", LAUNCHER, "-f", "{connection_file}", "--HistoryManager.enabled=False"]
         variables = {"MPLBACKEND": "module://matplotlib_inline.backend_inline", machine.UNATTENDED: "1"}
-        return KernelSpec(argv=command, env=variables, language="python", display_name="Python 3")
+        return KernelSpec(argv=command, env={**variables, **self.variables}, language="python", display_name="Python 3")
 
     def client(self, **options: Any) -> Any:
         self.last_client = super().client(**options)
@@ -61,7 +62,7 @@ class Manager(AsyncKernelManager):
 
 
 @contextmanager
-def own_kernel() -> Iterator[Manager]:
+def own_kernel(variables: Mapping[str, str] = {}) -> Iterator[Manager]:
     """A manager to hand to papermill. Ctrl-C or SIGTERM ends its kernel, and then the program."""
     machine.require_supported()
     near = None if len(os.fsencode(tempfile.gettempdir())) < LONGEST_SOCKET_FOLDER else "/tmp"
@@ -74,6 +75,7 @@ def own_kernel() -> Iterator[Manager]:
 
     with tempfile.TemporaryDirectory(prefix="rclib-", dir=near) as folder, _handling(stop):
         manager = Manager(transport="ipc", ip=f"{folder}/ipc", connection_file=str(Path(folder) / "kernel.json"))
+        manager.variables = variables
         try:
             yield manager
         finally:

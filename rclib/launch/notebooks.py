@@ -4,7 +4,7 @@ import logging
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -78,7 +78,7 @@ def data_settings(settings: Settings) -> dict[str, Any]:
     return values | {"RCLIB_DATA": str(machine.data_dir()) if is_looked_up else None}
 
 
-def execute(notebook: Path, settings: Settings, out: Path | None = None) -> Path:
+def execute(notebook: Path, settings: Settings, out: Path | None = None, variables: Mapping[str, str] = {}) -> Path:
     """Run a notebook, and return where the executed copy is. One that fails goes to `failed/` beside that place."""
     import nbformat
     from nbclient.exceptions import DeadKernelError
@@ -91,7 +91,7 @@ def execute(notebook: Path, settings: Settings, out: Path | None = None) -> Path
     with tempfile.TemporaryDirectory(prefix="rclib-") as scratch:
         copy = Path(scratch) / "executed.ipynb"
         try:
-            executed = _papermill(notebook, copy, settings)
+            executed = _papermill(notebook, copy, settings, variables)
         except DeadKernelError:
             raise RclibError(
                 f"The kernel died while running {notebook.name}: it was killed, crashed or ran out of memory. "
@@ -131,7 +131,7 @@ def _destination(notebook: Path, settings: Settings) -> Path:
     return (folder / "variants" if words[1:] else folder) / f"{'-'.join(words)}.ipynb"
 
 
-def _papermill(notebook: Path, copy: Path, settings: Settings) -> Any:
+def _papermill(notebook: Path, copy: Path, settings: Settings, variables: Mapping[str, str]) -> Any:
     import papermill
 
     from rclib.launch.jupyter import own_kernel
@@ -142,7 +142,7 @@ def _papermill(notebook: Path, copy: Path, settings: Settings) -> Any:
 
     changes = {name: list(value) if isinstance(value, tuple) else value for name, value in settings.changes.items()}
     logging.getLogger("papermill").addFilter(_is_news)
-    with own_kernel() as manager:
+    with own_kernel(variables) as manager:
         return papermill.execute_notebook(
             literal(notebook),
             literal(copy),

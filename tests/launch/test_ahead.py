@@ -4,7 +4,7 @@ from rclib import Study, machine
 from rclib.launch import ahead
 
 TINY = {"demo_passages": 40, "epochs": 1, "hidden_size": 4, "parser": "none"}
-CHAPTERS = ["03", "04", "05"]
+CHAPTERS = ["03", "04", "05", "07"]
 
 
 @pytest.fixture(autouse=True)
@@ -12,26 +12,31 @@ def two_cores(monkeypatch):
     monkeypatch.setattr(machine, "cores", lambda: 2)
 
 
-def test_the_helper_takes_no_run_that_an_earlier_chapter_trains():
-    variants = ahead.variants_ahead(Study("demo", **TINY), CHAPTERS)
-    assert {"tanh_attention", "papers_recipe", "reader_10_percent"} <= set(variants)
-    assert not {"control", "original_ids", "relabeled_ids", "random_embeddings"} & set(variants)
-    assert "tanh_attention" not in ahead.variants_ahead(Study("demo", **TINY, attention="tanh"), CHAPTERS)
+def jobs(chapters=CHAPTERS, **changes):
+    return ahead.jobs_ahead(Study("demo", **TINY | changes), chapters)
+
+
+def test_the_helper_takes_each_run_once_and_not_chapter_3s():
+    study, found = Study("demo", **TINY), jobs()
+    ids = [job.plan(study).run_id(study.corpus) for job in found]
+    assert len(set(ids)) == len(ids) and study.plan("stanford_reader").run_id(study.corpus) not in ids
+    assert {(None, 2), ("original_ids", 1), ("tanh_attention", 0)} <= {(job.variant, job.seed) for job in found}
+    assert "match_reader" in {job.system for job in found} - {job.system for job in jobs(system="match_reader")}
+    assert {job.chapter for job in jobs(["03", "04"])} == {"04"}
 
 
 def test_there_is_no_helper_where_it_would_train_unasked_or_save_nothing(monkeypatch):
-    assert not ahead.variants_ahead(Study("demo", **TINY, train_missing=False), CHAPTERS)
-    assert not ahead.variants_ahead(Study("demo", **TINY), ["03", "04"])
+    assert not jobs(train_missing=False) and not jobs(["03"])
     monkeypatch.setattr(machine, "cores", lambda: 1)
-    assert not ahead.variants_ahead(Study("demo", **TINY), CHAPTERS)
+    assert not jobs()
 
 
-def test_the_ablations_find_what_the_helper_trained(monkeypatch):
-    monkeypatch.setattr(ahead, "VARIANTS", {"dot_attention": ahead.VARIANTS["dot_attention"]})
-    study = Study("demo", **TINY)
-    with ahead.training_ahead(study, CHAPTERS) as wait_for:
-        wait_for("05")
-    assert study.find("stanford_reader", "dot_attention") and not ahead.variants_ahead(study, CHAPTERS)
+def test_a_chapter_finds_what_the_helper_trained_and_no_latest_run_is_changed():
+    study = Study("demo", **TINY, seeds=2)
+    with ahead.training_ahead(study, ["03", "04"]) as wait_for:
+        assert wait_for("04")["OMP_NUM_THREADS"] == "1"
+        assert study.find("stanford_reader", seed=1) and study.find("stanford_reader", "original_ids", seed=1)
+    assert study.results().empty and not ahead.jobs_ahead(study, ["03", "04"])
 
 
 def test_the_helper_stops_when_a_chapter_fails():
