@@ -56,7 +56,7 @@ def _to_levels(x: np.ndarray, gain: np.ndarray, shift: np.ndarray) -> tuple[np.n
         for j in range(len(row)):
             row[j] = x[i, j] * gain[j] + shift[j]
         low, high = _extremes(row)
-        lows[i], steps[i] = low, max(high - low, 1e-6) / 255
+        lows[i], steps[i] = low, max(float(high - low), 1e-6) / 255
         per_step = np.float32(1) / steps[i]
         for j in range(len(row)):
             levels[i, j] = np.int32((row[j] - low) * per_step + np.float32(0.5))
