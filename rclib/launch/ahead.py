@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from rclib import machine
-from rclib.launch.pool import start_worker, stop_with_parent, threads
+from rclib.launch.pool import as_argument, start_worker, stop_with_parent, threads
 from rclib.runs.naming import Plan
 from rclib.runs.study import Study
 from rclib.systems.table import FROM_SCRATCH, VARIANTS, own_variant
@@ -30,9 +30,6 @@ class Job(NamedTuple):
     def plan(self, study: Study) -> Plan:
         return study.plan(self.system, self.variant, seed=self.seed)
 
-    def is_done(self, study: Study) -> bool:
-        return study.store.open(self.plan(study).run_id(study.corpus)) is not None
-
 
 def jobs_ahead(study: Study, chapters: Collection[str]) -> list[Job]:
     """The missing runs that the helper takes, in the order that they are needed. None if it would save no time."""
@@ -40,17 +37,17 @@ def jobs_ahead(study: Study, chapters: Collection[str]) -> list[Job]:
     is_demo = study.data.origin == "demo" and settings.train_missing and not settings.trained_on
     if not (is_demo and {"03", "04"} <= set(chapters) and machine.cores() > 1):
         return []
-    reader = study.settings_of(READER)
-    seeds = range(reader.seed, reader.seed + reader.seeds)
+    seeds = study.plan(READER).seeds
     wanted = [
         *(Job("04", READER, variant, seed) for variant in (None, "original_ids", "relabeled_ids") for seed in seeds),
-        *(Job("05", READER, variant, reader.seed) for variant, (system, _) in VARIANTS.items() if system == READER),
+        *(Job("05", READER, variant, seeds[0]) for variant, (system, _) in VARIANTS.items() if system == READER),
         *(Job("07", system, None, study.settings_of(system).seed) for system in FROM_SCRATCH),
     ]
     of_03 = study.plan(settings.system, own_variant(settings.system, settings.variant))
     taken, jobs = [(of_03.system, of_03.choices)], []
     for job in (job for job in wanted if job.chapter in chapters):
-        if (run := (job.system, job.plan(study).choices)) not in taken and not job.is_done(study):
+        plan = job.plan(study)
+        if (run := (plan.system, plan.choices)) not in taken and not study.is_stored(plan):
             taken.append(run)
             jobs.append(job)
     return jobs
@@ -67,14 +64,13 @@ def training_ahead(study: Study, chapters: Collection[str]) -> Iterator[Callable
         return
 
     def wait_for(chapter: str) -> dict[str, str]:
-        for job in (job for job in jobs if job.chapter <= chapter):
-            while helper.poll() is None and not job.is_done(study):
+        for plan in (job.plan(study) for job in jobs if job.chapter <= chapter):
+            while helper.poll() is None and not study.is_stored(plan):
                 time.sleep(0.5)
         return threads(machine.cores() - 1)
 
     print(f"Training {len(jobs)} of the later chapters' readers in the background", file=sys.stderr)
-    values = {"dataset": study.settings.dataset, **study.settings.changes}
-    command = [sys.executable, "-P", "-m", __name__, json.dumps(values), json.dumps(jobs)]
+    command = [sys.executable, "-P", "-m", __name__, as_argument(study.settings), json.dumps(jobs)]
     with start_worker(command, threads(1), subprocess.DEVNULL) as helper:  # which stops as its input is closed
         yield wait_for
 

@@ -96,7 +96,7 @@ def _plans(study: Study, chapters: Collection[str]) -> Iterator[tuple[str, Plan]
 def _is_done(study: Study, plan: Plan) -> bool:
     try:
         with machine.staying_offline():
-            return study.store.open(plan.run_id(study.corpus)) is not None
+            return study.is_stored(plan)
     except RclibError:  # its vectors, parser or model are still to come
         return False
 

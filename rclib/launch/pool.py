@@ -16,7 +16,7 @@ from rclib.errors import RclibError
 from rclib.launch.grids import Task
 from rclib.launch.notebooks import execute
 from rclib.runs.provenance import gpus
-from rclib.settings import load_settings
+from rclib.settings import Settings, load_settings
 
 MOST_CPU_JOBS = 4  # by default; each holds a corpus and a model in memory
 
@@ -26,8 +26,13 @@ class Outcome(NamedTuple):
     log: Path | None = None
 
 
+def as_argument(settings: Settings) -> str:
+    """The arguments of `load_settings`, as JSON for a worker."""
+    return json.dumps({"dataset": settings.dataset, **settings.changes})
+
+
 def worker_command(task: Task) -> list[str]:
-    values = json.dumps({"dataset": task.settings.dataset, **task.settings.changes})
+    values = as_argument(task.settings)
     return [sys.executable, "-P", "-m", "rclib.launch.pool", str(task.notebook), str(task.out), values]
 
 

@@ -50,6 +50,12 @@ class Plan:
         return list(filter(own_code.is_name, named + [*self.settings.features] * ("features" in self.entry.uses)))
 
     @property
+    def seeds(self) -> list[int]:
+        """Those that the settings ask for. Only a neural system has more than one."""
+        first = self.settings.seed
+        return list(range(first, first + (self.settings.seeds if self.entry.neural else 1)))
+
+    @property
     def key(self) -> str:
         """What its latest run is kept under. With parts of the user's it is another system, shown beside ours."""
         name = own_code.short(self.system)

@@ -90,7 +90,7 @@ class Study:
     def seeds(self, system: Any, variant: Variant = None, train: bool = True) -> dict[int, Run | None]:
         """A system's run for each seed that the settings ask for, and for the latest run's, as `fill` gives them."""
         plan = self.plan(system)
-        latest, numbers = self._latest(plan), _seeds(plan)
+        latest, numbers = self._latest(plan), plan.seeds
         if latest and plan.entry.learns and latest.settings.seed not in numbers:
             numbers.append(latest.settings.seed)
         return {seed: self.fill(system, variant, seed, train) for seed in numbers}
@@ -135,7 +135,7 @@ class Study:
             return named
         plan = self.plan(system)
         if plan.entry.members:
-            members = [self.find(name, seed=n) for name in plan.entry.members for n in _seeds(self.plan(name))]
+            members = [self.find(name, seed=n) for name in plan.entry.members for n in self.plan(name).seeds]
             ids = sorted(member.id for member in members if member)
             return self.store.open(self._combined_id(plan.key, ids)) if all(members) else None
         latest = self._latest(plan)
@@ -163,6 +163,10 @@ class Study:
         """The latest run's settings, under the user's changes, with another variant or seed."""
         plan = self.plan(system)
         return self._like(self._latest(plan), plan, variant, seed).settings
+
+    def is_stored(self, plan: Plan) -> bool:
+        """Whether a plan's run has been trained, though perhaps not yet scored on every split."""
+        return self.store.open(plan.run_id(self.corpus)) is not None
 
     def has_run(self, system: Any, variant: Variant = None) -> bool:
         """Whether `run` would find its work done. It is not for blends."""
@@ -278,7 +282,7 @@ class Study:
 
     def _run_seeds(self, system: str, **changes: Any) -> list[Run]:
         plan = self.plan(system, **changes)
-        first, *others = (self._make(plan.but(seed=seed)) for seed in _seeds(plan))
+        first, *others = (self._make(plan.but(seed=seed)) for seed in plan.seeds)
         return [self.mark(first), *others]
 
     def _say_why(self, plan: Plan) -> None:
@@ -304,10 +308,6 @@ class Study:
         kept = {*self.settings.changes, *("attention", "features") * bool(plan.parts)}
         theirs = {name: getattr(latest.settings, name) for name in plan.entry.uses if latest and name not in kept}
         return plan.but(variant, **theirs | ({} if seed is None else {"seed": seed}))
-
-
-def _seeds(plan: Plan) -> list[int]:
-    return list(range(plan.settings.seed, plan.settings.seed + (plan.settings.seeds if plan.entry.neural else 1)))
 
 
 @contextmanager

@@ -39,9 +39,9 @@ class Int8Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         levels, low, step = _to_levels(x.reshape(-1, x.shape[-1]).contiguous().numpy(), self.gain, self.shift)
+        rows = torch.from_numpy(levels)
         y = torch.ops.onednn.qlinear_pointwise(
-            *(torch.from_numpy(levels), 1.0, 0, self.packed, self.scales, self.zeros),
-            *(None, 1.0, 0, torch.float32, "none", [], ""),
+            rows, 1.0, 0, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
         _from_levels(y.numpy(), low, step, self.sums, self.bias)
         return y.view(*x.shape[:-1], -1)
