@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from rclib import machine
-from rclib.runs.provenance import provenance
+from rclib.lab.runs.provenance import provenance
 from rclib.storage import read_json, write_json
 
 HOMES = {

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from rclib import machine
-from rclib.data.cloze.stories import Story, read_stories
-from rclib.data.parsers import SPACY_MODEL, spacy_folder
-from rclib.data.parsers.rules_counting import COUNTED
+from rclib.ingest.cloze.stories import Story, read_stories
+from rclib.ingest.parsers import SPACY_MODEL, spacy_folder
+from rclib.ingest.parsers.rules_counting import COUNTED
 
 STORIES = 2_000
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.made import cnn_like, race
-from rclib.data.prepare import corpus_of
-from rclib.data.trees import all_sentences, parse_questions, parse_sentences
 from rclib.features import feature_table
+from rclib.ingest.prepare import corpus_of
+from rclib.ingest.trees import all_sentences, parse_questions, parse_sentences
 from tests.made import ScriptedParser
 from tests.plain_features import plain_features, plain_inputs
 

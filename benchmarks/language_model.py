@@ -5,13 +5,13 @@ from typing import Any
 import torch
 
 from benchmarks.made import cnn_like, race
-from rclib.data.overlap import overlaps
-from rclib.data.prepare import corpus_of
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.overlap import overlaps
+from rclib.lab.systems.pretrained.hub import NoModel, locate_model
+from rclib.lab.systems.pretrained.masked_lm import CPU_WORDS
+from rclib.lab.systems.pretrained.network import Model, load_tokenizer
+from rclib.lab.systems.pretrained.prompts import Prompter
 from rclib.settings import Settings
-from rclib.systems.pretrained.hub import NoModel, locate_model
-from rclib.systems.pretrained.masked_lm import CPU_WORDS
-from rclib.systems.pretrained.network import Model, load_tokenizer
-from rclib.systems.pretrained.prompts import Prompter
 
 QUESTIONS, TOKENS, ROUNDS = 6, 216, 3
 

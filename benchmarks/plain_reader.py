@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rclib.data.batches import Batch
 from rclib.gru.birnn import CELLS
-from rclib.systems.readers.stanford import StanfordReader
-from rclib.training.batches import Batch
+from rclib.lab.systems.readers.stanford import StanfordReader
 
 
 class PlainReader(nn.Module):

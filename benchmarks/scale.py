@@ -15,10 +15,10 @@ import numpy as np
 
 from benchmarks.made import QUESTIONS, cnn_like
 from rclib import machine
-from rclib.data.datasets import Dataset, load_dataset
-from rclib.data.trees import Parses
+from rclib.ingest.datasets import Dataset, load_dataset
+from rclib.ingest.trees import Parses
+from rclib.lab.systems.table import entry
 from rclib.settings import Settings
-from rclib.systems.table import entry
 from tests.made import ScriptedParser, question_file
 
 SIZES = (38_000, 380_000)
@@ -56,7 +56,7 @@ def train(data: Dataset, settings: Settings) -> None:
 
 def rank(data: Dataset, settings: Settings) -> None:
     """Features and a few trees. Parses are given: made-up ones for every token, which take the most memory."""
-    from rclib.systems import ranker
+    from rclib.lab.systems import ranker
 
     parses = Parses(Path(), len(data.train.store.words))
     parses.heads[:], parses.relations[:], parses.lemmas[:], parses.verbs[::8], parses.parsed[:] = -1, 1, 1, True, True

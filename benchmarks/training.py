@@ -11,11 +11,11 @@ import torch
 from benchmarks.made import CNN_QUESTIONS, QUESTION_TOKENS, TOKENS, cnn_like, race
 from benchmarks.plain_reader import PlainReader
 from rclib.data.corpus import Corpus
-from rclib.data.prepare import corpus_of
 from rclib.errors import RclibError
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.neural import NeuralSystem
+from rclib.lab.systems.readers.stanford import StanfordReader
 from rclib.settings import Settings
-from rclib.systems.neural import NeuralSystem
-from rclib.systems.readers.stanford import StanfordReader
 from rclib.training.steps import make_step
 from tests.made import random_questions
 

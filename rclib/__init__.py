@@ -4,9 +4,8 @@ import warnings
 from importlib import import_module
 from typing import Any
 
-from rclib import _loaded, _moved, machine  # noqa: F401  (_loaded must see every later import)
+from rclib import _loaded, machine  # noqa: F401
 
-_moved.install()
 machine.settle_threads()
 
 _HOMES = {
@@ -14,11 +13,11 @@ _HOMES = {
     "Settings": "rclib.settings",
     "load_settings": "rclib.settings",
     "notebook_settings": "rclib.settings",
-    "Study": "rclib.runs.study",
-    "predict": "rclib.runs.predict",
-    "answer": "rclib.runs.answer",
-    "compare": "rclib.analysis.comparison",
-    "load_batches": "rclib.training.loader",
+    "Study": "rclib.lab.runs.study",
+    "predict": "rclib.lab.runs.predict",
+    "answer": "rclib.lab.runs.answer",
+    "compare": "rclib.lab.analysis.comparison",
+    "load_batches": "rclib.lab.loader",
     "BiRNN": "rclib.gru",
 }
 __all__ = list(_HOMES)

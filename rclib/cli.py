@@ -32,11 +32,11 @@ def run(
 ) -> None:
     """Run notebooks, then write the report."""
     from rclib import machine
-    from rclib.analysis.mistakes.label_files import read_labels
-    from rclib.launch.ahead import training_ahead
-    from rclib.launch.forecast import forecast
-    from rclib.launch.notebooks import choose, execute, needs_training
-    from rclib.runs.study import Study
+    from rclib.lab.analysis.mistakes.label_files import read_labels
+    from rclib.lab.launch.ahead import training_ahead
+    from rclib.lab.launch.forecast import forecast
+    from rclib.lab.launch.notebooks import choose, execute, needs_training
+    from rclib.lab.runs.study import Study
 
     machine.require_supported()
     chosen, study = choose(notebooks or []), Study(dataset, **_parameters(changes))
@@ -71,8 +71,8 @@ def report(
     changes: Changes = None,
 ) -> None:
     """Write the report of what has been run. `-p show_text false` leaves out passages and questions."""
-    from rclib.report import write_report
-    from rclib.runs.upkeep import forget_deleted
+    from rclib.lab.report import write_report
+    from rclib.lab.runs.upkeep import forget_deleted
     from rclib.settings import load_settings
 
     settings = load_settings(dataset, **_parameters(changes))
@@ -84,7 +84,7 @@ def report(
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Where to put notebooks/ and params/.")]) -> None:
     """Copy the notebooks and data sets out, to edit them. No file is overwritten."""
-    from rclib.launch.starter import copy_out
+    from rclib.lab.launch.starter import copy_out
 
     copied, kept = copy_out(folder.expanduser())
     for file in kept:
@@ -100,7 +100,7 @@ def check(
     changes: Changes = None,
 ) -> None:
     """Read questions, and print their statistics and every fault as JSON."""
-    from rclib.data.check import check
+    from rclib.ingest.check import check
     from rclib.settings import Settings
 
     found = check(path, Settings().but(**_parameters(changes)), answers, only)
@@ -119,7 +119,7 @@ def predict(
 ) -> None:
     """Answer questions, and write id, prediction and probability as CSV."""
     from rclib import predict
-    from rclib.data.formats.spreadsheets import write_csv
+    from rclib.ingest.formats.spreadsheets import write_csv
 
     if out.is_dir() or out.resolve() == path.resolve():
         raise RclibError(f"--out {out} is {'a folder' if out.is_dir() else 'the input'}. Name a new CSV file.")
@@ -140,8 +140,8 @@ def answer(
 ) -> None:
     """Answer questions about an article, and show the likeliest names and the supporting sentence."""
     from rclib import answer
-    from rclib.runs.answer import as_text
-    from rclib.runs.typed import typed_or_file
+    from rclib.lab.runs.answer import as_text
+    from rclib.lab.runs.typed import typed_or_file
 
     parameters = _parameters(changes)
     if named := parameters.keys() & {"article", "question", "system"}:
@@ -157,9 +157,9 @@ def export(
     changes: Changes = None,
 ) -> None:
     """Write a data set's questions as JSON Lines, for a model in any framework."""
-    from rclib.analysis.mistakes.probes import probe_sets
-    from rclib.data.export import export
-    from rclib.runs.study import Study
+    from rclib.ingest.export import export
+    from rclib.lab.analysis.mistakes.probes import probe_sets
+    from rclib.lab.runs.study import Study
 
     data = Study(dataset, **_parameters(changes)).data
     sets = probe_sets(data) if probes else data.splits
@@ -175,10 +175,10 @@ def score(
     changes: Changes = None,
 ) -> None:
     """Make a run from a file of predictions."""
-    from rclib.analysis import intervals
-    from rclib.analysis.mistakes.probes import probe_sets
-    from rclib.runs.scoring import score
-    from rclib.runs.study import Study
+    from rclib.lab.analysis import intervals
+    from rclib.lab.analysis.mistakes.probes import probe_sets
+    from rclib.lab.runs.scoring import score
+    from rclib.lab.runs.study import Study
 
     study = Study(dataset, **_parameters(changes))
     run, notes = score(study, file.expanduser(), name, lambda: probe_sets(study.data))
@@ -201,7 +201,7 @@ def compare(
     changes: Changes = None,
 ) -> None:
     """One table of accuracies with intervals, and of paired differences."""
-    from rclib.analysis.comparison import compare, markdown
+    from rclib.lab.analysis.comparison import compare, markdown
 
     print(markdown(compare(dataset, *systems, out=out, **_parameters(changes))), end="")
 
@@ -213,7 +213,7 @@ def runs(
     changes: Changes = None,
 ) -> None:
     """List a data set's runs with their settings, scores and sizes, or remove one."""
-    from rclib.runs.upkeep import list_runs, remove_run
+    from rclib.lab.runs.upkeep import list_runs, remove_run
     from rclib.settings import load_settings
 
     settings = load_settings(dataset, **_parameters(changes))
@@ -236,8 +236,8 @@ def build_cloze(
     changes: Changes = None,
 ) -> None:
     """Turn news stories into cloze questions, and print what was kept and dropped."""
-    from rclib.data import cloze
-    from rclib.data.plain_text import require_parser
+    from rclib.ingest import cloze
+    from rclib.ingest.plain_text import require_parser
     from rclib.settings import Settings
 
     options = {"parser": parser, "parser_model": parser_model, "skip_bad": skip_bad}
@@ -257,7 +257,7 @@ def sweep(
 ) -> None:
     """Run a grid of notebooks, here or on a cluster."""
     from rclib import machine
-    from rclib.launch.sweeps import sweep
+    from rclib.lab.launch.sweeps import sweep
 
     machine.require_supported()
     if not sweep(grid, slurm=slurm, dry_run=dry_run, jobs=jobs, changes=_parameters(changes)):

@@ -12,8 +12,8 @@ from numba import njit
 from rclib import machine
 from rclib.data.corpus import Corpus
 from rclib.data.examples import Example, Examples, distance, example, examples_of, places_of
-from rclib.data.parsers import Parser
-from rclib.data.trees import Parses, parse_questions, parse_sentences
+from rclib.ingest.parsers import Parser
+from rclib.ingest.trees import Parses, parse_questions, parse_sentences
 from rclib.settings import TEMPLATES
 
 # Each template's columns, with the way that each should move a candidate: up (1) or down (-1).

@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
-    "rclib.analysis": "ablations costs intervals published real_names recipes statistics tables",
-    "rclib.analysis.mistakes": "breakdowns categories ceiling figures labels probes rules",
-    "rclib.report": "browser",
+    "rclib.lab.analysis": "ablations costs intervals published real_names recipes statistics tables",
+    "rclib.lab.analysis.mistakes": "breakdowns categories ceiling figures labels probes rules",
+    "rclib.lab.report": "browser",
 }
 _NAMES = {
-    "rclib.analysis.plots": "OURS PUBLISHED dots figure plain say show show_commands show_html",
-    "rclib.analysis.passages": "passage_html",
-    "rclib.analysis.mistakes.widget": "Labeller",
-    "rclib.analysis.source": "show_source",
-    "rclib.data.datasets": "OFFICIAL_SIZES TITLES",
-    "rclib.systems.table": "BASELINES own_variant",
+    "rclib.lab.analysis.plots": "OURS PUBLISHED dots figure plain say show show_commands show_html",
+    "rclib.lab.analysis.passages": "passage_html",
+    "rclib.lab.analysis.mistakes.widget": "Labeller",
+    "rclib.lab.analysis.source": "show_source",
+    "rclib.ingest.datasets": "OFFICIAL_SIZES TITLES",
+    "rclib.lab.systems.table": "BASELINES own_variant",
     "rclib.settings": "TEMPLATES",
-    "rclib.runs.provenance": "hardware",
-    "rclib.systems.pretrained.hub": "NoModel",
+    "rclib.lab.runs.provenance": "hardware",
+    "rclib.lab.systems.pretrained.hub": "NoModel",
 }
 __all__ = sorted(name for names in (*_MODULES.values(), *_NAMES.values()) for name in names.split())
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from rclib import cells, machine, own_code
+from rclib import cells, machine, user_code
 from rclib.errors import RclibError, unknown
 from rclib.yaml_files import read_yaml
 
@@ -48,7 +48,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _is_one_file(text: str) -> bool:
-    return own_code.is_name(text) and text.count(".py:") == 1 and text.split()[0] not in (*TEMPLATES, "all")
+    return user_code.is_name(text) and text.count(".py:") == 1 and text.split()[0] not in (*TEMPLATES, "all")
 
 
 Number = BeforeValidator(_not_bool)
@@ -106,6 +106,7 @@ class Settings(BaseModel):
     patience: Count = 100
 
     # Neural readers
+    init_from: Text | None = None
     embeddings: Text = "glove"
     embedding_dim: Count = 100
     embedding_init: Literal["normal", "uniform"] = "normal"
@@ -155,6 +156,8 @@ class Settings(BaseModel):
     variant: Text | None = None
     seeds: Count = 5
     trained_on: Text | None = None
+    sample: Count | None = None
+    pretrained: bool = False
     train_missing: bool = False
     train_beyond: bool = True
     labels: Text | None = None
@@ -167,27 +170,28 @@ class Settings(BaseModel):
 
     # Not parameters: what the user changed, and the `system.name: value` lines of the data set's file.
     changes: dict[str, Any] = Field(default={}, repr=False)
+    arguments: dict[str, Any] = Field(default={}, repr=False)
     recipes: dict[str, dict[str, Any]] = Field(default={}, repr=False)
 
     @field_validator("features", mode="before")
     @classmethod
     def _templates(cls, value: Any) -> tuple[str, ...]:
-        names = [str(own_code.name_of(name)) for name in _listed(value)]
+        names = [str(user_code.name_of(name)) for name in _listed(value)]
         for name in names:
-            if name not in (*TEMPLATES, "all") and not own_code.is_name(name):
+            if name not in (*TEMPLATES, "all") and not user_code.is_name(name):
                 raise unknown("feature template", name, TEMPLATES)
         if not names:
             raise ValueError("it should name at least one template")
-        own = list(filter(own_code.is_name, names))
-        if len({own_code.short(name) for name in own}) < len(own):
+        own = list(filter(user_code.is_name, names))
+        if len({user_code.short(name) for name in own}) < len(own):
             raise ValueError("two of your features have one name. Give each a `def`, or a `__name__`, of its own")
         return (*(name for name in TEMPLATES if name in names or "all" in names), *own)
 
     @field_validator("system", "attention", mode="before")
     @classmethod
     def _code(cls, value: Any, about: ValidationInfo) -> Any:
-        name = own_code.name_of(value)
-        if about.field_name == "attention" and name not in ATTENTIONS and not own_code.is_name(name):
+        name = user_code.name_of(value)
+        if about.field_name == "attention" and name not in ATTENTIONS and not user_code.is_name(name):
             raise ValueError(f"it should be {', '.join(ATTENTIONS)}, or a function of your own: FILE.py:NAME")
         return name
 
@@ -209,7 +213,7 @@ class Settings(BaseModel):
         return self.but(**self.recipe(system))
 
 
-PARAMETERS = tuple(name for name in Settings.model_fields if name not in ("changes", "recipes"))
+PARAMETERS = tuple(name for name in Settings.model_fields if name not in ("changes", "arguments", "recipes"))
 
 
 def load_settings(dataset: str | Path = "demo", **changes: Any) -> Settings:
@@ -243,7 +247,7 @@ def in_words(value: Any) -> str:
     """A setting's value as a table shows it: a path by its last part, and a user's code by its name."""
     if isinstance(value, tuple | list):
         return ",".join(map(in_words, value))
-    return own_code.short(value) if own_code.is_name(value) else Path(str(value)).name
+    return user_code.short(value) if user_code.is_name(value) else Path(str(value)).name
 
 
 def _is_file_name(dataset: str) -> bool:
@@ -276,7 +280,7 @@ def with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict[
 
     def absolute(name: str, value: Any) -> Any:
         if name in CODE and isinstance(value, str | list | tuple):
-            named = [own_code.name_of(each, folder) for each in (_listed(value) if name == "features" else [value])]
+            named = [user_code.name_of(each, folder) for each in (_listed(value) if name == "features" else [value])]
             return named if name == "features" else named[0]
         value = _as_text(value) if name in PATHS else value
         if name == "article" and not _names_a_file(value):

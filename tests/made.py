@@ -3,9 +3,9 @@
 import random
 import zlib
 
-from rclib.data.parsers import Parser, Word
-from rclib.data.prepare import corpus_of
 from rclib.data.questions import Question
+from rclib.ingest.parsers import Parser, Word
+from rclib.ingest.prepare import corpus_of
 
 
 def one(passage, question, answer=None):

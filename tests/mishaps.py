@@ -21,12 +21,12 @@ import torch
 import torch._dynamo  # optimisers import it, which each attempt would otherwise pay for
 
 from rclib import Study
-from rclib.analysis.mistakes.label_files import save_label
-from rclib.data.cloze import build_cloze
-from rclib.launch.starter import copy_out
-from rclib.report import write_report
-from rclib.systems import ranker
-from tests.data.cloze.newsroom import ListTagger
+from rclib.ingest.cloze import build_cloze
+from rclib.lab.analysis.mistakes.label_files import save_label
+from rclib.lab.launch.starter import copy_out
+from rclib.lab.report import write_report
+from rclib.lab.systems import ranker
+from tests.ingest.cloze.newsroom import ListTagger
 from tests.made import ScriptedParser
 
 OPENERS = {

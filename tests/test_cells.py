@@ -42,7 +42,7 @@ def test_a_deleted_line_no_longer_counts(run):
 
 
 def test_a_cells_function_is_known_by_what_it_does_and_not_by_its_layout(run):
-    ask = "from rclib.own_code import Fingerprint\nFingerprint(f).digest"
+    ask = "from rclib.user_code import Fingerprint\nFingerprint(f).digest"
     bodies = ("[x for x in q if x]", "[\n x  # each\n for x in q\n if x\n]", "[x for x in q if not x]")
     plain, wrapped, other = (run(f"def f(q): return {body}", ask).result for body in bodies)
     assert plain == wrapped != other

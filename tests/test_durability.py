@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from rclib import machine
-from tests.data.cloze.newsroom import write_stories
+from tests.ingest.cloze.newsroom import write_stories
 from tests.mishaps import FULL, visible
 
 pytestmark = pytest.mark.slow
@@ -63,7 +63,7 @@ def test_a_disk_that_fills_again_and_again(clean):
 def test_the_same_run_started_twice_is_trained_once():
     code = """
 import rclib, time
-from rclib.systems.neural import NeuralSystem
+from rclib.lab.systems.neural import NeuralSystem
 fit = NeuralSystem.fit
 NeuralSystem.fit = lambda *arguments: print("trains") or time.sleep(3) or fit(*arguments)
 print(rclib.Study("demo", demo_passages=20, epochs=1, hidden_size=4).run("stanford_reader").record["finished"])

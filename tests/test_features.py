@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from rclib.data.prepare import corpus_of
-from rclib.data.trees import all_sentences, parse_questions, parse_sentences
 from rclib.features import PARSE_COLUMNS, feature_table, needed_parses
+from rclib.ingest.prepare import corpus_of
+from rclib.ingest.trees import all_sentences, parse_questions, parse_sentences
 from tests.made import ScriptedParser, one, random_questions, tree
 from tests.plain_features import plain_features, plain_inputs
 

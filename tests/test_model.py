@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from rclib.data.prepare import corpus_of
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.neural import NeuralSystem
+from rclib.lab.systems.readers.stanford import StanfordReader
 from rclib.settings import Settings
-from rclib.systems.neural import NeuralSystem
-from rclib.systems.readers.stanford import StanfordReader
 from tests.made import random_questions
 
 SMALL = Settings(embeddings="random", embedding_dim=5, hidden_size=4, device="cpu")

@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 
 from rclib import Study, machine
-from rclib.launch.grids import read_grid
+from rclib.lab.launch.grids import read_grid
+from rclib.lab.systems.table import VARIANTS
 from rclib.settings import PARAMETERS, TEMPLATES
-from rclib.systems.table import VARIANTS
 
 ROOT = machine.PACKAGE.parent
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))

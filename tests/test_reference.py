@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from rclib import machine
-from rclib.runs.run import Run
+from rclib.lab.runs.run import Run
 
 ROOT = machine.shipped()
 REFERENCE = ROOT / "outputs" / "reference"

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from rclib import Study, machine
-from rclib.analysis.mistakes.label_files import read_labels
 from rclib.data.corpus import Corpus
-from rclib.data.datasets import open_questions
-from rclib.report import write_report
-from rclib.runs.store import Run
+from rclib.ingest.datasets import open_questions
+from rclib.lab.analysis.mistakes.label_files import read_labels
+from rclib.lab.report import write_report
+from rclib.lab.runs.store import Run
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format_1"
 RUNS = sorted(file.parent.name for file in FIXTURE.glob("outputs/demo/runs/*/run.json"))

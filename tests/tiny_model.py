@@ -9,7 +9,7 @@ def make_tiny_model(folder, seed=0, kind="roberta", **options):
     import torch
     import transformers
 
-    from rclib.systems.pretrained.prompts import SURNAMES
+    from rclib.lab.systems.pretrained.prompts import SURNAMES
 
     specials = {token: i for i, token in enumerate(["<s>", "<pad>", "</s>", "<unk>", "<mask>"])}
     text = WORDS + "".join(f" {name}" for name in SURNAMES[:12])

@@ -94,6 +94,7 @@ class Corpus:
 
     store: Store
     rows: np.ndarray
+    parent: "Corpus | None" = None  # the corpus that it was taken from
 
     @classmethod
     def open(cls, folder: Path) -> "Corpus":
@@ -123,7 +124,7 @@ class Corpus:
 
     def take(self, which: np.ndarray | slice | list[int]) -> "Corpus":
         """The questions picked by a mask, a slice or positions."""
-        return Corpus(self.store, self.rows[which])
+        return Corpus(self.store, self.rows[which], self)
 
     def sample(self, fraction: float, seed: int) -> "Corpus":
         """The questions of a seeded share of the passages. A smaller share is part of a larger one."""

@@ -6,8 +6,8 @@ import numpy as np
 from numba import njit
 
 from rclib.data.corpus import Corpus
-from rclib.data.trees import Parses
 from rclib.data.words import is_content
+from rclib.ingest.trees import Parses
 
 
 class Text(NamedTuple):

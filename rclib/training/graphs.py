@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from rclib import machine
-from rclib.training.batches import Cut, Shape, padded
+from rclib.data.batches import Cut, Shape, padded
 
 MOST_GRAPHS = 1000  # each takes some memory; shapes that come later than these are rare, and run directly
 READ_BACK = "called a synchronizing CUDA operation"  # the words of torch's warning

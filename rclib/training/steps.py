@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rclib.data.batches import Batches, Cut, Shape
 from rclib.settings import Settings
-from rclib.training.batches import Batches, Cut, Shape
 from rclib.training.graphs import Graphs
 
 Reader = Any  # a torch module with `loss(batch)`, and `rates()` if some weights get a share of the learning rate

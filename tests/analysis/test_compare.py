@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from rclib import RclibError, Study, compare
-from rclib.analysis.intervals import paired, wilson
-from rclib.data.export import export
-from rclib.runs.scoring import score
+from rclib.ingest.export import export
+from rclib.lab.analysis.intervals import paired, wilson
+from rclib.lab.runs.scoring import score
 
 AWKWARD = r"[α] 50% A&B_c #1 {x} $y^2$ ~ \z <|> --é ≥"
 

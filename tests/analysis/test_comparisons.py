@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from rclib import Study
-from rclib.analysis import ablations, published, statistics, tables
-from rclib.analysis.ablations import Claim, difference, head_start, reversals, sound_difference
-from rclib.analysis.intervals import Estimate, paired, wilson
+from rclib.lab.analysis import ablations, published, statistics, tables
+from rclib.lab.analysis.ablations import Claim, difference, head_start, reversals, sound_difference
+from rclib.lab.analysis.intervals import Estimate, paired, wilson
 from tests.made import one
 
 

@@ -8,17 +8,17 @@ import pytest
 from bs4 import BeautifulSoup
 
 from rclib import machine
-from rclib.analysis.mistakes import breakdowns, ceiling, labels, probes, rules, widget
-from rclib.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS
-from rclib.analysis.mistakes.label_files import read_labels
-from rclib.analysis.mistakes.labels import Agreement, Labels, authors_labels, by_question, file_labels, known_labels
-from rclib.analysis.mistakes.widget import Labeller
-from rclib.data.datasets import Dataset
-from rclib.data.prepare import corpus_of
 from rclib.data.questions import Question
-from rclib.report import browser
-from rclib.runs.store import Run
-from rclib.runs.study import Study
+from rclib.ingest.datasets import Dataset
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.analysis.mistakes import breakdowns, ceiling, labels, probes, rules, widget
+from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS
+from rclib.lab.analysis.mistakes.label_files import read_labels
+from rclib.lab.analysis.mistakes.labels import Agreement, Labels, authors_labels, by_question, file_labels, known_labels
+from rclib.lab.analysis.mistakes.widget import Labeller
+from rclib.lab.report import browser
+from rclib.lab.runs.store import Run
+from rclib.lab.runs.study import Study
 
 PASSAGE = (
     "@entity7 opened a bakery in @entity2 . it rained all day . "

@@ -3,11 +3,11 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from rclib.analysis.mistakes.categories import AUTHORS_LABELS, TABLES_5_AND_6, TITLES, category_of
-from rclib.analysis.mistakes.label_files import read_labels, read_rows, save_label
-from rclib.data.formats.spreadsheets import write_csv
 from rclib.data.questions import CATEGORIES
 from rclib.errors import RclibError
+from rclib.ingest.formats.spreadsheets import write_csv
+from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, TABLES_5_AND_6, TITLES, category_of
+from rclib.lab.analysis.mistakes.label_files import read_labels, read_rows, save_label
 
 
 @pytest.fixture

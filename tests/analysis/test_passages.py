@@ -1,8 +1,8 @@
 import numpy as np
 from bs4 import BeautifulSoup
 
-from rclib.analysis.passages import passage_html
 from rclib.data.questions import Question
+from rclib.lab.analysis.passages import passage_html
 
 PASSAGE = "@entity1 paid $ 5 <script>alert(1)</script> to @entity2 for $x$"
 QUESTION = Question("q", PASSAGE, "@placeholder <b>paid", "@entity1", names={"@entity1": "<i>A&B"})

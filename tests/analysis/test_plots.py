@@ -6,7 +6,7 @@ import pandas as pd
 from bs4 import BeautifulSoup
 from IPython.core.formatters import DisplayFormatter
 
-from rclib.analysis import costs, plots
+from rclib.lab.analysis import costs, plots
 
 
 def test_a_shown_figure_is_saved_as_a_pdf_and_carries_its_title(tmp_path, monkeypatch):

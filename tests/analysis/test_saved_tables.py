@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from rclib import Study
-from rclib.analysis import costs, real_names
-from rclib.runs.reference import ship
-from rclib.runs.run import Run
+from rclib.lab.analysis import costs, real_names
+from rclib.lab.runs.reference import ship
+from rclib.lab.runs.run import Run
 from tests.made import question_file, who_won, write_files
 
 

@@ -6,11 +6,11 @@ import torch
 
 from benchmarks.training import CUDA_VARIANTS, PAPER, cuda_disagreement, tolerance
 from rclib import Study, machine
-from rclib.data.prepare import corpus_of
 from rclib.gru.cuda import fused
 from rclib.gru.cuda.driver import Kernels
-from rclib.runs.store import Run
-from rclib.systems.table import SYSTEMS, entry
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.runs.store import Run
+from rclib.lab.systems.table import SYSTEMS, entry
 from rclib.training.steps import make_step
 from tests.made import random_questions
 

@@ -1,7 +1,7 @@
 import pytest
 
 from rclib import Study, machine
-from rclib.launch import ahead
+from rclib.lab.launch import ahead
 
 TINY = {"demo_passages": 40, "epochs": 1, "hidden_size": 4, "parser": "none"}
 CHAPTERS = ["03", "04", "05", "07"]

@@ -2,7 +2,7 @@ from typer.testing import CliRunner
 
 from rclib import Study, machine
 from rclib.cli import app
-from rclib.launch.forecast import forecast
+from rclib.lab.launch.forecast import forecast
 
 
 def test_a_dry_run_says_what_it_would_fetch_and_train_and_does_neither():

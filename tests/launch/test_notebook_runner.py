@@ -12,7 +12,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from papermill import PapermillExecutionError
 
 from rclib.errors import RclibError
-from rclib.launch.notebooks import choose, execute
+from rclib.lab.launch.notebooks import choose, execute
 from rclib.settings import load_settings
 
 
@@ -108,7 +108,7 @@ def test_the_kernel_and_its_workers_end_with_their_parent(project, number, statu
     write_notebook(project, "01_data", code)
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "from rclib.launch.notebooks import *; execute(choose([])[0], load_settings())"
+        "from rclib.lab.launch.notebooks import *; execute(choose([])[0], load_settings())"
     )
     with subprocess.Popen([sys.executable, "-c", script]) as parent:
         try:

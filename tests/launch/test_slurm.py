@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from rclib.errors import RclibError
-from rclib.launch.sweeps import sweep
+from rclib.lab.launch.sweeps import sweep
 from tests.launch.test_notebook_runner import is_running, project, wait_until  # noqa: F401
 from tests.launch.test_sweeps import notebooks, start_sweep, starts, steps, write_grid  # noqa: F401
 

@@ -3,8 +3,8 @@
 import pytest
 
 from rclib import RclibError, Settings
-from rclib.launch import slurm
-from rclib.launch.grids import SlurmOptions, Task
+from rclib.lab.launch import slurm
+from rclib.lab.launch.grids import SlurmOptions, Task
 
 
 @pytest.fixture

@@ -9,12 +9,12 @@ import yaml
 
 from rclib import machine
 from rclib.errors import RclibError
-from rclib.launch import pool
-from rclib.launch.grids import read_grid
-from rclib.launch.sweeps import sweep
-from rclib.runs.study import Study
+from rclib.lab.launch import pool
+from rclib.lab.launch.grids import read_grid
+from rclib.lab.launch.sweeps import sweep
+from rclib.lab.runs.study import Study
+from rclib.lab.systems.table import PAPER, VARIANTS
 from rclib.storage import remove
-from rclib.systems.table import PAPER, VARIANTS
 from tests.launch.test_notebook_runner import is_running, project, wait_until, write_notebook  # noqa: F401
 
 SHIPPED = Path(__file__).parents[2] / "params" / "sweeps"

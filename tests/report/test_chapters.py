@@ -6,13 +6,13 @@ import pytest
 from bs4 import BeautifulSoup
 
 from rclib import Study
-from rclib.analysis.mistakes.probes import probe_sets
-from rclib.launch import notebooks
-from rclib.report import write_report
-from rclib.runs.scoring import score
-from rclib.runs.upkeep import remove_run
+from rclib.lab.analysis.mistakes.probes import probe_sets
+from rclib.lab.launch import notebooks
+from rclib.lab.report import write_report
+from rclib.lab.runs.scoring import score
+from rclib.lab.runs.upkeep import remove_run
+from rclib.lab.systems.table import SYSTEMS
 from rclib.storage import read_json, write_json, write_text
-from rclib.systems.table import SYSTEMS
 from tests.made import who_won
 
 TITLE = "My <i>model</i>"

@@ -13,10 +13,10 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from rclib import machine
-from rclib.analysis.mistakes import breakdowns, rules
-from rclib.analysis.mistakes.label_files import read_labels
-from rclib.report import REAL_REPORT, browser, write_report
-from rclib.runs.study import Study
+from rclib.lab.analysis.mistakes import breakdowns, rules
+from rclib.lab.analysis.mistakes.label_files import read_labels
+from rclib.lab.report import REAL_REPORT, browser, write_report
+from rclib.lab.runs.study import Study
 from rclib.storage import read_json, write_text
 
 webdriver = pytest.importorskip("selenium.webdriver")
@@ -195,7 +195,7 @@ def test_labels_survive_a_kernel_restart(lab, chromium, study, tmp_path):
     from selenium.webdriver import ActionChains
 
     code = (
-        "from rclib import Study\nfrom rclib.analysis.mistakes.widget import Labeller\n"
+        "from rclib import Study\nfrom rclib.lab.analysis.mistakes.widget import Labeller\n"
         f"study = Study('demo', data_path={study.settings.data_path!r}, parser='none')\n"
         "Labeller(study.data.dev, 'labels.csv')"
     )

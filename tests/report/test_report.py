@@ -9,13 +9,13 @@ from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from rclib import machine
-from rclib.analysis.plots import plain
-from rclib.analysis.recipes import run_line
-from rclib.data.datasets import Dataset
-from rclib.data.prepare import corpus_of
 from rclib.errors import RclibError
-from rclib.report import write_report
-from rclib.report.bundle import FIGURES_ONLY
+from rclib.ingest.datasets import Dataset
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.analysis.plots import plain
+from rclib.lab.analysis.recipes import run_line
+from rclib.lab.report import write_report
+from rclib.lab.report.bundle import FIGURES_ONLY
 from rclib.settings import load_settings
 from rclib.storage import Damaged, write_json, write_text
 from tests.made import who_won

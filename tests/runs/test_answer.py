@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 from rclib import RclibError, Study, answer
-from rclib.data import plain_text
-from rclib.data.parsers import choose_tagger
-from rclib.runs import answer as answering
-from rclib.runs.answer import SHIPPED, as_text
-from rclib.runs.typed import typed_or_file
+from rclib.ingest import plain_text
+from rclib.ingest.parsers import choose_tagger
+from rclib.lab.runs import answer as answering
+from rclib.lab.runs.answer import SHIPPED, as_text
+from rclib.lab.runs.typed import typed_or_file
+from rclib.lab.systems.pretrained.network import Model
 from rclib.storage import read_json, write_json
-from rclib.systems.pretrained.network import Model
-from tests.data.cloze.newsroom import ListTagger
+from tests.ingest.cloze.newsroom import ListTagger
 
 ARTICLE = """Harbor news
 

@@ -8,13 +8,13 @@ import sys
 import pytest
 
 from rclib import RclibError, Study, _loaded, machine
-from rclib.runs import code
+from rclib.lab.runs import code
 
 SOURCE = 'def f(x, y=2):\n    """Adds."""\n    return x + y  # both\n'
 
 
 def test_the_digests_of_the_release_are_those_of_this_source():
-    """If not, users' stored runs would count as made by other code. `python -m rclib.runs.code` mends it."""
+    """If not, users' stored runs would count as made by other code. `python -m rclib.lab.runs.code` mends it."""
     assert code.edited(code.present()) == {}
 
 

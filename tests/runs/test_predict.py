@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from rclib import Study, machine, predict
-from rclib.runs.reference import ship
-from rclib.runs.run import Run
+from rclib.lab.runs.reference import ship
+from rclib.lab.runs.run import Run
 from tests.made import question_file
 
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from rclib import RclibError, Study
-from rclib.analysis.mistakes import probes
-from rclib.runs.scoring import score
+from rclib.lab.analysis.mistakes import probes
+from rclib.lab.runs.scoring import score
 
 
 @pytest.fixture

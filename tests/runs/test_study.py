@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 from rclib import RclibError, Study, predict
-from rclib.analysis.recipes import command, departures
-from rclib.data.demo import demo_questions
-from rclib.data.formats.spreadsheets import write_csv
-from rclib.runs import store as runs
-from rclib.systems import ranker
-from rclib.systems.linear import log_loss
-from rclib.systems.neural import NeuralSystem
+from rclib.ingest.demo import demo_questions
+from rclib.ingest.formats.spreadsheets import write_csv
+from rclib.lab.analysis.recipes import command, departures
+from rclib.lab.runs import store as runs
+from rclib.lab.systems import ranker
+from rclib.lab.systems.linear import log_loss
+from rclib.lab.systems.neural import NeuralSystem
 from tests.made import ScriptedParser, question_file
 
 DATA = {"demo_passages": 40, "train_missing": False, "parser": "none"}

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from rclib import RclibError, Study
-from rclib.report import write_report
-from rclib.runs.scoring import score
-from rclib.runs.upkeep import forget_deleted, list_runs, remove_run
+from rclib.lab.report import write_report
+from rclib.lab.runs.scoring import score
+from rclib.lab.runs.upkeep import forget_deleted, list_runs, remove_run
 
 TITLE = "Zebra & co"
 

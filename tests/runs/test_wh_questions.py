@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rclib.runs.wh_questions import as_cloze
+from rclib.lab.runs.wh_questions import as_cloze
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from rclib.data.datasets import open_questions
-from rclib.data.prepare import corpus_of
 from rclib.data.questions import PLACEHOLDER
+from rclib.ingest.datasets import open_questions
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.baselines import ExclusiveFrequency, MaxFrequency, WordDistance
 from rclib.settings import Settings
-from rclib.systems.baselines import ExclusiveFrequency, MaxFrequency, WordDistance
 from tests.made import one, random_questions
 
 PASSAGE = "@entity1 met @entity2 . @entity1 left . @entity2 and @entity1 spoke . then @entity3 won the cup ."

@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from rclib.data.prepare import corpus_of
 from rclib.data.questions import Question
-from rclib.systems.blends import Blend
-from rclib.systems.cascade import TOLERANCE, Cascade, lowest_threshold
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.blends import Blend
+from rclib.lab.systems.cascade import TOLERANCE, Cascade, lowest_threshold
 
 N = 1200
 

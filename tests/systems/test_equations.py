@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from rclib.data.prepare import corpus_of
 from rclib.data.questions import Question
 from rclib.data.vocabulary import PAD
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.table import entry
 from rclib.settings import Settings
-from rclib.systems.table import entry
 from tests.made import random_questions
 
 SMALL = Settings(embeddings="random", embedding_dim=6, hidden_size=5, dropout=0, device="cpu")

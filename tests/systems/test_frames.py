@@ -1,8 +1,8 @@
 import pytest
 
+from rclib.lab.systems import frames
+from rclib.lab.systems.frames import FrameRules, Triple, proposals, triples
 from rclib.settings import Settings
-from rclib.systems import frames
-from rclib.systems.frames import FrameRules, Triple, proposals, triples
 from tests.made import ScriptedParser, one, tree
 
 P, X, Y, Z = "@placeholder", "@entity1", "@entity2", "@entity3"

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from rclib.data.prepare import corpus_of
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.readers.match import FAR
+from rclib.lab.systems.table import entry
 from rclib.settings import Settings
-from rclib.systems.readers.match import FAR
-from rclib.systems.table import entry
 from tests.made import one, random_questions, who_won
 
 SMALL = Settings(embeddings="random", embedding_dim=8, hidden_size=6, device="cpu")

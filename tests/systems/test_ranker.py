@@ -3,12 +3,12 @@ import random
 import pytest
 
 from rclib import Study
-from rclib.data.parsers import choose_parser
-from rclib.data.prepare import corpus_of
 from rclib.data.questions import Question
 from rclib.features import PARSE_COLUMNS
+from rclib.ingest.parsers import choose_parser
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.ranker import Classifier
 from rclib.settings import Settings
-from rclib.systems.ranker import Classifier
 
 needs_spacy = pytest.mark.skipif(
     getattr(choose_parser("auto"), "name", "") != "spacy", reason="spaCy's model is absent"

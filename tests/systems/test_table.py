@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from rclib.data.prepare import corpus_of
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems import frames, ranker
+from rclib.lab.systems.table import SYSTEMS, VARIANTS, entry
 from rclib.settings import Settings, load_settings
-from rclib.systems import frames, ranker
-from rclib.systems.table import SYSTEMS, VARIANTS, entry
 from tests.made import ScriptedParser, one, random_questions, who_did, who_won
 
 SMALL = Settings(

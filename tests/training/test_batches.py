@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from rclib.data.prepare import corpus_of
+from rclib.data.batches import Batches
 from rclib.data.vocabulary import FIRST_MARKER, Vocabulary
 from rclib.gru.cpu import ops as cpu_ops
+from rclib.ingest.prepare import corpus_of
 from rclib.settings import Settings
-from rclib.training.batches import Batches
 from tests.made import one, random_questions
 
 

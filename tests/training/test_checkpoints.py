@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from rclib import machine
-from rclib.data.prepare import corpus_of
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.table import entry
 from rclib.storage import Damaged
-from rclib.systems.table import entry
 from rclib.training.checkpoints import load_tensors, save_tensors
 from rclib.training.steps import SparseStep
 from tests.made import random_questions

@@ -11,9 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from benchmarks.made import cnn_like
-from rclib.data.prepare import corpus_of
 from rclib.gru.birnn import Recurrent
-from rclib.systems.table import SYSTEMS
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.table import SYSTEMS
 from rclib.training import graphs
 from rclib.training.steps import GraphedStep, Step
 from tests.training.test_batches import batches_of

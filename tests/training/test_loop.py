@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.training import PAPER, disagreement, tolerance
 from rclib import RclibError, Study, machine
-from rclib.data.prepare import corpus_of
+from rclib.ingest.prepare import corpus_of
 from rclib.training.steps import SparseStep, Step
 from tests.made import random_questions
 

@@ -3,9 +3,9 @@ import copy
 import pytest
 import torch
 
-from rclib.data.prepare import corpus_of
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.table import entry
 from rclib.settings import Settings
-from rclib.systems.table import entry
 from rclib.training.steps import SparseStep, Step
 from tests.made import one, random_questions
 

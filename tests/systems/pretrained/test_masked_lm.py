@@ -13,13 +13,13 @@ import pytest
 import torch
 
 from rclib import RclibError, Settings, Study, machine
-from rclib.data.prepare import corpus_of
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.systems.linear import log_loss
+from rclib.lab.systems.pretrained import readout, tuning
+from rclib.lab.systems.pretrained.hub import PINNED, NoModel, locate_model
+from rclib.lab.systems.pretrained.masked_lm import MaskedLM
+from rclib.lab.systems.pretrained.network import Model
 from rclib.storage import Damaged
-from rclib.systems.linear import log_loss
-from rclib.systems.pretrained import readout, tuning
-from rclib.systems.pretrained.hub import PINNED, NoModel, locate_model
-from rclib.systems.pretrained.masked_lm import MaskedLM
-from rclib.systems.pretrained.network import Model
 from tests.made import random_questions, who_won
 from tests.tiny_model import make_tiny_model
 
@@ -191,7 +191,7 @@ def test_a_model_is_downloaded_once_and_a_missing_one_is_named(tiny_model, tmp_p
             "HF_HOME": str(tmp_path),
             "HF_HUB_DISABLE_XET": "1",
         }
-        code = f"from rclib.systems.pretrained.hub import locate_model; print(locate_model({name!r}), end='')"
+        code = f"from rclib.lab.systems.pretrained.hub import locate_model; print(locate_model({name!r}), end='')"
         return subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from rclib import RclibError, machine
-from rclib.data.overlap import overlaps
-from rclib.data.prepare import corpus_of
-from rclib.systems.pretrained import int8
-from rclib.systems.pretrained.network import Model, load_tokenizer
-from rclib.systems.pretrained.prompts import Prompt, Prompter
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.overlap import overlaps
+from rclib.lab.systems.pretrained import int8
+from rclib.lab.systems.pretrained.network import Model, load_tokenizer
+from rclib.lab.systems.pretrained.prompts import Prompt, Prompter
 from tests.made import random_questions
 from tests.tiny_model import make_tiny_model
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from rclib.data.overlap import overlaps
-from rclib.data.prepare import corpus_of
-from rclib.systems.pretrained.network import load_tokenizer
-from rclib.systems.pretrained.prompts import SURNAMES, Prompter
-from rclib.systems.pretrained.sentences import choose_sentences
+from rclib.ingest.prepare import corpus_of
+from rclib.lab.overlap import overlaps
+from rclib.lab.systems.pretrained.network import load_tokenizer
+from rclib.lab.systems.pretrained.prompts import SURNAMES, Prompter
+from rclib.lab.systems.pretrained.sentences import choose_sentences
 from tests.made import one, random_questions
 
 

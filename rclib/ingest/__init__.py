@@ -1,0 +1,1 @@
+"""From files to questions: formats, downloads, parsers, rebuilding from stories, and the demo."""

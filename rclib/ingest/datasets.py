@@ -1,0 +1,265 @@
+"""A data set: its splits, ready to use, and an honest name for what they are."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+
+from rclib import machine
+from rclib.data.corpus import Corpus
+from rclib.data.questions import SPLITS, Fault, Question
+from rclib.errors import RclibError
+from rclib.ingest import cloze, demo
+from rclib.ingest.cloze.stories import read_several
+from rclib.ingest.formats.reading import READER, read_questions
+from rclib.ingest.formats.remarks import Remarks
+from rclib.ingest.plain_text import anonymised, require_parser
+from rclib.ingest.prepare import Prepared, prepare, reopen
+from rclib.ingest.rebuilt import Rebuilding, is_built, is_rebuilt, needs_rebuilding, official_lists, story_paths
+from rclib.ingest.sources import downloads
+from rclib.ingest.splits import divide, hold_out, keep_apart, read_ids
+from rclib.ingest.vectors import own_glove
+from rclib.settings import Settings
+from rclib.storage import read_json, stamp
+
+OFFICIAL_SIZES = {
+    "cnn": {"train": 380_298, "dev": 3_924, "test": 3_198},
+    "dailymail": {"train": 879_450, "dev": 64_835, "test": 53_182},
+    "cbt_ne": {"train": 108_719, "dev": 2_000, "test": 2_500},
+    "cbt_cn": {"train": 120_769, "dev": 2_000, "test": 2_500},
+}
+OFFICIAL_TEST_NAMES = {  # SHA-256 of the sorted file names, one a line
+    "cnn": "469725ac2776cb62710f472096cc132b4677a8aa19f82571b272606805d216d3",
+    "dailymail": "dcd945492526e9cb39dd90547f6fed59ab530531aa581483d4bb46f0ee093c0d",
+}
+TITLES = {"cnn": "CNN", "dailymail": "Daily Mail", "cbt_ne": "CBT-NE", "cbt_cn": "CBT-CN"}
+FILE_NAME = re.compile(r"[0-9a-f]{40}")
+NEWS = {"cnn", "dailymail"}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`origin` is official, partial, rebuilt, demo or custom. The split `eval` is what `eval_path` holds.
+
+    Data that is only for scoring has no `train`, and perhaps no `dev`, among its `splits`.
+    """
+
+    name: str
+    family: str | None  # the published corpus that it is, or stands in for: a key of TITLES
+    origin: str
+    splits: dict[str, Corpus]
+    eval_kind: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def train(self) -> Corpus:
+        return self._needed("train", "train on")
+
+    @property
+    def dev(self) -> Corpus:
+        return self._needed("dev", "choose a model on")
+
+    def _needed(self, split: str, purpose: str) -> Corpus:
+        if split not in self.splits:
+            raise RclibError(
+                f"The data set '{self.name}' has no {split} split to {purpose}: by its `split`, or the name of its "
+                f"file or folder, every question is {' or '.join(self.splits)}. Score it with a system that needs no "
+                "training or was trained elsewhere, or pass it to another data set as `eval_path`."
+            )
+        return self.splits[split]
+
+    @property
+    def scored(self) -> dict[str, Corpus]:
+        return {split: corpus for split, corpus in self.splits.items() if split != "train"}
+
+    @property
+    def headline(self) -> str:
+        """The split whose figures matter most: `eval` if there is one, else `test`, else `dev`."""
+        return list(self.scored)[-1]
+
+    @property
+    def label(self) -> str:
+        """What every table and figure calls this data."""
+        if self.origin == "demo":
+            return "demo data"
+        return f"{self.origin} {TITLES[self.family]}" if self.family else f"{self.origin} data ({self.name})"
+
+    def label_of(self, split: str) -> str:
+        if split != "eval":
+            return f"{self.label}, {split}"
+        trained = f"training data: {self.label}" if "train" in self.splits else self.label
+        return f"{len(self.splits['eval']):,} {self.eval_kind} [{trained}]"
+
+    def describe(self) -> str:
+        """A paragraph on what the data is, and what its figures can and cannot be compared with."""
+        official = OFFICIAL_SIZES[self.family] if self.family and self.origin == "partial" else {}
+        sizes = ", ".join(
+            f"{split} {len(self.splits.get(split, ())):,}"
+            + (f" of the official {official[split]:,}" if official else "")
+            for split in SPLITS
+            if "train" in self.splits or split in self.splits
+        )
+        caution = {
+            "official": "",
+            "partial": "The corpus is incomplete, so these figures do not reproduce the paper's.",
+            "rebuilt": "The questions were rebuilt from stories. They are not the official ones.",
+            "demo": "A program wrote the text. Its figures show that the code works, and reproduce nothing.",
+            "custom": "They are not known to be the paper's questions.",
+        }[self.origin]
+        scored = (
+            [f"Only scored, as eval: {len(self.splits['eval']):,} {self.eval_kind}."] if "eval" in self.splits else []
+        )
+        use = "" if "train" in self.splits else "There is no train split: this data is only for scoring."
+        opening = [f"Data: {self.label}.", sizes and f"Questions: {sizes}.", use, caution]
+        return " ".join(filter(None, [*opening, *scored, *self.notes]))
+
+
+def load_dataset(settings: Settings) -> Dataset:
+    """Find, download, rebuild or generate the questions, and prepare them if that has not been done."""
+    notes: list[str] = []
+    held = read_ids(Path(settings.held_out)) if settings.held_out and settings.held_out != "none" else set()
+    extra = open_questions(Path(settings.eval_path), settings, notes, pooled=True) if settings.eval_path else None
+    if extra and settings.source == "questions" and not settings.data_path:
+        splits, origin, family = dict[str, Corpus](), "custom", None
+    else:
+        splits, origin, family = _own_splits(settings, notes)
+    eval_kind = f"{origin} questions" if "eval" in splits else ""
+    if extra and settings.eval_path:
+        if splits.pop("eval", None):
+            notes.append("`eval_path` takes the place of the data set's own eval questions.")
+        keep_apart(splits, extra.corpus, origin == "rebuilt", notes)
+        splits["eval"] = extra.corpus
+        how, whose = _origin(extra, Path(settings.eval_path), None)
+        eval_kind = f"real {TITLES[whose]} questions (partial)" if whose else f"{how} questions"
+    if held:  # last: which passages count as one article depends on all the others
+        hold_out(splits, held, notes)
+    return Dataset(settings.name, family, origin, splits, eval_kind, notes)
+
+
+def open_questions(
+    path: Path, settings: Settings, notes: list[str], answers: bool = True, pooled: bool = False
+) -> Prepared:
+    """The questions at a path, in any supported form. Without answers they keep the source's order, not its splits."""
+    if not path.exists():
+        raise RclibError(f"{path} does not exist.")
+    remarks = Remarks()
+
+    def read() -> Iterator[Question | Fault]:
+        records = read_questions(path, answers=answers, only=_only(settings), remarks=remarks, pooled=pooled)
+        for record in anonymised(records, settings):
+            yield record if answers or isinstance(record, Fault) else replace(record, split=None)
+
+    found = prepare(_source(path, settings, answers, pooled), read, settings.skip_bad, remarks)
+    if found.skipped:
+        notes.append(f"Bad records skipped in {path.name}: {found.skipped:,}.")
+    notes += found.notes
+    return found
+
+
+def _only(settings: Settings) -> str | None:
+    return settings.source[4:].upper() if settings.source.startswith("cbt_") else None
+
+
+def _source(path: Path, settings: Settings, answers: bool = True, pooled: bool = False) -> list[object]:
+    """All that decides which questions a path gives."""
+    tagger = (settings.tagger or settings.parser, settings.parser_model, cloze.RECIPE)
+    reading = [] if is_built(path) else [READER, pooled]  # shards give their own ids and splits
+    return [stamp(path), *reading, _only(settings), answers, *tagger]
+
+
+def _own_splits(settings: Settings, notes: list[str]) -> tuple[dict[str, Corpus], str, str | None]:
+    """The splits without `eval_path`, their origin and their family."""
+    if settings.source == "demo" and not settings.data_path:
+        size, seed = settings.demo_passages, settings.split_seed
+        made = prepare(("demo", demo.RECIPE, size, seed), lambda: demo.demo_questions(size, seed))
+        return divide(made.corpus, seed, notes), "demo", None
+    name = _download_name(settings)
+    if not (path := downloads.obtain(name) if name else _on_this_machine(settings)):
+        raise RclibError(f"The data set '{settings.name}' needs a `data_path`.")
+    if needs_rebuilding(path, settings):
+        path, found = _rebuilt(Rebuilding(path, settings, notes), settings, notes)
+    else:
+        found = open_questions(path, settings, notes)
+    for note in notes:  # what was passed over or left out, which must not wait for someone to ask
+        print(note, file=machine.notices())
+    origin, family = _origin(found, path, settings.source.removesuffix("_stories"))
+    splits = divide(found.corpus, settings.split_seed, notes, "choices" in found.kinds)
+    is_official = family and origin == "partial" and _is_whole(splits, found.left_out, family)
+    return splits, "official" if is_official else origin, family
+
+
+def _rebuilt(work: Rebuilding, settings: Settings, notes: list[str]) -> tuple[Path, Prepared]:
+    """The shards are checked, and mended, only if they have to be read."""
+    folder = work.finished()
+    if not folder or not (found := reopen(_source(folder, settings), settings.skip_bad)):
+        folder = work.build()
+        found = open_questions(folder, settings, notes)
+    notes += read_json(folder / "manifest.json").get("notes", [])
+    return folder, found
+
+
+def to_download(settings: Settings) -> list[tuple[str, int | None]]:
+    """The name and, if it is known, the size in bytes of each file that a run would fetch. No host is asked."""
+    names = _missing(settings)
+    if settings.embeddings == "glove" and not own_glove(settings.embedding_dim):
+        names.append("glove")
+    return [(download.file, download.size) for name in names if (download := downloads.DOWNLOADS[name]).mirrors]
+
+
+def is_prepared(settings: Settings) -> bool:
+    """Whether `load_dataset` would return without downloading anything or rebuilding questions from stories."""
+    if _missing(settings):
+        return False
+    path = _on_this_machine(settings)
+    if not path or not needs_rebuilding(path, settings):
+        return True
+    tagger = require_parser(settings, "Rebuilding questions from stories")
+    return tagger.is_on_disk and bool(Rebuilding(path, settings, []).finished())
+
+
+def few_stories(settings: Settings, most: int) -> int | None:
+    """How many stories there are to rebuild, if they are on this machine and fewer than `most`."""
+    if not (path := _on_this_machine(settings)) or not needs_rebuilding(path, settings):
+        return None
+    count = sum(1 for _ in islice(read_several(story_paths(path)), most))
+    return count if count < most else None
+
+
+def _download_name(settings: Settings) -> str | None:
+    if settings.data_path or settings.source in ("questions", "stories", "demo"):
+        return None
+    return "cbt" if settings.source.startswith("cbt_") else settings.source
+
+
+def _on_this_machine(settings: Settings) -> Path | None:
+    if name := _download_name(settings):
+        return downloads.available(name)
+    return Path(settings.data_path) if settings.data_path else None
+
+
+def _missing(settings: Settings) -> list[str]:
+    path, name = _on_this_machine(settings), _download_name(settings)
+    names = [name] if name and not path else []
+    if needs_rebuilding(path, settings) if path else settings.source.endswith("_stories"):
+        names += [lists for lists in official_lists(path, settings) if not downloads.available(lists)]
+    return names
+
+
+def _origin(found: Prepared, path: Path, claimed: str | None) -> tuple[str, str | None]:
+    """What questions are, and of which corpus. Only for a layout that does not say is the data set's word taken."""
+    claimed = claimed if claimed in TITLES else None
+    if found.kinds == {"table"} and is_rebuilt(path):
+        return "rebuilt", claimed
+    vouched = {"unnamed_news": NEWS, "unnamed_cbt": TITLES.keys() - NEWS}
+    whose, *others = {claimed if claimed in vouched.get(kind, ()) else kind for kind in found.kinds}
+    return ("partial", whose) if whose in TITLES and not others else ("custom", None)
+
+
+def _is_whole(splits: dict[str, Corpus], left_out: dict[str, int], family: str) -> bool:
+    if {split: len(corpus) + left_out.get(split, 0) for split, corpus in splits.items()} != OFFICIAL_SIZES[family]:
+        return False
+    ids = splits["test"].ids
+    names = "".join(f"{name}.question\n" for name in sorted(ids))
+    return not FILE_NAME.fullmatch(ids[0]) or hashlib.sha256(names.encode()).hexdigest() == OFFICIAL_TEST_NAMES[family]

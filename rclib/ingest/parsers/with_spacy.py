@@ -1,0 +1,77 @@
+"""The spaCy back end. spaCy is imported when a model is first used."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from importlib import util
+from pathlib import Path
+from typing import Any
+
+from rclib import machine, storage
+from rclib.errors import RclibError
+from rclib.ingest.parsers.interface import Parser, Span, Word
+
+SPACY_MODEL = "en_core_web_sm"
+
+
+class SpacyParser(Parser):
+    """A spaCy pipeline, given as an installed package or a folder. It runs on the CPU."""
+
+    name = "spacy"
+
+    def __init__(self, model: str = SPACY_MODEL) -> None:
+        super().__init__()
+        folder = spacy_folder(model)
+        if folder is None:
+            raise RclibError(
+                f"spaCy with the model '{model}' is not installed. Run `conda install -c conda-forge spacy "
+                f"spacy-model-{SPACY_MODEL}`, or `pip install spacy` and `python -m spacy download {SPACY_MODEL}`."
+            )
+        self.folder = folder
+
+    @cached_property
+    def identity(self) -> str:
+        about = storage.read_json(self.folder / "meta.json")
+        weights = storage.digest([storage.file_digest(file) for file in sorted(self.folder.glob("*/model"))])
+        return f"spacy-{about['lang']}_{about['name']}-{about['version']}-{weights[:8]}"
+
+    def _parse(self, sentences: list[list[str]]) -> list[list[Word]]:
+        return [
+            [Word(t.lemma_ or t.text, t.pos_, -1 if t.head.i == t.i else t.head.i, t.dep_.lower()) for t in document]
+            for document in self._read("parser", sentences)
+        ]
+
+    def _entities(self, sentences: list[list[str]]) -> list[list[Span]]:
+        return [[Span(e.start, e.end, e.label_) for e in document.ents] for document in self._read("ner", sentences)]
+
+    def _read(self, component: str, sentences: list[list[str]]) -> Iterator[Any]:
+        from spacy.tokens import Doc
+
+        if component not in self._pipelines:
+            self._pipelines[component] = self._load(component)
+        nlp = self._pipelines[component]
+        documents = (Doc(nlp.vocab, words, sent_starts=[i == 0 for i in range(len(words))]) for words in sentences)
+        return nlp.pipe(documents, batch_size=64)
+
+    def _load(self, component: str) -> Any:
+        import spacy
+
+        config = spacy.util.load_config(self.folder / "config.cfg")
+        present = config["nlp"]["pipeline"]
+        if component not in present:
+            raise RclibError(f"The spaCy model in {self.folder} has no '{component}' component.")
+        if component == "parser":
+            return spacy.load(self.folder, exclude=["ner", "senter"])
+        shared = ["tok2vec", "transformer"] if "Listener" in str(config["components"]["ner"]) else []
+        return spacy.load(self.folder, exclude=[name for name in present if name not in ("ner", *shared)])
+
+
+def spacy_folder(model: str) -> Path | None:
+    """Where the model's files are, found without importing anything."""
+    if util.find_spec("spacy") is None:
+        return None
+    package = util.find_spec(model) if model.isidentifier() else None
+    for folder in (*map(Path, (package and package.submodule_search_locations) or []), machine.locate(model)):
+        for config in (folder / "config.cfg", *sorted(folder.glob("*/config.cfg"))):
+            if config.is_file():
+                return config.parent
+    return None

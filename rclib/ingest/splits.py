@@ -1,0 +1,104 @@
+"""Dividing a corpus into train, dev and test, and finding what they have in common."""
+
+import json
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from rclib.data.corpus import Corpus, Store
+from rclib.data.questions import ALL_SPLITS, Fault
+from rclib.errors import RclibError
+from rclib.ingest import cloze
+from rclib.ingest.cache import remembered
+from rclib.ingest.formats.lines import lines
+from rclib.ingest.sources.archives import members
+from rclib.storage import digest
+
+TRAIN, DEV, TEST = range(3)
+
+
+def divide(corpus: Corpus, seed: int, notes: list[str], own_candidates: bool = False) -> dict[str, Corpus]:
+    """The source's own splits. Where it names none, or train and no dev, a seeded tenth of the passages makes each.
+
+    Where questions have their `own_candidates`, one text may be stored as several passages, which stay together.
+    """
+    by_passage = np.full(corpus.passages.max() + 1, -1)
+    np.maximum.at(by_passage, corpus.passages, corpus.store.splits)
+    given = np.where(corpus.store.splits < 0, by_passage[corpus.passages], corpus.store.splits)
+    text = partial(_unmarked, corpus.store) if own_candidates else corpus.store.passage
+
+    def deal(which: np.ndarray, into: list[int]) -> None:
+        groups = defaultdict(list)
+        for passage in np.unique(corpus.passages[which]):
+            groups[digest(seed, text(passage))].append(passage)
+        mixed = [groups[key] for key in sorted(groups)]
+        tenth = max(1, len(mixed) // 10)
+        given[which] = TRAIN
+        for i, split in enumerate(into[: len(mixed) - 1]):
+            given[which & np.isin(corpus.passages, np.concatenate(mixed[i * tenth : (i + 1) * tenth]))] = split
+
+    if (given < 0).any():
+        notes.append(f"{(given < 0).sum():,} questions name no split, and were split by passage with seed {seed}.")
+        deal(given < 0, [split for split in (DEV, TEST) if split not in given])
+    if DEV not in given and TRAIN in given:
+        notes.append(f"There is no dev split, so a tenth of the training passages serves as one (seed {seed}).")
+        deal(given == TRAIN, [DEV])
+    splits = {name: corpus.take(given == split) for split, name in enumerate(ALL_SPLITS) if split in given}
+    if "train" not in splits:
+        return splits
+    if "dev" not in splits:
+        raise RclibError("A data set needs at least two passages, one to train on and one for dev.")
+    for name in list(splits)[1:]:
+        if shared := len(np.intersect1d(splits[name].passages, splits["train"].passages)):
+            notes.append(f"Passages in both train and {name}: {shared:,}.")
+    return splits
+
+
+def _unmarked(store: Store, passage: int) -> str:
+    """A passage's letters and digits, whichever of its words are candidates."""
+    names = json.loads(store.names[passage])
+    text = "".join(names.get(token) or names.get(f"@{token}", token) for token in store.passage(passage).split(" "))
+    return "".join(filter(str.isalnum, text.lower()))
+
+
+def _shared_articles(corpus: Corpus, extra: Corpus) -> list[int]:
+    passages = np.unique(corpus.passages)
+    texts = (map(corpus.store.passage, passages), map(extra.store.passage, np.unique(extra.passages)))
+    return passages[cloze.article_overlap(*texts)].tolist()
+
+
+def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list[str]) -> None:
+    """Find the articles that training or model choice shares with `eval_path`. A rebuilt corpus loses them."""
+    for split in filter(splits.__contains__, ("train", "dev")):
+        corpus = splits[split]
+        key = digest(corpus.fingerprint, extra.fingerprint, cloze.RECIPE)
+        if shared := remembered("overlaps", key, partial(_shared_articles, corpus, extra)):
+            fate = f"dropped from {split}" if drop else "so the eval figures are not held out"
+            notes.append(f"Articles in both {split} and eval: {len(shared):,}, {fate}.")
+            if drop:
+                splits[split] = corpus.take(~np.isin(corpus.passages, shared))
+            if not len(splits[split]):
+                raise RclibError(f"Every {split} article is also in eval_path, so none is left.")
+
+
+def read_ids(path: Path) -> set[str]:
+    """An id on each line, or the name of a story's file. A line that starts with # is a comment."""
+    ids = set()
+    for line in (line for member in members(path) for line in lines(member)):
+        if isinstance(line, Fault):
+            raise RclibError(str(line))
+        ids.add(line[1].strip(' \t"').removesuffix(".story"))
+    return {id for id in ids if id and not id.startswith("#")}
+
+
+def hold_out(splits: dict[str, Corpus], ids: set[str], notes: list[str]) -> None:
+    """Drop from train and dev the questions of these ids, and the rebuilt questions of the stories of these ids."""
+    for split in filter(splits.__contains__, ("train", "dev")):
+        listed = np.array([id in ids or id.rsplit("-", 2)[0] in ids for id in splits[split].ids])
+        if listed.all():
+            raise RclibError(f"Every {split} question is listed in `held_out`.")
+        if listed.any():
+            notes.append(f"Questions dropped from {split} because `held_out` lists them: {listed.sum():,}.")
+            splits[split] = splits[split].take(~listed)

@@ -1,0 +1,139 @@
+"""Dependency parses of a store's sentences: made when first asked for, kept on disk, resumed after a kill."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rclib import machine
+from rclib.data.corpus import Corpus, Store
+from rclib.data.questions import PLACEHOLDER, is_marker
+from rclib.ingest import cache
+from rclib.ingest.parsers import Parser, Word, parallel_map
+from rclib.storage import Damaged, digest, locked, opened, stored
+
+FORMAT = 1
+NAME = "Morgan"  # taggers stumble on `@entity12`, so every marker and the placeholder are shown as this
+LONGEST = 120  # a longer run of tokens is a list or a table, not a sentence, so each piece of it gets a tree
+CHUNK_TOKENS = 20_000
+COLUMNS = ("token", "head", "relation", "lemma", "tag")
+
+
+class Parses:
+    """Arrays that run beside `store.words`. They are zero where `parsed` is false."""
+
+    def __init__(self, folders: tuple[Path, ...], tokens: int) -> None:
+        self.folders = folders
+        self.parsed = np.zeros(tokens, np.bool_)
+        self.heads = np.zeros(tokens, np.int16)  # how far to the right the head is; 0 for a root
+        self.relations = np.zeros(tokens, np.int16)  # a value of `relation_numbers`
+        self.lemmas = np.zeros(tokens, np.int32)  # a value of `lemma_numbers`
+        self.verbs = np.zeros(tokens, np.bool_)
+        self.relation_numbers: dict[str, int] = {"": 0}
+        self.lemma_numbers: dict[str, int] = {"": 0}
+        self._loaded: set[Path] = set()
+
+    def refresh(self) -> None:
+        """Take in the chunks that this or another process has written."""
+        for chunk in sorted({file for folder in self.folders for file in folder.glob("*.parquet")} - self._loaded):
+            if (table := self._read(chunk)) is None:
+                continue
+            at = table["token"].to_numpy()
+            self.parsed[at] = True
+            self.heads[at] = table["head"].to_numpy()
+            self.relations[at] = _numbered(table["relation"], self.relation_numbers)
+            self.lemmas[at] = _numbered(table["lemma"], self.lemma_numbers)
+            self.verbs[at] = table["tag"].to_numpy() == "VERB"
+            self._loaded.add(chunk)
+
+    def _read(self, chunk: Path) -> pa.Table | None:
+        """Nothing, if it is damaged: its sentences are then parsed again."""
+        with suppress(Damaged), opened(chunk):
+            table = pq.read_table(chunk, columns=list(COLUMNS))
+            table.validate(full=True)
+            at = table["token"].to_numpy()
+            if at[0] == int(chunk.stem) and (np.diff(at) > 0).all() and at[-1] < len(self.parsed):
+                return table
+        return None
+
+    def reader(self) -> Callable[[int, int], list[Word]]:
+        """A function from a sentence's first and last place in the store to its tree. Only verbs keep their tag."""
+        lemmas, relations = list(self.lemma_numbers), list(self.relation_numbers)
+
+        def tree(start: int, end: int) -> list[Word]:
+            columns = (array[start:end].tolist() for array in (self.lemmas, self.verbs, self.heads, self.relations))
+            return [
+                Word(lemmas[lemma], "VERB" if verb else "", i + head if head else -1, relations[relation])
+                for i, (lemma, verb, head, relation) in enumerate(zip(*columns, strict=True))
+            ]
+
+        return tree
+
+
+def parse_questions(corpus: Corpus, parser: Parser) -> Parses:
+    starts = corpus.store.question_starts
+    return _parse(corpus.store, parser, starts[corpus.rows], starts[corpus.rows + 1], "Parsing questions")
+
+
+def parse_sentences(corpus: Corpus, parser: Parser, sentences: np.ndarray) -> Parses:
+    """The store's parses, with at least these passage sentences among them."""
+    starts = corpus.store.sentence_starts
+    return _parse(corpus.store, parser, starts[sentences], starts[sentences + 1], "Parsing passages")
+
+
+def all_sentences(corpus: Corpus) -> np.ndarray:
+    first = corpus.store.first_sentences
+    return np.concatenate([np.arange(first[p], first[p + 1]) for p in np.unique(corpus.passages)])
+
+
+def _parse(store: Store, parser: Parser, starts: np.ndarray, ends: np.ndarray, task: str) -> Parses:
+    folders = cache.places("parses", f"{store.fingerprint}-{digest(FORMAT, parser.identity)}")
+    folder, parses = folders[0], _open(tuple(folders), len(store.words))
+    parses.refresh()
+    if parses.parsed[starts].all():
+        return parses
+    with locked(folder):
+        parses.refresh()
+        missing = ~parses.parsed[starts]
+        spans = np.unique(np.stack([starts[missing], ends[missing]], axis=1), axis=0)
+        sizes = np.cumsum(spans[:, 1] - spans[:, 0])
+        chunks = [c for c in np.split(spans, np.flatnonzero(np.diff(sizes // CHUNK_TOKENS)) + 1) if len(c)]
+        tables = parallel_map(_parse_chunk, parser, (_pieces(store, chunk) for chunk in chunks))
+        for table in machine.progress(tables, total=len(chunks), desc=task, unit=" chunks"):
+            with stored(folder / f"{table['token'][0].as_py():012}.parquet") as scratch:
+                pq.write_table(table, scratch)
+        parses.refresh()
+    return parses
+
+
+@lru_cache(maxsize=2)
+def _open(folders: tuple[Path, ...], tokens: int) -> Parses:
+    return Parses(folders, tokens)
+
+
+def _pieces(store: Store, spans: np.ndarray) -> list[tuple[int, list[str]]]:
+    return [
+        (at, [NAME if t == PLACEHOLDER or is_marker(t) else t for t in store.tokens(at, min(at + LONGEST, end))])
+        for start, end in spans.tolist()
+        for at in range(start, end, LONGEST)
+    ]
+
+
+def _parse_chunk(parser: Parser, pieces: list[tuple[int, list[str]]]) -> pa.Table:
+    trees = parser.parse([tokens for _, tokens in pieces])
+    rows = [
+        (start + i, word.head - i if word.head >= 0 else 0, word.relation, word.lemma.lower(), word.tag)
+        for (start, _), tree in zip(pieces, trees, strict=True)
+        for i, word in enumerate(tree)
+    ]
+    return pa.table(dict(zip(COLUMNS, zip(*rows, strict=True), strict=True)))
+
+
+def _numbered(column: pa.ChunkedArray, numbers: dict[str, int]) -> np.ndarray:
+    coded = column.combine_chunks().dictionary_encode()
+    known = np.array([numbers.setdefault(label, len(numbers)) for label in coded.dictionary.to_pylist()])
+    return known[coded.indices.to_numpy()]

@@ -1,0 +1,1 @@
+"""Experiments: runs, the other systems, analysis, the report and launching."""

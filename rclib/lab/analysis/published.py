@@ -1,0 +1,99 @@
+"""Figures that other people published. Nothing here was measured by rclib. Accuracies are in %."""
+
+from typing import NamedTuple
+
+from rclib.ingest.datasets import OFFICIAL_SIZES, Dataset
+
+CHEN, HERMANN, HILL = "Chen et al. 2016", "Hermann et al. 2015", "Hill et al. 2016"
+
+# Chen et al.'s Table 1. The means are over the training set.
+TABLE_1 = {
+    "cnn": (*OFFICIAL_SIZES["cnn"].values(), 761.8, 32.3, 12.5, 26.2),
+    "dailymail": (*OFFICIAL_SIZES["dailymail"].values(), 813.1, 28.9, 14.3, 26.2),
+}
+TABLE_1_ROWS = (
+    "train questions",
+    "dev questions",
+    "test questions",
+    "tokens per passage",
+    "sentences per passage",
+    "tokens per question",
+    "entities",
+)
+
+
+class Score(NamedTuple):
+    source: str
+    cnn: tuple[float, float] | None  # dev, test
+    dailymail: tuple[float, float] | None = None
+
+
+# Chen et al.'s Table 2, and three more rows of Hermann et al.'s. `original_ids` marks a reader without relabeling.
+TABLE_2 = {
+    "max_frequency": Score(HERMANN, (30.5, 33.2), (25.6, 25.5)),
+    "exclusive_frequency": Score(HERMANN, (36.6, 39.3), (32.7, 32.8)),
+    "frame_rules": Score(HERMANN, (36.3, 40.2), (35.5, 35.5)),
+    "word_distance": Score(HERMANN, (50.5, 50.9), (56.4, 55.5)),
+    "deep_lstm": Score(HERMANN, (55.0, 57.0), (63.3, 62.2)),
+    "uniform_reader": Score(HERMANN, (39.0, 39.4), (34.6, 34.4)),
+    "attentive_reader": Score(HERMANN, (61.6, 63.0), (70.5, 69.0)),
+    "impatient_reader": Score(HERMANN, (61.8, 63.8), (69.0, 68.0)),
+    "window_memnet": Score(HILL, (58.0, 60.6)),
+    "window_memnet_selfsup": Score(HILL, (63.4, 66.8)),
+    "window_memnet_selfsup_ensemble": Score(HILL, (66.2, 69.4)),
+    "classifier": Score(CHEN, (67.1, 67.9), (69.1, 68.3)),
+    "stanford_reader original_ids": Score(CHEN, (72.5, 72.7), (76.9, 76.0)),
+    "stanford_reader_ensemble original_ids": Score(CHEN, (76.2, 76.5), (79.5, 78.7)),
+    "stanford_reader": Score(CHEN, (73.8, 73.6), (77.6, 76.6)),
+    "stanford_reader_ensemble": Score(CHEN, (77.2, 77.6), (80.2, 79.2)),
+}
+
+# Later single models. The Gated-Attention Reader's figures are without its question flag.
+LATER = {
+    "attention_sum": Score("Kadlec et al. 2016", (68.6, 69.5), (75.0, 73.9)),
+    "gated_attention": Score("Dhingra et al. 2017", (77.9, 77.9), (81.5, 80.9)),
+}
+CEILING = 75  # what Chen et al. think can be answered of CNN, from reading 100 questions
+
+# Hill et al. on the Children's Book Test (dev, test). rclib hides the candidates behind markers, so the memory
+# network's row is their "candidates anonymised" one. The baselines do not depend on that.
+CBT: dict[str, dict[str, tuple[float | None, float]]] = {
+    "cbt_ne": {"max_frequency": (29.9, 33.5), "word_distance": (43.6, 39.8), "window_memnet_selfsup": (None, 58.1)},
+    "cbt_cn": {"max_frequency": (27.3, 28.1), "word_distance": (37.1, 36.4), "window_memnet_selfsup": (None, 47.3)},
+}
+
+# Chen et al.'s Table 3: the classifier on CNN dev with one template removed. The full one scores 67.1.
+TABLE_3 = {
+    "in_passage": 67.1,
+    "in_question": 67.0,
+    "frequency": 63.7,
+    "position": 65.9,
+    "ngram_match": 60.5,
+    "word_distance": 65.4,
+    "cooccurrence": 66.0,
+    "dependency_match": 65.6,
+}
+
+# Hermann et al.: how often the answer is among the N most frequent entities.
+TOP_N = {
+    "cnn": {1: 30.5, 2: 47.7, 3: 58.1, 5: 70.6, 10: 85.1},
+    "dailymail": {1: 25.6, 2: 42.4, 3: 53.7, 5: 68.1, 10: 85.5},
+}
+
+
+def reference(family: str | None) -> str:
+    """The published corpus that a data set is shown beside: its own, or else CNN."""
+    return family or "cnn"
+
+
+def beside(data: Dataset) -> str | None:
+    """The corpus whose published figures belong beside a data set's, if any. The demo imitates CNN."""
+    corpus = "cnn" if data.origin == "demo" else data.family
+    return corpus if corpus in TABLE_1 or corpus in CBT else None
+
+
+def accuracy(system: str, family: str | None, split: str, relabel: bool = True) -> float | None:
+    """The published score of a system on the official dev or test set, if there is one."""
+    corpus, key = reference(family), system if relabel or "stanford" not in system else f"{system} original_ids"
+    scores = CBT[corpus].get(key) if corpus in CBT else getattr((TABLE_2 | LATER).get(key), corpus, None)
+    return scores[("dev", "test").index(split)] if scores else None

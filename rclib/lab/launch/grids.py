@@ -1,0 +1,126 @@
+"""A sweep's YAML file, expanded into tasks and checked before any of them starts."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from rclib import machine
+from rclib.errors import RclibError, unknown
+from rclib.lab.launch import notebooks
+from rclib.lab.systems import table
+from rclib.settings import Count, Natural, Settings, Text, in_words, load_settings, with_absolute_paths
+from rclib.storage import digest
+from rclib.yaml_files import read_yaml
+
+CLASSIFIER_NOTEBOOK, READER_NOTEBOOK = "02", "03"
+
+
+class SlurmOptions(BaseModel):
+    """What each job asks for. `docs/sweeps.md` describes them."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    minutes: int = Field(default=720, ge=3, strict=True)  # Slurm warns up to two minutes before the end
+    requeues: Natural = 20
+    cpus: Count = 4
+    gpus: Natural = 0
+    memory_gb: Count | None = None
+    partition: Text | None = None
+    account: Text | None = None
+    setup: list[str] = []
+    sbatch: dict[str, str | int | bool] = {}
+
+
+@dataclass(frozen=True)
+class Task:
+    """One notebook with one set of settings."""
+
+    notebook: Path
+    settings: Settings
+    title: str
+    out: Path  # the executed notebook
+
+    @property
+    def makes(self) -> list[tuple[str, str | None]]:
+        """The runs that it leaves on disk, as (system, variant). Notebooks that only analyse make none."""
+        number, variant = self.notebook.name[:2], self.settings.variant
+        if number == READER_NOTEBOOK:
+            return [(self.settings.system, variant)]
+        if number == CLASSIFIER_NOTEBOOK:
+            others = () if variant else (*table.BASELINES, "frame_rules")
+            return [(system, variant) for system in (*others, "classifier")]
+        return []
+
+
+@dataclass(frozen=True)
+class Grid:
+    tasks: list[Task]
+    slurm: SlurmOptions
+
+
+def read_grid(file: Path, changes: Mapping[str, Any]) -> Grid:
+    """The tasks of a grid, each once. `changes` go to all of them, and win over the grid's own values."""
+    values = read_yaml(file)
+    try:
+        _check_keys("key", values, ("dataset", "slurm", "runs"))
+        blocks = values.get("runs")
+        if not blocks or not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
+            raise RclibError('`runs` should be a list of blocks, such as `- {notebook: "03", seed: [0, 1]}`.')
+        points = (point for block in blocks for point in _crossed({"dataset": values.get("dataset"), **block}))
+        tasks = {task.out: task for task in (_task(file, point, changes) for point in points)}
+        return Grid(list(tasks.values()), _slurm_options(values.get("slurm") or {}))
+    except RclibError as error:
+        raise RclibError(f"{file}: {error}") from None
+
+
+def _crossed(block: dict[Any, Any]) -> Iterator[dict[str, Any]]:
+    """Every combination of a block's lists. One value of `features` is a list already, so it takes a list of lists."""
+    axes = {}
+    for name, value in block.items():
+        if value == []:
+            raise RclibError(f"`{name}` is an empty list, which would leave its block with no runs.")
+        several = isinstance(value, list) and (name != "features" or any(isinstance(item, list) for item in value))
+        axes[str(name)] = value if several else [value]
+    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+
+
+def _task(file: Path, point: dict[str, Any], changes: Mapping[str, Any]) -> Task:
+    for name in ("dataset", "notebook"):
+        if point.get(name) is None:
+            raise RclibError(f"Every run needs a `{name}`.")
+    notebook = notebooks.choose([str(point.pop("notebook"))])[0]
+    own = with_absolute_paths(point, file.parent)
+    settings = load_settings(**{**own, **changes})
+    table.check_names(settings)
+    shown = {name: in_words(value) for name, value in settings.changes.items() if name in own}
+    title = " ".join([notebook.stem, *(f"{name}={word}" for name, word in shown.items())])
+    stem = re.sub(r"[^\w.]+", "-", " ".join([notebook.name[:2], *shown.values()]))[:80]
+    folder = machine.outputs_dir() / settings.name / "sweeps" / file.stem
+    identity = digest(notebook.name, settings.dataset, settings.changes)[:8]
+    task = Task(notebook, settings, title, folder / f"{stem}-{identity}.ipynb")
+    for system, variant in task.makes:
+        table.variant_changes(system, variant, settings.features)
+    return task
+
+
+def _slurm_options(values: Any) -> SlurmOptions:
+    if not isinstance(values, dict):
+        raise RclibError("`slurm` should hold lines of the form `name: value`.")
+    _check_keys("Slurm option", values, tuple(SlurmOptions.model_fields))
+    try:
+        return SlurmOptions(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it")
+        raise RclibError(f"Slurm option '{problem['loc'][0]}' cannot be {problem['input']!r}: {reason}.") from None
+
+
+def _check_keys(kind: str, values: Mapping[Any, Any], known: tuple[str, ...]) -> None:
+    for name in values:
+        if name not in known:
+            raise unknown(kind, str(name), known)

@@ -1,0 +1,54 @@
+"""Hermann et al.'s baselines, which learn nothing. Their probabilities are shares of a score, not calibrated."""
+
+import numpy as np
+from numba import njit
+
+from rclib.data.corpus import Corpus
+from rclib.data.examples import Examples, distance, example, examples_of, places_of
+from rclib.features import feature_table
+from rclib.lab.systems.rule import Rule
+
+
+class MaxFrequency(Rule):
+    """The entity that the passage mentions most."""
+
+    def scores(self, corpus: Corpus) -> np.ndarray:
+        return corpus.normalise(feature_table(corpus, None, ("frequency",))["frequency"].to_numpy(np.float64))
+
+
+class ExclusiveFrequency(MaxFrequency):
+    """The entity that the passage mentions most, of those that the question does not mention."""
+
+    def scores(self, corpus: Corpus) -> np.ndarray:
+        return outside_question(corpus, super().scores(corpus))
+
+
+def outside_question(corpus: Corpus, scores: np.ndarray) -> np.ndarray:
+    """The scores with the question's own entities ruled out, unless it mentions them all."""
+    asked = feature_table(corpus, None, ("in_question",))["in_question"].to_numpy()
+    return corpus.normalise(scores * np.where(asked, 1e-100, 1))
+
+
+class WordDistance(Rule):
+    """Lay the question over each mention in turn, and choose the one where its words have least far to move."""
+
+    def scores(self, corpus: Corpus) -> np.ndarray:
+        cap = self.settings.distance_cap
+        return corpus.softmax(-_alignment_costs(examples_of(corpus), cap) / cap)
+
+
+@njit(cache=True, nogil=True)
+def _alignment_costs(examples: Examples, cap: int) -> np.ndarray:
+    costs = np.full(examples.offsets[-1], np.inf)
+    for n in range(len(examples.questions)):
+        x = example(examples, n)
+        totals = np.zeros(len(x.mentions))
+        for j, word in enumerate(x.q.words):
+            if j != x.gap:
+                places = places_of(word, x.p.words)
+                for m, i in enumerate(x.mentions):
+                    totals[m] += min(cap, distance(places, i + j - x.gap)) if len(places) else cap
+        for m, i in enumerate(x.mentions):
+            at = examples.offsets[n] + x.p.entities[i]
+            costs[at] = min(costs[at], totals[m])
+    return costs

@@ -1,0 +1,106 @@
+"""The paper's entity-centric classifier: LambdaMART over the feature templates (equation 1)."""
+
+from pathlib import Path
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+
+from rclib import machine, user_code
+from rclib.data.corpus import Corpus
+from rclib.errors import RclibError
+from rclib.features import COLUMNS, DIRECTIONS, PARSE_COLUMNS, feature_names, feature_table, needed_parses
+from rclib.ingest.parsers import choose_parser
+from rclib.lab.systems.functions import feature_column
+from rclib.settings import Settings
+from rclib.storage import opened, stored
+
+REMEDY = "Delete the folder of that run, and run it again."
+
+
+class Classifier:
+    """Boosted trees that rank a question's candidates, stopped where dev accuracy is best."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.templates = tuple(name for name in settings.features if name in COLUMNS)
+        self.own = {user_code.short(name): name for name in settings.features if name not in COLUMNS}
+        uses_parses = set(feature_names(self.templates, parsed=True)) & set(PARSE_COLUMNS)
+        self.parser = choose_parser(settings.parser, settings.parser_model, settings.device) if uses_parses else None
+        self.lacks_parses = bool(uses_parses) and self.parser is None
+        self.columns = [*feature_names(self.templates, parsed=self.parser is not None), *self.own]
+        if len(set(self.columns)) < len(self.columns):
+            raise RclibError(f"Two features have one name, among {', '.join(self.columns)}. Rename yours.")
+        if not self.columns:
+            raise RclibError("The template dependency_match needs a parser. Set `parser` to spacy or stanza.")
+        self.forest: lgb.Booster
+
+    def features(self, corpus: Corpus) -> pd.DataFrame:
+        table = feature_table(corpus, needed_parses(corpus, self.parser) if self.parser else None, self.templates)
+        return table.assign(**{column: feature_column(name, corpus) for column, name in self.own.items()})
+
+    def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
+        settings = self.settings
+        options: dict[str, Any] = {
+            "objective": "lambdarank",
+            "metric": "None",  # accuracy is counted below, with the same ties as everywhere else
+            "lambdarank_norm": False,  # as in RankLib, which the paper used
+            "lambdarank_truncation_level": 5,  # only the top of the ranking is scored
+            "num_leaves": settings.leaves,
+            "learning_rate": settings.shrinkage,
+            "monotone_constraints": [DIRECTIONS.get(column, 0) for column in self.columns],
+            "lambda_l2": 10.0,
+            "feature_pre_filter": False,
+            "seed": settings.seed,
+            "deterministic": True,
+            "force_row_wise": True,
+            "num_threads": machine.cores(),
+            "verbosity": -1,
+        }
+        # LightGBM gives a tie to the earlier row, so the rows go in an order that says nothing.
+        is_answer = train.candidate_numbers() == train.spread(train.answers)
+        rows = self.features(train).to_numpy()[train.shuffled]
+        data = lgb.Dataset(rows, is_answer[train.shuffled], group=train.candidate_counts, feature_name=self.columns)
+        held_out = lgb.Dataset(self.features(dev).to_numpy(), np.zeros(dev.offsets[-1]), group=dev.candidate_counts)
+        curve: dict[str, Any] = {}
+        with machine.progress(total=settings.trees, desc="Boosting", unit=" trees") as bar:
+            self.forest = lgb.train(
+                options,
+                data,
+                settings.trees,
+                valid_sets=[held_out],
+                valid_names=["dev"],
+                feval=lambda scores, _: ("accuracy", dev.accuracy(scores), True),
+                callbacks=[
+                    lgb.early_stopping(settings.patience, verbose=False),
+                    lgb.record_evaluation(curve),
+                    lambda _: bar.update(),
+                ],
+            )
+        return [{"trees": n + 1, "dev_accuracy": accuracy} for n, accuracy in enumerate(curve["dev"]["accuracy"])]
+
+    def scores(self, corpus: Corpus) -> np.ndarray:
+        return corpus.softmax(self._predict(corpus))
+
+    def contributions(self, corpus: Corpus) -> pd.DataFrame:
+        """How much each template adds to each candidate's score (SHAP values)."""
+        shares = pd.DataFrame(self._predict(corpus, pred_contrib=True)[:, :-1], columns=self.columns)
+        template = {column: name for name, columns in COLUMNS.items() for column in columns}
+        return shares.T.groupby(lambda column: template.get(column, column), sort=False).sum().T
+
+    def _predict(self, corpus: Corpus, **options: Any) -> np.ndarray:
+        return np.asarray(self.forest.predict(self.features(corpus).to_numpy(), num_threads=machine.cores(), **options))
+
+    def save(self, folder: Path) -> None:
+        with stored(folder / "forest.txt") as scratch:
+            scratch.write_text(self.forest.model_to_string(), encoding="utf-8")
+
+    def load(self, folder: Path) -> None:
+        with opened(folder / "forest.txt", REMEDY) as file:
+            text = file.read_text(encoding="utf-8")
+            if "\nend of parameters\n" not in text or "\0" in text:  # LightGBM would end the process
+                raise ValueError(file)
+            self.forest = lgb.Booster(model_str=text)
+        if self.forest.feature_name() != self.columns:
+            raise RclibError(f"The classifier in {folder} was trained with a parser that is not installed here.")

@@ -1,0 +1,255 @@
+"""The table of systems, and of the named variants of them that the ablations use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from rclib import user_code
+from rclib.errors import RclibError, unknown
+from rclib.settings import PARAMETERS, TEMPLATES, Settings
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from rclib.data.corpus import Corpus
+
+
+class System(Protocol):
+    """Anything that answers questions. See `Corpus` for the layout of scores."""
+
+    def fit(self, train: "Corpus", dev: "Corpus", folder: Path) -> list[dict[str, float]]:
+        """Learn, and return the learning curve. `folder` may hold a checkpoint to go on from."""
+
+    def scores(self, corpus: "Corpus") -> "np.ndarray": ...
+
+    def save(self, folder: Path) -> None: ...
+
+    def load(self, folder: Path) -> None: ...
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a system is, and which settings it reads."""
+
+    title: str
+    code: Any = ""  # its class or function; or module.Class under rclib, to import when first needed
+    uses: tuple[str, ...] = ()  # the settings that can change its answers
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # the settings that make it this system
+    members: tuple[str, ...] = ()  # the systems that it blends, if it is a blend
+    kind: Literal["rule", "fitted", "reader"] | None = None  # a user's class or function shows its own
+
+    @property
+    def neural(self) -> bool:
+        """Whether it is a torch module, for our loop to train."""
+        return self.kind == "reader" or _is_a(self.code, "torch.nn.modules.module.Module")
+
+    @property
+    def learns(self) -> bool:
+        is_rule = self.kind == "rule" or _is_a(self.code, "rclib.lab.systems.rule.Rule")
+        return not is_rule and isinstance(self.code, str | type)
+
+    @property
+    def module(self) -> str:
+        """The part of rclib that holds its code, or runs a user's."""
+        if isinstance(self.code, str):
+            return f"rclib.{self.code.rpartition('.')[0] or 'lab.systems.blends'}"
+        if _is_a(self.code, "rclib.model.StanfordReader"):
+            return "rclib.lab.systems.readers.stanford"
+        return "rclib.lab.systems.readers.adapter" if self.neural else "rclib.lab.systems.functions"
+
+    def make(self, settings: Settings) -> System:
+        module, code = import_module(self.module), self.code
+        if isinstance(code, str):
+            code = getattr(module, code.rpartition(".")[2])
+        elif not isinstance(code, type):
+            return module.Function(code, settings)
+        if not self.neural:
+            return code(settings)
+        system = import_module("rclib.lab.systems.neural").NeuralSystem(code, settings)
+        system.title = self.title
+        return system
+
+
+def _is_a(code: Any, name: str) -> bool:
+    """`issubclass`, without importing the other class."""
+    return isinstance(code, type) and name in {f"{base.__module__}.{base.__name__}" for base in code.__mro__}
+
+
+RANKER = ("seed", "train_fraction", "parser", "features", "trees", "leaves", "shrinkage", "patience")
+LOOP = (
+    *("seed", "train_fraction", "vocabulary_size", "relabel", "shuffle_entities", "optimizer", "learning_rate"),
+    *("halve_after", "clip_norm", "batch_size", "group_by_passage", "epochs", "max_updates", "eval_every"),
+    "mixed_precision",
+)
+VECTORS = ("embeddings", "embedding_dim", "train_embeddings")
+NEURAL = (*LOOP, *VECTORS, "embedding_init", "dropout", "predict_over", "copy_init")
+RECURRENT = (*NEURAL, "rnn", "hidden_size")
+READER = (*RECURRENT, "attention", "output_layer", "attention_loss", "bilinear_rate")
+POINTER = tuple(name for name in RECURRENT if name not in ("predict_over", "copy_init"))
+MATCH = tuple(name for name in POINTER if name not in ("relabel", "shuffle_entities"))
+LANGUAGE_MODEL = (
+    *("seed", "train_fraction", "language_model", "lm_revision", "lm_cue"),
+    *("lm_words", "lm_namings", "lm_questions", "lm_tune_layers", "lm_int8"),
+)
+HERMANN = {"rnn": "lstm", "relabel": False, "shuffle_entities": True, "predict_over": "vocabulary"}
+HILL = {"relabel": False, "shuffle_entities": False, "predict_over": "entities"}
+ATTENTIVE = {**HERMANN, "attention": "tanh", "output_layer": True}
+
+Baseline, Fitted, Neural = partial(Entry, kind="rule"), partial(Entry, kind="fitted"), partial(Entry, kind="reader")
+STANFORD = "model.StanfordReader"
+
+PAPER = {  # the systems of its Table 2
+    "max_frequency": Baseline("Maximum frequency", "lab.systems.baselines.MaxFrequency"),
+    "exclusive_frequency": Baseline("Exclusive frequency", "lab.systems.baselines.ExclusiveFrequency"),
+    "frame_rules": Baseline("Frame rules", "lab.systems.frames.FrameRules", ("parser",)),
+    "word_distance": Baseline("Word distance", "lab.systems.baselines.WordDistance", ("distance_cap",)),
+    "deep_lstm": Neural("Deep LSTM Reader", "lab.systems.readers.hermann.DeepLSTMReader", RECURRENT, HERMANN),
+    "uniform_reader": Neural("Uniform Reader", STANFORD, READER, {**ATTENTIVE, "attention": "uniform"}),
+    "attentive_reader": Neural("Attentive Reader", STANFORD, READER, ATTENTIVE),
+    "impatient_reader": Neural("Impatient Reader", "lab.systems.readers.hermann.ImpatientReader", RECURRENT, HERMANN),
+    "window_memnet": Neural(
+        "Window MemNN", "lab.systems.readers.memnets.WindowMemNet", NEURAL, {**HILL, "predict_over": "vocabulary"}
+    ),
+    "window_memnet_selfsup": Neural(
+        "Window MemNN, self-supervised", "lab.systems.readers.memnets.SelfSupervisedMemNet", NEURAL, HILL
+    ),
+    "classifier": Fitted("Classifier", "lab.systems.ranker.Classifier", RANKER),
+    "stanford_reader": Neural("Stanford reader", STANFORD, READER),
+}
+FROM_SCRATCH = ("attention_sum", "gated_attention", "match_reader")  # on rebuilt dev, the classifier adds nothing
+BEYOND = {
+    "attention_sum": Neural("Attention Sum Reader", "lab.systems.readers.pointers.AttentionSumReader", POINTER),
+    "gated_attention": Neural(
+        "Gated-Attention Reader",
+        "lab.systems.readers.pointers.GatedAttentionReader",
+        (*POINTER, "hops", "question_flag"),
+    ),
+    "match_reader": Neural("Match reader", "lab.systems.readers.match.MatchReader", MATCH),
+    "best_from_scratch": Fitted("Best from scratch", members=FROM_SCRATCH),
+    "masked_lm": Fitted("Masked language model", "lab.systems.pretrained.masked_lm.MaskedLM", LANGUAGE_MODEL),
+    "best": Fitted("Best blend", members=(*FROM_SCRATCH, "masked_lm")),
+}
+SYSTEMS = PAPER | BEYOND
+BASELINES = ("max_frequency", "exclusive_frequency", "word_distance")
+NO_PARSE = "_no_parse"  # ends the name of a classifier that had no parser
+ENSEMBLE = "_ensemble"
+PERCENTS = (1, 3, 10, 30)  # of the training passages, for accuracy against size
+PAPERS_RECIPE = {"optimizer": "sgd", "learning_rate": 0.1, "hidden_size": 128, "batch_size": 32, "halve_after": None}
+
+Variant = str | Mapping[str, Any] | None  # a name below, or the settings to change
+# A data set's file may give the control a smaller budget than the reader's. Its ablations then have that one too.
+CONTROL = "control"
+ABLATIONS: dict[str, dict[str, Any]] = {
+    CONTROL: {},
+    "tanh_attention": {"attention": "tanh"},
+    "dot_attention": {"attention": "dot"},
+    "output_layer": {"output_layer": True},
+    "whole_vocabulary": {"predict_over": "vocabulary"},
+    "original_ids": {"relabel": False, "shuffle_entities": False},
+    "shuffled_ids": {"relabel": False, "shuffle_entities": True},
+    "random_embeddings": {"embeddings": "random", "train_embeddings": True},
+    "papers_loss": {"attention_loss": 0.0},
+    "no_aids": {"attention_loss": 0.0, "copy_init": False},
+    "uniform_start": {"embedding_init": "uniform"},
+    "lstm": {"rnn": "lstm"},
+}
+# name -> (system, what it changes)
+VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+    **{f"without_{t}": ("classifier", {"features": tuple(u for u in TEMPLATES if u != t)}) for t in TEMPLATES},
+    **{f"only_{t}": ("classifier", {"features": (t,)}) for t in TEMPLATES},
+    **{f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100}) for n in (*PERCENTS, 100)},
+    **{name: ("stanford_reader", change) for name, change in ABLATIONS.items()},
+    "relabeled_ids": ("stanford_reader", {"relabel": True, "shuffle_entities": False}),
+    "papers_recipe": ("stanford_reader", {**PAPERS_RECIPE, **ABLATIONS["no_aids"], "bilinear_rate": 1.0}),
+    **{f"reader_{n}_percent": ("stanford_reader", {"train_fraction": n / 100}) for n in PERCENTS},
+}
+
+
+def entry(system: Any) -> Entry:
+    """The system of that name, or a user's: a function, a class or `FILE.py:NAME`."""
+    system = user_code.name_of(system)
+    if user_code.is_name(system):
+        return _own_entry(user_code.load(system), user_code.short(system))
+    if system not in SYSTEMS:
+        raise unknown("system", str(system), SYSTEMS)
+    return SYSTEMS[system]
+
+
+def _own_entry(code: Any, name: str) -> Entry:
+    """It reads the settings that its arguments name or, if it is handed them all, those that it or its base reads."""
+    read = [setting for setting in PARAMETERS if setting in user_code.Fingerprint(code).attributes]
+    if not isinstance(code, type):
+        uses = user_code.arguments(code, "", PARAMETERS, skip=1)
+    elif _is_a(code, "rclib.lab.systems.readers.base.Reader"):
+        aid = ["copy_init"] * (sum("start_as_copier" in vars(base) for base in code.__mro__) > 1)
+        uses = [*(setting for setting in RECURRENT if setting != "copy_init"), *aid, *read]
+    elif _is_a(code, "torch.nn.modules.module.Module"):
+        asked = user_code.arguments(code, "__init__", [*PARAMETERS, "outputs"])
+        inherited = ("predict_over", "copy_init", "attention_loss", "bilinear_rate")
+        uses = [*LOOP, *VECTORS * ("embedding_dim" in asked), *inherited * _is_a(code, "rclib.model.StanfordReader")]
+        uses += asked
+    elif all(hasattr(code, method) for method in ("fit", "scores", "save", "load")):
+        uses = [*(RANKER if _is_a(code, "rclib.lab.systems.ranker.Classifier") else ("seed", "train_fraction")), *read]
+    else:
+        raise RclibError(f"The class {name} is neither a torch module, nor a class with fit, scores, save and load.")
+    own_title = vars(code).get("title") if hasattr(code, "__dict__") else None
+    uses = [setting for setting in dict.fromkeys(uses) if setting not in ("outputs", "device")]
+    return Entry(own_title if isinstance(own_title, str) else name, code, tuple(uses))
+
+
+def notebook_of(system: str) -> str:
+    """The number of the notebook that makes a system's runs."""
+    return "03" if user_code.is_name(system) or entry(system).neural else "07" if system in BEYOND else "02"
+
+
+def variant_changes(system: str, variant: Variant, features: tuple[str, ...] = ()) -> dict[str, Any]:
+    """What a variant changes. The user's own among `features` stay in, and can be taken out like any other."""
+    if not isinstance(variant, str):
+        return dict(variant or {})
+    known = {name: changes for name, (owner, changes) in VARIANTS.items() if owner == system}
+    if system == "classifier" and (own := tuple(filter(user_code.is_name, features))):
+        for feature in (*TEMPLATES, *own):
+            known[f"without_{user_code.short(feature)}"] = {"features": [f for f in TEMPLATES + own if f != feature]}
+            known[f"only_{user_code.short(feature)}"] = {"features": [feature]}
+    if variant not in known:
+        raise unknown(f"variant of {user_code.short(system)}", variant, known or ["(none)"])
+    return known[variant]
+
+
+def owner(variant: str) -> str:
+    """The system that a variant is of."""
+    return VARIANTS[variant][0] if variant in VARIANTS else "classifier"
+
+
+def own_variant(system: str, variant: str | None) -> str | None:
+    """The variant, if it is one of this system. `rclib run` hands the same one to every notebook."""
+    return variant if variant and owner(variant) == system else None
+
+
+def check_names(settings: Settings) -> None:
+    """Refuse settings that name a system or a variant that does not exist."""
+    for system in settings.recipes.keys() - VARIANTS.keys():
+        entry(system)
+    if not entry(settings.system).neural and not user_code.is_name(settings.system):
+        maker = f"Notebook {notebook_of(settings.system)} runs {settings.system}."
+        raise RclibError(f"`system` chooses the reader, or the system of your own, that notebook 03 runs. {maker}")
+    for name in filter(user_code.is_name, (settings.attention, *settings.features)):
+        user_code.load(name)
+    if (variant := settings.variant) is None:
+        return
+    if variant not in VARIANTS and not variant.startswith(("without_", "only_")):
+        raise unknown("variant", variant, VARIANTS)
+    variant_changes(owner(variant), variant, settings.features)
+    if owner(variant) not in ("classifier", settings.system):
+        raise RclibError(f"{variant} is a variant of {owner(variant)}, not of {settings.system}.")
+
+
+def title(name: str) -> str:
+    """What tables call a system, an ensemble or a classifier with no parser."""
+    for suffix, remark in ((ENSEMBLE, ", ensemble"), (NO_PARSE, " (no parse features)")):
+        if name.endswith(suffix):
+            return title(name.removesuffix(suffix)) + remark
+    return SYSTEMS[name].title if name in SYSTEMS else user_code.short(name)

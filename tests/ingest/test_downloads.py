@@ -1,0 +1,224 @@
+import hashlib
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from rclib import machine
+from rclib.errors import RclibError
+from rclib.ingest.sources import downloads, transfer
+from rclib.ingest.sources.downloads import Mirror, available, obtain
+
+BODY = b"the archive " * 10_000
+QUOTA = b'<!DOCTYPE html><html><p class="uc-error-subcaption">Too many users have viewed this file.</p></html>'
+
+
+class Host(BaseHTTPRequestHandler):
+    """Behaves as the path says."""
+
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        html = {"Content-Type": "text/html"}
+        match self.path:
+            case "/good":
+                self.send(BODY)
+            case "/drive":
+                action = f"http://127.0.0.1:{self.server.server_port}/big"
+                form = f'<form id="download-form" action="{action}"><input type="hidden" name="confirm" value="t">'
+                self.send(f"<html>{form}</form></html>".encode(), html | {"Set-Cookie": "warned=1"})
+            case "/big?confirm=t" if self.headers["Cookie"] == "warned=1":
+                self.send(BODY, {"Content-Disposition": "attachment"})
+            case "/quota":
+                self.send(QUOTA, html)
+            case "/disguised":
+                self.send(QUOTA)
+            case "/wrong":
+                self.send(BODY[::-1])
+            case "/cut" | "/stall":
+                self.send(BODY[:1000], {"Content-Length": str(len(BODY))})
+            case "/flaky" | "/ranges":
+                start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+                self.server.requests[-1] = start
+                end = start + 16_384 if self.path == "/flaky" else None
+                status = 416 if start >= len(BODY) else 206 if start else 200
+                self.send(BODY[start:end], {"Content-Length": str(max(0, len(BODY) - start))}, status)
+            case "/429" | "/503" if len(self.server.requests) < 3:
+                self.send(b"", {"Retry-After": "0"}, int(self.path[1:]))
+            case "/429" | "/503":
+                self.send(BODY)
+            case "/no-ranges":
+                self.send(BODY if "Range" in self.headers else BODY[:20_000], {"Content-Length": str(len(BODY))})
+            case "/busy":
+                self.send_error(503)
+            case "/silent":
+                pass
+            case _:
+                self.send_error(404)
+        if self.path in ("/stall", "/silent"):
+            self.server.finished.wait(20)
+
+    def send(self, body, headers=(), status=200):
+        self.send_response(status)
+        for name, value in ({"Content-Length": str(len(body))} | dict(headers)).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Gives `cnn` mirrors on a loopback server, and leaves no other download to be tried."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Host)
+    server.requests, server.finished = [], threading.Event()
+    server.handle_error = lambda *_: None  # clients hang up on purpose
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    cnn = downloads.DOWNLOADS["cnn"]
+    monkeypatch.setattr(downloads, "DOWNLOADS", {})
+    monkeypatch.setattr(transfer, "PAUSE_SECONDS", 0.001)
+    monkeypatch.setenv("RCLIB_OFFLINE", "0")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    def serve(*paths, port=server.server_port):
+        mirrors = [Mirror(f"http://127.0.0.1:{port}/{path}", hashlib.sha256(BODY).hexdigest()) for path in paths]
+        downloads.DOWNLOADS["cnn"] = replace(cnn, mirrors=tuple(mirrors))
+        return server.requests
+
+    yield serve
+    server.finished.set()
+    server.shutdown()
+    server.server_close()
+
+
+def put(*names, text=""):
+    for name in names:
+        (machine.data_dir() / name).parent.mkdir(parents=True, exist_ok=True)
+        (machine.data_dir() / name).write_text(text)
+
+
+def kept():
+    return [path.name for path in machine.data_dir().iterdir() if path.suffix != ".lock"]
+
+
+@pytest.mark.parametrize("paths", [["good"], ["drive"], ["quota", "wrong", "cut", "good"]])
+def test_a_download_happens_once(serve, paths):
+    requests = serve(*paths)
+    put(".cnn.tgz.partial", text="left by a killed download")
+    assert available("cnn") is None and not requests
+    assert obtain("cnn").read_bytes() == BODY
+    requests.clear()
+    assert obtain("cnn") == machine.data_dir() / "cnn.tgz"
+    assert not requests and kept() == ["cnn.tgz"]
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("quota", "web page"),
+        ("disguised", "web page"),
+        ("wrong", "wrong checksum"),
+        ("cut", "cut off"),
+        ("stall", "timed out"),
+        ("silent", "timed out"),
+        ("absent", "HTTP 404"),
+        ("busy", "HTTP 503"),
+    ],
+)
+def test_a_failed_download_says_why_and_keeps_only_what_can_be_resumed(serve, monkeypatch, path, cause):
+    serve(path)
+    if cause == "timed out":
+        monkeypatch.setattr(transfer, "STALL_SECONDS" if path == "stall" else "REPLY_SECONDS", 0.2)
+        monkeypatch.setattr(transfer, "TRIES", 1)
+    start = time.monotonic()
+    with pytest.raises(RclibError, match=rf"(?s){cause}.*cnn\.tgz.*`demo`"):
+        obtain("cnn")
+    assert time.monotonic() - start < 15 and available("cnn") is None
+    assert [name.endswith(".download") for name in kept()] == ([True] if path in ("cut", "stall") else [])
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("flaky", list(range(0, len(BODY), 16_384))),  # more drops than TRIES, each after some progress
+        ("no-ranges", ["/no-ranges"] * 2),
+        ("429", ["/429"] * 3),
+        ("503", ["/503"] * 3),
+    ],
+)
+def test_a_dropped_connection_or_a_busy_host_is_tried_again(serve, path, expected):
+    requests = serve(path)
+    assert obtain("cnn").read_bytes() == BODY
+    assert requests == expected
+
+
+@pytest.mark.parametrize(
+    ("left", "starts"), [(BODY[:500], [500]), (BODY, [len(BODY)]), (b"wrong", [5, 0])], ids=range(3)
+)
+def test_a_later_run_goes_on_from_what_was_left(serve, left, starts):
+    requests = serve("ranges")
+    put(f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text=left.decode())
+    assert obtain("cnn").read_bytes() == BODY
+    assert requests == starts and kept() == ["cnn.tgz"]
+
+
+def test_an_unreachable_host(serve):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        serve("good", port=closed.getsockname()[1])
+        with pytest.raises(RclibError, match="unreachable"):
+            obtain("cnn")
+
+
+def test_two_at_once_download_once(serve, capsys):
+    serve("good")
+    with ThreadPoolExecutor(2) as pool:
+        assert [path.read_bytes() for path in pool.map(obtain, ["cnn"] * 2)] == [BODY] * 2
+    assert capsys.readouterr().err.count("Downloading") == 1
+
+
+def test_an_unwritable_data_folder_is_left_alone(serve, monkeypatch, tmp_path):
+    serve("good")
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("RCLIB_DATA", str(tmp_path / "file/data"))  # unwritable even for root
+    assert obtain("cnn").is_relative_to(machine.cache_dir())
+    assert available("cnn").read_bytes() == BODY
+
+
+def test_offline_says_what_to_put_where(serve, monkeypatch):
+    requests = serve("good")
+    monkeypatch.setenv("RCLIB_OFFLINE", "1")
+    with pytest.raises(RclibError) as error:
+        obtain("cnn")
+    assert all(part in str(error.value) for part in (str(machine.data_dir() / "cnn.tgz"), "/good", "`demo`"))
+    assert not requests
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("cnn.zip", {"cnn": "cnn.zip"}),
+        ("dailymail.tar.gz", {"dailymail": "dailymail.tar.gz"}),
+        ("cnn/questions/test/a.question", {"cnn": "cnn/questions"}),
+        ("cnn/dev.txt", {"cnn": "cnn"}),
+        ("cnn/stories/a.story", {"cnn_stories": "cnn/stories"}),
+        ("cnn_stories.tgz", {"cnn_stories": "cnn_stories.tgz"}),
+        ("CBTest.tgz", {"cbt": "CBTest.tgz"}),
+        ("CBTest/data/cbtest_NE_train.txt", {"cbt": "CBTest"}),
+        ("cnn/questions/.DS_Store", {}),
+    ],
+)
+def test_files_placed_by_hand(file, expected):
+    put(file)
+    found = {name: obtain(name) for name in downloads.DOWNLOADS if available(name)}
+    assert found == {name: machine.data_dir() / path for name, path in expected.items()}
+
+
+def test_a_saved_web_page_does_not_hide_a_good_copy():
+    put("cnn.tgz", "cnn/train.txt", text=QUOTA.decode())
+    assert available("cnn") == machine.data_dir() / "cnn"

@@ -1,0 +1,231 @@
+import json
+import os
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count, islice
+from pathlib import Path
+
+import psutil
+import pytest
+
+from rclib import machine
+from rclib.errors import RclibError
+from rclib.ingest import parsers
+from rclib.ingest.parsers import Span, choose_parser, interface, parallel_map, with_stanza
+from tests.ingest.cloze.newsroom import ListTagger
+
+MET = ["I", "met", "John", "Smith", "in", "Houston", "."]
+AWKWARD = [["It", "rained", ".", "We", "did", "n't", "go", "."], [], ["don't"], ["cats", "and"] * 130]
+
+
+@pytest.fixture(autouse=True)
+def no_stanza_models(tmp_path, monkeypatch):
+    monkeypatch.delenv("STANZA_RESOURCES_DIR", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+@pytest.fixture(
+    scope="module", params=["spacy", pytest.param("stanza", marks=[pytest.mark.realdata, pytest.mark.slow])]
+)
+def parser(request):
+    if request.param == "stanza":
+        return choose_parser("stanza", str(request.getfixturevalue("tiny_stanza")), "cpu")
+    pytest.importorskip("en_core_web_sm")
+    return choose_parser("spacy")
+
+
+def test_a_parse(parser):
+    (words,) = parser.parse([MET])
+    assert words[1] == ("meet", "VERB", -1, "root")
+    assert (words[0].head, words[0].relation) == (1, "nsubj")
+
+
+def test_each_sentence_is_one_tree_whatever_its_batch(parser):
+    trees = parser.parse(AWKWARD)
+    assert [len(tree) for tree in trees] == [len(tokens) for tokens in AWKWARD]
+    assert trees[:3] == [parser.parse([tokens])[0] for tokens in AWKWARD[:3]]
+    for tree in filter(None, trees):
+        reached = {-1}
+        for _ in tree:
+            reached |= {i for i, word in enumerate(tree) if word.head in reached}
+        assert len(reached) == len(tree) + 1
+        assert sum(word.head == -1 for word in tree) == 1
+    assert parser.parse([]) == []
+
+
+def test_entities(parser):
+    short, empty, long = parser.entities([MET, [], ["and"] * interface.LONGEST_SENTENCE + MET])
+    assert Span(2, 4, "PERSON") in short
+    assert empty == []
+    assert Span(202, 204, "PERSON") in long
+
+
+def test_a_pickle_leaves_the_model_behind(parser):
+    found = parser.entities([MET])
+    assert len(pickle.dumps(parser)) < 2000
+    assert pickle.loads(pickle.dumps(parser)).entities([MET]) == found
+
+
+def test_identity_follows_the_model_and_not_its_place(parser, tmp_path):
+    copy = shutil.copytree(parser.folder, tmp_path / "copy")
+    assert choose_parser("auto", str(copy)).identity == parser.identity
+    (copy / ("ner/model" if parser.name == "spacy" else "en/ner/tiny.pt")).write_bytes(b"retrained")
+    assert choose_parser(parser.name, str(copy)).identity != parser.identity
+
+
+def test_choosing_imports_no_library():
+    code = (
+        "import sys; from rclib.ingest.parsers import choose_parser; choose_parser('auto'); choose_parser('stanza');"
+        "assert not {'spacy', 'stanza', 'torch'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_choices(monkeypatch, tmp_path):
+    monkeypatch.setattr(parsers, "SPACY_MODEL", "not_installed")
+    assert choose_parser("none") is None
+    assert choose_parser("auto") is None
+    with pytest.raises(RclibError, match="Did you mean 'spacy'"):
+        choose_parser("spacey")
+    with pytest.raises(RclibError, match="'not_installed' is not installed"):
+        choose_parser("spacy")
+    with pytest.raises(RclibError, match="holds no English Stanza models"):
+        choose_parser("stanza", str(tmp_path))
+
+
+def test_offline_stanza_says_what_to_do():
+    with pytest.raises(RclibError, match=r"RCLIB_OFFLINE.*rclib-data.stanza.*-p parser spacy"):
+        choose_parser("stanza").parse([MET])
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A loopback server with an index of stand-in model files, which are empty."""
+    site = tmp_path / "site"
+    site.mkdir()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)) as server:
+        address = f"http://127.0.0.1:{server.server_port}"
+        kinds, empty = (*with_stanza.STANZA_SYNTAX, "ner"), "d41d8cd98f00b204e9800998ecf8427e"
+        english = {kind: {"a": {"md5": empty}} for kind in (*kinds, "pretrain")}
+        for kind in english:
+            (site / kind).mkdir()
+            (site / kind / "a.pt").touch()
+        english["pos"]["a"]["dependencies"] = [{"model": "pretrain", "package": "a"}]
+        english["packages"] = {"default": dict.fromkeys(kinds, "a")}
+        index = json.dumps({"url": address + "/{filename}", "en": english})
+        (site / f"resources_{with_stanza._stanza_release()}.json").write_text(index)
+        use_server(monkeypatch, address)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield site
+        server.shutdown()
+
+
+def use_server(monkeypatch, address):
+    monkeypatch.setenv("STANZA_RESOURCES_URL", address)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("RCLIB_OFFLINE", "0")
+
+
+def test_stanza_models_download_once(mirror, monkeypatch):
+    monkeypatch.setattr(parsers, "SPACY_MODEL", "not_installed")
+    assert choose_parser("auto") is None
+    identity = choose_parser("stanza").identity
+    assert (machine.data_dir() / "stanza/en/pretrain/a.pt").exists()
+    shutil.rmtree(mirror)
+    assert choose_parser("auto").identity == identity
+
+
+def test_models_of_another_stanza_release_are_fetched_again(mirror, monkeypatch):
+    folder, release = choose_parser("stanza").folder, with_stanza._stanza_release()
+    (folder / "en/pos/a.pt").write_text("as the older release had it")
+    shutil.copy(mirror / f"resources_{release}.json", mirror / "resources_99.0.json")
+    monkeypatch.setattr(with_stanza, "_stanza_release", lambda: "99.0")
+    assert not choose_parser("stanza").is_on_disk
+    assert (choose_parser("stanza").folder / "en/pos/a.pt").read_text() == ""
+    (folder / "resources.json").write_text('{"en": {"default_processors": {}}}')  # an older layout
+    assert not choose_parser("stanza").is_on_disk
+
+
+def test_models_that_stanza_cannot_load_get_one_line(mirror):
+    with pytest.raises(RclibError, match=r"^Stanza \S+ cannot load the models in .*delete that folder.*$"):
+        choose_parser("stanza").parse([MET])
+
+
+def test_a_bad_download_is_not_kept(mirror):
+    (mirror / "ner/a.pt").write_text("<html>Quota exceeded</html>")
+    with pytest.raises(RclibError, match=r"(?s)download failed.*-p parser spacy"):
+        choose_parser("stanza").parse([MET])
+    assert not (machine.data_dir() / "stanza/resources.json").exists()
+
+
+def test_a_silent_server_is_given_up(monkeypatch):
+    monkeypatch.setattr(with_stanza, "TIMEOUT", (0.2, 0.2))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        use_server(monkeypatch, f"http://127.0.0.1:{silent.getsockname()[1]}")
+        with pytest.raises(RclibError, match="timed out"):
+            choose_parser("stanza").parse([MET])
+
+
+def test_workers_give_results_in_order_and_read_little_ahead(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    jobs = count()
+    results = parallel_map(lambda parser, n: (n, os.getpid(), os.environ["OMP_NUM_THREADS"]), ListTagger(), jobs)
+    numbers, pids, threads = zip(*islice(results, 20), strict=True)
+    results.close()
+    assert numbers == tuple(range(20))
+    assert os.getpid() not in pids
+    assert set(threads) == {"1"}
+    assert next(jobs) < 30
+
+
+def test_a_workers_error_reaches_the_caller(monkeypatch):
+    def refuse(parser, job):
+        raise RclibError("No such model.")
+
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    with pytest.raises(RclibError, match="No such model"):
+        list(parallel_map(refuse, ListTagger(), [1, 2]))
+
+
+@pytest.mark.parametrize(("cores", "jobs", "gpu"), [(1, 3, False), (2, 1, False), (2, 0, False), (2, 3, True)])
+def test_work_stays_in_this_process(monkeypatch, cores, jobs, gpu):
+    monkeypatch.setattr(machine, "cores", lambda: cores)
+    monkeypatch.setattr(ListTagger, "on_gpu", gpu)
+    assert list(parallel_map(lambda parser, job: os.getpid(), ListTagger(), range(jobs))) == [os.getpid()] * jobs
+
+
+UNGUARDED = """
+import itertools, os, sys
+sys.path.insert(0, sys.argv[1])
+from rclib import machine
+from rclib.ingest.parsers import parallel_map
+from tests.ingest.cloze.newsroom import ListTagger
+machine.cores = lambda: 2
+for pid in parallel_map(lambda parser, job: os.getpid(), ListTagger(), itertools.count()):
+    print(pid, flush=True)
+    input()
+"""
+
+
+def test_workers_of_an_unguarded_script_die_with_it(tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    command = [sys.executable, tmp_path / "script.py", Path(__file__).parents[2]]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        worker = psutil.Process(int(process.stdout.readline()))
+        assert worker.ppid() == process.pid
+        process.kill()
+    deadline = time.monotonic() + 20
+    try:
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+    except psutil.NoSuchProcess:
+        pass
