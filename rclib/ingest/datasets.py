@@ -52,6 +52,7 @@ class Dataset:
     splits: dict[str, Corpus]
     eval_kind: str = ""
     notes: list[str] = field(default_factory=list)
+    has_text: bool = True  # False for the shipped results, whose questions have their words blanked out
 
     @property
     def train(self) -> Corpus:
