@@ -3,9 +3,11 @@
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from rclib.data.questions import MAX_LINE_CHARACTERS, Fault
-from rclib.ingest.sources.archives import READ_ERRORS, Member, why_unreadable
+from rclib.errors import RclibError
+from rclib.ingest.sources.archives import READ_ERRORS, Member, members, why_unreadable
 
 # Reading goes on after a line that is too long, unless its end is this many times the limit away.
 _OVERRUN = 20
@@ -82,3 +84,12 @@ def _stray_byte(line: str) -> int | None:
     except UnicodeEncodeError as error:
         return ord(line[error.start]) - 0xDC00
     return None
+
+
+def read_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Each line at `path`, after its place (`ids.txt, line 3`). The first fault raises an error."""
+    for member in members(path):
+        for item in lines(member):
+            if isinstance(item, Fault):
+                raise RclibError(str(item))
+            yield f"{member.label}, line {item[0]}", item[1]

@@ -9,11 +9,13 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
+from pathlib import Path
 from typing import Any
 
 from rclib.data.questions import MAX_LINE_CHARACTERS, Fault
+from rclib.errors import RclibError
 from rclib.ingest.formats.lines import Line, lines, text_of
-from rclib.ingest.sources.archives import READ_ERRORS, Member, SourceError, opening, why_unreadable
+from rclib.ingest.sources.archives import READ_ERRORS, Member, SourceError, members, opening, why_unreadable
 
 TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 _DELIMITERS = ",;\t"
@@ -262,3 +264,12 @@ def _parquet(member: Member, forms: Forms) -> Iterator[Record | Fault]:
                     yield number, dict(zip(columns, row, strict=True))
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             yield Fault(member.label, None, f"is truncated or is not Parquet ({error})", fatal=True)
+
+
+def read_table(path: Path, required: Sequence[str], *others: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row at `path`, after its place (`labels.csv, line 3`). The first fault raises an error."""
+    for member in members(path):
+        for item in records(member, required, *others):
+            if isinstance(item, Fault):
+                raise RclibError(str(item))
+            yield f"{member.label}, line {item[0]}", item[1]
