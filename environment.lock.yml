@@ -66,6 +66,7 @@ dependencies:
   - cython-blis=1.3.3=py312h4f23490_0
   - debugpy=1.8.22=py312h80505a6_0
   - defusedxml=0.7.1=pyhd8ed1ab_0
+  - distro=1.9.0=pyhd8ed1ab_1
   - emoji=2.15.0=pyhd8ed1ab_0
   - entrypoints=0.4=pyhd8ed1ab_1
   - exceptiongroup=1.3.1=pyhd8ed1ab_0
@@ -113,6 +114,8 @@ dependencies:
   - isoduration=20.11.0=pyhd8ed1ab_1
   - jedi=0.20.1=pyh5ded981_0
   - jinja2=3.1.6=pyhcf101f3_1
+  - jiter=0.17.0=py312hc767a74_0
+  - joblib=1.6.0=pyhcf101f3_0
   - json5=0.17.3=pyhd8ed1ab_0
   - jsonpointer=3.2.1=pyh5ded981_0
   - jsonschema=4.26.0=pyhcf101f3_1
@@ -238,6 +241,7 @@ dependencies:
   - numpy=2.5.4=py312he827f4e_0
   - ocl-icd=2.3.4=hb03c661_1
   - onednn=3.13.4=omp_h64ed1e9_0
+  - openai=2.29.0=pyhd8ed1ab_0
   - opencl-headers=2025.06.13=hecca717_0
   - openjpeg=2.5.4=heb1ab33_2
   - openssl=3.6.5=h781a0a9_0

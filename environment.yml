@@ -14,6 +14,7 @@ dependencies:
   - ipython>=7.34
   - ipywidgets>=7.7.1
   - jinja2>=3.1.2
+  - joblib>=1.4.2
   - jupyter_client>=7.4.9
   - jupyter_core>=5.3
   - jupyterlab>=4.2
@@ -37,6 +38,7 @@ dependencies:
   - pygments>=2.17
   - pyyaml>=6.0.1
   - requests>=2.32.3
+  - ruamel.yaml>=0.18.6
   - scipy>=1.13
   - seaborn>=0.13.2
   - stanza>=1.10.1
@@ -49,8 +51,9 @@ dependencies:
   # A parser that needs no download
   - spacy>=3.8.7
   - spacy-model-en_core_web_sm
-  # The pretrained language model
+  # Language models
   - huggingface_hub>=1.3
+  - openai>=1.55.3
   - safetensors>=0.4.3
   - transformers>=5
   # Tests and checks

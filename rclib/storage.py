@@ -4,6 +4,7 @@
 format 1 left them, is taken as it is, unless it cannot be read.
 """
 
+import ast
 import hashlib
 import json
 import os
@@ -27,6 +28,7 @@ from rclib.errors import RclibError
 SCRAP = re.compile(r"\.(?:(?P<host>[0-9a-f]{8})-(?P<process>[0-9]+)-)?.*\.partial")
 HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 DAY = 86_400
+NOT_SOURCE = re.compile(r"(^|/)(\.|__pycache__/)|~$")
 
 
 class Damaged(RclibError):
@@ -224,6 +226,49 @@ def file_digest(path: Path) -> str:
     """The SHA-256 of a file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def source_hash(*paths: Path) -> str:
+    """A hash of the code in some files and folders, which is the same wherever they lie and on every Python version.
+
+    Comments, docstrings and layout do not count. Other files, such as word lists, count by their bytes. In a folder,
+    the names of the files count too, and hidden files, editors' backups and `__pycache__` are left out.
+    """
+    hashes: list[Any] = []
+    for path in paths:
+        if not path.is_dir():
+            hashes.append(_code_hash(path.read_bytes(), path.suffix))
+            continue
+        for file in sorted(path.rglob("*")):
+            name = file.relative_to(path).as_posix()
+            if file.is_file() and not NOT_SOURCE.search(name):
+                hashes.append([name, _code_hash(file.read_bytes(), file.suffix)])
+    return digest(hashes)
+
+
+@cache
+def _code_hash(content: bytes, suffix: str) -> str:
+    if suffix == ".py":
+        with suppress(SyntaxError):  # importing the file reports that
+            return digest(_syntax(ast.parse(content)))
+    return hashlib.sha256(content).hexdigest()
+
+
+def _syntax(node: Any) -> Any:
+    """A syntax tree as JSON, without docstrings. Empty fields are left out, as each Python version adds some."""
+    if isinstance(node, list):
+        return [_syntax(each) for each in node if not _is_docstring(each)]
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.JoinedStr):  # Python 3.12 puts empty strings among the parts of an f-string
+        return ["JoinedStr", [_syntax(part) for part in node.values if getattr(part, "value", None) != ""]]
+    if isinstance(node, ast.AST):
+        return [type(node).__name__, {name: tree for name, field in ast.iter_fields(node) if (tree := _syntax(field))}]
+    return node
+
+
+def _is_docstring(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def stamp(path: Path) -> str:

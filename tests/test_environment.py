@@ -51,9 +51,15 @@ def test_every_import_is_declared():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     outside = imported - sys.stdlib_module_names - {"rclib"}
-    known_as = {"bs4": "beautifulsoup4", "yaml": "pyyaml", "PIL": "pillow", "cuda": "cuda-bindings"}
+    known_as = {
+        "bs4": "beautifulsoup4",
+        "yaml": "pyyaml",
+        "PIL": "pillow",
+        "ruamel": "ruamel.yaml",
+        "cuda": "cuda-bindings",
+    }
     packages = {known_as.get(name, name.lower().replace("_", "-")) for name in outside}
-    assert packages - {re.match(r"[\w-]+", name)[0] for name in REQUIRED} == set()
+    assert packages - {re.match(r"[\w.-]+", name)[0] for name in REQUIRED} == set()
 
 
 def test_the_lock_file_pins_every_dependency_within_its_range():

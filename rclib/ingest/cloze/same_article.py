@@ -14,7 +14,7 @@ COPIES = 4  # a shingle in more articles than this is boilerplate
 _WEIGHTS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, SHINGLE + 1, dtype=np.uint64)
 
 
-def _shingles(passage: str) -> np.ndarray:
+def shingles(passage: str) -> np.ndarray:
     """Sorted hashes of runs of plain words. Taggers and tokenisers differ on markers, numbers and punctuation."""
     words = list(filter(str.isalpha, passage.lower().split())) or [passage]
     codes = np.fromiter(map(crc32, map(str.encode, words)), np.uint64, len(words))
@@ -23,10 +23,10 @@ def _shingles(passage: str) -> np.ndarray:
 
 def article_overlap(train_passages: Iterable[str], eval_passages: Iterable[str]) -> list[bool]:
     """For each training passage, whether it is the article of some evaluation passage. The former are streamed."""
-    articles = list({shingles.tobytes(): shingles for shingles in map(_shingles, set(eval_passages))}.values())
+    articles = list({hashes.tobytes(): hashes for hashes in map(shingles, set(eval_passages))}.values())
     if not articles:
         return [False for _ in train_passages]
-    sizes = np.array([len(shingles) for shingles in articles])
+    sizes = np.array([len(hashes) for hashes in articles])
     pooled = np.concatenate(articles)
     holders = np.repeat(np.arange(len(articles)), sizes)[np.argsort(pooled)]
     known, copies = np.unique(pooled, return_counts=True)
@@ -36,20 +36,20 @@ def article_overlap(train_passages: Iterable[str], eval_passages: Iterable[str])
     # For each distinct passage: the shingles it shares with each likely article, and the two lengths.
     suspects: dict[int, list[tuple[np.ndarray, int, int]]] = {}
     for passage in train_passages:
-        shingles = _shingles(passage)
-        keys.append(key := hash(shingles.tobytes()))
+        hashes = shingles(passage)
+        keys.append(key := hash(hashes.tobytes()))
         if key in suspects:
             continue
-        places = np.searchsorted(known, shingles).clip(max=len(known) - 1)
-        places = places[known[places] == shingles]
+        places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+        places = places[known[places] == hashes]
         copies[places] += 1
         suspects[key] = []
-        if len(places) < min(FEWEST, len(shingles)):
+        if len(places) < min(FEWEST, len(hashes)):
             continue
         rarest = places[np.argsort(held[places], kind="stable")[: 4 * FEWEST]]
         for article in np.unique(np.concatenate([holders[starts[i] :][: min(held[i], COPIES)] for i in rarest])):
             shared = places[np.isin(known[places], articles[article], assume_unique=True)]
-            shorter, longer = sorted([len(shingles), len(articles[article])])
+            shorter, longer = sorted([len(hashes), len(articles[article])])
             if len(shared) >= MOST * shorter:
                 suspects[key].append((shared, shorter, longer))
 
