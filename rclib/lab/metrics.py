@@ -4,25 +4,32 @@ import json
 import re
 import string
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from rclib.data.corpus import Corpus
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
-def text_scores(corpus: Corpus, choices: np.ndarray) -> dict[str, float]:
-    """Both scores in %, each question by its nearest answer. Nothing, unless the source gave its answers as texts."""
-    if not len(corpus) or not all(corpus.answer_texts):
-        return {}
-    exact, f1 = np.zeros(len(corpus)), np.zeros(len(corpus))
-    markers = corpus.markers(np.maximum(choices, 0))
-    for i in np.flatnonzero(choices >= 0):  # a question with no choice scores 0
-        said = _words(json.loads(corpus.store.names[corpus.passages[i]]).get(markers[i], markers[i]))
-        answers = list(map(_words, corpus.answer_texts[i]))
-        exact[i], f1[i] = said in answers, max(_f1(said, answer) for answer in answers)
-    return {"exact_match": 100 * float(exact.mean()), "f1": 100 * float(f1.mean())}
+def text_scores(corpus: Corpus, texts: Iterable[str]) -> pd.DataFrame:
+    """Each question's exact_match and f1 in %, by its nearest answer. No columns, unless the answers are texts."""
+    if not all(corpus.answer_texts):
+        return pd.DataFrame(index=range(len(corpus)))
+    rows = []
+    for text, answer_texts in zip(texts, corpus.answer_texts, strict=True):
+        said, answers = _words(text), list(map(_words, answer_texts))
+        rows.append((bool(text) and said in answers, max(_f1(said, answer) for answer in answers)))
+    return 100 * pd.DataFrame(rows, columns=["exact_match", "f1"], dtype=float)
+
+
+def chosen_names(corpus: Corpus, choices: np.ndarray) -> list[str]:
+    """The name of each question's chosen candidate, or its marker if it has none. A choice of -1 gives no text."""
+    markers = np.where(choices >= 0, corpus.markers(np.maximum(choices, 0)), "")
+    names = (json.loads(corpus.store.names[passage]) for passage in corpus.passages)
+    return [known.get(marker, marker) for known, marker in zip(names, markers, strict=True)]
 
 
 def _words(text: str) -> list[str]:

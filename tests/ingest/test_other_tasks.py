@@ -13,7 +13,7 @@ from rclib import RclibError, Settings, load_settings, machine
 from rclib.ingest.check import check
 from rclib.ingest.datasets import load_dataset, open_questions
 from rclib.ingest.export import export
-from rclib.lab.metrics import text_scores
+from rclib.lab.metrics import chosen_names, text_scores
 from tests.ingest.test_formats import cbt
 from tests.made import write_files
 
@@ -21,6 +21,10 @@ TEXT = "Mira Voss  sold the Blue Heron to Jon Aldous in May. Voss may retire.\n@
 ENTITIES = ["Mira Voss", "Blue Heron", "Jon Aldous", "May", "Voss", "Aldous"]
 SPANS = [(TEXT.rindex(name), TEXT.rindex(name) + len(name)) for name in ENTITIES]
 QUERIES = {"@placeholder has sold her boat.": ["Voss", "Mira Voss"], "Voss sailed the @placeholder.": ["Blue Heron"]}
+
+
+def mean_scores(corpus, choices):
+    return text_scores(corpus, chosen_names(corpus, choices)).mean().to_dict()
 
 
 def lines(rows):
@@ -108,11 +112,11 @@ def test_record_has_its_own_entities_and_its_own_scores(tmp_path):
         ("0-0", "@placeholder has sold her boat .", ["@entity0", "@entity4"]),
         ("0-1", "@entity4 sailed the @placeholder .", ["@entity1"]),
     ]
-    assert text_scores(corpus, np.array([4, 1])) == {"exact_match": 100, "f1": 100}
-    assert text_scores(corpus, np.array([0, -1])) == {"exact_match": 50, "f1": 50}
+    assert mean_scores(corpus, np.array([4, 1])) == {"exact_match": 100, "f1": 100}
+    assert mean_scores(corpus, np.array([0, -1])) == {"exact_match": 50, "f1": 50}
     row = {"passage": "The Heron, not Blue Heron II", "question": "___", "answers": ["Blue Heron II"]}
     partly = table(tmp_path, row | {"candidates": ["The Heron", "Blue Heron II"]})
-    assert text_scores(partly, np.array([0])) == {"exact_match": 0, "f1": 50}  # precision 1, recall 1/3
+    assert mean_scores(partly, np.array([0])) == {"exact_match": 0, "f1": 50}  # precision 1, recall 1/3
 
 
 def test_record_is_the_same_from_superglue_and_from_the_hub(tmp_path):
@@ -142,7 +146,7 @@ def test_real_record(real_data, tmp_path):
     rows = list(map(json.loads, (real_data / "record_sample.jsonl").read_text(encoding="utf-8").splitlines()))
     corpus = opened(real_data / "record_sample.jsonl")
     assert len(corpus) == sum(len(row["qas"]) for row in rows)
-    assert text_scores(corpus, corpus.answers) == {"exact_match": 100, "f1": 100}
+    assert mean_scores(corpus, corpus.answers) == {"exact_match": 100, "f1": 100}
     assert list(table(tmp_path, *(each for row in rows for each in as_the_hub_gives(row)))) == list(corpus)
 
 

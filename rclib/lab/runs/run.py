@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from rclib import machine, user_code
 from rclib.data.corpus import Corpus
 from rclib.errors import RclibError
-from rclib.lab.metrics import text_scores
+from rclib.lab.metrics import chosen_names, text_scores
 from rclib.lab.runs.naming import Plan
 from rclib.lab.systems.blends import Blend, Ensemble
 from rclib.lab.systems.cascade import Cascade
@@ -135,7 +135,9 @@ class Run:
 
     def text_scores(self, corpus: Corpus) -> dict[str, float]:
         """Exact match and F1, where the data's answers are texts."""
-        return text_scores(corpus, self.choices(corpus)) if all(corpus.answer_texts) else {}
+        if not all(corpus.answer_texts):
+            return {}
+        return text_scores(corpus, chosen_names(corpus, self.choices(corpus))).mean().to_dict()
 
     def correct(self, corpus: Corpus) -> np.ndarray:
         if corpus.fingerprint not in self._correct:
