@@ -14,17 +14,14 @@ N = 1200
 class StandIn:
     """A member that favours the answer by `skill`, and remembers what it was asked."""
 
-    def __init__(self, name, corpus, skill, seed, stored=False):
+    def __init__(self, name, corpus, skill, seed):
         logits = np.random.default_rng(seed).normal(size=(len(corpus), 4))
         logits[np.arange(len(corpus)), corpus.answers] += skill
-        self.name, self.logits, self.stored, self.asked = name, logits, stored, []
+        self.name, self.logits, self.asked = name, logits, []
 
     def scores(self, corpus):
         self.asked.append(list(corpus.ids))
         return corpus.softmax(self.logits[corpus.rows, :].ravel())
-
-    def has_scores(self, splits):
-        return self.stored
 
 
 @pytest.fixture
@@ -53,13 +50,6 @@ def test_only_the_unsure_reach_the_language_model_and_each_reader_reads_once(fit
     fitted.members[-1].asked.clear()
     fitted.scores(new.take(~passed))
     assert not fitted.members[-1].asked
-
-
-def test_stored_scores_are_read_whole_and_give_the_same(fitted, corpus):
-    afresh, model = fitted.scores(corpus), fitted.members[-1]
-    model.stored = True
-    np.testing.assert_allclose(fitted.scores(corpus), afresh)
-    assert len(model.asked[-1]) == N
 
 
 def test_dev_stays_within_half_a_point(fitted, corpus):

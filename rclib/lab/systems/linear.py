@@ -1,7 +1,7 @@
 """A softmax over each question's candidates, of a weighted sum of their features."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from rclib.data.corpus import Corpus
 
@@ -18,7 +18,7 @@ def fit_weights(corpus: Corpus, features: np.ndarray, penalty: float | np.ndarra
         gradient = p.astype(features.dtype) @ features - wanted + penalty * weights
         return (value + np.sum(penalty * weights**2) / 2) / len(corpus), gradient / len(corpus)
 
-    return minimize(loss, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B").x
+    return scipy.optimize.minimize(loss, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B").x
 
 
 def log_loss(corpus: Corpus, scores: np.ndarray) -> float:

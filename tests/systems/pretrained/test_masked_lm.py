@@ -15,7 +15,7 @@ import torch
 from rclib import RclibError, Settings, Study, machine
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.linear import log_loss
-from rclib.lab.systems.pretrained import readout, tuning
+from rclib.lab.systems.pretrained import masked_lm, readout, tuning
 from rclib.lab.systems.pretrained.hub import PINNED, NoModel, locate_model
 from rclib.lab.systems.pretrained.masked_lm import MaskedLM
 from rclib.lab.systems.pretrained.network import Model
@@ -41,16 +41,25 @@ def renumbered(q):
 
 
 def test_a_stopped_reading_resumes(tiny_model, monkeypatch):
-    corpus, read, counts = who_won(0, 40), Model.read_all, []
-    system(tiny_model).scores(corpus.take(slice(32)))
+    corpus, read, counts = corpus_of(random_questions(0, passages=4)), Model.read_all, []
+    system(tiny_model).scores(corpus.take(slice(2, None)))
     monkeypatch.setattr(
         Model, "read_all", lambda self, questions: counts.append(len(questions)) or read(self, questions)
     )
-    assert len(system(tiny_model).scores(corpus)) == 120 and counts == [8]
+    assert len(system(tiny_model).scores(corpus)) == corpus.offsets[-1] and counts == [2]
+
+
+def test_readings_are_made_again_when_the_code_that_makes_them_changes(tiny_model, tmp_path, monkeypatch):
+    copies = [Path(shutil.copy(file, tmp_path)) for file in masked_lm.SOURCES]
+    monkeypatch.setattr(masked_lm, "SOURCES", copies)
+    for edit, caches in (("", 1), ("# a comment", 1), ("SQUEEZE = 0.5", 2)):
+        copies[-1].write_text(f"{copies[-1].read_text()}{edit}\n")
+        system(tiny_model).scores(who_won(0, 1))
+        assert len(list(machine.cache_dir().glob("readings/*"))) == caches
 
 
 def test_a_damaged_reading_is_made_again(tiny_model):
-    corpus = who_won(0, 4)
+    corpus = who_won(0, 1)
     scores = system(tiny_model).scores(corpus)
     (file,) = machine.cache_dir().glob("readings/*/*.npz")
     whole = file.read_bytes()

@@ -1,6 +1,7 @@
 """Finding a language model: in a folder, in the Hugging Face cache, or on the Hub."""
 
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -33,37 +34,26 @@ def locate_model(name: str, revision: str | None = None) -> Path:
 
     revision = revision or PINNED.get(name)
     called = f"{name} at revision {revision}" if revision else name
-
-    def fetch(weights: str, download: bool) -> Path:
-        files = [weights, *FILES]
-        return Path(snapshot_download(name, revision=revision, allow_patterns=files, local_files_only=not download))
-
+    fetch = partial(snapshot_download, name, revision=revision)
     try:
         for weights in WEIGHTS:
             with suppress(errors.LocalEntryNotFoundError):
-                if _is_whole(folder := fetch(weights, download=False)):
+                if _is_whole(folder := Path(fetch(allow_patterns=[weights, *FILES], local_files_only=True))):
                     return folder
+        if machine.offline():
+            raise NoModel(f"The model {called} is not on this machine, and RCLIB_OFFLINE forbids downloading it.")
+        print(f"Downloading {name} from the Hugging Face Hub", file=machine.notices())
+        for weights in WEIGHTS:
+            if _is_whole(folder := Path(fetch(allow_patterns=[weights, *FILES]))):
+                return folder
     except errors.HFValidationError:
         raise RclibError(f"`language_model` is {name}, which is neither a folder nor a name on the Hub.") from None
-    if machine.offline():
-        raise NoModel(f"The model {called} is not on this machine, and RCLIB_OFFLINE forbids downloading it.")
-    print(f"Downloading {name} from the Hugging Face Hub", file=machine.notices())
-    for weights in WEIGHTS:
-        try:
-            folder = fetch(weights, download=True)
-        except Exception as error:  # the Hub's client passes on those of its HTTP library
-            raise NoModel(
-                f"The model {called} could not be downloaded ({type(error).__name__}). Check the name and the network, "
-                "or set `language_model` to a folder that holds it, or to a model such as FacebookAI/roberta-base."
-            ) from error
-        if _is_whole(folder):
-            return folder
+    except NoModel:
+        raise
+    except Exception as error:  # the Hub's client passes on those of its HTTP library
+        remedy = "Check the name and the network, or set `language_model` to a folder that holds it."
+        raise NoModel(f"The model {called} could not be downloaded ({type(error).__name__}). {remedy}") from error
     raise NoModel(f"The model {called} lacks one of these: {PARTS}.")
-
-
-def revision_of(folder: Path) -> str | None:
-    """The commit on the Hub that a model is a copy of. A folder of one's own has none."""
-    return folder.name if folder.parent.name == "snapshots" else None
 
 
 def weights_file(folder: Path) -> Path:

@@ -1,4 +1,4 @@
-"""The system `masked_lm`: prompts in, a readout on top, and every reading kept so that a long run can resume."""
+"""The system `masked_lm`: a language model reads each question, and a readout turns its evidence into scores."""
 
 import json
 from collections.abc import Iterator
@@ -19,17 +19,17 @@ from rclib.ingest.digests import content_digest
 from rclib.lab.overlap import overlaps
 from rclib.lab.systems.neural import CHECKPOINT, choose_device
 from rclib.lab.systems.pretrained import int8, readout
-from rclib.lab.systems.pretrained.hub import locate_model, revision_of, weights_file
+from rclib.lab.systems.pretrained.hub import locate_model, weights_file
 from rclib.lab.systems.pretrained.network import Model, load_tokenizer
 from rclib.lab.systems.pretrained.prompts import Prompt, Prompter
 from rclib.lab.systems.pretrained.tuning import tune
 from rclib.settings import Settings
-from rclib.storage import Damaged, digest, opened, read_json, stored, write_json
+from rclib.storage import Damaged, digest, opened, read_json, source_hash, stored, write_json
 from rclib.training.loop import save_tensors
 
-RECIPE = 1  # raise it whenever the same prompt would give other evidence
+SOURCES = [Path(__file__).with_name(name) for name in ("masked_lm.py", "network.py", "int8.py")]  # of the evidence
 CPU_WORDS = 200  # what two cores can read with roberta-large in well under a second
-CHUNK = 32  # questions whose evidence is stored together
+CHUNK = 32  # questions that are read together
 
 
 class MaskedLM:
@@ -42,15 +42,16 @@ class MaskedLM:
         self.words = CPU_WORDS * on_cpu if settings.lm_words is None else settings.lm_words
         self.int8 = settings.lm_int8 and on_cpu and int8.available()
         self.identity = {"model": content_digest(weights_file(self.folder)), "words": self.words}
-        self.recorded = {"lm_revision": revision_of(self.folder)}  # the weights name a run; this says where to get them
+        # The weights' hash names a run. Their commit on the Hub says where to get them.
+        self.recorded = {"lm_revision": self.folder.name if self.folder.parent.name == "snapshots" else None}
         self.weights: np.ndarray | None = None  # the readout's
         self.tuned: dict[str, Tensor] = {}
         self.questions_used = 0
 
     @cached_property
     def prompter(self) -> Prompter:
-        own = self.settings
-        return Prompter(load_tokenizer(self.folder), self.words, own.lm_namings, own.seed, own.lm_cue or "")
+        namings, seed, cue = self.settings.lm_namings, self.settings.seed, self.settings.lm_cue or ""
+        return Prompter(load_tokenizer(self.folder), self.words, namings, seed, cue)
 
     @cached_property
     def model(self) -> Model:
@@ -69,7 +70,7 @@ class MaskedLM:
             wanted = min(wanted, (len(order) + 1) // 2)
             taught = train.take(order[wanted : 2 * wanted])
             pairs = zip(self._prompts(taught), taught.answers.tolist(), strict=True)
-            examples = [(prompt, answer) for own, answer in pairs for prompt in own if answer in prompt.owners]
+            examples = [(prompt, answer) for prompts, answer in pairs for prompt in prompts if answer in prompt.owners]
             self.tuned = tune(Model(self.folder, self.device), examples, self.settings, folder / CHECKPOINT)
             self.questions_used = len(taught)
         sample, held_out = train.take(order[:wanted]), dev.take(slice(100 * CHUNK))
@@ -88,15 +89,12 @@ class MaskedLM:
     def features(self, corpus: Corpus) -> Iterator[np.ndarray]:
         """The readout's input, a chunk of questions at a time."""
         sums = [values.double().abs().sum().item() for values in self.tuned.values()]
-        cache = machine.cache_dir() / "readings" / digest(RECIPE, self.identity["model"], self.int8, sums)
-        with machine.progress(
-            total=len(corpus), desc="Language model", unit=" questions", disable=len(corpus) == 1
-        ) as bar:
-            for start in range(0, len(corpus), CHUNK):
-                chunk = corpus.take(slice(start, start + CHUNK))
-                evidence = self._evidence(self._prompts(chunk), cache)
-                yield readout.features(chunk, evidence, self.settings.lm_namings)
-                bar.update(len(chunk))
+        key = digest(source_hash(*SOURCES), self.identity["model"], self.int8, sums)
+        starts = range(0, len(corpus), CHUNK)
+        for start in machine.progress(starts, desc="Language model", unit=" batches", disable=len(starts) == 1):
+            chunk = corpus.take(slice(start, start + CHUNK))
+            evidence = self._evidence(self._prompts(chunk), machine.cache_dir() / "readings" / key)
+            yield readout.features(chunk, evidence, self.settings.lm_namings)
 
     def save(self, folder: Path) -> None:
         weights = None if self.weights is None else self.weights.tolist()
@@ -122,22 +120,18 @@ class MaskedLM:
         ]
 
     def _evidence(self, questions: list[list[Prompt]], cache: Path) -> list[readout.Evidence]:
-        content = [[(prompt.ids.tolist(), prompt.owners.tolist()) for prompt in own] for own in questions]
-        arrays = self._reading(questions, cache / f"{digest(content)}.npz")
-        ends = np.cumsum([sum(np.count_nonzero(prompt.owners >= 0) for prompt in own) for own in questions])
-        columns = {name: np.split(values, ends[:-1]) for name, values in arrays.items()}
-        return [{name: column[i] for name, column in columns.items()} for i in range(len(questions))]
-
-    def _reading(self, questions: list[list[Prompt]], file: Path) -> dict[str, np.ndarray]:
-        """The questions' evidence end to end: from its file or, if that is missing or damaged, from the model."""
-        with suppress(Damaged), opened(file), file.open("rb") as kept:
-            return dict(np.load(kept))
-        read = self.model.read_all(questions)
-        arrays: dict[str, Any] = {name: np.concatenate([own[name] for own in read]) for name in read[0]}
-        arrays |= {name: values.astype(np.float16) for name, values in arrays.items() if name != "candidate"}
-        with stored(file) as scratch, scratch.open("wb") as stream:
-            np.savez(stream, **arrays)
-        return arrays
+        """Each question's, from the cache or else from the model, so that a long run resumes."""
+        keys = [digest([(prompt.ids.tolist(), prompt.owners.tolist()) for prompt in each]) for each in questions]
+        found: dict[str, Any] = {}
+        for key in keys:
+            with suppress(Damaged), opened(cache / f"{key}.npz") as file, file.open("rb") as stream:
+                found[key] = dict(np.load(stream))
+        if missing := {key: prompts for key, prompts in zip(keys, questions, strict=True) if key not in found}:
+            for key, read in zip(missing, self.model.read_all(list(missing.values())), strict=True):
+                found[key] = {name: read[name].astype(int if name == "candidate" else np.float16) for name in read}
+                with stored(cache / f"{key}.npz") as scratch, scratch.open("wb") as stream:
+                    np.savez(stream, **found[key])
+        return [found[key] for key in keys]
 
 
 def _spread(corpus: Corpus, seed: int) -> np.ndarray:

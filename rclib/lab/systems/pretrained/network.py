@@ -1,4 +1,4 @@
-"""A masked language model at work, and the evidence that one reading gives about each candidate."""
+"""Running a masked language model, and collecting its evidence about each candidate."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,9 +27,9 @@ _GAP: ContextVar[int] = ContextVar("gap")  # in the prompt that this thread is r
 
 
 def load_tokenizer(folder: Path) -> Any:
-    with _loading(folder) as transformers:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        positions = getattr(transformers.AutoConfig.from_pretrained(folder), "max_position_embeddings", None) or LONGEST
+    with _explained(f"{folder} cannot be loaded as a masked language model"):
+        tokenizer = _transformers().AutoTokenizer.from_pretrained(folder)
+        positions = getattr(_transformers().AutoConfig.from_pretrained(folder), "max_position_embeddings", 0) or 0
     if None in (tokenizer.mask_token_id, tokenizer.cls_token_id, tokenizer.sep_token_id):
         raise RclibError(f"{folder} is not a masked language model of BERT's kind: it has no mask token.")
     if 0 < positions < LONGEST:  # RoBERTa's kind keeps two for padding, and a tokenizer need not know of any limit
@@ -41,24 +41,22 @@ class Model:
     """Any architecture that gives its attention over the tokens. Another is refused by name, as it loads."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
-        with _loading(folder) as transformers:
-            options = {"attn_implementation": "eager", "dtype": torch.float32}  # no other gives the attention
-            self.network, loaded = transformers.AutoModelForMaskedLM.from_pretrained(
-                folder, output_loading_info=True, **options
-            )
-        self.folder, self.device, self.kind = folder, device, self.network.config.model_type
+        with _explained(f"{folder} cannot be loaded as a masked language model"):
+            self.network, loaded = _transformers().AutoModelForMaskedLM.from_pretrained(
+                folder, output_loading_info=True, attn_implementation="eager", dtype=torch.float32
+            )  # no other implementation returns the attention
+        self.device, self.kind = device, self.network.config.model_type
+        self.unusable = f"The {self.kind} model in {folder} cannot be used"
         if missing := sorted(loaded["missing_keys"]):  # transformers has filled them with random numbers
-            raise self._refusal(
-                f"it was saved without weights that a masked language model needs, such as {missing[0]}"
-            )
+            raise RclibError(f"{self.unusable}: it was saved without weights that it needs, such as {missing[0]}.")
         self.network.eval().requires_grad_(False).to(device)
         self.network.base_model.register_forward_hook(_only_the_mask)
-        with self._trial("it does not give each head's attention between the tokens, and a guess at the mask"):
+        with _explained(f"{self.unusable}: it does not give each head's attention, and a guess at the mask"):
             self._read_a_little()
 
     def use_int8(self, tokenizer: Any) -> None:
         ids = np.array(tokenizer.encode(SAMPLE.format(tokenizer.mask_token), truncation=True))
-        with self._trial("it does not work in 8 bits. Set `lm_int8` to false"):
+        with _explained(f"{self.unusable} in 8 bits. Set `lm_int8` to false"):
             int8.quantise(self.network.base_model, lambda: self.run(Prompt(ids, ids, 0)))
             self._read_a_little()
 
@@ -71,7 +69,8 @@ class Model:
         """`read` for each. On a CPU, a question for each core is quicker than all cores on each question."""
         if self.device.type != "cpu" or len(questions) < max(2, machine.cores()):
             return list(map(self.read, questions))
-        threads, pool = torch.get_num_threads(), ThreadPoolExecutor(machine.cores(), initializer=_one_thread)
+        threads = torch.get_num_threads()
+        pool = ThreadPoolExecutor(machine.cores(), initializer=torch.set_num_threads, initargs=(1,))
         try:
             return list(pool.map(self.read, questions))
         finally:
@@ -121,38 +120,28 @@ class Model:
             raise ValueError(f"logits of shape {out.logits.shape}, attention of shapes {shapes}")
         self.read([prompt])
 
-    @contextmanager
-    def _trial(self, fault: str) -> Iterator[None]:
-        try:
-            yield
-        except (MemoryError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:  # each architecture fails in its own way
-            raise self._refusal(fault) from error
-
-    def _refusal(self, fault: str) -> RclibError:
-        return RclibError(f"The {self.kind} model in {self.folder} cannot be used: {fault}.")
-
 
 def _only_the_mask(encoder: Any, arguments: Any, output: Any) -> None:
     """Spare the output layer the other tokens, on which it would spend a sixth of the time."""
     output.last_hidden_state = output.last_hidden_state[:, _GAP.get(), None]
 
 
-def _one_thread() -> None:
-    torch.set_num_threads(1)
-
-
 @contextmanager
-def _loading(folder: Path) -> Iterator[Any]:
+def _explained(message: str) -> Iterator[None]:
+    """Turn an error into a message. Each architecture, and each library behind a format, fails in its own way."""
+    try:
+        yield
+    except (MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise RclibError(f"{message} ({cause}).") from error
+
+
+def _transformers() -> Any:
+    """The optional package, without its own warnings and progress bars."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    try:
-        yield transformers
-    except MemoryError:
-        raise
-    except Exception as error:  # of any of the libraries behind a format, or for want of one
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise RclibError(f"{folder} cannot be loaded as a masked language model: {cause}") from error
+    return transformers

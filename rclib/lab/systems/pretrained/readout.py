@@ -23,7 +23,7 @@ PENALTIES = (30, 100, 300, 1000)  # on the other columns; dev chooses
 def features(corpus: Corpus, evidence: Sequence[Evidence], namings: int) -> np.ndarray:
     """A row for each candidate: the columns of UNFITTED, then one for each head and direction, and for each layer."""
     counted = feature_table(corpus, None, ("in_question", "frequency")).to_numpy()
-    rows = [_question(own, count, namings) for own, count in zip(evidence, corpus.candidate_counts, strict=True)]
+    rows = [_question(each, count, namings) for each, count in zip(evidence, corpus.candidate_counts, strict=True)]
     return np.column_stack([counted[:, 0], np.log(counted[:, 1]), np.concatenate(rows)])
 
 
