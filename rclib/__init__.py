@@ -1,10 +1,14 @@
 """A reproduction of Chen, Bolton and Manning (2016). The names below are the public API: see docs/api.md."""
 
+import time
 import warnings
 from importlib import import_module
 from typing import Any
 
-from rclib import _loaded, machine  # noqa: F401
+from rclib import machine
+
+__version__ = "0.2.0"  # raised with each release: the runs of another version are judged by their answers alone
+IMPORTED_AT = time.time()
 
 machine.settle_threads()
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from rclib.errors import RclibError
+from rclib.outputs import check_output
 
 app = typer.Typer(
     help="Reproduce Chen, Bolton and Manning (2016) on CNN and Daily Mail reading comprehension.",
@@ -31,37 +32,12 @@ def run(
     changes: Changes = None,
 ) -> None:
     """Run notebooks, then write the report."""
-    from rclib import machine
-    from rclib.lab.analysis.mistakes.label_files import read_labels
-    from rclib.lab.launch.ahead import training_ahead
-    from rclib.lab.launch.forecast import forecast
-    from rclib.lab.launch.notebooks import choose, execute, needs_training
+    from rclib.lab.launch.chapters import run_chapters
     from rclib.lab.runs.study import Study
 
-    machine.require_supported()
-    chosen, study = choose(notebooks or []), Study(dataset, **_parameters(changes))
-    settings, numbers = study.settings, {notebook.name[:2] for notebook in chosen}
-    ahead = forecast(study, numbers)
-    if dry_run:
-        return print(ahead)
-    if ahead.is_long:
-        print(ahead, file=sys.stderr)
-    for labels in filter(None, (settings.labels, settings.other_labels)):
-        read_labels(Path(labels), {id for corpus in study.data.scored.values() for id in corpus.ids})  # to fail early
-    print(study.data.describe(), file=sys.stderr)
-    if "train" not in study.data.splits or settings.trained_on:
-        if left := [notebook for notebook in chosen if needs_training(notebook)]:
-            print(f"Nothing is trained here, so {', '.join(n.name[:2] for n in left)} will not run.", file=sys.stderr)
-        chosen = [notebook for notebook in chosen if notebook not in left] or choose(["04"])
-    else:
-        needs = {"02": "classifier", "03": settings.system} | (
-            {"07": "best_from_scratch"} if settings.train_beyond else {}
-        )
-        study.check_ready([system for number, system in needs.items() if number in numbers])
-    with training_ahead(study, numbers) as wait_for:
-        for notebook in chosen:
-            execute(notebook, settings, variables=wait_for(notebook.name[:2]))
-    report(dataset, changes=changes)
+    run_chapters(Study(dataset, **_parameters(changes)), notebooks or [], dry_run)
+    if not dry_run:
+        report(dataset, changes=changes)
 
 
 @app.command()
@@ -72,13 +48,9 @@ def report(
 ) -> None:
     """Write the report of what has been run. `-p show_text false` leaves out passages and questions."""
     from rclib.lab.report import write_report
-    from rclib.lab.runs.upkeep import forget_deleted
     from rclib.settings import load_settings
 
-    settings = load_settings(dataset, **_parameters(changes))
-    for note in forget_deleted(settings):
-        print(note, file=sys.stderr)
-    print(write_report(settings, out))
+    print(write_report(load_settings(dataset, **_parameters(changes)), out))
 
 
 @app.command()
@@ -114,15 +86,15 @@ def predict(
     system: Annotated[str, typer.Argument(help="A run's folder, a system such as classifier, or FILE.py:NAME.")],
     path: Questions,
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
-    dataset: Annotated[str, typer.Option(help="The data set whose latest run answers.")] = "demo",
+    dataset: Annotated[str, typer.Option(help="The data set whose run answers.")] = "demo",
     changes: Changes = None,
 ) -> None:
     """Answer questions, and write id, prediction and probability as CSV."""
     from rclib import predict
     from rclib.ingest.formats.spreadsheets import write_csv
 
-    if out.is_dir() or out.resolve() == path.resolve():
-        raise RclibError(f"--out {out} is {'a folder' if out.is_dir() else 'the input'}. Name a new CSV file.")
+    out = out.expanduser()
+    check_output(out, "id,prediction,probability", inputs=[path.expanduser()])
     table = predict(system, path, dataset, **_parameters(changes))
     write_csv(out, table)
     print(f"Wrote {len(table):,} predictions to {out}")
@@ -201,7 +173,8 @@ def compare(
     changes: Changes = None,
 ) -> None:
     """One table of accuracies with intervals, and of paired differences."""
-    from rclib.lab.analysis.comparison import compare, markdown
+    from rclib.lab.analysis.comparison import compare
+    from rclib.lab.analysis.markup import markdown
 
     print(markdown(compare(dataset, *systems, out=out, **_parameters(changes))), end="")
 
@@ -220,7 +193,7 @@ def runs(
     if remove is not None:
         return print(*remove_run(settings, remove), sep="\n")
     table = list_runs(settings).fillna("")
-    widths = {name: table[name].str.len().max() for name in table.columns.intersection(["run", "state", "settings"])}
+    widths = {name: table[name].str.len().max() for name in table.columns.intersection(["run", "title"])}
     left = {name: f"{{:<{width}}}".format for name, width in widths.items()}
     print(table.to_string(index=False, formatters=left, justify="left") if len(table) else "There are no runs.")
 

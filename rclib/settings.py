@@ -1,7 +1,7 @@
 """Every parameter, typed and strict, and how a data set's file and a user's changes combine."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from rclib import cells, machine, user_code
 from rclib.errors import RclibError, unknown
+from rclib.storage import digest, is_writable, write_text
 from rclib.yaml_files import read_yaml
 
 TEMPLATES = (
@@ -21,11 +22,25 @@ TEMPLATES = (
     "cooccurrence",
     "dependency_match",
 )
-PATHS = ("data_path", "eval_path", "held_out", "splits", "embeddings", "labels", "other_labels")
+PATHS = ("data_path", "eval_path", "held_out", "splits", "embeddings", "labels", "other_labels", "init_from")
 CODE = ("system", "attention", "features")  # may be, or hold, a user's own code
 ATTENTIONS = ("bilinear", "tanh", "dot", "uniform")
 MODELS = ("parser_model", "language_model")  # a path if there is such a folder, and otherwise a name
 NOT_PATHS = ("glove", "random", "none", "official")
+
+# The parameters that are not hyperparameters
+DATA = (
+    *("dataset", "source", "data_path", "eval_path", "held_out", "skip_bad", "split_seed", "demo_passages", "splits"),
+    "tagger",
+)
+EXECUTION = (
+    *("device", "parser_model", "checkpoint_seconds", "overlap_directions", "cuda_kernel", "cuda_graphs", "tf32"),
+    "trained_on",
+)
+NOTEBOOKS = (
+    *("system", "variant", "seeds", "train_missing", "train_beyond", "labels", "other_labels", "show_text"),
+    *("article", "question"),
+)
 
 
 def _not_bool(value: Any) -> Any:
@@ -80,6 +95,7 @@ class Settings(BaseModel):
         "cbt_ne",
         "cbt_cn",
         "record",
+        "reference",
     ] = "questions"
     data_path: Text | None = None
     eval_path: Text | None = None
@@ -168,10 +184,11 @@ class Settings(BaseModel):
     article: Text | None = None
     question: Text | None = None
 
-    # Not parameters: what the user changed, and the `system.name: value` lines of the data set's file.
-    changes: dict[str, Any] = Field(default={}, repr=False)
-    arguments: dict[str, Any] = Field(default={}, repr=False)
-    recipes: dict[str, dict[str, Any]] = Field(default={}, repr=False)
+    # Not parameters, but where the values came from
+    file_values: dict[str, Any] = Field(default={}, repr=False)  # the general lines of the data set's file
+    recipes: dict[str, dict[str, Any]] = Field(default={}, repr=False)  # its `system.name: value` lines
+    changes: dict[str, Any] = Field(default={}, repr=False)  # what the caller set
+    arguments: dict[str, Any] = Field(default={}, repr=False)  # for the user's own functions and constructors
 
     @field_validator("features", mode="before")
     @classmethod
@@ -197,29 +214,75 @@ class Settings(BaseModel):
 
     @property
     def name(self) -> str:
-        """The data set's name, which is also its folder under the outputs."""
+        """The data set's name."""
         return Path(self.dataset).stem if _is_file_name(self.dataset) else self.dataset
+
+    @property
+    def folder(self) -> Path:
+        """Where its outputs go. Of several data sets with one name, all but the first get a suffix."""
+        plain = machine.outputs_dir() / self.name
+        suffixed, claim = plain.with_name(f"{self.name}-{digest(self._identity)[:6]}"), plain / ".dataset"
+        owner = claim.read_text(encoding="utf-8") if claim.exists() else self._identity
+        has_moved = _is_file_name(owner) and not (plain / owner).resolve().exists()
+        return suffixed if suffixed.exists() or (owner != self._identity and not has_moved) else plain
+
+    def claim_folder(self) -> Path:
+        """`folder`, marked as this data set's. Whatever writes there calls this first."""
+        folder, claim = self.folder, self.folder / ".dataset"
+        if is_writable(folder) and (not claim.exists() or claim.read_text(encoding="utf-8") != self._identity):
+            write_text(claim, self._identity)
+        return folder
+
+    @property
+    def _identity(self) -> str:
+        """The name of a data set in params/, or else its path from its outputs, so that the two can move together."""
+        if not _is_file_name(self.dataset) or Path(self.dataset).parent == machine.project_root() / "params":
+            return self.name
+        return os.path.relpath(self.dataset, machine.outputs_dir() / self.name)
 
     def but(self, **values: Any) -> "Settings":
         """These settings with some values replaced."""
-        _check_names(values)
+        for name in values.keys() - PARAMETERS:
+            raise unknown("parameter", name, PARAMETERS)
         return _validated({**dict(self), **values})
 
+    def changed(self, **changes: Any) -> "Settings":
+        """These settings with a caller's changes, which take precedence over every line of the data set's file.
+
+        A name that is not a parameter must be an argument of the user's code that the settings name.
+        """
+        changes = with_absolute_paths(changes, None)
+        settings = self.but(**{name: value for name, value in changes.items() if name in PARAMETERS})
+        arguments = {name: value for name, value in changes.items() if name not in PARAMETERS}
+        if arguments:
+            settings._check_arguments(arguments)
+        given = {name: getattr(settings, name, value) for name, value in changes.items()} | arguments
+        return settings.model_copy(update={"changes": self.changes | given, "arguments": self.arguments | arguments})
+
+    def unchanged(self) -> "Settings":
+        """The settings of the data set's file alone."""
+        kept = {"dataset": self.dataset, "file_values": self.file_values, "recipes": self.recipes}
+        return _validated(self.file_values | kept)
+
     def recipe(self, system: str) -> dict[str, Any]:
-        """The data set's recipe for one system or variant, less what the user has changed."""
+        """The file's lines for one system or variant, less what the caller has changed."""
         return {name: value for name, value in self.recipes.get(system, {}).items() if name not in self.changes}
 
-    def for_system(self, system: str) -> "Settings":
-        return self.but(**self.recipe(system))
+    def _check_arguments(self, names: Collection[str]) -> None:
+        code = filter(user_code.is_name, (self.system, self.attention, *self.features))
+        taken = [each.name for name in code for each, _ in user_code.signature(user_code.load(name))]
+        for name in names:
+            if name not in taken:
+                hint = " To use a data set's file, give it as `dataset`." if name == "extends" else ""
+                raise RclibError(f"{unknown('parameter', name, [*PARAMETERS, *taken])}{hint}")
 
 
-PARAMETERS = tuple(name for name in Settings.model_fields if name not in ("changes", "arguments", "recipes"))
+PARAMETERS = tuple(Settings.model_fields)[:-4]
+HYPERPARAMETERS = tuple(name for name in PARAMETERS if name not in (*DATA, *EXECUTION, *NOTEBOOKS))
 
 
 def load_settings(dataset: str | Path = "demo", **changes: Any) -> Settings:
     """The settings of a data set in `params/`, or of a YAML file, with changes. A change of None changes nothing."""
-    _check_names(changes)
-    changes = with_absolute_paths({k: v for k, v in changes.items() if v is not None}, None)
     dataset = str(machine.locate(dataset) if _is_file_name(str(dataset)) else dataset)
     file = _params_file(dataset)
     values, recipes = {}, dict[str, dict[str, Any]]()
@@ -230,24 +293,29 @@ def load_settings(dataset: str | Path = "demo", **changes: Any) -> Settings:
         except RclibError as error:
             raise RclibError(f"{file}: {error}") from None
         if system:
-            recipes.setdefault(system, {})[name] = value
+            recipes.setdefault(user_code.name_of(system, file.parent), {})[name] = value
         else:
             values[name] = value
-    settings = _validated({**values, **changes, "dataset": dataset, "recipes": recipes})
-    return settings.model_copy(update={"changes": {name: getattr(settings, name) for name in changes}})
+    settings = Settings(dataset=dataset, file_values=values, recipes=recipes).unchanged()
+    if changes.get("system") is None:  # a misspelt name is refused even if its value is None
+        for name in (name for name, value in changes.items() if value is None and name not in PARAMETERS):
+            settings._check_arguments([name])
+    return settings.changed(**{name: value for name, value in changes.items() if value is not None})
 
 
-def notebook_settings(namespace: Mapping[str, Any]) -> Settings:
-    """The settings of a running notebook: whatever its parameters cell, and the one papermill adds, assign."""
-    values = cells.parameters(namespace, PARAMETERS)
+def notebook_settings(namespace: Mapping[str, Any], extra: Collection[str] = ()) -> Settings:
+    """The settings that a running notebook's parameters cell, and papermill's, assign. `extra` names are its own."""
+    values = {name: value for name, value in cells.parameters(namespace, PARAMETERS).items() if name not in extra}
     return load_settings(values.pop("dataset", None) or "demo", **values)
 
 
 def in_words(value: Any) -> str:
-    """A setting's value as a table shows it: a path by its last part, and a user's code by its name."""
+    """A value as a table shows it: a path by its last part, and a user's code by its name."""
     if isinstance(value, tuple | list):
         return ",".join(map(in_words, value))
-    return user_code.short(value) if user_code.is_name(value) else Path(str(value)).name
+    if user_code.is_name(value):
+        return user_code.short(value)
+    return Path(value).name if isinstance(value, str) and value.startswith("/") else str(value)
 
 
 def _is_file_name(dataset: str) -> bool:
@@ -279,7 +347,7 @@ def with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict[
     """A path in a YAML file starts at that file; a path in a change starts where the user is."""
 
     def absolute(name: str, value: Any) -> Any:
-        if name in CODE and isinstance(value, str | list | tuple):
+        if name in CODE and isinstance(value, str | list | tuple) and value:
             named = [user_code.name_of(each, folder) for each in (_listed(value) if name == "features" else [value])]
             return named if name == "features" else named[0]
         value = _as_text(value) if name in PATHS else value
@@ -299,12 +367,6 @@ def _names_a_file(article: Any) -> bool:
     """Whether `article` is a path, and not the text itself."""
     text = str(article)
     return len(text.split()) == 1 or text.endswith((".txt", ".story")) or os.path.isfile(text)  # noqa: PTH113
-
-
-def _check_names(values: Mapping[str, Any]) -> None:
-    for name in values:
-        if name not in PARAMETERS:
-            raise unknown("parameter", name, PARAMETERS)
 
 
 def _validated(values: Mapping[str, Any]) -> Settings:

@@ -1,1 +1,1 @@
-"""What names a run, where runs are kept, and `Study`."""
+"""Runs. Data flows one way: settings -> `spec` -> `fitting` -> a `run` in the `store` -> `results`."""

@@ -5,17 +5,22 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rclib import machine, user_code
+from rclib.data.corpus import Corpus
 from rclib.errors import RclibError, unknown
-from rclib.ingest.datasets import open_questions
-from rclib.lab.runs.latest import latest_run
-from rclib.lab.runs.naming import resolve
-from rclib.lab.runs.run import Run, is_finished, prediction_table
-from rclib.lab.runs.study import Study
-from rclib.lab.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, System, notebook_of
-from rclib.settings import Settings
+from rclib.ingest.datasets import load_dataset, open_questions
+from rclib.lab import reference
+from rclib.lab.runs import lookup
+from rclib.lab.runs.predictions import Predictions
+from rclib.lab.runs.run import Run, is_finished, is_ours
+from rclib.lab.runs.spec import hyperparameter_changes, make_spec, refuse_unused, split_changes
+from rclib.lab.runs.store import RunStore, hash_of_data, nearest
+from rclib.lab.systems.functions import Function, flat_scores
+from rclib.lab.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, entry, notebook_of
+from rclib.settings import Settings, in_words, load_settings
 
 
 def predict(system: Any, path: str | Path, dataset: str | Path = "demo", **changes: Any) -> pd.DataFrame:
@@ -23,46 +28,109 @@ def predict(system: Any, path: str | Path, dataset: str | Path = "demo", **chang
 
     `system` may be a run or its folder. A prediction is a marker as the file spells it, or else a name.
     """
-    settings, notes = Study(dataset, **changes).settings, list[str]()
-    if isinstance(system, Run | Path) or (isinstance(system, str) and system and is_finished(Path(system))):
-        system = str(
-            machine.locate(system.folder if isinstance(system, Run) else system)
-        )  # even if named like a system
+    user_code.unload()
+    parameters, arguments = split_changes(changes)
+    settings, notes = load_settings(dataset, **parameters), list[str]()
     system = user_code.name_of(system)
-    fitted, about = fitted_system(system, _run_of(system, settings), settings)
+    is_named = isinstance(system, str) and (system in SYSTEMS or user_code.is_name(system))
+    if is_named:
+        spec = make_spec(settings, system, **arguments)
+        refuse_unused([spec], hyperparameter_changes(settings))
+    elif arguments:
+        load_settings(dataset, **arguments)  # which refuses them
+    run = None if is_named and not spec.entry.learns else trained_run(system, spec.settings if is_named else settings)
     corpus = open_questions(Path(path).expanduser(), settings, notes, answers=False).corpus
-    for note in (about, *notes):
+    with user_code.reporting_errors():
+        table = _answers(run.system if run else spec.entry.make(spec.settings), corpus).table()
+    if run and (seen := run.seen(corpus).sum()):
+        notes.append(f"{seen:,} of these {len(corpus):,} questions are on its training articles. Do not score those.")
+    for note in (describe(run) if run else f"{spec.title} needs no training.", *notes):
         print(note, file=machine.notices())
-    with user_code.blamed():
-        table = prediction_table(corpus, fitted.scores(corpus))
     names = (json.loads(corpus.store.names[passage]) for passage in corpus.passages)  # only plain text and CBT have any
-    return table.assign(prediction=[own.get(e, e) for own, e in zip(names, table.prediction, strict=True)])
+    return table.assign(prediction=[known.get(e, e) for known, e in zip(names, table.prediction, strict=True)])
 
 
-def _run_of(system: str, settings: Settings) -> Run | None:
-    if user_code.is_name(system) or system in SYSTEMS:
-        return latest_run(settings, resolve(system, settings).key)
-    if is_finished(folder := machine.locate(system)):
-        return Run(folder, settings.device)
-    if "/" in system or folder.is_dir():
+def _answers(system: Any, corpus: Corpus) -> Predictions:
+    if not isinstance(system, Function):
+        return Predictions(corpus, system.scores(corpus))
+    replies = dict(enumerate(map(system.ask, corpus)))
+    return Predictions(
+        corpus, flat_scores(corpus, replies), np.array([bool(r.probabilities) for r in replies.values()])
+    )
+
+
+def describe(run: Run) -> str:
+    """Which run answers, and what it was trained on."""
+    data = run.record["data"].partition(" Only scored")[0].replace("Data:", "Its data:", 1)
+    return f"Answering with {run.title}, the run {run.id}. {data} {run.warning}".strip()
+
+
+def trained_run(system: Any, settings: Settings) -> Run:
+    """The run that a name or a folder means, for answering other questions. It follows `trained_on`."""
+    if isinstance(system, Run):
+        return _checked(system, settings)
+    system = user_code.name_of(system)
+    if isinstance(system, Path) or (system not in SYSTEMS and is_finished(machine.locate(system))):
+        return _checked(open_folder(machine.locate(system), settings), settings)
+    if "/" in system and not user_code.is_name(system):
         raise RclibError(f"{system} is not the folder of a finished run, which holds a run.json.")
-    return latest_run(settings, system)
-
-
-def fitted_system(system: str, run: Run | None, settings: Settings) -> tuple[System, str]:
-    """The system of a run or, if it can do without one, a new one; and a sentence that says which."""
-    is_known = system in SYSTEMS or user_code.is_name(system)
-    if is_known and not (plan := resolve(system, settings)).entry.learns:
-        return plan.made, f"{plan.key} needs no training."
-    if run:
-        made_by = " An earlier version of rclib made it." * run.is_earlier
-        trained_on = run.record["data"].partition(" Only scored")[0].replace("Data:", "Its data:", 1)
-        return run.system, f"Answering with the run {run.id}.{made_by} {trained_on}"
-    base = system if is_known else system.removesuffix(ENSEMBLE).removesuffix(NO_PARSE)
-    if not is_known and base not in SYSTEMS:
+    if run := find_trained(system, settings):
+        return run
+    base = system.removesuffix(ENSEMBLE).removesuffix(NO_PARSE)
+    if base not in SYSTEMS and not user_code.is_name(base):
         raise unknown("system", system, [*SYSTEMS, f"stanford_reader{ENSEMBLE}"])
-    notebook = notebook_of(base) + f" -p system {shlex.quote(base)}" * (notebook_of(base) == "03")
-    maker = f"`rclib run {shlex.quote(settings.dataset)} {'04' if system.endswith(ENSEMBLE) else notebook}` makes one."
-    if system == "masked_lm":
-        return resolve(system, settings).made, f"It has no run, so nothing is fitted. {maker}"
-    raise RclibError(f"'{settings.name}' has no finished run of {system}. {maker}")
+    source, asked = settings.trained_on or settings.dataset, hyperparameter_changes(settings)
+    words = ["rclib", "run", source, "04" if system.endswith(ENSEMBLE) else notebook_of(base)]
+    words += ["-p", "system", base] if words[-1] == "03" else []
+    words += [word for name, value in asked.items() for word in ("-p", name, in_words(value))]
+    remedy = "" if is_finished(Path(source)) else f" `{shlex.join(words)}` makes one."
+    with_changes = f" with this {' and '.join(asked)}" if asked else ""
+    raise RclibError(f"'{in_words(source)}' has no finished run of {user_code.short(system)}{with_changes}.{remedy}")
+
+
+def find_trained(system: str, settings: Settings) -> Run | None:
+    """`trained_run` for a name, or None. It opens the data only if the runs are of several versions of it."""
+    is_known = system in SYSTEMS or user_code.is_name(system)
+    if settings.trained_on and is_finished(folder := Path(settings.trained_on)):
+        run = open_folder(folder, settings)
+        name = make_spec(settings, system).name if is_known else system
+        return _checked(run, settings) if run.name.removesuffix(NO_PARSE) == name else None
+    if settings.trained_on:
+        given = {name: value for name, value in settings.changes.items() if name in ("system", "parser")}
+        changes = given | hyperparameter_changes(settings) | {"system": system if user_code.is_name(system) else None}
+        settings = load_settings(settings.trained_on, device=settings.device, **changes)
+    store = RunStore(settings)
+    runs = (
+        [] if settings.source == "reference" else store.runs(make_spec(settings, system).name if is_known else system)
+    )
+    hashes = {run.record["corpus"] for run in runs}
+    data_hash = hash_of_data(load_dataset(settings)) if len(hashes) > 1 else None
+    if runs and is_known and not entry(system).members:
+        found = lookup.stand_in(store, make_spec(settings, system), data_hash)
+    else:
+        named = (run for run in runs if run.name == system and data_hash in (None, run.record["corpus"]))
+        found = only_system([run for run in named if not lookup.disagreements(run, settings)])
+    if not found and settings.name in ("cnn_full", "reference") and (shipped := reference.shipped_run(system)):
+        return None if lookup.disagreements(shipped, settings) else shipped
+    return found
+
+
+def only_system(runs: list[Run]) -> Run | None:
+    """The nearest to its recipe of the runs of one name, unless that name is shared by the code of several files."""
+    if len(files := {run.record["system"] for run in runs if not is_ours(run.name)}) > 1:
+        raise RclibError(f"{runs[0].name} may mean {' or '.join(sorted(files))}. Name one of those.")
+    return nearest(runs)
+
+
+def open_folder(folder: Path, settings: Settings) -> Run:
+    if not is_finished(folder):
+        raise RclibError(f"{folder} is not the folder of a finished run, which holds a run.json.")
+    run = Run(folder, settings if folder.parent == RunStore(settings).folder else None)
+    run.device = settings.device
+    return run
+
+
+def _checked(run: Run, settings: Settings) -> Run:
+    for name in lookup.disagreements(run, settings):
+        raise RclibError(f"The run {run.id} was trained with another `{name}`, which cannot be changed now.")
+    return run

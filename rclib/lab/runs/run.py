@@ -1,50 +1,60 @@
-"""A run on disk: one system, fitted with one set of settings on one corpus, and its predictions.
+"""A run on disk: one system, fitted with one set of hyperparameters on one corpus, and its predictions.
 
 <system>-<hash>/
-    checkpoint.pt                       while a reader trains
+    started.json, checkpoint.pt         the code that a training began with, and where it has got to
     forest.txt, weights.pt, ...         the fitted system
+    replay.npz                          its scores for a few dozen questions of dev
+    articles.npz                        hashes of the articles that it was trained on
     predictions/<split>-<corpus>.parquet
-    run.json                            settings, history and provenance; written last, so it marks the run complete
+    run.json                            hyperparameters, history and provenance; written last, to mark it finished
+    verified.json                       what replaces parts of run.json, since the run was last found to be up to date
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from rclib import machine, user_code
 from rclib.data.corpus import Corpus
 from rclib.errors import RclibError
-from rclib.lab.metrics import chosen_names, text_scores
-from rclib.lab.runs.naming import Plan
+from rclib.lab.runs import articles, source
+from rclib.lab.runs.predictions import REMEDY, Predictions, file_of
+from rclib.lab.runs.spec import differences, label, recipe_of, users_parts
+from rclib.lab.systems import table
 from rclib.lab.systems.blends import Blend, Ensemble
 from rclib.lab.systems.cascade import Cascade
-from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, System, entry, title
+from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, System
 from rclib.settings import Settings, in_words
-from rclib.storage import Damaged, is_writable, opened, read_manifest, stored
+from rclib.storage import Damaged, opened, read_json, read_manifest
 
 FORMAT = 1
-REMEDY = "Delete the folder of that run, and make the run again."
+SHIPPED = machine.shipped() / "outputs" / "reference" / "cnn_full"  # a checkout has it; a wheel has not
+REPLAYED = 32  # questions of dev
+TOLERANCE, WIDE_TOLERANCE = 0.002, 0.1  # of a probability; the second for a GPU, 8-bit layers or rounded predictions
+PRETRAINED = "Pretrained, and may have seen these articles."
+UNCHECKED = "Its training articles are not recorded, so these questions may be on some of them."
 
 
 class Run:
-    """A finished run."""
+    """A finished run. `study` is the settings of its data set, whose recipe its title compares to."""
 
-    def __init__(self, folder: Path, device: str = "auto") -> None:
-        self.folder, self.device = folder, device
+    def __init__(self, folder: Path, study: Settings | None = None) -> None:
+        self.folder, self.study, self.device = folder, study, study.device if study else "auto"
         self.record = read_manifest(folder / "run.json", FORMAT, REMEDY)
+        if (folder / "verified.json").exists():
+            self.record |= read_json(folder / "verified.json")
         self.name: str = self.record["name"]  # the system's, with `_no_parse` or `_ensemble` where that applies
         self.id: str = self.record.get("id", folder.name)  # a shipped run's folder may have a plainer name
-        self.title: str = self.record.get("title") or title(self.name)
-        self._correct: dict[str, np.ndarray] = {}  # by corpus. Tables ask for the same outcomes hundreds of times.
+        self.members = [Run(_member_folder(folder, id), study) for id in self.record.get("members", [])]
+        self._predictions: dict[str, Predictions | None] = {}
 
     def __repr__(self) -> str:
-        return f"Run({self.id}{', made by an earlier version of rclib' * self.is_earlier})"
+        return f"Run({self.title}: {self.id})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Run) and other.id == self.id
@@ -52,167 +62,260 @@ class Run:
     def __hash__(self) -> int:
         return hash(self.id)
 
-    @property
-    def is_earlier(self) -> bool:
-        """Whether it was made by a release that kept no record of its code."""
-        return "code" not in self.record
+    # What it is
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings(**self.record["settings"], device=self.device)
-
-    def departures(self, settings: Settings) -> dict[str, Any]:
-        """The settings that it read, where they are not what a data set's would give its system."""
-        system = self.record["system"].removesuffix(ENSEMBLE)
-        plain = settings.for_system(system).but(**SYSTEMS[system].fixed if system in SYSTEMS else {})
-        names = [name for name in self.record["settings"] if name not in ("parser", "parser_model", "lm_words")]
-        values = {name: value for name in names if (value := getattr(self.settings, name)) != getattr(plain, name)}
-        return {name: in_words(value) if isinstance(value, str | tuple) else value for name, value in values.items()}
+        values = self.record.get("defaults", {}) | self.record["settings"] | {"device": self.device}
+        return Settings(**values, arguments=self.record.get("arguments", {}))
 
     @property
     def history(self) -> pd.DataFrame:
         return pd.DataFrame(self.record["history"])
 
+    @property
+    def plain_title(self) -> str:
+        return self.record.get("title") or table.title(self.name)
+
     @cached_property
-    def members(self) -> list["Run"]:
-        """The runs that an ensemble or a blend is made of."""
-        return [Run(_beside(self.folder, name), self.device) for name in self.record.get("members", [])]
+    def differences(self) -> dict[str, str]:
+        """Its hyperparameters that are not the recipe's. A run of another data set has those that it recorded."""
+        if self.members:
+            return {k: v for member in self.members for k, v in member.differences.items() if k != "seed"}
+        if self.study is None or "borrowed" in self.record:
+            return self.record.get("differences", {"run": self.id[-6:]} if self.study is None else {})
+        recipe = recipe_of(self.study, self.record["system"], self.record.get("defaults", {}))
+        arguments = {name: in_words(value) for name, value in self.record.get("arguments", {}).items()}
+        return differences(self.record["settings"], recipe) | arguments
+
+    @property
+    def title(self) -> str:
+        """Its system, with whatever differs from the recipe."""
+        return label(self.plain_title, self.differences, ["earlier code"] if self.is_outdated else [])
+
+    @property
+    def group_title(self) -> str:
+        """The title of it and its other seeds together."""
+        shared = {name: value for name, value in self.differences.items() if name != "seed"}
+        return label(self.plain_title, shared, ["earlier code"] if self.is_outdated else [])
+
+    @property
+    def warning(self) -> str:
+        """What must stand beside its score."""
+        if self.record.get("pretrained") or self.record["system"] == "masked_lm":
+            return PRETRAINED
+        return next((member.warning for member in self.members if member.warning), self.record.get("warning", ""))
+
+    @property
+    def notes(self) -> list[str]:
+        return self.record.get("notes", [])
+
+    @property
+    def code(self) -> list[str]:
+        """The names of the user's functions and classes that it is made of."""
+        return list(filter(user_code.is_name, [self.record["system"], *users_parts(self.record["settings"])]))
+
+    @cached_property
+    def is_outdated(self) -> bool:
+        """Whether its source has changed since. A failed replay sets this too."""
+        if "borrowed" in self.record:
+            return self.lender is None or self.lender.is_outdated
+        if self.study and self.study.source == "reference":
+            return False
+        if any(member.is_outdated or member.record["finished"] > self.record["finished"] for member in self.members):
+            return True
+        return not source.is_unchanged(self.record, self.code)
+
+    @cached_property
+    def lender(self) -> "Run | None":
+        """For a system that was trained on other data: its run there, unless that has been removed or replaced."""
+        folder = Path(self.record["borrowed"])
+        run = Run(folder) if is_finished(folder) else None
+        return run if run and run.record["finished"] <= self.record["finished"] else None
+
+    # The fitted system
 
     @property
     def can_answer(self) -> bool:
         """Whether `system` is there to answer new questions. A run may be stored predictions alone."""
-        if self.members or self.record.get("predictions_only"):
-            return bool(self.members) and all(member.can_answer for member in self.members)
+        if self.members:
+            return all(member.can_answer for member in self.members)
         if "borrowed" in self.record:
-            return is_finished(source := Path(self.record["borrowed"])) and Run(source).can_answer
-        system, settings = self.record["system"], self.record["settings"]
-        parts = filter(user_code.is_name, [settings.get("attention"), *settings.get("features", ())])
-        return all(map(user_code.is_at_hand, [*parts, *[system] * (system not in SYSTEMS)]))
+            return self.lender is not None and self.lender.can_answer
+        if self.record.get("predictions_only") or (self.study and self.study.source == "reference"):
+            return False
+        return all(map(user_code.is_available, self.code))
 
     @cached_property
-    def system(self) -> System:
-        """The fitted system."""
-        system: System
-        if self.record.get("predictions_only"):
-            raise RclibError(f"The run {self.id} holds predictions alone, so it cannot answer other questions.")
-        if "borrowed" in self.record:
-            return Run(Path(self.record["borrowed"]), self.device).system
+    def system(self) -> Any:
+        """The fitted system, once it is known to answer as it did when the run was made."""
         if self.members:
             system = combined(self.name, self.members)
-        else:
-            plan = Plan(self.record["system"], entry(self.record["system"]), self.settings)
-            if changed := differences(plan.edited, self.record.get("edited", {})):
-                print(
-                    f"{changed} has changed since {self.id} was made: its answers may differ.", file=machine.notices()
-                )
-            system = plan.made
-        with user_code.blamed():
+            system.load(self.folder)
+            return system
+        if "borrowed" in self.record and self.lender:
+            return self.lender.system
+        if not self.can_answer:
+            for name in self.code:
+                user_code.load(name)  # which says what is missing
+            raise RclibError(f"The run {self.id} holds predictions alone, so it cannot answer other questions.")
+        system = self.load(table.entry(self.record["system"]), self.settings)
+        dev = self._cached_corpus()
+        if self.is_outdated if dev is None else not self.replays(system, dev):
+            raise RclibError(f"The code of {self.plain_title} has changed since the run {self.id}. Run it again.")
+        return system
+
+    def load(self, entry: table.Entry, settings: Settings) -> System:
+        """Today's code with this run's weights."""
+        with user_code.reporting_errors():
+            system = entry.make(settings)
             system.load(self.folder)
         return system
 
-    def covers(self, corpus: Corpus) -> bool:
-        """Whether `scores` has an answer for a corpus."""
+    def replays(self, system: System, dev: Corpus) -> bool:
+        """Whether a system gives this run's answers to a few dozen questions of the corpus that it was made on."""
+        if (file := self.folder / "replay.npz").exists():
+            with opened(file, REMEDY), np.load(file) as saved:
+                sample, expected = Corpus(dev.store, saved["rows"]), saved["scores"]
+        elif stored := self.stored(sample := replay_sample(dev)):
+            expected = stored.scores
+        else:
+            return True
+        is_exact = self.record.get("device", "cpu") == str(getattr(system, "device", "cpu")) == "cpu"
+        is_rounded = "id" in self.record or self.name == "masked_lm"
+        with user_code.reporting_errors():
+            difference = np.abs(system.scores(sample) - expected).max()
+        return bool(difference <= (TOLERANCE if is_exact and not is_rounded else WIDE_TOLERANCE))
+
+    def _cached_corpus(self) -> Corpus | None:
+        """The corpus that the run was made on, if it is still in the cache."""
+        with suppress(KeyError, Damaged):
+            return Corpus.open(machine.cache_dir() / "corpora" / self.record["store"])
+        return None
+
+    def check_files(self) -> None:
+        """Raise `Damaged` if one of its files is not as it was written."""
+        for file in self.folder.glob("[!.]*.*"):
+            with opened(file, REMEDY):
+                pass
+
+    # The articles that it was trained on
+
+    @property
+    def articles(self) -> np.ndarray:
+        """Their sketches. A run of version 0.1 has none until it is asked for on its own data set again."""
+        file = self.folder / self.record.get("articles", "articles.npz")
+        found = articles.load(file) if file.exists() else articles.NONE
+        lenders = [self.lender] if "borrowed" in self.record and self.lender else []
+        return np.concatenate([found, *(run.articles for run in (*self.members, *lenders))])
+
+    @property
+    def knows_its_articles(self) -> bool:
         if self.members:
-            return self._file(corpus) is not None or all(member.covers(corpus) for member in self.members)
-        return self._file(corpus) is not None or self.can_answer
+            return all(member.knows_its_articles for member in self.members)
+        return bool(len(self.articles)) or not self.record.get("history")
+
+    def seen(self, corpus: Corpus) -> np.ndarray:
+        """For each question, whether the system was trained on its article."""
+        return articles.seen(corpus, self.articles)
+
+    # Its answers
+
+    def stored(self, corpus: Corpus) -> Predictions | None:
+        """The stored predictions for a split or a part of one. Damaged ones are passed over if they can be redone."""
+        if corpus.fingerprint not in self._predictions:
+            found = None
+            if file := file_of(self.folder, corpus):
+                try:
+                    found = Predictions.read(file, corpus)
+                except Damaged:
+                    if not self.can_answer or self.record.get("kind") == "function":
+                        raise
+                    print(f"{file} is damaged, so its answers are worked out again.", file=machine.notices())
+            elif corpus.parent is not None and (whole := self.stored(corpus.parent)):
+                found = whole.of(corpus)
+            self._predictions[corpus.fingerprint] = found
+        return self._predictions[corpus.fingerprint]
+
+    def answers(self, corpus: Corpus) -> Predictions:
+        """The stored predictions or, failing those, new ones."""
+        if (found := self.stored(corpus)) is None:
+            with user_code.reporting_errors():
+                found = Predictions(corpus, self.system.scores(corpus), included=self._would_count(corpus))
+            self._predictions[corpus.fingerprint] = found
+        return found
+
+    def _would_count(self, corpus: Corpus) -> np.ndarray:
+        """Which new questions may be scored. A caller who asks about the run's own training questions means to."""
+        if self.members:
+            return np.all([member.scored(corpus) for member in self.members], axis=0)
+        is_elsewhere = corpus.store.fingerprint != self.record.get("store") and (corpus.answers >= 0).all()
+        return ~self.seen(corpus) if is_elsewhere else np.ones(len(corpus), bool)
+
+    def scored(self, corpus: Corpus) -> np.ndarray:
+        """A mask of the questions that count towards its score. A user's function has only its stored answers."""
+        if (found := self.stored(corpus)) is not None:
+            return found.included
+        if self.members or (self.can_answer and not self.is_outdated and self.record.get("kind") != "function"):
+            return self._would_count(corpus)
+        return np.zeros(len(corpus), bool)
+
+    def covers(self, corpus: Corpus) -> bool:
+        return bool(self.scored(corpus).all())
+
+    def left_out(self, corpus: Corpus) -> int:
+        """How many questions are out of its score because it was trained on their articles."""
+        return found.left_out if (found := self.stored(corpus)) is not None else 0
+
+    def has_scores(self, splits: dict[str, Corpus]) -> bool:
+        return all(file_of(self.folder, corpus) for corpus in splits.values())
 
     def scores(self, corpus: Corpus) -> np.ndarray:
-        """A probability for every candidate of every question: read if it was stored, else worked out."""
-        if (table := self._stored(corpus)) is not None:
-            return table["probabilities"].combine_chunks().flatten().to_numpy().astype(np.float64)
-        with user_code.blamed():
-            return self.system.scores(corpus)
-
-    def predictions(self, corpus: Corpus) -> pd.DataFrame:
-        table = self._stored(corpus) if self.record.get("scored") else None
-        answered = None if table is None else table["prediction"].to_numpy() != ""
-        return prediction_table(corpus, self.scores(corpus), answered)
+        return self.answers(corpus).scores
 
     def choices(self, corpus: Corpus) -> np.ndarray:
-        """The number of each question's top candidate; -1 where a scored file gave none."""
-        best = corpus.best(self.scores(corpus))
-        return np.where(self.predictions(corpus).prediction != "", best, -1) if self.record.get("scored") else best
+        return self.answers(corpus).choices
+
+    def predictions(self, corpus: Corpus) -> pd.DataFrame:
+        return self.answers(corpus).table()
+
+    def correct(self, corpus: Corpus) -> np.ndarray:
+        """For each question, whether it is right. One that is not `scored` is not."""
+        return self.answers(corpus).correct.copy()
+
+    def accuracy(self, corpus: Corpus) -> float:
+        """In %, of the questions that are `scored`."""
+        found = self.answers(corpus)
+        if not found.included.any():
+            raise RclibError(
+                f"{self.title} was trained on the articles of all {len(corpus):,} questions: 0 are scored."
+            )
+        return 100 * float(found.correct[found.included].mean())
 
     def text_scores(self, corpus: Corpus) -> dict[str, float]:
         """Exact match and F1, where the data's answers are texts."""
-        if not all(corpus.answer_texts):
-            return {}
-        return text_scores(corpus, chosen_names(corpus, self.choices(corpus))).mean().to_dict()
+        return self.predictions(corpus)[["exact_match", "f1"]].mean().to_dict() if all(corpus.answer_texts) else {}
 
-    def correct(self, corpus: Corpus) -> np.ndarray:
-        if corpus.fingerprint not in self._correct:
-            self._correct[corpus.fingerprint] = corpus.right(self.choices(corpus))
-        return self._correct[corpus.fingerprint].copy()
 
-    def accuracy(self, corpus: Corpus) -> float:
-        return 100 * float(np.mean(self.correct(corpus)))
-
-    def has_scores(self, splits: Mapping[str, Corpus]) -> bool:
-        return all(map(self._file, splits.values()))
-
-    def keep_scores(self, splits: Mapping[str, Corpus]) -> None:
-        """Store the predictions for any split that has none yet, and that the run can answer."""
-        for split, corpus in splits.items():
-            if not self._file(corpus) and self.covers(corpus) and is_writable(self.folder):
-                write_predictions(self.folder, split, corpus, self.scores(corpus))
-
-    def _file(self, corpus: Corpus) -> Path | None:
-        return next(self.folder.glob(f"predictions/*-{corpus.fingerprint}.parquet"), None)
-
-    def _stored(self, corpus: Corpus) -> pa.Table | None:
-        """The stored predictions, made again if they are damaged and the system is there."""
-        if not (file := self._file(corpus)):
-            return None
-        try:
-            with opened(file, REMEDY):
-                table = pq.read_table(file)
-                if table["id"].to_pylist() != list(corpus.ids):
-                    raise ValueError(file)
-                return table
-        except Damaged:
-            if not self.can_answer:
-                raise
-        print(f"{file} is damaged, so it is made again.", file=machine.notices())
-        if is_writable(self.folder):
-            write_predictions(self.folder, file.stem.rpartition("-")[0], corpus, self.system.scores(corpus))
-        return None
+def replay_sample(dev: Corpus) -> Corpus:
+    return dev.take(np.unique(np.linspace(0, len(dev) - 1, REPLAYED).astype(int)))
 
 
 def combined(name: str, members: Sequence[Run]) -> Ensemble | Blend:
-    """The unfitted system of a run that is made of others."""
+    """The system of a run that is made of others, not yet fitted."""
     return (Ensemble if name == members[0].name + ENSEMBLE else Cascade if name == "best" else Blend)(members)
+
+
+def _member_folder(blend: Path, id: str) -> Path:
+    """A member lies beside its blend or, for the data set `reference`, among the shipped runs."""
+    places = [blend.with_name(id), SHIPPED / "runs" / id, SHIPPED / "runs" / id.rpartition("-")[0]]
+    return next(filter(is_finished, places if blend.parent.parent.name == "reference" else []), places[0])
 
 
 def is_finished(folder: Path) -> bool:
     return (folder / "run.json").exists()
 
 
-def differences(code: Mapping[str, str], other: Mapping[str, str]) -> str:
-    """The names of the pieces of code on which two runs differ."""
-    names = sorted(name for name in {*code, *other} if code.get(name) != other.get(name))
-    return " and ".join(f"rclib/{name}" if name.endswith(".py") else name for name in names)
-
-
-def prediction_table(corpus: Corpus, scores: np.ndarray, answered: np.ndarray | None = None) -> pd.DataFrame:
-    """Each question's top candidate and its probability; and its answer, where the questions have them."""
-    best, given = corpus.best(scores), np.ones(len(corpus), bool) if answered is None else answered
-    table: dict[str, Any] = {"id": corpus.ids, "prediction": np.where(given, corpus.markers(best), "")}
-    table["probability"] = scores[corpus.offsets[:-1] + best] * given
-    if (corpus.answers >= 0).all():
-        table |= {"answer": corpus.markers(corpus.answers), "correct": corpus.right(best) & given}
-    return pd.DataFrame(table)
-
-
-def write_predictions(
-    folder: Path, split: str, corpus: Corpus, scores: np.ndarray, answered: np.ndarray | None = None
-) -> None:
-    table = pa.Table.from_pandas(prediction_table(corpus, scores, answered), preserve_index=False)
-    table = table.append_column("probabilities", pa.LargeListArray.from_arrays(corpus.offsets, scores))
-    with stored(folder / "predictions" / f"{split}-{corpus.fingerprint}.parquet") as scratch:
-        pq.write_table(table, scratch, compression="zstd")
-
-
-def _beside(folder: Path, id: str) -> Path:
-    """The run of that id, in the same place as another."""
-    plain = folder.parent / id.rpartition("-")[0]
-    return plain if not is_finished(folder.parent / id) and is_finished(plain) else folder.parent / id
+def is_ours(name: str) -> bool:
+    """Whether a run's name is that of one of rclib's own systems."""
+    return name.removesuffix(ENSEMBLE).removesuffix(table.NO_PARSE) in SYSTEMS

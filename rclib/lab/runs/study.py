@@ -1,207 +1,282 @@
 """The experiments on one data set: run a system, or find what has been run."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from rclib import machine
+from rclib import machine, user_code
+from rclib.data.corpus import Corpus
 from rclib.errors import Interrupted, RclibError
 from rclib.ingest.datasets import Dataset, load_dataset
 from rclib.ingest.formats.spreadsheets import write_csv
 from rclib.ingest.parsers import choose_parser
-from rclib.lab.runs import code
-from rclib.lab.runs.latest import RESULT_COLUMNS, Latest, latest_run
-from rclib.lab.runs.naming import OURS, Plan, resolve, same_files
-from rclib.lab.runs.run import Run, combined, differences, is_finished
-from rclib.lab.runs.store import Store, fitting
-from rclib.lab.systems.table import ABLATIONS, CONTROL, ENSEMBLE, NO_PARSE, SYSTEMS, Variant, check_names
+from rclib.lab import reference
+from rclib.lab.chapters import run_missing
+from rclib.lab.runs import lookup, results
+from rclib.lab.runs.fitting import Fitter, borrowed_id, find_combined
+from rclib.lab.runs.predict import find_trained, only_system, trained_run
+from rclib.lab.runs.predictions import Predictions, file_of
+from rclib.lab.runs.run import Run, is_finished, is_ours
+from rclib.lab.runs.spec import Spec, hyperparameter_changes, make_spec, refuse_unused
+from rclib.lab.runs.store import RunStore, hash_of_data
+from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, check_names, own_variant
 from rclib.settings import Settings, load_settings
-from rclib.storage import Damaged, clear_scraps, digest, write_json
-
-__all__ = ["RESULT_COLUMNS", "Study", "latest_run"]
+from rclib.storage import Damaged, digest, is_writable, locked, write_json
 
 
 class Study:
-    """`Study("cnn", epochs=2).run("stanford_reader")` trains that reader, or opens it if it has been trained.
-
-    The run of a system that was last asked for, variants aside, is its *latest*. It is the one that `results.csv`
-    lists and `rclib predict` uses, and the one whose seeds and variants the tables look for.
-    """
+    """`Study("cnn", epochs=2).run("stanford_reader")` trains that reader, or opens it if it has been trained."""
 
     def __init__(self, dataset: str | Path | Settings = "demo", **changes: Any) -> None:
-        self.settings = dataset.but(**changes) if isinstance(dataset, Settings) else load_settings(dataset, **changes)
+        settings = dataset if isinstance(dataset, Settings) else load_settings(dataset, **changes)
+        self.settings = settings.changed(**changes) if isinstance(dataset, Settings) else settings
         check_names(self.settings)
-        self.folder = machine.outputs_dir() / self.settings.name
-        self.store, self.latest = Store(self.settings.name, self.settings.device), Latest(self.settings.name)
-        self._used: set[str] = set()  # the runs that it has handed out, which its tables may show
+        self.store = RunStore(self.settings)
+        self._up_to_date: dict[str, bool] = {}  # by run, so that tables replay each one once
+
+    @property
+    def folder(self) -> Path:
+        return self.settings.folder
+
+    @property
+    def is_reference(self) -> bool:
+        return self.settings.source == "reference"
 
     @cached_property
     def data(self) -> Dataset:
-        for folder in (self.folder, machine.cache_dir()):
-            clear_scraps(folder)
         with _interruptible():
-            return load_dataset(self.settings)
+            return reference.load_reference() if self.is_reference else load_dataset(self.settings)
 
     @cached_property
-    def corpus(self) -> str:
-        """What tells this data from any other that systems learn from, or are only tested on."""
-        splits = self.data.splits
-        return digest(*(splits[name].fingerprint for name in (("train", "dev") if "train" in splits else splits)))
+    def data_hash(self) -> str:
+        return reference.data_hash() if self.is_reference else hash_of_data(self.data)
 
-    def plan(self, system: Any, variant: Variant = None, **changes: Any) -> Plan:
-        return resolve(system, self.settings).but(variant, **changes)
+    def spec(self, system: Any, variant: str | None = None, **changes: Any) -> Spec:
+        if isinstance(system, Spec):
+            return system
+        return make_spec(self.settings, system, variant, **changes)
 
-    def settings_of(self, system: Any, variant: Variant = None, **changes: Any) -> Settings:
-        return self.plan(system, variant, **changes).settings
+    def chosen(self) -> Spec:
+        """The spec that the parameters `system` and `variant` choose. It may not overrule another parameter."""
+        spec = self.spec(self.settings.system, own_variant(self.settings.system, self.settings.variant))
+        refuse_unused([spec], {k: v for k, v in hyperparameter_changes(self.settings).items() if k in spec.entry.uses})
+        return spec
+
+    def sample(self, corpus: Corpus, size: int | None = None) -> np.ndarray:
+        """A mask of the questions that the parameter `sample` picks. It is the same for every system."""
+        return np.random.default_rng(0).permutation(len(corpus)) < (size or self.settings.sample or len(corpus))
 
     # Making runs
 
-    def run(self, system: Any, variant: Variant = None, **changes: Any) -> Run:
-        """The finished run of a system with this study's settings. A run's folder stands for a trained system."""
-        if isinstance(system, str | Path) and system not in OURS and is_finished(machine.locate(system)):
-            return self.mark(self._borrow(Run(machine.locate(system))))
-        plan = self.plan(system, variant, **changes)
-        if plan.entry.members and not self.settings.trained_on:
-            self.check_ready([plan.system], **changes)
-            members = [run for member in plan.entry.members for run in self._run_seeds(member, **changes)]
-            return self.blend(members, plan.key)
-        run = self._make(plan)
-        return run if variant else self.mark(run)
+    def run(self, system: Any, variant: str | None = None, **changes: Any) -> Run:
+        """The finished run of a system, trained if need be. A run's folder stands for a trained system."""
+        if isinstance(system, Run) or _is_folder(system):
+            if variant or changes:
+                raise RclibError(
+                    "A finished run takes no variant or hyperparameters. To fine-tune it, set `init_from`."
+                )
+            return self._recorded(self._from_folder(trained_run(system, self.settings)))
+        if not isinstance(system, Spec):
+            user_code.unload()
+        spec = self.spec(system, variant, **changes)
+        with _interruptible():
+            return self._recorded(self._make(spec))
 
-    def fill(self, system: Any, variant: Variant = None, seed: int | None = None, train: bool = True) -> Run | None:
-        """`find`, for a table: a missing run is made if `train_missing` allows it, and the results are updated."""
-        plan = self.plan(system)
-        if plan.entry.members:
-            members = [run for member in plan.entry.members for run in self.seeds(member, train=train).values()]
-            return self.blend(list(filter(None, members)), plan.key) if all(members) else None
-        latest, run = self._latest(plan), self.find(system, variant, seed)
-        is_lent = bool(self.settings.trained_on) and variant is None and seed in (None, plan.settings.seed)
-        if run is None and train and (self.settings.train_missing or is_lent) and self.can_run(system, variant):
-            run = self._make(self._like(latest, plan, variant, seed))
-        if run is not None:
-            run = self._keep(run)
-        return self.mark(run) if run and variant is None and latest in (None, run) else run
+    def _make(self, spec: Spec) -> Run:
+        if spec.entry.learns and spec.settings.trained_on:
+            if spec.is_ablation:
+                raise RclibError("`trained_on` takes no variant. Give it the folder of that variant's run.")
+            return self._from_folder(trained_run(spec.system, spec.settings))
+        if spec.entry.members:
+            members = self._members(spec)
+            self.check_ready(members)
+            return self.blend([self.run(member) for member in members], spec.name)
+        if self.is_reference:
+            if run := self.stored(spec):
+                return run
+            raise RclibError(f"`reference` has no run of {spec.title}, and no text to make one on. Use `cnn_full`.")
+        if spec.entry.kind == "function":
+            included = {split: self.sample(corpus, spec.settings.sample) for split, corpus in self.data.scored.items()}
+            return self._fitter().call(spec, included)
+        if spec.entry.learns and "train" not in self.data.splits:
+            raise RclibError(
+                f"{spec.title} must be trained, and '{self.settings.name}' has no training questions. To score one "
+                "that was trained elsewhere, set `trained_on` to that data set, or to the folder of its run."
+            )
+        return self._fitter().train(spec)
 
-    def seeds(self, system: Any, variant: Variant = None, train: bool = True) -> dict[int, Run | None]:
-        """A system's run for each seed that the settings ask for, and for the latest run's, as `fill` gives them."""
-        plan = self.plan(system)
-        latest, numbers = self._latest(plan), plan.seeds
-        if latest and plan.entry.learns and latest.settings.seed not in numbers:
-            numbers.append(latest.settings.seed)
-        return {seed: self.fill(system, variant, seed, train) for seed in numbers}
+    def _from_folder(self, run: Run) -> Run:
+        is_here = run.folder.parent == self.store.folder and run.record["corpus"] == self.data_hash
+        if is_here and run.has_scores(self.data.scored):
+            return run
+        if self.is_reference:
+            raise RclibError(
+                "`reference` has no text for a trained system to answer. Use `cnn_full`, or your own data."
+            )
+        return self._fitter().borrow(run)
 
-    def ensemble(self, members: Sequence[Run], latest: bool = True) -> Run:
+    def _members(self, spec: Spec) -> list[Spec]:
+        """A blend's members, with each of their seeds."""
+        members = [make_spec(spec.settings, member) for member in spec.entry.members]
+        return [member.with_seed(seed) for member in members for seed in member.seeds]
+
+    def run_missing(self, chapter: str) -> None:
+        """Run a chapter's baselines and, if the settings allow it, train what it lacks."""
+        run_missing(self, chapter)
+
+    def ensemble(self, members: Sequence[Run]) -> Run:
         """The run that averages the members' probabilities."""
-        name, ids = members[0].name + ENSEMBLE, sorted(member.id for member in members)
-        about = {"title": f"{members[0].title}, ensemble", "settings": members[0].record["settings"], "members": ids}
-        run = self._combine(members, name, about)
-        return self.mark(run) if latest else run
+        about = {"title": f"{members[0].plain_title}, ensemble", "settings": members[0].record["settings"]}
+        about["ablation"] = members[0].record.get("ablation", False)
+        return self._recorded(self._fitter().combine(members, members[0].name + ENSEMBLE, about))
 
     def blend(self, members: Sequence[Run], name: str | None = None) -> Run:
         """The run that multiplies the members' probabilities, each to a power fitted on dev."""
-        if lacking := [member.id for member in members if not member.covers(self.data.dev)]:
+        if lacking := [member.title for member in members if not member.scored(self.data.dev).any()]:
             raise RclibError(f"A blend is fitted on dev, for which {lacking[0]} has no predictions.")
-        about: dict[str, Any] = {"members": [member.id for member in members], "settings": {}}
+        about: dict[str, Any] = {"settings": {}}
         if name is None:
             name = "_plus_".join(dict.fromkeys(member.name for member in members))
-            about["title"] = " + ".join(dict.fromkeys(member.title for member in members))
-        return self.mark(self._combine(members, name, about))
+            about["title"] = " + ".join(dict.fromkeys(member.plain_title for member in members))
+        return self._recorded(self._fitter().combine(members, name, about))
 
-    def mark(self, run: Run) -> Run:
-        """Make a run its system's latest."""
-        data, seed = self.data, None if run.members else run.record["settings"].get("seed")
-        rows, further = [], []
-        for split, corpus in ((split, corpus) for split, corpus in data.scored.items() if run.covers(corpus)):
-            label = data.label_of(split) + (f", set {corpus.fingerprint[:6]}" if split == "eval" else "")
-            rows.append((run.name, split, len(corpus), round(run.accuracy(corpus), 3), label, seed, run.id))
-            further.append(run.text_scores(corpus))
-        note = {"run": run.id, "corpus": self.corpus, "results": rows, "further": further}
+    def save_predictions(self, title: str, answers: Mapping[str, Predictions], notes: Sequence[str] = ()) -> Run:
+        """A run of predictions that were made elsewhere. Another split under the same title adds to that run."""
+        name, title, notes, fitter = _file_name(title), title.strip(), list(notes), self._fitter()
+        content = {k: digest(v.corpus.fingerprint, v.scores.tolist(), v.answered.tolist()) for k, v in answers.items()}
+        with locked(self.store.folder / name):
+            earlier = next((run for run in self.store.runs(f"{name}-", self.data_hash) if run.name == name), None)
+            if earlier and (not earlier.record.get("scored") or earlier.plain_title != title):
+                raise RclibError(f"{earlier.plain_title} is already stored as {name}. Choose another --name.")
+            before = earlier.record["scored"] if earlier else {}
+            if earlier and any(before.get(split, value) != value for split, value in content.items()):
+                lost = ", ".join(sorted(before.keys() - content.keys()))
+                notes.append(
+                    f"These predictions replace those of {earlier.id}" + (f": score {lost} again." if lost else ".")
+                )
+                before = {}
+            id = f"{name}-{digest(title, before | content, self.data_hash)}"
+            if earlier and before and earlier.id != id:
+                shutil.copytree(
+                    earlier.folder / "predictions", self.store.folder / id / "predictions", dirs_exist_ok=True
+                )
+            record = {"system": name, "name": name, "title": title, "scored": before | content, "notes": notes}
+            is_pretrained = self.settings.pretrained or bool(earlier and before and earlier.warning)
+            run = fitter.save(id, record | {"predictions_only": True, "pretrained": is_pretrained}, answers)
+            self._write_results()
+        return run
+
+    def _fitter(self) -> Fitter:
+        data_hash = self.data_hash  # first, as missing data is the first thing to hear about
+        self.settings.claim_folder()
+        return Fitter(self.store, self.data, data_hash)
+
+    def _recorded(self, run: Run) -> Run:
+        """Say what is out of a run's score, and bring results.csv up to date."""
+        self._up_to_date[run.id] = True
+        for note in [*run.notes, *left_out_notes(run, self.data)]:
+            print(f"{run.title}: {note}", file=machine.notices())
+        if not run.record.get("ablation") or not (self.folder / "results.csv").exists():
+            self._write_results()
+        return run
+
+    def _write_results(self) -> None:
+        data = self.data
         about = {"label": data.label, "description": data.describe(), "family": data.family, "origin": data.origin}
-        self.latest.mark(run.name, note, about)
+        if is_writable(self.settings.claim_folder()):
+            with locked(self.folder / "results.csv"):
+                write_json(self.folder / "data.json", about | {"hash": self.data_hash})
+                write_csv(self.folder / "results.csv", self.results())
+
+    # Finding them. Nothing below trains, downloads or calls a user's function.
+
+    def stored(self, spec: Spec) -> Run | None:
+        """The run that a spec describes, if it has been made with today's code."""
+        if spec.entry.learns and spec.settings.trained_on:
+            lender = None if spec.is_ablation else find_trained(spec.system, spec.settings)
+            is_seed = lender and (not spec.entry.neural or spec.settings.seed == self.settings.seed)
+            return self.store.open(borrowed_id(lender, self.data_hash)) if lender and is_seed else None
+        if spec.entry.members:
+            members = [self.stored(member) for member in self._members(spec)]
+            return find_combined(self.store, list(filter(None, members)), spec.name) if all(members) else None
+        if not lookup.matching(self.store, spec, self.data_hash, None):
+            return None
+        inputs = None if self.is_reference else lookup.offline_inputs(spec)
+        for run in lookup.matching(self.store, spec, self.data_hash, inputs):
+            if not run.is_outdated and (inputs is None or self._replays(run, spec)):
+                return run
+        return None
+
+    def _replays(self, run: Run, spec: Spec) -> bool:
+        if run.id not in self._up_to_date:
+            try:
+                self._up_to_date[run.id] = lookup.is_up_to_date(run, spec, next(iter(self.data.scored.values())))
+            except Damaged as error:  # its predictions are checked when they are read
+                print(f"The run {run.id} cannot answer new questions. {error}", file=machine.notices())
+                self._up_to_date[run.id] = True
+        return self._up_to_date[run.id]
+
+    def find(self, system: Any, variant: str | None = None, seed: int | None = None) -> Run | None:
+        """The run that a name means. If there is none, another run of that system may stand in, under its own title."""
+        if isinstance(system, str) and system not in SYSTEMS and not user_code.is_name(system):
+            runs = self.store.runs(data_hash=self.data_hash)
+            named = [run for run in runs if system in (run.name, run.plain_title) and not run.record.get("ablation")]
+            run = only_system([run for run in named if not lookup.disagreements(run, self.settings)])
+            return run or next((run for run in runs if system in (run.title, run.id)), None)
+        spec = self.spec(system, variant)
+        if run := self.stored(spec if seed is None else spec.with_seed(seed)):
+            return run
+        if variant is None and seed is None and (run := lookup.stand_in(self.store, spec, self.data_hash)):
+            run.is_outdated |= not self._up_to_date.get(run.id, True)
         return run
 
-    # Finding them
+    def seeds(self, system: Any, variant: str | None = None, **changes: Any) -> dict[int, Run | None]:
+        """A system's run for each seed that the settings ask for."""
+        spec = self.spec(system, variant, **changes)
+        return {seed: self.stored(spec.with_seed(seed)) for seed in spec.seeds}
 
-    def find(self, system: Any, variant: Variant = None, seed: int | None = None, train: bool = False) -> Run | None:
-        """The latest run, or its counterpart with another seed or variant. It trains nothing, and writes nothing."""
-        if train:
-            return self.fill(system, variant, seed)
-        if isinstance(system, str) and system not in SYSTEMS and (named := self.extra(system)):
-            return named
-        plan = self.plan(system)
-        if plan.entry.members:
-            members = [self.find(name, seed=n) for name in plan.entry.members for n in self.plan(name).seeds]
-            ids = sorted(member.id for member in members if member)
-            return self.store.open(self._combined_id(plan.key, ids)) if all(members) else None
-        latest = self._latest(plan)
-        wanted = self._like(latest, plan, variant, seed)
-        runs = [run for run in self.store.finished(wanted.key) if run.record["corpus"] == self.corpus]
-        runs = [run for run in runs if wanted.is_of(run.record) and run.record.get("choices") == wanted.choices]
-        has_files = partial(same_files, other=latest.record) if latest else wanted.has_asked_files
-        run = max((run for run in runs if has_files(run.record)), key=lambda run: run.record["finished"], default=None)
-        self._used |= {run.id} if run else set()
-        return run
+    def forget_checks(self) -> None:
+        """Have the next look-up load the user's files, and replay runs, afresh."""
+        user_code.unload()
+        self._up_to_date.clear()
 
     def extras(self) -> list[Run]:
-        """The latest runs that are not rclib's own: users' systems, scored files, and systems trained elsewhere."""
-        keys = (key for key in self.latest.notes(self.corpus) if key.removesuffix(ENSEMBLE) not in OURS)
-        return list(filter(None, map(self.extra, keys)))
+        """The runs that are not of rclib's systems: users' systems, scored files, and systems trained elsewhere."""
+        return results.extras(self.store.runs(data_hash=self.data_hash))
 
-    def extra(self, key: str) -> Run | None:
-        """The one of the `extras` that has this name."""
-        note = None if key in OURS or not re.fullmatch(r"[\w-]+", key) else self.latest.note(key)
-        run = self.store.open(note["run"]) if note and note["corpus"] == self.corpus else None
-        self._used |= {run.id} if run else set()
-        return run
-
-    def like_latest(self, system: Any, variant: Variant, seed: int | None) -> Settings:
-        """The latest run's settings, under the user's changes, with another variant or seed."""
-        plan = self.plan(system)
-        return self._like(self._latest(plan), plan, variant, seed).settings
-
-    def is_stored(self, plan: Plan) -> bool:
-        """Whether a plan's run has been trained, though perhaps not yet scored on every split."""
-        return self.store.open(plan.run_id(self.corpus)) is not None
-
-    def has_run(self, system: Any, variant: Variant = None) -> bool:
-        """Whether `run` would find its work done. It is not for blends."""
-        corpus = self.corpus  # first, as missing data is the first thing to hear about
-        run = self.store.open(self.plan(system, variant).run_id(corpus))
-        return run is not None and (run.has_scores(self.data.scored) or not run.can_answer)
-
-    def can_run(self, system: Any, variant: Variant = None) -> bool:
+    def can_run(self, system: Any, variant: str | None = None) -> bool:
         """False for what must learn where there is nothing to learn from, and for what needs a missing parser."""
-        plan = self.plan(system, variant)
-        if plan.entry.learns and self.settings.trained_on:
-            return variant is None and self._lender(plan) is not None
-        if plan.entry.learns and "train" not in self.data.splits:
+        spec = self.spec(system, variant)
+        settings = spec.settings
+        if self.is_reference:
+            return all(map(self.stored, self._members(spec) or [spec]))
+        if spec.entry.learns and settings.trained_on:
+            lender = None if spec.is_ablation else find_trained(spec.system, settings)
+            return lender is not None and lender.can_answer
+        if spec.entry.learns and "train" not in self.data.splits:
             return False
-        settings = plan.settings
-        only_parses = system == "frame_rules" or (system == "classifier" and settings.features == ("dependency_match",))
+        only_parses = spec.system == "frame_rules" or spec.hyperparameters.get("features") == ["dependency_match"]
         return not only_parses or choose_parser(settings.parser, settings.parser_model, settings.device) is not None
 
-    def check_ready(self, systems: Sequence[Any], **changes: Any) -> None:
+    def check_ready(self, systems: Sequence[Any]) -> None:
         """Fail now, not after hours of other work, if the data or a system's vectors, parser or model cannot be had."""
-        for system in systems if not self.settings.trained_on else ():
-            for part in self.plan(system).entry.members or [system]:
-                corpus = self.corpus
-                self.plan(part, **changes).run_id(corpus)
-
-    def changes_nothing(self, system: Any, variant: Variant) -> bool:
-        """Whether the system, or the control if this is one of its ablations, is already as the variant would be."""
-        plan = self.plan(system)
-        plain = self._like(self._latest(plan), plan, None, None)
-        is_ablation = isinstance(variant, str) and variant in ABLATIONS.keys() - {CONTROL}
-        return plain.but(CONTROL if is_ablation else None).choices == plain.but(variant).choices
+        if self.data.has_text and not self.settings.trained_on:
+            for spec in map(self.spec, systems):
+                for part in self._members(spec) or [spec]:
+                    lookup.inputs_of(part)
 
     def results(self) -> pd.DataFrame:
-        """A row for each system's latest run on each split, as in `results.csv`."""
-        return self.latest.results(self.corpus)
+        """A row for each system on each split, as in `results.csv`."""
+        return results.results_table(
+            results.listed(self.store.runs(data_hash=self.data_hash), self.settings), self.data
+        )
 
     def save_table(self, name: str, table: pd.DataFrame) -> None:
         """Write `tables/<name>.csv`, with the name of the data in every row. The split `eval` has a name of its own."""
@@ -210,106 +285,36 @@ class Study:
             table["data"] = data.label
             if "split" in table and "eval" in data.splits:
                 table.loc[table["split"] == "eval", "data"] = data.label_of("eval")
-        write_csv(self.folder / "tables" / f"{name}.csv", table)
-        write_json(self.folder / "tables" / f".{name}.runs", sorted(self._used))
+        write_csv(self.settings.claim_folder() / "tables" / f"{name}.csv", table)
 
-    def shipped_table(self, name: str, runs: Iterable[Run]) -> pd.DataFrame:
-        """The rows of a reference table that were measured on these very runs: for what predictions cannot redo."""
-        file = self.store.reference.parent / "tables" / f"{name}.csv"
-        table = pd.read_csv(file, dtype={"questions": str}) if file.exists() else pd.DataFrame()
-        return table[table["run"].isin([run.id for run in runs])] if "run" in table else pd.DataFrame()
+    def shipped_table(self, name: str) -> pd.DataFrame:
+        """On `reference`, a table that was made from the text. On other data, an empty one."""
+        return reference.table(name) if self.is_reference else pd.DataFrame()
 
-    def _make(self, plan: Plan) -> Run:
-        if plan.entry.learns and self.settings.trained_on:
-            if lender := self._lender(plan):
-                return self._borrow(lender)
-            raise RclibError(f"`trained_on` is {self.settings.trained_on}, which has no finished run of {plan.key}.")
-        if plan.entry.learns and "train" not in self.data.splits:
-            raise RclibError(
-                f"{plan.title} must be trained, and '{self.settings.name}' has no training questions. To score one "
-                "that was trained elsewhere, set `trained_on` to that data set, or to the folder of its run."
-            )
-        corpus = self.corpus
-        if run := self.store.open(id := plan.run_id(corpus)):
-            if run.is_earlier and plan.entry.learns:
-                print(f"Opened {id}, which an earlier version of rclib made.", file=machine.notices())
-            return self._keep(run)
-        self._say_why(plan)
-        splits = self.data.splits
-        train = splits["train"].sample(plan.settings.train_fraction, seed=0) if "train" in splits else None
-        return self._fit(id, plan.record, plan.made, train, self.data.scored)
 
-    def _combine(self, members: Sequence[Run], name: str, about: dict[str, Any]) -> Run:
-        system = combined(name, members)
-        scored = {k: corpus for k, corpus in self.data.scored.items() if all(run.covers(corpus) for run in members)}
-        record = {"system": name, "name": name, **about, "code": code.sources([type(system).__module__])}
-        fraction = max(self._keep(run).settings.train_fraction for run in members)
-        train = self.data.train.sample(fraction, seed=0) if "train" in self.data.splits else None
-        return self._fit(self._combined_id(name, sorted(about["members"])), record, system, train, scored)
+def left_out_notes(run: Run, data: Dataset) -> list[str]:
+    return [
+        f"On {split}, {run.scored(corpus).sum():,} questions are scored, and {count:,} are left out because it was "
+        "trained on their articles."
+        for split, corpus in data.scored.items()
+        if file_of(run.folder, corpus) and (count := run.left_out(corpus))
+    ]
 
-    def _combined_id(self, name: str, members: list[str]) -> str:
-        edits = code.edited(
-            code.sources(["rclib.lab.systems.cascade" if name == "best" else "rclib.lab.systems.blends"])
-        )
-        own = {file: value for file, value in edits.items() if Path(file).stem in ("blends", "cascade", "linear")}
-        return f"{name}-{digest(members, *filter(None, [own]))}"
 
-    def _fit(self, id: str, record: dict[str, Any], system: Any, train: Any, scored: Any) -> Run:
-        record = {**record, "corpus": self.corpus, "data": self.data.describe()}
-        train = next(iter(scored.values())).take([]) if train is None else train
-        with _interruptible():
-            fill = partial(fitting, record["system"], system, train, scored)
-            return self._keep(self.store.open(id) or self.store.make(id, record, fill))
+def _is_folder(system: Any) -> bool:
+    return isinstance(system, Path) or (
+        isinstance(system, str) and system not in SYSTEMS and is_finished(machine.locate(system))
+    )
 
-    def _lender(self, plan: Plan) -> Run | None:
-        if is_finished(folder := Path(source := self.settings.trained_on or "")):
-            return run if (run := Run(folder, self.settings.device)).name.removesuffix(NO_PARSE) == plan.key else None
-        return latest_run(load_settings(source, device=self.settings.device), plan.key)
 
-    def _borrow(self, source: Run) -> Run:
-        """A run that answers this data with a system that was trained on other data."""
-        origin = source.record["data"].removeprefix("Data: ").partition(". Questions:")[0]
-        own = {"name": f"{source.name}_from_elsewhere", "title": f"{source.title}, trained on {origin}"}
-        kept = {key: source.record[key] for key in ("system", "settings", "history")}
-        about = {"corpus": self.corpus, "data": self.data.describe(), "borrowed": str(source.folder), "code": {}}
-        id = f"{own['name']}-{digest(source.id, self.corpus)}"
-        return self._keep(self.store.make(id, own | kept | about, lambda _: {}))
-
-    def _keep(self, run: Run) -> Run:
-        self._used.add(run.id)
-        run = self.store.adopt(run)
-        with _interruptible():
-            run.keep_scores(self.data.scored)
-        return run
-
-    def _run_seeds(self, system: str, **changes: Any) -> list[Run]:
-        plan = self.plan(system, **changes)
-        first, *others = (self._make(plan.but(seed=seed)) for seed in plan.seeds)
-        return [self.mark(first), *others]
-
-    def _say_why(self, plan: Plan) -> None:
-        """Where only the code tells a new run from one that is there already."""
-        alike = [run for run in self.store.finished(plan.key) if run.record.get("choices") == plan.choices]
-        alike = [run for run in alike if (run.name, run.record["corpus"]) == (plan.record["name"], self.corpus)]
-        last = max(alike, key=lambda run: run.record["finished"], default=None)
-        if last and (changed := differences(plan.edited, last.record.get("edited", {}))):
-            print(f"{changed} has changed since the run {last.id}, so this is a new run.", file=machine.notices())
-
-    def _latest(self, plan: Plan) -> Run | None:
-        """The latest run, unless it is of other data or code, or goes against a setting that the user has asked for."""
-        run = None
-        with suppress(Damaged):  # the note is made again
-            run = latest_run(self.settings, plan.key)
-        if run is None or run.members or run.record["corpus"] != self.corpus or not plan.is_of(run.record):
-            return None
-        theirs = run.record["choices"]
-        is_asked = all(theirs.get(name) == plan.choices.get(name) for name in self.settings.changes)
-        return run if is_asked and plan.has_asked_files(run.record) else None
-
-    def _like(self, latest: Run | None, plan: Plan, variant: Variant, seed: int | None) -> Plan:
-        kept = {*self.settings.changes, *("attention", "features") * bool(plan.parts)}
-        theirs = {name: getattr(latest.settings, name) for name in plan.entry.uses if latest and name not in kept}
-        return plan.but(variant, **theirs | ({} if seed is None else {"seed": seed}))
+def _file_name(title: str) -> str:
+    """What stands for a title in the names of files, and in results.csv."""
+    name = re.sub(r"[^\w-]+", "_", title).strip("_-")
+    if not name or len(title.encode(errors="replace")) > 100 or not title.isprintable():
+        raise RclibError(f"--name {title[:100]!r} should be a few words, such as my_model.")
+    if is_ours(name.lower()):
+        raise RclibError(f"{name} is the name of one of rclib's own systems. Choose another --name.")
+    return name
 
 
 @contextmanager

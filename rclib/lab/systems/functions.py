@@ -1,10 +1,12 @@
-"""A user's function or class as a system."""
+"""A user's function as a system, or as a feature."""
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,32 +14,82 @@ from rclib import machine, user_code
 from rclib.data.corpus import Corpus
 from rclib.data.questions import Question
 from rclib.errors import RclibError
+from rclib.lab.replies import candidate_named
 from rclib.lab.systems.rule import Rule
 from rclib.settings import PARAMETERS, Settings
 
+REPEATED = 5  # saved answers that are asked for again, to see that the function is the same
 
-def as_shown(question: Question) -> Question:
-    """A question as a system may see it."""
-    return replace(question, answer=None, names={}, category="", other_answers=(), answer_texts=())
+
+class Reply(NamedTuple):
+    probabilities: list[float]  # empty if it named no candidate, or several
+    text: str | None = None  # as it was given, unless it was a marker or scores
 
 
 class Function(Rule):
-    """A function from a question to a marker, or to a dict of scores. Its further arguments are settings, by name."""
+    """A function from a question to a marker, a reply in free text, or a dict of scores by marker."""
 
     def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
         super().__init__(settings)
+        offered = {name: getattr(settings, name) for name in PARAMETERS} | settings.arguments
         self.function = function
+        self.arguments = {name: offered[name] for name in user_code.arguments(function, "", offered, skip=1)}
+
+    def ask(self, question: Question) -> Reply:
+        shown, candidates = as_shown(question, bool(self.arguments.get("real_names"))), question.candidates
+        result = self.function(shown, **self.arguments)
+        text = None
+        if isinstance(result, str):
+            text = None if result in candidates else result
+            marker = candidate_named(result, candidates, shown.names, question.answers)
+            if marker is None:
+                return Reply([], text)
+            result = {marker: 1}
+        try:
+            return Reply(probabilities(result, candidates).tolist(), text)
+        except Unusable as fault:
+            raise RclibError(f"{user_code.place(self.function)}, on question {question.id}: {fault}") from None
 
     def scores(self, corpus: Corpus) -> np.ndarray:
-        given = {name: getattr(self.settings, name) for name in user_code.arguments(self.function, "", PARAMETERS, 1)}
-        rows = []
-        for i, question in enumerate(machine.progress(corpus, total=len(corpus), unit=" questions")):
-            try:
-                result = self.function(as_shown(question), **given)
-                rows.append(probabilities({result: 1} if isinstance(result, str) else result, corpus.candidates(i)))
-            except Unusable as fault:
-                raise RclibError(f"{user_code.place(self.function)}, on question {question.id}: {fault}") from None
-        return np.concatenate(rows)
+        return flat_scores(corpus, dict(enumerate(map(self.ask, corpus))))
+
+    def ask_all(self, questions: list[tuple[Corpus, int]], journal: Path) -> list[Reply]:
+        """The replies, each added to `journal` as it comes. Those that are there already are not asked for again."""
+        lines = journal.read_text(encoding="utf-8").split("\n")[:-1] if journal.exists() else []  # whole ones only
+        replies = [Reply(*json.loads(line)) for line in lines]
+        for n in sorted({*np.linspace(0, len(replies) - 1, REPEATED).astype(int)}) if replies else []:
+            corpus, i = questions[n]
+            if _choice(self.ask(corpus[i])) != _choice(replies[n]):
+                print("The function's answers differ from the saved ones, so it starts again.", file=machine.notices())
+                lines, replies = [], []
+                break
+        if replies:
+            print(f"Resuming after {len(replies):,} of {len(questions):,} questions", file=machine.notices())
+        with journal.open("a", encoding="utf-8", buffering=1) as file:
+            file.truncate(sum(len(line) + 1 for line in lines))
+            for corpus, i in machine.progress(questions[len(replies) :], unit=" questions"):
+                replies.append(self.ask(corpus[i]))
+                file.write(json.dumps(replies[-1]) + "\n")
+        return replies
+
+
+def _choice(reply: Reply) -> int:
+    return int(np.argmax(reply.probabilities)) if reply.probabilities else -1
+
+
+def flat_scores(corpus: Corpus, replies: Mapping[int, Reply]) -> np.ndarray:
+    """Replies by position, laid out as a corpus's scores. Where there is none, all candidates score the same."""
+    scores = corpus.normalise(np.ones(corpus.offsets[-1]))
+    for i, reply in replies.items():
+        if reply.probabilities:
+            scores[corpus.offsets[i] : corpus.offsets[i + 1]] = reply.probabilities
+    return scores
+
+
+def as_shown(question: Question, real_names: bool = False) -> Question:
+    """A question as a system may see it."""
+    names = question.names if real_names else {}
+    return replace(question, answer=None, names=names, category="", other_answers=(), answer_texts=())
 
 
 class Unusable(ValueError):
@@ -61,9 +113,9 @@ def probabilities(scores: Any, candidates: list[str]) -> np.ndarray:
     return weights / weights.sum()
 
 
-def feature_column(name: str, corpus: Corpus) -> np.ndarray:
+def feature_column(name: str, corpus: Corpus, arguments: dict[str, Any]) -> np.ndarray:
     """A user's feature, a function of a question and one of its candidates, for every candidate of a corpus."""
-    function, values = user_code.load(name), []
+    function, values = user_code.bound(name, arguments), []
     questions = machine.progress(
         map(as_shown, corpus), total=len(corpus), desc=user_code.short(name), unit=" questions"
     )

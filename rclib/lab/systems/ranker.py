@@ -38,7 +38,9 @@ class Classifier:
 
     def features(self, corpus: Corpus) -> pd.DataFrame:
         table = feature_table(corpus, needed_parses(corpus, self.parser) if self.parser else None, self.templates)
-        return table.assign(**{column: feature_column(name, corpus) for column, name in self.own.items()})
+        return table.assign(
+            **{column: feature_column(name, corpus, self.settings.arguments) for column, name in self.own.items()}
+        )
 
     def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
         settings = self.settings

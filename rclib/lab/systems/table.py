@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from rclib import user_code
 from rclib.errors import RclibError, unknown
-from rclib.settings import PARAMETERS, TEMPLATES, Settings
+from rclib.settings import HYPERPARAMETERS, PARAMETERS, TEMPLATES, Settings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -32,57 +32,67 @@ class System(Protocol):
 
 @dataclass(frozen=True)
 class Entry:
-    """What a system is, and which settings it reads."""
+    """What a system is, and which hyperparameters it reads."""
 
     title: str
-    code: Any = ""  # its class or function; or module.Class under rclib, to import when first needed
-    uses: tuple[str, ...] = ()  # the settings that can change its answers
-    fixed: Mapping[str, Any] = field(default_factory=dict)  # the settings that make it this system
+    code: Any = ""  # the user's class or function; or module.Class under rclib, to import when first needed
+    uses: tuple[str, ...] = ()  # the hyperparameters that can change its answers
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # the values that make it this system
     members: tuple[str, ...] = ()  # the systems that it blends, if it is a blend
-    kind: Literal["rule", "fitted", "reader"] | None = None  # a user's class or function shows its own
+    kind: Literal["rule", "function", "fitted", "reader"] = "rule"
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # that the user's signature gives to parameters
+    pretrained: bool = False  # on text that may include the articles
 
     @property
     def neural(self) -> bool:
-        """Whether it is a torch module, for our loop to train."""
-        return self.kind == "reader" or _is_a(self.code, "torch.nn.modules.module.Module")
+        return self.kind == "reader"
 
     @property
     def learns(self) -> bool:
-        is_rule = self.kind == "rule" or _is_a(self.code, "rclib.lab.systems.rule.Rule")
-        return not is_rule and isinstance(self.code, str | type)
+        return self.kind in ("fitted", "reader")
 
     @property
-    def module(self) -> str:
-        """The part of rclib that holds its code, or runs a user's."""
+    def modules(self) -> list[str]:
+        """The modules of rclib whose source its runs are keyed on."""
         if isinstance(self.code, str):
-            return f"rclib.{self.code.rpartition('.')[0] or 'lab.systems.blends'}"
-        if _is_a(self.code, "rclib.model.StanfordReader"):
-            return "rclib.lab.systems.readers.stanford"
-        return "rclib.lab.systems.readers.adapter" if self.neural else "rclib.lab.systems.functions"
+            classes = [f"rclib.{self.code}"]
+        else:
+            classes = [name for name in _ancestors(self.code) if name.startswith("rclib.")]
+        shared = {"reader": ["rclib.training.loop"], "function": []}.get(
+            self.kind, ["rclib.features"] if classes else []
+        )
+        return [name.rpartition(".")[0] for name in classes] + shared
 
     def make(self, settings: Settings) -> System:
-        module, code = import_module(self.module), self.code
+        """The system, not yet fitted."""
+        code = self.code
         if isinstance(code, str):
-            code = getattr(module, code.rpartition(".")[2])
-        elif not isinstance(code, type):
-            return module.Function(code, settings)
-        if not self.neural:
-            return code(settings)
-        system = import_module("rclib.lab.systems.neural").NeuralSystem(code, settings)
-        system.title = self.title
-        return system
+            module, _, name = code.rpartition(".")
+            code = getattr(import_module(f"rclib.{module}"), name)
+        if self.kind == "function":
+            from rclib.lab.systems.functions import Function
+
+            return Function(code, settings)
+        if self.kind == "reader":
+            from rclib.lab.systems.neural import NeuralSystem
+
+            reader = NeuralSystem(code, settings)
+            reader.title = self.title
+            return reader
+        names = user_code.arguments(code, "__init__", [*PARAMETERS, *settings.arguments], skip=1)
+        return code(settings, **{name: (dict(settings) | settings.arguments)[name] for name in names})
 
 
-def _is_a(code: Any, name: str) -> bool:
-    """`issubclass`, without importing the other class."""
-    return isinstance(code, type) and name in {f"{base.__module__}.{base.__name__}" for base in code.__mro__}
+def _ancestors(code: Any) -> list[str]:
+    """The full names of a class and its bases, to test for a torch module without importing torch."""
+    return [f"{base.__module__}.{base.__name__}" for base in getattr(code, "__mro__", ())]
 
 
 RANKER = ("seed", "train_fraction", "parser", "features", "trees", "leaves", "shrinkage", "patience")
 LOOP = (
     *("seed", "train_fraction", "vocabulary_size", "relabel", "shuffle_entities", "optimizer", "learning_rate"),
     *("halve_after", "clip_norm", "batch_size", "group_by_passage", "epochs", "max_updates", "eval_every"),
-    "mixed_precision",
+    *("mixed_precision", "init_from"),
 )
 VECTORS = ("embeddings", "embedding_dim", "train_embeddings")
 NEURAL = (*LOOP, *VECTORS, "embedding_init", "dropout", "predict_over", "copy_init")
@@ -129,7 +139,9 @@ BEYOND = {
     ),
     "match_reader": Neural("Match reader", "lab.systems.readers.match.MatchReader", MATCH),
     "best_from_scratch": Fitted("Best from scratch", members=FROM_SCRATCH),
-    "masked_lm": Fitted("Masked language model", "lab.systems.pretrained.masked_lm.MaskedLM", LANGUAGE_MODEL),
+    "masked_lm": Fitted(
+        "Masked language model", "lab.systems.pretrained.masked_lm.MaskedLM", LANGUAGE_MODEL, pretrained=True
+    ),
     "best": Fitted("Best blend", members=(*FROM_SCRATCH, "masked_lm")),
 }
 SYSTEMS = PAPER | BEYOND
@@ -139,7 +151,6 @@ ENSEMBLE = "_ensemble"
 PERCENTS = (1, 3, 10, 30)  # of the training passages, for accuracy against size
 PAPERS_RECIPE = {"optimizer": "sgd", "learning_rate": 0.1, "hidden_size": 128, "batch_size": 32, "halve_after": None}
 
-Variant = str | Mapping[str, Any] | None  # a name below, or the settings to change
 # A data set's file may give the control a smaller budget than the reader's. Its ablations then have that one too.
 CONTROL = "control"
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -168,36 +179,41 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def entry(system: Any) -> Entry:
-    """The system of that name, or a user's: a function, a class or `FILE.py:NAME`."""
-    system = user_code.name_of(system)
+def entry(system: str) -> Entry:
+    """The system of that name, or a user's: see `user_code`."""
     if user_code.is_name(system):
-        return _own_entry(user_code.load(system), user_code.short(system))
+        return _users_entry(user_code.load(system), user_code.short(system))
     if system not in SYSTEMS:
         raise unknown("system", str(system), SYSTEMS)
     return SYSTEMS[system]
 
 
-def _own_entry(code: Any, name: str) -> Entry:
-    """It reads the settings that its arguments name or, if it is handed them all, those that it or its base reads."""
-    read = [setting for setting in PARAMETERS if setting in user_code.Fingerprint(code).attributes]
+def _users_entry(given: Any, name: str) -> Entry:
+    """A function or a module reads the parameters that its arguments name. Any other class is handed them all."""
+    code = user_code.unwrapped(given)
+    attributes = getattr(code, "__dict__", {}) | getattr(given, "__dict__", {})
+    kind: Literal["function", "fitted", "reader"]
     if not isinstance(code, type):
-        uses = user_code.arguments(code, "", PARAMETERS, skip=1)
-    elif _is_a(code, "rclib.lab.systems.readers.base.Reader"):
-        aid = ["copy_init"] * (sum("start_as_copier" in vars(base) for base in code.__mro__) > 1)
-        uses = [*(setting for setting in RECURRENT if setting != "copy_init"), *aid, *read]
-    elif _is_a(code, "torch.nn.modules.module.Module"):
-        asked = user_code.arguments(code, "__init__", [*PARAMETERS, "outputs"])
-        inherited = ("predict_over", "copy_init", "attention_loss", "bilinear_rate")
-        uses = [*LOOP, *VECTORS * ("embedding_dim" in asked), *inherited * _is_a(code, "rclib.model.StanfordReader")]
-        uses += asked
+        code, kind, shared = given, "function", ["sample"]
+    elif "torch.nn.modules.module.Module" in _ancestors(code):
+        kind, shared = "reader", [*LOOP, *VECTORS]
+        if "rclib.model.StanfordReader" in _ancestors(code):
+            shared += ["predict_over", "copy_init", "attention_loss", "bilinear_rate"]
     elif all(hasattr(code, method) for method in ("fit", "scores", "save", "load")):
-        uses = [*(RANKER if _is_a(code, "rclib.lab.systems.ranker.Classifier") else ("seed", "train_fraction")), *read]
+        kind, shared = "fitted", [name for name in HYPERPARAMETERS if name not in ("sample", "init_from")]
     else:
         raise RclibError(f"The class {name} is neither a torch module, nor a class with fit, scores, save and load.")
-    own_title = vars(code).get("title") if hasattr(code, "__dict__") else None
-    uses = [setting for setting in dict.fromkeys(uses) if setting not in ("outputs", "device")]
-    return Entry(own_title if isinstance(own_title, str) else name, code, tuple(uses))
+    defaults = {}
+    for argument, function in user_code.signature(code, skip=0 if kind == "reader" else 1):
+        if argument.name in HYPERPARAMETERS:
+            shared.append(argument.name)
+        has_default = argument.default is not argument.empty and argument.default is not None
+        is_settable = argument.name in PARAMETERS and argument.name not in ("dataset", "vocabulary_size")
+        if has_default and is_settable and user_code.is_users(function):
+            defaults[argument.name] = argument.default
+    title = attributes["title"] if isinstance(attributes.get("title"), str) else name
+    uses, pretrained = tuple(dict.fromkeys([*shared, "pretrained"])), attributes.get("pretrained") is True
+    return Entry(title, code, uses, kind=kind, defaults=defaults, pretrained=pretrained)
 
 
 def notebook_of(system: str) -> str:
@@ -205,17 +221,17 @@ def notebook_of(system: str) -> str:
     return "03" if user_code.is_name(system) or entry(system).neural else "07" if system in BEYOND else "02"
 
 
-def variant_changes(system: str, variant: Variant, features: tuple[str, ...] = ()) -> dict[str, Any]:
+def variant_changes(system: str, variant: str | None, features: tuple[str, ...] = ()) -> dict[str, Any]:
     """What a variant changes. The user's own among `features` stay in, and can be taken out like any other."""
-    if not isinstance(variant, str):
-        return dict(variant or {})
+    if variant is None:
+        return {}
     known = {name: changes for name, (owner, changes) in VARIANTS.items() if owner == system}
-    if system == "classifier" and (own := tuple(filter(user_code.is_name, features))):
-        for feature in (*TEMPLATES, *own):
-            known[f"without_{user_code.short(feature)}"] = {"features": [f for f in TEMPLATES + own if f != feature]}
+    if system == "classifier" and (added := tuple(filter(user_code.is_name, features))):
+        for feature in (*TEMPLATES, *added):
+            known[f"without_{user_code.short(feature)}"] = {"features": [f for f in TEMPLATES + added if f != feature]}
             known[f"only_{user_code.short(feature)}"] = {"features": [feature]}
     if variant not in known:
-        raise unknown(f"variant of {user_code.short(system)}", variant, known or ["(none)"])
+        raise unknown(f"variant of {user_code.short(system)}", str(variant), known or ["(none)"])
     return known[variant]
 
 

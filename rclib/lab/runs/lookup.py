@@ -1,0 +1,138 @@
+"""Which stored run a spec means. Nothing here trains, writes or downloads."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import rclib
+from rclib import machine, user_code
+from rclib.data.corpus import Corpus
+from rclib.errors import RclibError
+from rclib.ingest.digests import content_digest
+from rclib.ingest.prepare import corpus_of
+from rclib.ingest.vectors import locate_vectors
+from rclib.lab.runs import source
+from rclib.lab.runs.run import Run, replay_sample
+from rclib.lab.runs.spec import INPUTS, Spec, hyperparameter_changes
+from rclib.lab.runs.store import RunStore, nearest
+from rclib.lab.systems.table import NO_PARSE
+from rclib.settings import Settings, in_words
+
+LOSS_TOLERANCE = 1e-3  # relative; another machine rounds differently
+
+
+def inputs_of(spec: Spec) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What identifies the vectors, weights, parser or language model that a spec reads; and the settings that result.
+
+    It fails if one of them cannot be had.
+    """
+    settings = spec.settings
+    if spec.entry.neural and settings.init_from:
+        return {"weights": content_digest(Path(settings.init_from) / "weights.pt")}, {}
+    if spec.entry.neural and settings.embeddings != "random":
+        return {"vectors": content_digest(locate_vectors(settings.embeddings, settings.embedding_dim))}, {}
+    if spec.entry.neural or not {"parser", "language_model"} & set(spec.entry.uses):
+        return {}, {}
+    with user_code.reporting_errors():
+        system: Any = spec.entry.make(settings)
+    if spec.system == "masked_lm":  # the default of `lm_words` depends on the device, and a run must not
+        return system.identity, {"lm_words": system.identity["words"]}
+    if parser := getattr(system, "parser", None):
+        return {"parser": parser.identity}, {"parser": parser.name, "parser_model": settings.parser_model}
+    return {}, {"parser": "none"} if getattr(system, "lacks_parses", False) else {}
+
+
+def runs_of(store: RunStore, spec: Spec, data_hash: str | None) -> list[Run]:
+    """The runs of a spec's system, whatever their hyperparameters. Those whose code has moved are pointed to it."""
+    found = []
+    for run in store.runs(spec.name, data_hash):
+        record = run.record
+        if run.name.removesuffix(NO_PARSE) != spec.name or "choices" not in record:
+            continue
+        if run.code != spec.code:
+            if [Path(name).name for name in run.code] != [Path(name).name for name in spec.code]:
+                continue
+            is_a_copy = "source" in record and source.is_unchanged(record, spec.code)
+            if not is_a_copy and any(map(user_code.is_available, set(run.code) - set(spec.code))):
+                continue
+            moved = {
+                name: spec.hyperparameters[name]
+                for name in ("attention", "features")
+                if spec.parts
+                if name in record["settings"]
+            }
+            record |= {"system": spec.system, "settings": record["settings"] | moved}
+        found.append(run)
+    return found
+
+
+def matching(store: RunStore, spec: Spec, data_hash: str, inputs: dict[str, Any] | None) -> list[Run]:
+    """The runs that have a spec's hyperparameters and, unless those are unknown, its `inputs`. Newest first."""
+
+    def matches(record: dict[str, Any]) -> bool:
+        if "version" in record or not user_code.is_name(spec.system):
+            return record["choices"] == spec.choices and inputs in (None, record["inputs"])
+        # Version 0.1 recorded only some of the hyperparameters of a user's system.
+        known = {*record["settings"], *spec.arguments} - INPUTS
+        same_inputs = not record["inputs"] or inputs in (None, record["inputs"])
+        return record["choices"] == {k: v for k, v in spec.choices.items() if k in known} and same_inputs
+
+    runs = [run for run in runs_of(store, spec, data_hash) if matches(run.record)]
+    return [run for run in runs if not any(file.endswith(".py") for file in run.record.get("edited", ()))]
+
+
+def offline_inputs(spec: Spec) -> dict[str, Any] | None:
+    """`inputs_of`, or None if they are not on this machine."""
+    try:
+        with machine.staying_offline():
+            return inputs_of(spec)[0]
+    except RclibError:
+        return None
+
+
+def first_losses(spec: Spec, dev: Corpus) -> list[float]:
+    """The losses of a reader's first updates from its seed, on a few questions. They show how today's code trains."""
+    if not spec.entry.neural:
+        return []
+    with user_code.reporting_errors(spec.system):
+        reader: Any = spec.entry.make(spec.settings)
+        return reader.first_losses(corpus_of(replay_sample(dev)))
+
+
+def same_losses(recorded: list[float], losses: list[float]) -> bool:
+    return len(recorded) == len(losses) and np.allclose(recorded, losses, rtol=LOSS_TOLERANCE, atol=1e-5)
+
+
+def is_up_to_date(run: Run, spec: Spec, dev: Corpus) -> bool:
+    """Whether today's code would make this run: the same source, the same first updates, and the same answers."""
+    if run.is_outdated or run.record.get("predictions_only") or spec.entry.kind == "function":
+        return not run.is_outdated
+    is_this_version = run.record.get("version") == rclib.__version__
+    run.is_outdated = is_this_version and not same_losses(run.record["losses"], first_losses(spec, dev))
+    if not run.is_outdated:
+        try:
+            system = run.load(spec.entry, spec.settings)
+        except RclibError:
+            run.check_files()  # unless one is damaged, the weights no longer fit the code
+            run.is_outdated = True
+        else:
+            run.is_outdated = not run.replays(system, dev)
+            vars(run).update({} if run.is_outdated else {"system": system})
+    return not run.is_outdated
+
+
+def stand_in(store: RunStore, spec: Spec, data_hash: str | None) -> Run | None:
+    """For reading: the run nearest to a spec, of those that have the values which the caller asked for."""
+    runs = [run for run in runs_of(store, spec, data_hash) if not disagreements(run, spec.settings)]
+    return nearest(run for run in runs if not run.record.get("ablation") or run.record["choices"] == spec.choices)
+
+
+def disagreements(run: Run, settings: Settings) -> list[str]:
+    """The hyperparameters that the caller has set, and that a run had other values of."""
+    had = run.record["settings"] | dict.fromkeys(settings.arguments) | run.record.get("arguments", {})
+    values = settings.model_dump(mode="json", exclude={"arguments", "changes"}) | settings.arguments
+    asked = [*hyperparameter_changes(settings), *settings.arguments]
+    if settings.changes.get("parser") in ("spacy", "stanza", "none"):
+        asked.append("parser")
+    return [name for name in asked if name in had and in_words(had[name]) != in_words(values[name])]

@@ -1,0 +1,98 @@
+"""Copy a data set's runs to outputs/reference, small enough to ship.
+
+    python scripts/ship_runs.py cnn_full [NAME=VALUE]...
+
+Every finished run on the data keeps its record and its predictions, rounded. The recipe's run of each system in
+`WITH_WEIGHTS` also keeps its weights, a reader's in half precision, and is scored again with those. Runs that are there
+already stay. It also writes the questions without their words, and the hashes of the training articles.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rclib import Study
+from rclib.data.corpus import Corpus
+from rclib.data.questions import PLACEHOLDER, is_marker
+from rclib.lab.analysis.mistakes import rules
+from rclib.lab.runs import articles
+from rclib.lab.runs.run import SHIPPED, Run
+from rclib.storage import atomic, read_json, write_json
+
+WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader", "masked_lm")  # the last one's are only its readout
+STEPS = 16  # to which the log of a probability is rounded: that moves it by at most 3%
+LEAST = 1e-5
+BLANK = "_"
+
+
+def ship(study: Study, target: Path = SHIPPED) -> None:
+    shipped = {Run(file.parent).id for file in target.glob("runs/*/run.json")}
+    for run in study.store.runs(data_hash=study.data_hash):
+        if run.id not in shipped and not run.members and not run.code and "choices" in run.record:
+            ship_run(study, run, target / "runs")
+    ship_articles(study, target)
+    ship_questions(study, target)
+
+
+def ship_run(study: Study, run: Run, runs: Path) -> None:
+    has_weights = run.name in WITH_WEIGHTS and not run.differences and not (runs / run.name).exists()
+    with atomic(runs / (run.name if has_weights else run.id)) as scratch:
+        scratch.mkdir()
+        is_rule = run.record["kind"] == "rule"  # which has no weights to leave out
+        write_json(scratch / "run.json", {**run.record, "id": run.id, "predictions_only": not (has_weights or is_rule)})
+        if has_weights:
+            run.system.save(scratch, **{"half": True} if run.record["kind"] == "reader" else {})
+        for split, corpus in study.data.scored.items():
+            scores = Run(scratch).system.scores(corpus) if has_weights else run.scores(corpus)
+            replace(run.answers(corpus), scores=rounded(corpus, scores)).write(scratch, split)
+
+
+def rounded(corpus: Corpus, scores: np.ndarray) -> np.ndarray:
+    """Scores of few distinct values, which compress well, and which give the same answers."""
+    levels = np.round(np.log(scores.clip(LEAST)) * STEPS)
+    levels[corpus.offsets[:-1] + corpus.best(scores)] += corpus.best(levels) != corpus.best(scores)
+    return np.exp(levels / STEPS).astype(np.float32)
+
+
+def ship_articles(study: Study, target: Path) -> None:
+    """One file serves all the runs that had every training passage."""
+    for folder in (folder for name in WITH_WEIGHTS if (folder := target / "runs" / name).exists()):
+        record = read_json(folder / "run.json")
+        fraction = record["settings"]["train_fraction"]
+        record["articles"] = "../../articles.npz" if fraction == 1 else "articles.npz"
+        articles.save((folder / record["articles"]).resolve(), articles.sketches(study.data.train.sample(fraction, 0)))
+        write_json(folder / "run.json", {"differences": {}, **record})
+
+
+def ship_questions(study: Study, target: Path) -> None:
+    data = study.data
+    tables = [blanked(corpus).assign(split=split) for split, corpus in data.scored.items()]
+    pd.concat(tables, ignore_index=True).to_parquet(
+        target / "questions.parquet", compression="zstd", compression_level=19
+    )
+    about = {"hash": study.data_hash, "description": data.describe(), "eval_kind": data.eval_kind}
+    about["fingerprints"] = {split: corpus.fingerprint for split, corpus in data.scored.items()}
+    write_json(target / "data.json", about | {"labels": {split: data.label_of(split) for split in data.splits}})
+
+
+def blanked(corpus: Corpus) -> pd.DataFrame:
+    """Questions with only their markers, their placeholder and the ends of their sentences."""
+
+    def blank(text: str) -> np.ndarray:
+        return np.array([t if t == PLACEHOLDER or is_marker(t) else BLANK for t in text.split(" ")], object)
+
+    store, rows = corpus.store, []
+    for question, passage in zip(corpus, corpus.passages, strict=True):
+        tokens, first, last = blank(question.passage), *store.first_sentences[passage : passage + 2]
+        tokens[store.sentence_starts[first + 1 : last] - 1 - store.passage_starts[passage]] = "."
+        rows.append((question.id, " ".join(tokens), " ".join(blank(question.question)), question.answer))
+    table = pd.DataFrame(rows, columns=["id", "passage", "question", "answer"])
+    return table.assign(rule_category=rules.categories(corpus))
+
+
+if __name__ == "__main__":
+    dataset, *changes = sys.argv[1:]
+    ship(Study(dataset, **dict(change.split("=", 1) for change in changes)))
