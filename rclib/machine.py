@@ -1,8 +1,6 @@
 """What the environment decides: where files live, whether to download, how many cores to use."""
 
-import atexit
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -73,14 +71,12 @@ def cache_dir() -> Path:
     from rclib.storage import is_writable
 
     folder = _OTHER_CACHE.get() or outputs_dir() / "cache"
-    return folder if is_writable(folder) else _passing_cache()
+    return folder if is_writable(folder) else Path(_temporary_cache().name)
 
 
 @cache
-def _passing_cache() -> Path:
-    folder = tempfile.mkdtemp(prefix="rclib-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+def _temporary_cache() -> tempfile.TemporaryDirectory:
+    return tempfile.TemporaryDirectory(prefix="rclib-")  # Python deletes it on exit
 
 
 @contextmanager

@@ -1,7 +1,7 @@
-"""Storing files so that a crash, a full disk or a second process never leaves half of one, and damage is noticed.
+"""Writing files so that a crash, a full disk or a second process never leaves half of one, and damage is noticed.
 
-`stored` writes a file with a checksum, in a hidden file beside it, and `opened` checks it. A file with no checksum, as
-format 1 left them, is taken as it is, unless it cannot be read.
+`stored` writes a file and its checksum, which goes in a hidden `.NAME.crc` beside it, and `opened` checks the file.
+A file with no checksum is accepted if it can be read.
 """
 
 import ast
@@ -10,7 +10,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import sys
 import time
 import uuid
@@ -25,9 +24,6 @@ from filelock import FileLock, Timeout
 
 from rclib.errors import RclibError
 
-SCRAP = re.compile(r"\.(?:(?P<host>[0-9a-f]{8})-(?P<process>[0-9]+)-)?.*\.partial")
-HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
-DAY = 86_400
 NOT_SOURCE = re.compile(r"(^|/)(\.|__pycache__/)|~$")
 
 
@@ -36,23 +32,10 @@ class Damaged(RclibError):
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A scratch name, for a file or a folder, that becomes `path` if the block succeeds and is removed if not."""
-    with scratch_beside(path) as scratch:
-        yield scratch
-        for file in scratch.rglob("*") if scratch.is_dir() else [scratch]:
-            if file.is_file():
-                with file.open("rb+") as written:
-                    os.fsync(written.fileno())
-        scratch.replace(path)
-
-
-@contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
-    """A free name for the length of the block. If this process is killed, the next to write here clears it."""
+    """A hidden, unused name in the folder of `path`. Whatever has that name after the block is deleted."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    _clear_once(path.parent)
-    scratch = path.with_name(f".{HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield scratch
     finally:
@@ -60,24 +43,31 @@ def scratch_beside(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary name, for a file or a folder, that becomes `path` if the block succeeds."""
+    with scratch_beside(path) as scratch:
+        yield scratch
+        for file in filter(Path.is_file, [scratch, *scratch.rglob("*")]):
+            with file.open("rb+") as written:
+                os.fsync(written.fileno())
+        scratch.replace(path)
+
+
+@contextmanager
 def stored(path: Path) -> Iterator[Path]:
-    """`atomic`, for a file that is given a checksum. While it is replaced, the old content and the new both pass."""
+    """`atomic`, with a checksum. A kill may leave the file with no checksum, but never with a wrong one."""
     with atomic(path) as scratch:
         yield scratch
-        new = _checksum(scratch)
-        old = (_checksums(path) or [_checksum(path)]) if path.exists() else []
-        write_text(_checksum_file(path), "\n".join([new, *old]))
-    if old:
-        write_text(_checksum_file(path), new)
+        checksum = _checksum(scratch)
+        _checksum_file(path).unlink(missing_ok=True)
+    write_text(_checksum_file(path), checksum)
 
 
 @contextmanager
 def opened(path: Path, remedy: str = "Delete it, and run this again.") -> Iterator[Path]:
     """Check a stored file, for the block to read. A wrong checksum, or an error in the reading, raises `Damaged`."""
     try:
-        before = _checksums(path)
-        found = _checksum(path) if before else ""
-        if before and found not in before and found not in _checksums(path):  # a second look, in case of a writer
+        if not is_intact(path):
             raise Damaged(f"{path} is damaged: its checksum is wrong. {remedy}")
         yield path
     except FileNotFoundError as error:
@@ -88,32 +78,30 @@ def opened(path: Path, remedy: str = "Delete it, and run this again.") -> Iterat
         raise Damaged(f"{path} is damaged: it cannot be read. {remedy}") from error
 
 
-def has_checksum(path: Path) -> bool:
-    return bool(_checksums(path))
-
-
 def is_intact(path: Path) -> bool:
     """Whether a file matches its checksum, or has none."""
-    with suppress(Damaged), opened(path):
-        return True
-    return False
+    expected = _stored_checksum(path)
+    # If the stored checksum changes meanwhile, another process is replacing the file.
+    return not expected or _checksum(path) in expected.split() or _stored_checksum(path) != expected
 
 
-def seal(path: Path) -> None:
-    """Give a checksum to a sound file that has none, where that can be done."""
-    if not has_checksum(path) and is_writable(path.parent):
-        write_text(_checksum_file(path), _checksum(path))
+def has_checksum(path: Path) -> bool:
+    return bool(_stored_checksum(path))
+
+
+def add_checksum(path: Path) -> None:
+    write_text(_checksum_file(path), _checksum(path))
 
 
 def _checksum_file(path: Path) -> Path:
     return path.with_name(f".{path.name}.crc")
 
 
-def _checksums(path: Path) -> list[str]:
+def _stored_checksum(path: Path) -> str:
     try:
-        return _checksum_file(path).read_text(encoding="latin-1").split()
+        return _checksum_file(path).read_text(encoding="latin-1")
     except (FileNotFoundError, NotADirectoryError):
-        return []
+        return ""
 
 
 def _checksum(path: Path) -> str:
@@ -126,35 +114,11 @@ def _checksum(path: Path) -> str:
 
 
 def clear_scraps(folder: Path) -> None:
-    """Remove the scratch files that killed processes left anywhere under a folder."""
-    _clear([*folder.rglob(".*.partial"), *folder.glob("sources/*.draft")])  # format 1 left drafts in the cache
-
-
-@cache
-def _clear_once(folder: Path) -> None:
-    """The folder may be a user's, so only names that are surely ours."""
-    _clear(list(folder.glob(f".{'[0-9a-f]' * 8}-[0-9]*-*.partial")))
-
-
-def _clear(scraps: list[Path]) -> None:
-    for scrap in scraps:
+    """Remove the temporary files that killed processes left under a folder more than a day ago."""
+    for scrap in list(folder.rglob(".*.partial")):
         with suppress(OSError):
-            if _is_abandoned(scrap):
+            if time.time() - scrap.stat().st_mtime > 86_400:
                 remove(scrap)
-
-
-def _is_abandoned(scrap: Path) -> bool:
-    owner = SCRAP.fullmatch(scrap.name)
-    if not owner or not owner["host"]:
-        return True
-    if owner["host"] != HOST:  # a node of a cluster, whose processes cannot be seen from here
-        return time.time() - scrap.stat().st_mtime > DAY
-    import psutil
-
-    try:  # in a container, nothing may ever reap a killed process
-        return psutil.Process(int(owner["process"])).status() == psutil.STATUS_ZOMBIE
-    except psutil.Error as error:
-        return isinstance(error, psutil.NoSuchProcess)
 
 
 def remove(path: Path) -> None:
@@ -173,7 +137,7 @@ def is_writable(folder: Path) -> bool:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Be the only process at work on `path`. The lock dies with its holder, and a read-only folder needs none."""
+    """Hold a lock on `path`, which is released if the process dies. A read-only folder needs none."""
     if not is_writable(path.parent):
         yield
         return
@@ -210,7 +174,7 @@ def read_json(path: Path, *remedy: str) -> Any:
 
 
 def read_manifest(path: Path, version: int, *remedy: str) -> dict[str, Any]:
-    """The JSON record of a store, refused if a later rclib wrote it, which may have kept its checksum otherwise."""
+    """A JSON file with a `format` number. A later format is refused before the checksum is, as that may differ too."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         if (found := json.loads(path.read_bytes())["format"]) > version:
             raise RclibError(f"{path} has format {found}, and this rclib reads up to {version}. Upgrade it.")
@@ -273,14 +237,10 @@ def _is_docstring(node: Any) -> bool:
 
 def stamp(path: Path) -> str:
     """A hash that changes when a file, or any file in a folder, does. It reads no content, so it is quick."""
-    files = [str(path)] if path.is_file() else _files_under(path)
+    walk = os.walk(path.resolve(), followlinks=True)
+    files = [f"{parent}/{name}" for parent, _, names in walk for name in names if not name.startswith(".")]
     total = hashlib.sha256(os.fsencode(path.resolve()))
-    for file in sorted(files):
+    for file in [str(path)] if path.is_file() else sorted(files):
         status = os.stat(file)  # noqa: PTH116 (a Path for each of a million files takes seconds)
         total.update(os.fsencode(f"{file} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"))
     return total.hexdigest()[:16]
-
-
-def _files_under(folder: Path) -> list[str]:
-    walk = os.walk(folder.resolve(), followlinks=True)
-    return [f"{parent}/{name}" for parent, _, names in walk for name in names if not name.startswith(".")]

@@ -123,12 +123,10 @@ def _prepared(corpus: Corpus, known: dict[str, Any]) -> Prepared:
 
 
 def _open(folder: Path) -> Corpus | None:
-    try:
-        corpus = Corpus.open(folder)
-    except Damaged:
-        return None
-    integrity.seal(folder)
-    return corpus
+    """None for a corpus that is damaged, or that has no checksums to show that it is not."""
+    with suppress(Damaged):
+        return Corpus.open(folder) if storage.has_checksum(folder / "words.npy") else None
+    return None
 
 
 class _Tally:
@@ -229,7 +227,7 @@ def _write_store(questions: Iterable[Question], folder: Path) -> str:
 
     fingerprint = integrity.fingerprint_of(folder, table, [names[p] for p in order])
     write_json(folder / "manifest.json", {"format": FORMAT, "fingerprint": fingerprint})
-    integrity.seal(folder)
+    integrity.add_checksums(folder)
     return fingerprint
 
 

@@ -1,16 +1,14 @@
 """A data set of stories: its questions, rebuilt into the cache the first time that they are asked for."""
 
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from rclib import storage
 from rclib.errors import RclibError
 from rclib.ingest import cache, cloze
-from rclib.ingest.cloze.build import CASELESS, FORMAT, OtherWork, require_capitals
-from rclib.ingest.cloze.shards import is_whole
-from rclib.ingest.cloze.stories import READER, Story, read_several
+from rclib.ingest.cloze.build import is_whole
+from rclib.ingest.cloze.stories import Story, read_several
+from rclib.ingest.cloze.survey import CASELESS, require_capitals
 from rclib.ingest.formats.reading import SHARD
 from rclib.ingest.formats.records import records
 from rclib.ingest.plain_text import require_parser
@@ -28,39 +26,25 @@ class Rebuilding:
         self.paths, self.skip_bad = story_paths(path), settings.skip_bad
         self.tagger = require_parser(settings, "Rebuilding questions from stories")
         self.splits = _splits(path, settings, notes)
-        how = [self.tagger.identity, cloze.RECIPE, self.skip_bad, *filter(None, [self.splits])]
-        self.folders = cache.places("rebuilt", storage.digest(*map(storage.stamp, self.paths), *how))
+        inputs = [*map(storage.stamp, self.paths), self.splits, self.skip_bad]
+        self.folders = cache.places("rebuilt", storage.digest(inputs, self.tagger.identity, cloze.RECIPE))
 
     def finished(self) -> Path | None:
         """The folder, if a build has been finished there."""
-        # One that names no reader may hold misread tables. Those that were split by lists are later than that fault.
-        readers = (READER, None) if self.splits else (READER,)
-        return next((f for f in self.folders if is_built(f) and _manifest(f).get("reader") in readers), None)
+        return next(filter(is_built, self.folders), None)
 
     def build(self) -> Path:
-        """Make the questions, or finish or mend them. What is kept read-only is used as it is, if it is sound."""
-        if (kept := self.finished()) and kept != self.folders[0] and is_whole(kept, _manifest(kept)):
-            return kept
-        try:
-            self._build()
-        except OtherWork:  # the folder is ours alone, so it is damaged, or was made by an older reader of stories
-            storage.remove(self.folders[0])
-            self._build()
-        return self.folders[0]
-
-    def _build(self) -> None:
+        """The folder of questions, which are made first unless they are there and undamaged."""
+        if whole := next(filter(is_whole, self.folders), None):
+            return whole
         cloze.build_cloze(self.paths, self.folders[0], self.tagger, skip_bad=self.skip_bad, splits=self.splits)
-
-
-def _manifest(folder: Path) -> dict[str, Any]:
-    return storage.read_manifest(folder / "manifest.json", FORMAT)
+        return self.folders[0]
 
 
 def is_built(folder: Path) -> bool:
     """Whether `build_cloze` has finished this folder of the cache."""
-    with suppress(storage.Damaged):
-        return folder.parent in cache.places("rebuilt") and "questions" in _manifest(folder)
-    return False
+    manifest = folder / "manifest.json"
+    return folder.parent in cache.places("rebuilt") and manifest.exists() and storage.is_intact(manifest)
 
 
 def needs_rebuilding(path: Path, settings: Settings) -> bool:
@@ -92,12 +76,12 @@ def official_lists(stories: Path | None, settings: Settings) -> list[str]:
         require_capitals(stories, sum(story.is_caseless for story in first), len(head))  # before any download
         if first and first[0].given_split:  # such as the Hub's tables, which are split already
             return []
-    if names := downloads.url_lists(settings.source.removesuffix("_stories")):
-        return names
-    raise RclibError("`splits: official` goes with the source cnn_stories or dailymail_stories. Name a folder.")
+    if settings.source not in ("cnn_stories", "dailymail_stories"):
+        raise RclibError("`splits: official` goes with the source cnn_stories or dailymail_stories. Name a folder.")
+    return [settings.source.replace("stories", f"wayback_{split}_urls.txt") for split in ("validation", "test")]
 
 
-def _splits(stories: Path, settings: Settings, notes: list[str]) -> dict[str, str] | None:
-    own = [Path(settings.splits)] if settings.splits and settings.splits not in ("none", "official") else []
-    lists = own or [downloads.obtain(name) for name in official_lists(stories, settings)]
-    return cloze.read_url_lists(lists, notes) if lists else None
+def _splits(stories: Path, settings: Settings, notes: list[str]) -> dict[str, str]:
+    if settings.splits and settings.splits not in ("none", "official"):
+        return cloze.read_url_lists([Path(settings.splits)], notes)
+    return cloze.read_url_lists(map(downloads.obtain, official_lists(stories, settings)), notes)

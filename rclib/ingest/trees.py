@@ -14,9 +14,10 @@ from rclib.data.corpus import Corpus, Store
 from rclib.data.questions import PLACEHOLDER, is_marker
 from rclib.ingest import cache
 from rclib.ingest.parsers import Parser, Word, parallel_map
-from rclib.storage import Damaged, digest, locked, opened, stored
+from rclib.storage import Damaged, digest, locked, opened, source_hash, stored
 
-FORMAT = 1
+SOURCE = ("trees.py", "parsers/interface.py", "parsers/with_spacy.py", "parsers/with_stanza.py")
+RECIPE = source_hash(*(Path(__file__).parent / name for name in SOURCE))  # after an edit, sentences are parsed again
 NAME = "Morgan"  # taggers stumble on `@entity12`, so every marker and the placeholder are shown as this
 LONGEST = 120  # a longer run of tokens is a list or a table, not a sentence, so each piece of it gets a tree
 CHUNK_TOKENS = 20_000
@@ -40,25 +41,15 @@ class Parses:
     def refresh(self) -> None:
         """Take in the chunks that this or another process has written."""
         for chunk in sorted({file for folder in self.folders for file in folder.glob("*.parquet")} - self._loaded):
-            if (table := self._read(chunk)) is None:
-                continue
-            at = table["token"].to_numpy()
-            self.parsed[at] = True
-            self.heads[at] = table["head"].to_numpy()
-            self.relations[at] = _numbered(table["relation"], self.relation_numbers)
-            self.lemmas[at] = _numbered(table["lemma"], self.lemma_numbers)
-            self.verbs[at] = table["tag"].to_numpy() == "VERB"
-            self._loaded.add(chunk)
-
-    def _read(self, chunk: Path) -> pa.Table | None:
-        """Nothing, if it is damaged: its sentences are then parsed again."""
-        with suppress(Damaged), opened(chunk):
-            table = pq.read_table(chunk, columns=list(COLUMNS))
-            table.validate(full=True)
-            at = table["token"].to_numpy()
-            if at[0] == int(chunk.stem) and (np.diff(at) > 0).all() and at[-1] < len(self.parsed):
-                return table
-        return None
+            with suppress(Damaged), opened(chunk):  # the sentences of a damaged chunk are parsed again
+                table = pq.read_table(chunk)
+                at = table["token"].to_numpy()
+                self.heads[at] = table["head"].to_numpy()
+                self.relations[at] = _numbered(table["relation"], self.relation_numbers)
+                self.lemmas[at] = _numbered(table["lemma"], self.lemma_numbers)
+                self.verbs[at] = table["tag"].to_numpy() == "VERB"
+                self.parsed[at] = True
+                self._loaded.add(chunk)
 
     def reader(self) -> Callable[[int, int], list[Word]]:
         """A function from a sentence's first and last place in the store to its tree. Only verbs keep their tag."""
@@ -91,7 +82,7 @@ def all_sentences(corpus: Corpus) -> np.ndarray:
 
 
 def _parse(store: Store, parser: Parser, starts: np.ndarray, ends: np.ndarray, task: str) -> Parses:
-    folders = cache.places("parses", f"{store.fingerprint}-{digest(FORMAT, parser.identity)}")
+    folders = cache.places("parses", f"{store.fingerprint}-{digest(RECIPE, parser.identity)}")
     folder, parses = folders[0], _open(tuple(folders), len(store.words))
     parses.refresh()
     if parses.parsed[starts].all():
@@ -110,9 +101,7 @@ def _parse(store: Store, parser: Parser, starts: np.ndarray, ends: np.ndarray, t
     return parses
 
 
-@lru_cache(maxsize=2)
-def _open(folders: tuple[Path, ...], tokens: int) -> Parses:
-    return Parses(folders, tokens)
+_open = lru_cache(maxsize=2)(Parses)
 
 
 def _pieces(store: Store, spans: np.ndarray) -> list[tuple[int, list[str]]]:

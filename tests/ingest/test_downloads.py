@@ -1,17 +1,16 @@
 import hashlib
 import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import gdown
 import pytest
 
 from rclib import machine
 from rclib.errors import RclibError
 from rclib.ingest.sources import downloads, transfer
-from rclib.ingest.sources.downloads import Mirror, available, obtain
+from rclib.ingest.sources.downloads import available, obtain
 
 BODY = b"the archive " * 10_000
 QUOTA = b'<!DOCTYPE html><html><p class="uc-error-subcaption">Too many users have viewed this file.</p></html>'
@@ -22,6 +21,7 @@ class Host(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.requests.append(self.path)
+        self.server.headers.append(self.headers)
         html = {"Content-Type": "text/html"}
         match self.path:
             case "/good":
@@ -31,7 +31,8 @@ class Host(BaseHTTPRequestHandler):
                 form = f'<form id="download-form" action="{action}"><input type="hidden" name="confirm" value="t">'
                 self.send(f"<html>{form}</form></html>".encode(), html | {"Set-Cookie": "warned=1"})
             case "/big?confirm=t" if self.headers["Cookie"] == "warned=1":
-                self.send(BODY, {"Content-Disposition": "attachment"})
+                start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+                self.send(BODY[start:], {"Content-Disposition": "attachment"}, 206 if start else 200)
             case "/quota":
                 self.send(QUOTA, html)
             case "/disguised":
@@ -39,7 +40,7 @@ class Host(BaseHTTPRequestHandler):
             case "/wrong":
                 self.send(BODY[::-1])
             case "/cut" | "/stall":
-                self.send(BODY[:1000], {"Content-Length": str(len(BODY))})
+                self.send(BODY[:20_000], {"Content-Length": str(len(BODY))})
             case "/flaky" | "/ranges":
                 start = int(self.headers.get("Range", "bytes=0-")[6:-1])
                 self.server.requests[-1] = start
@@ -76,20 +77,21 @@ class Host(BaseHTTPRequestHandler):
 def serve(monkeypatch):
     """Gives `cnn` mirrors on a loopback server, and leaves no other download to be tried."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), Host)
-    server.requests, server.finished = [], threading.Event()
+    server.requests, server.headers, server.finished = [], [], threading.Event()
     server.handle_error = lambda *_: None  # clients hang up on purpose
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     cnn = downloads.DOWNLOADS["cnn"]
     monkeypatch.setattr(downloads, "DOWNLOADS", {})
-    monkeypatch.setattr(transfer, "PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0))
     monkeypatch.setenv("RCLIB_OFFLINE", "0")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def serve(*paths, port=server.server_port):
-        mirrors = [Mirror(f"http://127.0.0.1:{port}/{path}", hashlib.sha256(BODY).hexdigest()) for path in paths]
-        downloads.DOWNLOADS["cnn"] = replace(cnn, mirrors=tuple(mirrors))
+        mirrors = {f"http://127.0.0.1:{port}/{path}": hashlib.sha256(BODY).hexdigest() for path in paths}
+        downloads.DOWNLOADS["cnn"] = cnn._replace(mirrors=mirrors)
         return server.requests
 
+    serve.headers = server.headers
     yield serve
     server.finished.set()
     server.shutdown()
@@ -109,7 +111,6 @@ def kept():
 @pytest.mark.parametrize("paths", [["good"], ["drive"], ["quota", "wrong", "cut", "good"]])
 def test_a_download_happens_once(serve, paths):
     requests = serve(*paths)
-    put(".cnn.tgz.partial", text="left by a killed download")
     assert available("cnn") is None and not requests
     assert obtain("cnn").read_bytes() == BODY
     requests.clear()
@@ -131,22 +132,21 @@ def test_a_download_happens_once(serve, paths):
     ],
 )
 def test_a_failed_download_says_why_and_keeps_only_what_can_be_resumed(serve, monkeypatch, path, cause):
-    serve(path)
+    requests = serve(path)
     if cause == "timed out":
-        monkeypatch.setattr(transfer, "STALL_SECONDS" if path == "stall" else "REPLY_SECONDS", 0.2)
-        monkeypatch.setattr(transfer, "TRIES", 1)
-    start = time.monotonic()
-    with pytest.raises(RclibError, match=rf"(?s){cause}.*cnn\.tgz.*`demo`"):
+        monkeypatch.setattr(transfer, "TIMEOUT", (5, 0.2))
+    with pytest.raises(RclibError, match=rf"(?s){cause}.*cnn\.tgz.*`cnn_full`.*`reference`.*`demo`"):
         obtain("cnn")
-    assert time.monotonic() - start < 15 and available("cnn") is None
+    assert available("cnn") is None
+    assert (len(requests) > 1) == (path in ("cut", "stall", "busy"))  # the others are hopeless, and get one try
     assert [name.endswith(".download") for name in kept()] == ([True] if path in ("cut", "stall") else [])
 
 
 @pytest.mark.parametrize(
     ("path", "expected"),
     [
-        ("flaky", list(range(0, len(BODY), 16_384))),  # more drops than TRIES, each after some progress
-        ("no-ranges", ["/no-ranges"] * 2),
+        ("flaky", list(range(16_384, len(BODY), 16_384))),  # more drops than PAUSES, each after some progress
+        ("no-ranges", ["/no-ranges"] * 3),
         ("429", ["/429"] * 3),
         ("503", ["/503"] * 3),
     ],
@@ -154,12 +154,10 @@ def test_a_failed_download_says_why_and_keeps_only_what_can_be_resumed(serve, mo
 def test_a_dropped_connection_or_a_busy_host_is_tried_again(serve, path, expected):
     requests = serve(path)
     assert obtain("cnn").read_bytes() == BODY
-    assert requests == expected
+    assert list(filter(None, requests)) == expected
 
 
-@pytest.mark.parametrize(
-    ("left", "starts"), [(BODY[:500], [500]), (BODY, [len(BODY)]), (b"wrong", [5, 0])], ids=range(3)
-)
+@pytest.mark.parametrize(("left", "starts"), [(BODY[:500], [0, 500]), (BODY, [0]), (b"wrong", [0, 5, 0])], ids=range(3))
 def test_a_later_run_goes_on_from_what_was_left(serve, left, starts):
     requests = serve("ranges")
     put(f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text=left.decode())
@@ -167,7 +165,25 @@ def test_a_later_run_goes_on_from_what_was_left(serve, left, starts):
     assert requests == starts and kept() == ["cnn.tgz"]
 
 
-def test_an_unreachable_host(serve):
+def test_drive_is_asked_as_gdown_asks_it(serve, tmp_path):
+    requests = serve("good")
+    gdown.download(*downloads.DOWNLOADS["cnn"].mirrors, str(tmp_path / "by gdown"), quiet=True, use_cookies=False)
+    serve("drive")
+    put(f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text=BODY[:500].decode())
+    assert obtain("cnn").read_bytes() == BODY
+    assert requests == ["/good", "/drive", "/big?confirm=t", "/big?confirm=t"]
+    assert [headers["Range"] for headers in serve.headers] == [None, None, None, "bytes=500-"]
+    assert len({headers["User-Agent"] for headers in serve.headers}) == 1
+
+
+def test_every_file_has_an_address_and_a_hash():
+    assert "record" in downloads.DOWNLOADS
+    for download in downloads.DOWNLOADS.values():
+        assert {len(bytes.fromhex(sha256)) for sha256 in download.mirrors.values()} == {32}
+
+
+def test_an_unreachable_host_is_given_up_at_once(serve, monkeypatch):
+    monkeypatch.setattr(transfer.time, "sleep", lambda _: pytest.fail("waited for another try"))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         serve("good", port=closed.getsockname()[1])

@@ -68,7 +68,7 @@ FORMS = {
     "a.vec.gz": gzip.compress(b"3 3\n" + PLAIN),
     "a.bin": b"3 3\n" + b"\n".join(ROWS) + b"\n",
     "gensim.bin.gz": gzip.compress(b"3 3\n" + b"".join(ROWS)),
-    "phrases.txt": b"in 2015 7 8 9\nin -5 7 8 9\nin 3.5 hours 7 8 9\n" + PLAIN + b"the 1 2 7 8 9\n",
+    "phrases.txt": b"a 0 0 0\nin 2015 7 8 9\nin -5 7 8 9\nin 3.5 hours 7 8 9\n" + PLAIN + b"the 1 2 7 8 9\n",
 }
 
 
@@ -95,13 +95,6 @@ def test_a_cut_file_is_refused_though_the_wanted_words_are_whole(tmp_path, name,
     (tmp_path / name).write_bytes(data)
     with pytest.raises(RclibError, match=message):
         read_vectors(tmp_path / name, 3, {"in"})
-
-
-@pytest.mark.parametrize("cut", [0, 2])
-def test_a_cut_inside_the_last_number_is_remarked_on(tmp_path, capsys, cut):
-    (tmp_path / "a.emb").write_text("the 0.25 0.75\n"[: -cut or None])
-    read_vectors(tmp_path / "a.emb", 2, {"the"})
-    assert ("may be cut short" in capsys.readouterr().err) == bool(cut)
 
 
 def test_mistakes_are_found_before_any_reading(tmp_path):

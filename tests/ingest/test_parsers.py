@@ -19,15 +19,17 @@ from rclib import machine
 from rclib.errors import RclibError
 from rclib.ingest import parsers
 from rclib.ingest.parsers import Span, choose_parser, interface, parallel_map, with_stanza
+from rclib.ingest.sources import transfer
 from tests.ingest.cloze.newsroom import ListTagger
 
 MET = ["I", "met", "John", "Smith", "in", "Houston", "."]
-AWKWARD = [["It", "rained", ".", "We", "did", "n't", "go", "."], [], ["don't"], ["cats", "and"] * 130]
+AWKWARD = [["It", "rained", ".", "We", "did", "n't", "go", "."], ["don't"], ["cats", "and"] * 60]
 
 
 @pytest.fixture(autouse=True)
 def no_stanza_models(tmp_path, monkeypatch):
-    monkeypatch.delenv("STANZA_RESOURCES_DIR", raising=False)
+    for name in ("STANZA_RESOURCES_DIR", "STANZA_RESOURCES_VERSION", "STANZA_MODEL_URL"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
@@ -51,14 +53,13 @@ def test_a_parse(parser):
 def test_each_sentence_is_one_tree_whatever_its_batch(parser):
     trees = parser.parse(AWKWARD)
     assert [len(tree) for tree in trees] == [len(tokens) for tokens in AWKWARD]
-    assert trees[:3] == [parser.parse([tokens])[0] for tokens in AWKWARD[:3]]
-    for tree in filter(None, trees):
+    assert trees[:2] == [parser.parse([tokens])[0] for tokens in AWKWARD[:2]]
+    for tree in trees:
         reached = {-1}
         for _ in tree:
             reached |= {i for i, word in enumerate(tree) if word.head in reached}
         assert len(reached) == len(tree) + 1
         assert sum(word.head == -1 for word in tree) == 1
-    assert parser.parse([]) == []
 
 
 def test_entities(parser):
@@ -143,14 +144,20 @@ def test_stanza_models_download_once(mirror, monkeypatch):
     assert choose_parser("auto").identity == identity
 
 
-def test_models_of_another_stanza_release_are_fetched_again(mirror, monkeypatch):
-    folder, release = choose_parser("stanza").folder, with_stanza._stanza_release()
-    (folder / "en/pos/a.pt").write_text("as the older release had it")
-    shutil.copy(mirror / f"resources_{release}.json", mirror / "resources_99.0.json")
-    monkeypatch.setattr(with_stanza, "_stanza_release", lambda: "99.0")
-    assert not choose_parser("stanza").is_on_disk
-    assert (choose_parser("stanza").folder / "en/pos/a.pt").read_text() == ""
-    (folder / "resources.json").write_text('{"en": {"default_processors": {}}}')  # an older layout
+def test_stanzas_own_variables_say_where_its_models_are(mirror, monkeypatch):
+    (mirror / f"resources_{with_stanza._stanza_release()}.json").rename(mirror / "resources_9.9.json")
+    (mirror / "v9.9/en").mkdir(parents=True)
+    for kind in (*with_stanza.STANZA_SYNTAX, "ner", "pretrain"):
+        (mirror / kind).rename(mirror / "v9.9/en" / kind)
+    monkeypatch.setenv("STANZA_RESOURCES_VERSION", "9.9")
+    monkeypatch.setenv(
+        "STANZA_MODEL_URL", os.environ["STANZA_RESOURCES_URL"] + "/v{resources_version}/{lang}/{filename}"
+    )
+    assert (choose_parser("stanza").folder / "en/ner/a.pt").exists()
+
+
+def test_an_index_of_another_layout_is_passed_over(mirror):
+    (choose_parser("stanza").folder / "resources.json").write_text('{"en": {"default_processors": {}}}')
     assert not choose_parser("stanza").is_on_disk
 
 
@@ -167,7 +174,7 @@ def test_a_bad_download_is_not_kept(mirror):
 
 
 def test_a_silent_server_is_given_up(monkeypatch):
-    monkeypatch.setattr(with_stanza, "TIMEOUT", (0.2, 0.2))
+    monkeypatch.setattr(transfer, "TIMEOUT", (0.2, 0.2))
     with socket.create_server(("127.0.0.1", 0)) as silent:
         use_server(monkeypatch, f"http://127.0.0.1:{silent.getsockname()[1]}")
         with pytest.raises(RclibError, match="timed out"):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from rclib.ingest.cloze.tokens import HYPHEN
 from rclib.ingest.parsers import Span
+from rclib.ingest.parsers.rules import opens
 
 
 def _words(text: str) -> frozenset[str]:
@@ -45,7 +46,6 @@ FUNCTION_WORDS = _words(
 )
 PARTICLES = _words("al el bin ibn de del della di da du la le van von der den")
 BREAKS = _words('" ( ) / -- : ;')
-OPENERS = _words("\" ' : -- ( ) [ • * ... | ? ! .")
 
 
 class Mention(NamedTuple):
@@ -58,7 +58,7 @@ class Casing:
     """How an article writes its words where the grammar does not force a capital."""
 
     def __init__(self, sentences: Iterable[Sequence[str]]) -> None:
-        self.seen = {token for tokens in sentences for i, token in enumerate(tokens) if not _opens(tokens, i)}
+        self.seen = {token for tokens in sentences for i, token in enumerate(tokens) if not opens(tokens, i)}
 
     def is_name(self, word: str, tagged: bool) -> bool:
         """Whether a word that opens a sentence owes its capital to more than that."""
@@ -74,7 +74,7 @@ def find_mentions(tokens: Sequence[str], spans: Iterable[Span], casing: Casing) 
     spans = [span for span in spans if span.label not in AMOUNTS]
     owner = {i: span for span in spans for i in range(span.start, span.end)}
     named = [
-        not token.islower() and _capitalised(token) and (not _opens(tokens, i) or casing.is_name(token, i in owner))
+        not token.islower() and _capitalised(token) and (not opens(tokens, i) or casing.is_name(token, i in owner))
         for i, token in enumerate(tokens)
     ]
     if not any(named):
@@ -99,10 +99,6 @@ def find_mentions(tokens: Sequence[str], spans: Iterable[Span], casing: Casing) 
 def _capitalised(token: str) -> bool:
     """True of "Paris" and "iPhone", and not of "anti-Obama", "4x100M" or an address."""
     return token[0].isupper() or (token.isalnum() and token[0].isalpha() and not token.islower() and token.isascii())
-
-
-def _opens(tokens: Sequence[str], i: int) -> bool:
-    return i == 0 or tokens[i - 1] in OPENERS
 
 
 def _has_other_name(tokens: Sequence[str], span: Span, i: int) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 from rclib import storage
 from rclib.data.questions import Fault
 from rclib.ingest.cloze.tokens import plain, sentence_texts
+from rclib.ingest.cloze.wrapping import is_wrapped, unwrap
 from rclib.ingest.formats.cells import cell, unpacked
 from rclib.ingest.formats.lines import lines
 from rclib.ingest.formats.records import TABLE_SUFFIXES, is_other_json, records
@@ -20,7 +21,6 @@ from rclib.ingest.formats.split_names import SPLIT_NAMES, file_split, folder_spl
 from rclib.ingest.formats.validation import Invalid
 from rclib.ingest.sources.archives import ARCHIVE_SUFFIXES, Member, is_single, members
 
-READER = 2  # raise it whenever the same files would give other stories
 HIGHLIGHT = "@highlight"
 COLUMNS = ("article", "highlights")
 MAX_STORY_CHARACTERS = 2_000_000  # a long news story has 15,000
@@ -128,7 +128,7 @@ def _story_file(member: Member) -> Story | Fault:
             blocks[-1].append(text)
     highlights = _tidy(" ".join(block) for block in blocks[1:])
     split = _held(folder_split(member)) if member.path.parent.name != member.source else None
-    return Story(_tidy(blocks[0]), highlights, name=member.path.stem.lower(), given_split=split)
+    return Story(_tidy([_article("\n".join(blocks[0]))]), highlights, name=member.path.stem.lower(), given_split=split)
 
 
 def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
@@ -141,7 +141,9 @@ def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
             return Fault(member.label, line, f"'{column}' must be text or a list of texts, not {repr(value)[:40]}.")
         if any(re.search("[\ud800-\udfff]", text) for text in texts):
             return Fault(member.label, line, f"'{column}' holds half of a surrogate pair, which is not a character.")
-        parts.append(_tidy(_highlights(value) if column == "highlights" and isinstance(value, str) else texts))
+        if isinstance(value, str):
+            texts = _highlights(value) if column == "highlights" else [_article(value)]
+        parts.append(_tidy(texts))
     try:
         id, split = cell(row, "id"), cell(row, "split")
     except Invalid as error:
@@ -151,6 +153,11 @@ def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
     return Story(
         parts[0], parts[1], given_id=id, given_split=SPLIT_NAMES.get(split.lower()) or _held(file_split(member))
     )
+
+
+def _article(text: str) -> str:
+    """Unless the text is hard-wrapped, each of its lines is a paragraph."""
+    return unwrap(text) if is_wrapped(text) else text
 
 
 def _held(split: str | None) -> str | None:

@@ -3,13 +3,15 @@
 import hashlib
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rclib.data.questions import SPLITS, Fault
 from rclib.errors import RclibError
+from rclib.ingest.cloze.stories import Story
 from rclib.ingest.formats.lines import lines
-from rclib.ingest.formats.remarks import Remarks
 from rclib.ingest.formats.split_names import file_split
 from rclib.ingest.sources.archives import Member, members
 
@@ -22,27 +24,35 @@ def read_url_lists(paths: Iterable[Path], notes: list[str] | None = None) -> dic
     The files that are not such lists are named in `notes` or, without that, on standard error.
     """
     found: dict[str, str] = {}
-    paths, remarks = list(paths), Remarks()
-    for member in (member for path in paths for member in members(path)):
-        split = file_split(member) if member.path.suffix.lower() in (".txt", ".csv", ".urls", "") else None
-        names = _names(member) if split in SPLITS else {}
-        if not split or not names:
-            remarks.pass_over(member)
-            continue
-        for name, line in names.items():
-            if found.setdefault(name, split) != split:
-                raise RclibError(f"{member.label}, line {line}: this story is in the list for {found[name]} too.")
-    if not found:
-        raise RclibError(
-            f"{', '.join(map(str, paths))} holds no lists of URLs. They are text files with a URL on each line and "
-            "their split in their name, such as cnn_wayback_test_urls.txt."
-        )
-    for note in remarks.notes():
-        if notes is None:
-            print(note, file=sys.stderr)
-        else:
-            notes.append(note)
+    say = partial(print, file=sys.stderr) if notes is None else notes.append
+    for path in paths:
+        for member in members(path):
+            split = file_split(member) or ""
+            is_list = split in SPLITS and member.path.suffix.lower() in (".txt", ".csv", ".urls", "")
+            if not (names := _names(member) if is_list else {}):
+                say(f"Passed over: {member.name}.")
+            for name, line in names.items():
+                if found.setdefault(name, split) != split:
+                    raise RclibError(f"{member.label}, line {line}: this story is in the list for {found[name]} too.")
+        if not found:
+            raise RclibError(
+                f"{path} holds no lists of URLs. They are text files with a URL on each line and their split in their "
+                "name, such as cnn_wayback_test_urls.txt."
+            )
     return found
+
+
+def with_listed_split(story: Story, splits: Mapping[str, str]) -> Story:
+    """The story with its name as its id. If it is in no list, it keeps the split that it has, or is for training."""
+    name = story.given_id.lower() or story.name
+    if STORY_NAME.fullmatch(name):
+        return replace(story, given_id=name, given_split=splits.get(name, story.given_split or "train"))
+    if not story.given_split:
+        raise RclibError(
+            f"The lists name a story by the SHA-1 of its URL, but the input has one called '{name[:50]}'. "
+            "Keep the published file names or ids, or leave the lists out (`-p splits none`)."
+        )
+    return story
 
 
 def _names(member: Member) -> dict[str, int]:
@@ -51,19 +61,11 @@ def _names(member: Member) -> dict[str, int]:
     for line in lines(member):
         if isinstance(line, Fault):
             raise RclibError(str(line))
-        number, text = line[0], line[1].strip()
-        if not text or text.startswith("#"):
-            continue
-        if name := _story_name(text):
+        number, text = line[0], line[1].strip().strip('"')
+        is_url = re.match(r"[a-z]+://", text)
+        name = hashlib.sha1(text.encode()).hexdigest() if is_url else text.lower().removesuffix(".story")
+        if STORY_NAME.fullmatch(name):
             names.setdefault(name, number)
-        elif names:
+        elif names and text and not text.startswith("#"):
             raise RclibError(f"{member.label}, line {number}: this is neither a URL nor the name of a story.")
     return names
-
-
-def _story_name(line: str) -> str | None:
-    line = line[1:-1] if line[0] == line[-1] == '"' else line
-    if re.match(r"[a-z]+://", line):
-        return hashlib.sha1(line.encode()).hexdigest()
-    name = line.lower().removesuffix(".story")
-    return name if STORY_NAME.fullmatch(name) else None

@@ -1,12 +1,10 @@
 """What a parser is: dependency trees and named entities, for sentences that are already tokenised."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-LONGEST_SENTENCE = 200  # longer ones are read in pieces: a parser's memory grows with the square of the length
-
-Result = TypeVar("Result")
+LONGEST_SENTENCE = 200  # tokens; longer ones are tagged in pieces, which limits a model's memory
 
 
 class Word(NamedTuple):
@@ -25,7 +23,7 @@ class Span(NamedTuple):
 
 
 class Parser(ABC):
-    """Reads sentences that are already tokenised. Models load on first use, and are left behind by pickling."""
+    """Reads sentences that are already tokenised. Models load on first use, and are not pickled."""
 
     name: str
 
@@ -50,17 +48,16 @@ class Parser(ABC):
         return False
 
     def parse(self, sentences: Sequence[Sequence[str]]) -> list[list[Word]]:
-        """One dependency tree for each sentence, with a word for each token."""
-        trees: list[list[Word]] = [[] for _ in sentences]
-        for i, offset, words in _in_pieces(self._parse, sentences):
-            trees[i] += [word._replace(head=word.head + offset) if word.head >= 0 else word for word in words]
-        return [_with_one_root(tree) for tree in trees]
+        """One dependency tree for each sentence, with a word for each token. The caller cuts up very long ones."""
+        return [_with_one_root(tree) for tree in self._parse([list(tokens) for tokens in sentences])]
 
     def entities(self, sentences: Sequence[Sequence[str]]) -> list[list[Span]]:
         """The named entities of each sentence, in order."""
         found: list[list[Span]] = [[] for _ in sentences]
-        for i, offset, spans in _in_pieces(self._entities, sentences):
-            found[i] += [Span(start + offset, end + offset, label) for start, end, label in spans]
+        starts = [(i, at) for i, tokens in enumerate(sentences) for at in range(0, len(tokens), LONGEST_SENTENCE)]
+        pieces = [list(sentences[i][at : at + LONGEST_SENTENCE]) for i, at in starts]
+        for (i, at), spans in zip(starts, self._entities(pieces) if pieces else [], strict=True):
+            found[i] += [Span(start + at, end + at, label) for start, end, label in spans]
         return found
 
     @abstractmethod
@@ -68,15 +65,6 @@ class Parser(ABC):
 
     @abstractmethod
     def _entities(self, sentences: list[list[str]]) -> list[list[Span]]: ...
-
-
-def _in_pieces(
-    read: Callable[[list[list[str]]], list[Result]], sentences: Sequence[Sequence[str]]
-) -> list[tuple[int, int, Result]]:
-    """(sentence, offset, result) for each piece of each sentence. An empty sentence has no pieces."""
-    places = [(i, at) for i, tokens in enumerate(sentences) for at in range(0, len(tokens), LONGEST_SENTENCE)]
-    results = read([list(sentences[i][at : at + LONGEST_SENTENCE]) for i, at in places]) if places else []
-    return [(i, at, result) for (i, at), result in zip(places, results, strict=True)]
 
 
 def _with_one_root(words: list[Word]) -> list[Word]:

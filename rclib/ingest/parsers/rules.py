@@ -1,7 +1,7 @@
 """A quick tagger that needs no model: runs of capitals, cut and joined with the help of some word lists.
 
-The lists, in `rules_words.json`, were counted from what spaCy says of news stories (`rules_counting.py`). They are
-fixed, so an article gets the same names alone as in a corpus. This tagger finds names, and gives no parses.
+The lists, in `rules_words.json`, were counted from spaCy's tags on news stories (`scripts/count_rules_words.py`). They
+are fixed, so an article gets the same names alone as in a corpus. This tagger finds names, and gives no parses.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,6 @@ from rclib.errors import RclibError
 from rclib.ingest.parsers.interface import Parser, Span, Word
 
 WORDS = Path(__file__).with_name("rules_words.json")
-RULES = 1  # raise it whenever the same lists would give other names
 OPENERS = frozenset("\" ' : -- ( ) [ • * ... | ? ! .".split())  # noqa: SIM905
 COMMON_ENDINGS = ("ing", "ings", "ly", "ed", "tion", "tions", "ment", "ments", "ness", "ists", "ous", "ful", "ities")
 IN_TITLES = frozenset("of the a an and in on to for with at from 's - : & !".split())  # noqa: SIM905
@@ -44,7 +43,7 @@ class RuleTagger(Parser):
 
     @cached_property
     def identity(self) -> str:
-        return f"rules-{RULES}-{storage.digest(storage.read_json(WORDS))[:8]}"
+        return f"rules-1-{storage.digest(storage.read_json(WORDS))[:8]}"  # the code is hashed in `cloze.RECIPE`
 
     def _parse(self, sentences: list[list[str]]) -> list[list[Word]]:
         raise RclibError("The `rules` tagger gives no dependency parses. Set `parser` to spacy or stanza.")

@@ -1,6 +1,5 @@
 """The Stanza back end, and where its models come from. Stanza is imported when a model is first used."""
 
-import json
 import os
 from collections.abc import Iterable
 from functools import cached_property
@@ -11,12 +10,10 @@ from typing import Any
 from rclib import machine, storage
 from rclib.errors import RclibError
 from rclib.ingest.parsers.interface import Parser, Span, Word
-from rclib.ingest.sources.transfer import NotFetched, checksum_like, transfer
 
 STANZA_INDEX = "https://raw.githubusercontent.com/stanfordnlp/stanza-resources/main"
 STANZA_SYNTAX = ("pos", "lemma", "depparse")
 STANZA_NAMES = ("ner",)
-TIMEOUT = (10, 30)  # for the index: seconds to connect, and to wait for the next bytes
 
 
 class StanzaParser(Parser):
@@ -28,25 +25,23 @@ class StanzaParser(Parser):
         super().__init__()
         self.device = device
         self._given = machine.locate(model) if model else None
-        if self._given and not _stanza_has(self._given, STANZA_SYNTAX) and not _stanza_has(self._given, STANZA_NAMES):
-            raise RclibError(
-                f"{self._given} holds no English Stanza models of this release, in resources.json and en/."
-            )
+        if self._given and not (self._given / "resources.json").is_file():
+            raise RclibError(f"{self._given} holds no English Stanza models, in resources.json and en/.")
 
     @cached_property
     def folder(self) -> Path:
-        """The folder of models, downloaded if there is none for this release."""
-        return self._given or _current_folder() or _download_stanza()
+        """The folder of models, downloaded if there is none."""
+        return self._given or stanza_folder() or _download_stanza()
 
     @cached_property
     def identity(self) -> str:
-        names = _stanza_files(_index(self.folder), STANZA_SYNTAX + STANZA_NAMES)
+        names = _stanza_files(storage.read_json(self.folder / "resources.json"), STANZA_SYNTAX + STANZA_NAMES)
         files = [self.folder / "en" / name for name in names]
         return f"stanza-en-{storage.digest([storage.file_digest(file) for file in files if file.is_file()])}"
 
     @property
     def is_on_disk(self) -> bool:
-        return bool(self._given or _current_folder())
+        return bool(self._given or stanza_folder())
 
     @property
     def on_gpu(self) -> bool:
@@ -74,32 +69,26 @@ class StanzaParser(Parser):
         return self._pipelines[processors](sentences).sentences
 
     def _load(self, processors: tuple[str, ...]) -> Any:
-        if not _stanza_has(self.folder, processors):
-            raise _no_stanza(f"{self.folder} lacks the models for {', '.join(processors)}", self.folder)
+        folder = self.folder  # first, as importing Stanza takes seconds
         import stanza
 
         try:
             return stanza.Pipeline(
                 "en",
-                dir=str(self.folder),
+                dir=str(folder),
                 processors=",".join(("tokenize", *processors)),
                 tokenize_pretokenized=True,
                 download_method=None,
-                device=("cuda" if self.on_gpu else "cpu") if self.device == "auto" else self.device,
+                device=None if self.device == "auto" else self.device,
                 logging_level="ERROR",
             )
         except Exception as error:  # a model of another release fails wherever its layout first differs
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:100]
             raise RclibError(
-                f"Stanza {metadata.version('stanza')} cannot load the models in {self.folder} ({cause}). They are "
-                "damaged, or from another release: delete that folder and `-p parser stanza` fetches them again, or "
-                "use `-p parser spacy`."
+                f"Stanza {metadata.version('stanza')} cannot load the models in {folder} ({cause}). They are "
+                "missing, damaged or from another release: delete that folder and `-p parser stanza` fetches them "
+                "again, or use `-p parser spacy`."
             ) from error
-
-
-def _index(folder: Path) -> dict[str, Any]:
-    """Stanza's own downloader may rewrite this file, so it has no checksum of ours."""
-    return json.loads((folder / "resources.json").read_bytes())
 
 
 def _stanza_files(index: dict[str, Any], processors: Iterable[str]) -> dict[str, str]:
@@ -111,18 +100,18 @@ def _stanza_files(index: dict[str, Any], processors: Iterable[str]) -> dict[str,
     return {f"{kind}/{name}.pt": english[kind][name]["md5"] for kind, name in models}
 
 
-def _stanza_has(folder: Path, processors: Iterable[str]) -> bool:
+def _can_parse(folder: Path) -> bool:
     try:
-        index = _index(folder)
-        needs = [_stanza_files(index, [processor]) for processor in processors]
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):  # missing, damaged, or of another release
+        names = _stanza_files(storage.read_json(folder / "resources.json"), STANZA_SYNTAX)
+    except (RclibError, OSError, LookupError):  # missing, damaged, or of another release
         return False
-    return all(names and all((folder / "en" / name).is_file() for name in names) for names in needs)
+    return bool(names) and all((folder / "en" / name).is_file() for name in names)
 
 
 def _stanza_release() -> str:
     """The version of the models that go with the installed Stanza."""
-    return ".".join([*metadata.version("stanza").split(".")[:2], "0"])
+    major, minor, *_ = metadata.version("stanza").split(".")
+    return os.environ.get("STANZA_RESOURCES_VERSION", f"{major}.{minor}.0")
 
 
 def stanza_folder() -> Path | None:
@@ -136,41 +125,31 @@ def stanza_folder() -> Path | None:
         user_cache_path("stanza", "StanfordNLP", _stanza_release()) / "resources",
         Path.home() / "stanza_resources",
     ]
-    folders = [Path(place) for place in places if place and _stanza_has(Path(place), STANZA_SYNTAX)]
-    return min(folders, key=_is_outdated, default=None)
-
-
-def _current_folder() -> Path | None:
-    """Where nothing can be fetched, another release's models are still worth a try."""
-    folder = stanza_folder()
-    return folder if folder and (machine.offline() or not _is_outdated(folder)) else None
-
-
-def _is_outdated(folder: Path) -> bool:
-    """Whether rclib fetched these models for another release of Stanza."""
-    return _index(folder).get("rclib", {}).get("release", _stanza_release()) != _stanza_release()
+    return next((Path(place) for place in places if place and _can_parse(Path(place))), None)
 
 
 def _download_stanza() -> Path:
-    """Fetch the models that are missing or differ. Stanza's own downloader waits for ever on a silent server."""
+    """Fetch the models that are missing or differ, from the addresses that Stanza's own downloader would use."""
+    import requests
+
+    from rclib.ingest.sources.transfer import TIMEOUT, NotFetched, has_hash, transfer
+
     folder = machine.data_dir() / "stanza"
     if machine.offline():
         raise _no_stanza("RCLIB_OFFLINE forbids downloading them", folder)
-    import requests
-
     target, release = machine.first_writable(folder, machine.cache_dir() / "stanza"), _stanza_release()
     address = f"{os.environ.get('STANZA_RESOURCES_URL', STANZA_INDEX)}/resources_{release}.json"
     try:
         with storage.locked(target):
             reply = requests.get(address, timeout=TIMEOUT)
             reply.raise_for_status()
-            index = reply.json()
+            index, mirror = reply.json(), os.environ.get("STANZA_MODEL_URL", "default")
+            pattern = index["url"] if mirror.lower() == "default" else mirror
             for name, md5 in _stanza_files(index, STANZA_SYNTAX + STANZA_NAMES).items():
                 file = target / "en" / name
-                if not file.is_file() or checksum_like(md5, file) != md5:
-                    transfer(index["url"].format(resources_version=release, lang="en", filename=name), md5, file)
-            # Last, so that a part never passes for the whole.
-            storage.write_text(target / "resources.json", json.dumps(index | {"rclib": {"release": release}}))
+                if not file.is_file() or not has_hash(file, md5):
+                    transfer(pattern.format(resources_version=release, lang="en", filename=name), md5, file)
+            storage.write_text(target / "resources.json", reply.text)  # last, so that a part never passes for the whole
     except (OSError, ValueError, NotFetched) as error:
         raise _no_stanza(f"the download failed ({error})", folder) from error
     return target

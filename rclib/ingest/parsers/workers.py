@@ -1,4 +1,4 @@
-"""A parser at work on all cores, with one loaded model in each process."""
+"""Running a parser on all cores, with one loaded model in each process. The workers end with the work."""
 
 import os
 import threading
@@ -10,9 +10,10 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from rclib import machine
-from rclib.ingest.parsers.interface import Parser, Result
+from rclib.ingest.parsers.interface import Parser
 
 Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 def parallel_map(function: Callable[[Parser, Job], Result], parser: Parser, jobs: Iterable[Job]) -> Iterator[Result]:
@@ -26,7 +27,7 @@ def parallel_map(function: Callable[[Parser, Job], Result], parser: Parser, jobs
     from loky import ProcessPoolExecutor  # unlike multiprocessing, it does not run the caller's script again
 
     _ = parser.identity  # finds or downloads the models here, once
-    one_thread = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "BLIS")}
+    one_thread = dict.fromkeys([*machine.THREAD_COUNTS, "BLIS_NUM_THREADS"], "1")
     pool = ProcessPoolExecutor(len(first), initializer=_start_worker, initargs=(parser, os.getpid()), env=one_thread)
     pending: deque[Future[Result]] = deque()
     try:

@@ -1,23 +1,26 @@
-"""One file over HTTP: checked, tried again and resumed, and never waited for without end."""
+"""Downloading one file over HTTP, with a checksum, time-outs, retries and resuming.
+
+`gdown.download` and `stanza.download` have no time-out, so they hang on a network that drops packets. This follows
+gdown's requests to Google Drive, and has gdown read the page on which Drive asks to confirm a large download.
+"""
 
 import hashlib
-import sys
-import threading
-from concurrent.futures import Future
+import time
 from pathlib import Path
-from typing import Any
 
-from rclib import machine, storage
+import requests
+
+from rclib import machine
 from rclib.ingest.sources.archives import is_web_page
 
-CONNECT_SECONDS = 10.0
-REPLY_SECONDS = 45.0  # to find a host, connect and hear from it: Google Drive takes its time over a large file
-STALL_SECONDS = 45.0  # without a byte
-TRIES = 5  # in a row that bring no new byte
-PAUSE_SECONDS = 1.0  # after the first of them; it doubles
-LONGEST_PAUSE = 60.0  # whatever a host asks for
-BUSY = (408, 429, 500, 502, 503, 504)
-
+TIMEOUT = (5.0, 45.0)  # seconds to connect, and to wait for the next byte: Drive is slow to start on a large file
+PAUSES = (1.0, 2.0, 4.0, 8.0)  # seconds, between tries that bring no new byte
+BUSY = ("HTTP 408", "HTTP 429", "HTTP 5")
+USER_AGENT = (  # gdown's, as Drive's pages depend on it
+    "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_10_1) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/39.0.2171.95 "
+    "Safari/537.36"
+)
+_CUT = "the download was cut off"
 _PAGE = "it sent a web page in place of the file, as Google Drive does when a file is over its quota"
 
 
@@ -29,130 +32,74 @@ def transfer(url: str, checksum: str, target: Path) -> None:
     """Download to `target`, if the content has this SHA-256 or MD5. What arrives is kept for the next try."""
     partial = target.with_name(f".{target.name}.{checksum[:8]}.download")
     partial.parent.mkdir(parents=True, exist_ok=True)
-    print(f"Downloading {target.name} to {target.parent}", file=sys.stderr)
+    print(f"Downloading {target.name} to {target.parent}", file=machine.notices())
     for _ in range(2 if partial.exists() else 1):  # the fault may be in what an earlier run left
-        _Download(url, partial, target.name).complete()
-        if (found := checksum_like(checksum, partial)) == checksum:
-            with storage.atomic(target) as scratch:
-                partial.replace(scratch)
-            for other in target.parent.glob(f".{target.name}.*.download"):
-                storage.remove(other)
+        _download_with_retries(url, partial)
+        if has_hash(partial, checksum):
+            partial.replace(target)
             return
-        cause = _PAGE if is_web_page(partial) else f"wrong checksum, {found} in place of {checksum}, so it was removed"
+        cause = _PAGE if is_web_page(partial) else "wrong checksum, so it was removed"
         partial.unlink()
     raise NotFetched(cause)
 
 
-def checksum_like(checksum: str, file: Path) -> str:
+def has_hash(file: Path, checksum: str) -> bool:
     with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "md5" if len(checksum) == 32 else "sha256").hexdigest()
+        return hashlib.file_digest(stream, "md5" if len(checksum) == 32 else "sha256").hexdigest() == checksum
 
 
-class _Download:
-    """Tenacity tries again, and each try asks for the bytes that the file still lacks."""
-
-    def __init__(self, url: str, file: Path, name: str) -> None:
-        self.url, self.file, self.name = url, file, name
-        self.most, self.fruitless, self.answered = self.size, 0, False
-
-    @property
-    def size(self) -> int:
-        return self.file.stat().st_size if self.file.exists() else 0
-
-    def complete(self) -> None:
-        import requests
-        from tenacity import Retrying, retry_if_exception
-
-        retry = retry_if_exception(self._is_passing)
+def _download_with_retries(url: str, file: Path) -> None:
+    """A host that is busy, or has begun to send, is tried again. One that cannot be reached is given up at once."""
+    start = most = _size(file)
+    pauses = list(PAUSES)
+    while True:
         try:
-            Retrying(retry=retry, stop=self._is_hopeless, wait=self._pause, after=self._count, reraise=True)(self._try)
-        except (requests.RequestException, TimeoutError) as error:
-            raise NotFetched(_why(error)) from error
-
-    def _try(self) -> None:
-        with _in_time(self.url, self.size) as reply:
-            self.answered = True
-            if reply.status_code == 416:  # there is nothing past what we have
-                return
-            start = self.size if reply.status_code == 206 else 0
-            total = start + int(length) if (length := reply.headers.get("Content-Length", "")).isdigit() else None
-            with (
-                self.file.open("ab" if start else "wb") as stream,
-                machine.progress(total=total, initial=start, desc=self.name, unit="B", unit_scale=True) as bar,
-            ):
-                for block in reply.iter_content(1 << 14):
-                    bar.update(stream.write(block))
-
-    def _is_passing(self, error: BaseException) -> bool:
-        """A busy host, a dropped connection, or any trouble with a host that has answered before."""
-        import requests
-        from urllib3.exceptions import ProtocolError
-
-        if isinstance(error, requests.HTTPError):
-            return error.response is not None and error.response.status_code in BUSY
-        dropped = any(isinstance(cause, ProtocolError) for cause in error.args)
-        return isinstance(error, requests.RequestException | TimeoutError) and (dropped or self.answered)
-
-    def _count(self, _: Any) -> None:
-        self.most, self.fruitless = max(self.most, self.size), 0 if self.size > self.most else self.fruitless + 1
-
-    def _is_hopeless(self, _: Any) -> bool:
-        return self.fruitless >= TRIES
-
-    def _pause(self, state: Any) -> float:
-        reply = getattr(state.outcome.exception(), "response", None)
-        asked = "" if reply is None else reply.headers.get("Retry-After", "")
-        return min(int(asked) if asked.isdigit() else PAUSE_SECONDS * 2 ** (self.fruitless - 1), LONGEST_PAUSE)
+            return _download(url, file)
+        except requests.RequestException as error:
+            if _size(file) > most:
+                most, pauses = _size(file), list(PAUSES)
+            cause = _cause(error)
+            if not pauses or not (most > start or cause.startswith((_CUT, *BUSY))):
+                raise NotFetched(cause) from error
+            time.sleep(pauses.pop(0))
 
 
-def _in_time(url: str, start: int) -> Any:
-    """`_reply`, with a deadline: a socket's time-out skips name look-up, and restarts for each address."""
-    outcome: Future[Any] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(_reply(url, start))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return outcome.result(timeout=REPLY_SECONDS)
-
-
-def _reply(url: str, start: int) -> Any:
-    """The reply with the file from byte `start`, past the page on which Google Drive asks to confirm a large download.
-
-    gdown reads that page. Its own `download` is not used, because it has no time-out.
-    """
-    import requests
+def _download(url: str, file: Path) -> None:
     from gdown.download import get_url_from_gdrive_confirmation
     from gdown.exceptions import FileURLRetrievalError
 
-    headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={start}-"} if start else {})}
     with requests.Session() as session:
+        session.headers.update({"User-Agent": USER_AGENT, "Accept-Encoding": "identity"})
         for _ in range(3):
-            reply = session.get(url, headers=headers, stream=True, timeout=(CONNECT_SECONDS, STALL_SECONDS))
-            is_file = "Content-Disposition" in reply.headers or "html" not in reply.headers.get("Content-Type", "")
-            if (reply.ok and is_file) or (start and reply.status_code == 416):
-                return reply
-            with reply:
-                reply.raise_for_status()
-                try:
-                    url = get_url_from_gdrive_confirmation(reply.text)
-                except (FileURLRetrievalError, KeyError) as error:
-                    raise NotFetched(_PAGE) from error
-    raise NotFetched(_PAGE)
+            reply = session.get(url, stream=True, timeout=TIMEOUT)
+            reply.raise_for_status()
+            if "Content-Disposition" in reply.headers or "html" not in reply.headers.get("Content-Type", ""):
+                break
+            try:
+                url = get_url_from_gdrive_confirmation(reply.text)
+            except (FileURLRetrievalError, KeyError) as error:
+                raise NotFetched(_PAGE) from error
+        total, start = int(reply.headers.get("Content-Length", 0)), _size(file)
+        if 0 < start < total:  # only the file itself is asked for a range, never Drive's page
+            reply.close()
+            reply = session.get(url, headers={"Range": f"bytes={start}-"}, stream=True, timeout=TIMEOUT)
+            reply.raise_for_status()
+        start = start if reply.status_code == 206 else 0
+        bar = machine.progress(total=total, initial=start, unit="B", unit_scale=True)
+        with reply, bar, file.open("ab" if start else "wb") as stream:
+            for block in reply.iter_content(1 << 14):
+                bar.update(stream.write(block))
 
 
-def _why(error: Exception) -> str:
-    import requests
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.exists() else 0
 
-    if isinstance(error, requests.HTTPError) and error.response is not None:
+
+def _cause(error: requests.RequestException) -> str:
+    if error.response is not None:
         return f"HTTP {error.response.status_code} {error.response.reason}"
-    if isinstance(error, TimeoutError | requests.Timeout) or "timed out" in str(error):
+    if "timed out" in str(error):
         return "timed out"
     if isinstance(error, requests.exceptions.ChunkedEncodingError) or "aborted" in str(error):
-        return "the download was cut off"
-    if isinstance(error, requests.exceptions.SSLError):
-        return "no secure connection could be made"
-    return "unreachable"
+        return _CUT
+    return "no secure connection could be made" if "SSL" in str(error) else "unreachable"

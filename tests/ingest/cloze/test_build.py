@@ -100,25 +100,51 @@ def test_tokenised_stories_give_the_same_text(tmp_path):
     assert found[0] == found[1]
 
 
-def test_asking_again_does_no_work(stories, out, tmp_path, monkeypatch):
+def test_asking_again_tags_nothing(stories, out, tmp_path):
     manifest, idle = build_cloze(stories, out, ListTagger()), ListTagger()
     assert build_cloze(shutil.copytree(stories, tmp_path / "copy"), out, idle) == manifest
-    monkeypatch.delattr(build, "read_several")
-    assert build_cloze(stories, out, idle) == manifest
     assert idle.calls == 0
 
 
-def test_other_work_is_never_overwritten(stories, out, monkeypatch):
+def test_other_work_is_never_overwritten(stories, out):
     build_cloze(stories, out, ListTagger())
     before = storage.stamp(out)
     with pytest.raises(RclibError, match="another parser"):
         build_cloze(stories, out, ListTagger("list-2"))
     with pytest.raises(RclibError, match="other stories"):
         build_cloze(stories / "0000.story", out, ListTagger())
-    monkeypatch.setattr(build, "RECIPE", RECIPE + 1)
-    with pytest.raises(RclibError, match="another version"):
-        build_cloze(stories, out, ListTagger())
     assert storage.stamp(out) == before
+
+
+def test_other_code_builds_the_same_stories_again(stories, out, monkeypatch):
+    build_cloze(stories, out, ListTagger())
+    before = questions(out)
+    monkeypatch.setattr(build, "RECIPE", "edited")
+    monkeypatch.setattr(build, "STORIES_PER_SHARD", 5)
+    assert build_cloze(stories, out, ListTagger())["recipe"] == "edited"
+    assert questions(out) == before and len(list(out.glob("questions/*.jsonl"))) == 2
+
+
+def test_the_input_is_never_written_over(stories, out, tmp_path):
+    build_cloze(stories, out, ListTagger())
+    inside = shutil.copytree(stories, out / "questions" / "stories")
+    (tmp_path / "link").symlink_to(stories)
+    before = storage.stamp(tmp_path)
+    for given, target in [(stories, stories), (stories, stories / "out"), (stories, tmp_path / "link"), (inside, out)]:
+        with pytest.raises(RclibError, match="is inside"):
+            build_cloze(given, target, ListTagger())
+    assert storage.stamp(tmp_path) == before
+
+
+def test_stories_that_change_during_the_build_are_refused(stories, out):
+    class Meddling(ListTagger):
+        def _entities(self, sentences):
+            (stories / "0006.story").write_text(story())
+            return super()._entities(sentences)
+
+    with pytest.raises(RclibError, match="changed while it was being read"):
+        build_cloze(stories, out, Meddling())
+    assert not (out / "manifest.json").exists()
 
 
 @pytest.mark.parametrize(("name", "text"), [("notes.txt", ""), ("manifest.json", "[]"), ("manifest.json", "{")])
@@ -136,8 +162,6 @@ def test_input_that_gives_nothing(stories, out, tmp_path):
     for name, message in {"absent": "does not exist", "empty": "holds no stories", "bare.story": "1 no highl"}.items():
         with pytest.raises(RclibError, match=message):
             build_cloze(tmp_path / name, out, ListTagger())
-    with pytest.raises(RclibError, match="is inside"):
-        build_cloze(stories, stories / "out", ListTagger())
     assert build_cloze(stories, out, ListTagger())["stories_kept"] == 7
 
 
@@ -173,6 +197,24 @@ def test_a_killed_build_resumes(stories, out, tmp_path):
     resumed = build_cloze(stories, out, tagger)
     assert tagger.calls == 2 * 3  # the article and the highlights of the last three stories
     assert resumed == build_cloze(stories, tmp_path / "whole", ListTagger())
+    assert questions(out) == questions(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("mishap", ["damage", "order"])
+def test_a_build_starts_again_if_its_shards_no_longer_fit(stories, out, tmp_path, mishap):
+    class Interrupted(ListTagger):
+        def _entities(self, sentences):
+            if self.calls == 8:
+                raise KeyboardInterrupt
+            return super()._entities(sentences)
+
+    with pytest.raises(KeyboardInterrupt):
+        build_cloze(stories, out, Interrupted())
+    if mishap == "damage":
+        os.truncate(out / "questions/00000.jsonl", 10)
+    else:
+        (stories / "0000.story").rename(stories / "9999.story")
+    assert build_cloze(stories, out, ListTagger()) == build_cloze(stories, tmp_path / "whole", ListTagger())
     assert questions(out) == questions(tmp_path / "whole")
 
 

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 import random
 import shutil
+import subprocess
+import sys
 import threading
-from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,7 +16,7 @@ import pytest
 
 from rclib import RclibError, Study, load_settings, machine, storage
 from rclib.ingest.cloze import build_cloze, read_url_lists
-from rclib.ingest.cloze.build import CASELESS
+from rclib.ingest.cloze.survey import CASELESS
 from rclib.ingest.datasets import is_prepared, load_dataset, to_download
 from rclib.ingest.parsers import RuleTagger
 from rclib.ingest.sources import downloads
@@ -53,14 +55,13 @@ def stories_of(data):
 def test_the_stories_and_the_lists_are_downloaded(tmp_path, monkeypatch, site, label):
     served = lists(tmp_path / "served", site)
     shutil.move(shutil.make_archive(tmp_path / "a", "gztar", stories(tmp_path / site)), served / f"{site}_stories.tgz")
-    assert downloads.DOWNLOADS[f"{site}_stories"].mirrors[0].url.startswith("https://huggingface.co/")
+    assert next(iter(downloads.DOWNLOADS[f"{site}_stories"].mirrors)).startswith("https://huggingface.co/")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         local = {}
         for name, download in downloads.DOWNLOADS.items():
             url, file = f"http://127.0.0.1:{server.server_port}/{download.file}", served / download.file
-            mirrors = (downloads.Mirror(url, storage.file_digest(file)),) if file.exists() else ()
-            local[name] = replace(download, mirrors=mirrors)
+            local[name] = download._replace(mirrors={url: storage.file_digest(file)} if file.exists() else {})
         monkeypatch.setattr(downloads, "DOWNLOADS", local)
         monkeypatch.setenv("RCLIB_OFFLINE", "0")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -115,6 +116,40 @@ def test_a_damaged_cache_of_stories_is_mended(tmp_path):
         (file,) = machine.cache_dir().glob(pattern)
         file.write_bytes(file.read_bytes().replace(b"ferry", b"sloop")[:-1] + b" ")
     assert load(**given).train.fingerprint == sound
+
+
+ASK = """
+import sys
+from rclib import load_settings
+from rclib.ingest.datasets import load_dataset
+data = load_dataset(load_settings("cnn_full", data_path=sys.argv[1], splits=sys.argv[2]))
+print(*sorted(data.train[0].names.values()), data.train[0].question)
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "shown"),
+    [
+        ("cloze/build.py", "[*tokens[:i],", '["edited", *tokens[:i],', "edited"),
+        (
+            "parsers/rules.py",
+            "list(names(tokens, lists))",
+            "[Span(i, i + 1, 'ORG') for i in range(len(tokens))]",
+            "Harbor Mara",
+        ),
+    ],
+    ids=["build", "rules"],
+)
+def test_after_an_edit_of_the_code_the_questions_are_rebuilt(tmp_path, file, old, new, shown):
+    folder, urls = stories(tmp_path / "all"), lists(tmp_path / "lists")
+    before = load(data_path=folder, splits=urls).train[0]
+    assert shown not in " ".join([*sorted(before.names.values()), before.question])
+    shutil.copytree(machine.shipped() / "params", tmp_path / "params")
+    edited = shutil.copytree(machine.PACKAGE, tmp_path / "rclib") / "ingest" / file
+    edited.write_text(edited.read_text().replace(old, new))
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    said = subprocess.check_output([sys.executable, "-c", ASK, folder, urls], cwd=tmp_path, env=environment, text=True)
+    assert shown in said
 
 
 def test_the_lists_as_people_have_them(tmp_path):

@@ -1,6 +1,6 @@
 """Counts the word lists of the `rules` tagger from stories, with spaCy as the teacher.
 
-python -m rclib.ingest.parsers.rules_counting STORIES
+For maintainers: `python scripts/count_rules_words.py STORIES` rewrites rclib/ingest/parsers/rules_words.json.
 """
 
 import json
@@ -11,8 +11,11 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
+from rclib.ingest.cloze.stories import Story, read_stories
+from rclib.ingest.cloze.tokens import sentences, written
 from rclib.ingest.parsers.interface import Span
 from rclib.ingest.parsers.rules import LONGEST_LINK, WORDS, Lists, opens, parts
+from rclib.ingest.parsers.with_spacy import SpacyParser
 
 TAGGED, COUNTED = 2_600, 20_000  # stories that spaCy reads, and stories whose capitals are counted
 NOT_NAMES = ("DATE", "TIME", "PERCENT", "MONEY", "QUANTITY", "ORDINAL", "CARDINAL")
@@ -97,10 +100,6 @@ def write(lists: Lists) -> None:
 
 
 def main(path: Path) -> None:
-    from rclib.ingest.cloze.stories import Story, read_stories
-    from rclib.ingest.cloze.tokens import sentences, written
-    from rclib.ingest.parsers.with_spacy import SpacyParser
-
     def lines(stories: int) -> list[list[str]]:
         read = (story for story in islice(read_stories(path), stories) if isinstance(story, Story))
         texts = ("\n".join([*story.paragraphs, *story.highlights]) for story in read)

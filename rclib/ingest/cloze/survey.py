@@ -1,0 +1,95 @@
+"""A first pass over the stories, which finds faults and duplicates before a model is loaded or a file written."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from rclib import machine, storage
+from rclib.data.questions import FAULTS_SHOWN, Fault, too_many_skipped
+from rclib.errors import RclibError
+from rclib.ingest.cloze.stories import Story, read_several
+from rclib.ingest.cloze.url_lists import with_listed_split
+from rclib.ingest.formats.remarks import Remarks
+
+CASELESS = 20  # after this many stories with no capitals, the input is refused if they are most of it
+
+Place = tuple[str, str | None]  # the id and the split that the input gives a story
+
+
+class Survey:
+    """The distinct stories at some paths. Iterating reads them again, so they are never all in memory."""
+
+    def __init__(self, paths: list[Path], splits: Mapping[str, str] | None, skip_bad: bool) -> None:
+        self.paths, self.splits, self.label = paths, splits, ", ".join(map(str, paths))
+        self.places: dict[str, Place] = {}  # by the hash of the story's text
+        self.counts: Counter[str] = Counter()
+        remarks, key_of_id, counts = Remarks(), dict[str, str](), self.counts
+        for story in self._readable(skip_bad, remarks):
+            key, place = story.key, (story.given_id, story.given_split)
+            if story.given_id and key_of_id.setdefault(story.given_id, key) != key:
+                raise RclibError(f"Two different stories in {self.label} have the id '{story.given_id[:50]}'.")
+            counts.update(duplicate=key in self.places, caseless=story.is_caseless, single=len(story.highlights) == 1)
+            self.places[key] = min(self.places.get(key, place), place, key=_held_out_first)
+            if counts["caseless"] >= CASELESS:
+                require_capitals(self.label, counts["caseless"], counts["read"])
+        require_capitals(self.label, counts["caseless"], counts["read"])
+        self.notes = remarks.notes(about_splits=not splits)
+        if not self.places:
+            raise RclibError(
+                f"{self.label} holds no stories that can be read. They are .story files, or JSON, CSV or Parquet "
+                f"files with the columns 'article' and 'highlights'. {' '.join(self.notes)}".strip()
+            )
+        if 2 * counts["single"] > counts["read"]:
+            self.notes.append(
+                "Most stories have a single highlight. If that is several joined on one line, every question holds "
+                "them all: put each on a line of its own."
+            )
+        listed = {name for name, split in (splits or {}).items() if split != "train"}
+        if absent := len(listed - key_of_id.keys()):
+            self.notes.append(f"Of the {len(listed):,} stories listed for dev and test, {absent:,} are missing.")
+
+    @property
+    def content(self) -> str:
+        """A hash of the stories with their ids and splits, whatever their order and container."""
+        return storage.digest([[key, *place] if any(place) else key for key, place in sorted(self.places.items())])
+
+    def __iter__(self) -> Iterator[Story]:
+        left = dict(self.places)
+        for story in read_several(self.paths):
+            if isinstance(story, Story) and (place := left.pop(story.key, None)):
+                yield replace(story, given_id=place[0], given_split=place[1])
+        if left:
+            raise RclibError(f"{self.label} changed while it was being read. Run this again, into a new folder.")
+
+    def _readable(self, skip_bad: bool, remarks: Remarks) -> Iterator[Story]:
+        faults: list[Fault] = []
+        for story in machine.progress(read_several(self.paths, remarks), desc="Checking stories", unit=" stories"):
+            self.counts["read"] += 1
+            if isinstance(story, Story):
+                yield with_listed_split(story, self.splits) if self.splits else story
+            elif story.fatal:
+                raise RclibError(str(story))
+            elif skip_bad:
+                self.counts["unreadable"] += 1
+                if too_many_skipped(self.counts["unreadable"], len(self.places)):
+                    raise RclibError(f"{story}\nStopped, because most of the stories cannot be read.")
+            else:
+                faults.append(story)
+                if len(faults) == FAULTS_SHOWN:
+                    break
+        if faults:
+            raise RclibError("\n".join([*map(str, faults), "Correct such stories, or leave them out with --skip-bad."]))
+
+
+def require_capitals(source: str | Path, caseless: int, read: int) -> None:
+    if 2 * caseless > read:
+        raise RclibError(
+            f"The stories in {source}, or their highlights, are lower-cased or all in capitals. Names are found by "
+            "their capitals, so these would give no questions. Use the stories as they were published."
+        )
+
+
+def _held_out_first(place: Place) -> tuple[int, str]:
+    """Of a story's copies, the one that is kept is never trained on if another is for testing."""
+    return ("test", "dev", "train", None).index(place[1]), place[0]
