@@ -1,4 +1,4 @@
-"""Where derived data is looked for, and small values that are remembered there."""
+"""The cache of derived data: where it is, and small values that are kept there."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,8 +16,13 @@ def places(*parts: str) -> list[Path]:
     return [root.joinpath(*parts) for root in (machine.cache_dir(), *([] if storage.is_writable(kept) else [kept]))]
 
 
+def code_hash(*names: str) -> str:
+    """A hash of some of this package's files and folders, for the key of what they make."""
+    return storage.source_hash(*(machine.PACKAGE / "ingest" / name for name in names))
+
+
 def remembered(kind: str, key: str, make: Callable[[], Value]) -> Value:
-    """A JSON value, worked out unless a file with a right checksum has it."""
+    """A cached JSON value. It is made again if its file is missing or damaged."""
     files = places(kind, f"{key}.json")
     for file in filter(storage.has_checksum, files):
         with suppress(storage.Damaged):

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -11,13 +11,13 @@ from rclib import machine
 from rclib.data.corpus import Corpus
 from rclib.data.questions import SPLITS, Fault, Question
 from rclib.errors import RclibError
-from rclib.ingest import cloze, demo
+from rclib.ingest import cache, demo
 from rclib.ingest.cloze.stories import read_several
-from rclib.ingest.formats.reading import READER, read_questions
+from rclib.ingest.formats.reading import read_questions
 from rclib.ingest.formats.remarks import Remarks
 from rclib.ingest.plain_text import anonymised, require_parser
-from rclib.ingest.prepare import Prepared, prepare, reopen
-from rclib.ingest.rebuilt import Rebuilding, is_built, is_rebuilt, needs_rebuilding, official_lists, story_paths
+from rclib.ingest.prepare import Prepared, prepare
+from rclib.ingest.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, official_lists, story_paths
 from rclib.ingest.sources import downloads
 from rclib.ingest.splits import divide, hold_out, keep_apart, read_ids
 from rclib.ingest.vectors import own_glove
@@ -35,6 +35,12 @@ OFFICIAL_TEST_NAMES = {  # SHA-256 of the sorted file names, one a line
     "dailymail": "dcd945492526e9cb39dd90547f6fed59ab530531aa581483d4bb46f0ee093c0d",
 }
 TITLES = {"cnn": "CNN", "dailymail": "Daily Mail", "cbt_ne": "CBT-NE", "cbt_cn": "CBT-CN"}
+CAUTIONS = {
+    "partial": "The corpus is incomplete, so these figures do not reproduce the paper's.",
+    "rebuilt": "The questions were rebuilt from stories. They are not the official ones.",
+    "demo": "A program wrote the text. Its figures show that the code works, and reproduce nothing.",
+    "custom": "They are not known to be the paper's questions.",
+}
 FILE_NAME = re.compile(r"[0-9a-f]{40}")
 NEWS = {"cnn", "dailymail"}
 
@@ -53,6 +59,7 @@ class Dataset:
     eval_kind: str = ""
     notes: list[str] = field(default_factory=list)
     has_text: bool = True  # False for the shipped results, whose questions have their words blanked out
+    reorders_candidates: bool = False  # the files list some question's candidates in another order than `export` does
 
     @property
     def train(self) -> Corpus:
@@ -102,103 +109,94 @@ class Dataset:
             for split in SPLITS
             if "train" in self.splits or split in self.splits
         )
-        caution = {
-            "official": "",
-            "partial": "The corpus is incomplete, so these figures do not reproduce the paper's.",
-            "rebuilt": "The questions were rebuilt from stories. They are not the official ones.",
-            "demo": "A program wrote the text. Its figures show that the code works, and reproduce nothing.",
-            "custom": "They are not known to be the paper's questions.",
-        }[self.origin]
-        scored = (
-            [f"Only scored, as eval: {len(self.splits['eval']):,} {self.eval_kind}."] if "eval" in self.splits else []
-        )
-        use = "" if "train" in self.splits else "There is no train split: this data is only for scoring."
-        opening = [f"Data: {self.label}.", sizes and f"Questions: {sizes}.", use, caution]
-        return " ".join(filter(None, [*opening, *scored, *self.notes]))
+        sentences = [
+            f"Data: {self.label}.",
+            f"Questions: {sizes}." if sizes else "",
+            "" if "train" in self.splits else "There is no train split: this data is only for scoring.",
+            CAUTIONS.get(self.origin),
+            f"Only scored, as eval: {len(self.splits['eval']):,} {self.eval_kind}." if "eval" in self.splits else "",
+        ]
+        return " ".join(filter(None, [*sentences, *self.notes]))
 
 
 def load_dataset(settings: Settings) -> Dataset:
     """Find, download, rebuild or generate the questions, and prepare them if that has not been done."""
-    notes: list[str] = []
     held = read_ids(Path(settings.held_out)) if settings.held_out and settings.held_out != "none" else set()
-    extra = open_questions(Path(settings.eval_path), settings, notes, pooled=True) if settings.eval_path else None
-    if extra and settings.source == "questions" and not settings.data_path:
-        splits, origin, family = dict[str, Corpus](), "custom", None
-    else:
-        splits, origin, family = _own_splits(settings, notes)
-    eval_kind = f"{origin} questions" if "eval" in splits else ""
-    if extra and settings.eval_path:
-        if splits.pop("eval", None):
-            notes.append("`eval_path` takes the place of the data set's own eval questions.")
-        keep_apart(splits, extra.corpus, origin == "rebuilt", notes)
-        splits["eval"] = extra.corpus
-        how, whose = _origin(extra, Path(settings.eval_path), None)
-        eval_kind = f"real {TITLES[whose]} questions (partial)" if whose else f"{how} questions"
-    if held:  # last: which passages count as one article depends on all the others
-        hold_out(splits, held, notes)
-    return Dataset(settings.name, family, origin, splits, eval_kind, notes)
+    data = _with_eval(Path(settings.eval_path), settings) if settings.eval_path else _load(settings, [])
+    if held:  # last, as which passages count as one article depends on all the others
+        hold_out(data.splits, held, data.notes)
+    return data
 
 
-def open_questions(
-    path: Path, settings: Settings, notes: list[str], answers: bool = True, pooled: bool = False
-) -> Prepared:
-    """The questions at a path, in any supported form. Without answers they keep the source's order, not its splits."""
-    if not path.exists():
-        raise RclibError(f"{path} does not exist.")
-    remarks = Remarks()
-
-    def read() -> Iterator[Question | Fault]:
-        records = read_questions(path, answers=answers, only=_only(settings), remarks=remarks, pooled=pooled)
-        for record in anonymised(records, settings):
-            yield record if answers or isinstance(record, Fault) else replace(record, split=None)
-
-    found = prepare(_source(path, settings, answers, pooled), read, settings.skip_bad, remarks)
-    if found.skipped:
-        notes.append(f"Bad records skipped in {path.name}: {found.skipped:,}.")
-    notes += found.notes
-    return found
-
-
-def _only(settings: Settings) -> str | None:
-    return settings.source[4:].upper() if settings.source.startswith("cbt_") else None
-
-
-def _source(path: Path, settings: Settings, answers: bool = True, pooled: bool = False) -> list[object]:
-    """All that decides which questions a path gives."""
-    tagger = (settings.tagger or settings.parser, settings.parser_model, cloze.RECIPE)
-    reading = [] if is_built(path) else [READER, pooled]  # shards give their own ids and splits
-    return [stamp(path), *reading, _only(settings), answers, *tagger]
-
-
-def _own_splits(settings: Settings, notes: list[str]) -> tuple[dict[str, Corpus], str, str | None]:
-    """The splits without `eval_path`, their origin and their family."""
+def _load(settings: Settings, notes: list[str]) -> Dataset:
+    """The data set without `eval_path`."""
     if settings.source == "demo" and not settings.data_path:
         size, seed = settings.demo_passages, settings.split_seed
-        made = prepare(("demo", demo.RECIPE, size, seed), lambda: demo.demo_questions(size, seed))
-        return divide(made.corpus, seed, notes), "demo", None
+        found = prepare([cache.code_hash("demo"), size, seed], lambda: demo.demo_questions(size, seed))
+        return Dataset(settings.name, None, "demo", divide(found.corpus, seed, notes), notes=notes)
     name = _download_name(settings)
     if not (path := downloads.obtain(name) if name else _on_this_machine(settings)):
         raise RclibError(f"The data set '{settings.name}' needs a `data_path`.")
     if needs_rebuilding(path, settings):
-        path, found = _rebuilt(Rebuilding(path, settings, notes), settings, notes)
+        work = Rebuilding(path, settings, notes)
+        path = work.finished() or work.build()
+        found = open_questions(path, settings, notes, mend=work.build)
+        notes += read_json(path / "manifest.json").get("notes", [])
     else:
         found = open_questions(path, settings, notes)
-    for note in notes:  # what was passed over or left out, which must not wait for someone to ask
+    for note in notes:  # what was passed over or left out must not wait for someone to ask
         print(note, file=machine.notices())
     origin, family = _origin(found, path, settings.source.removesuffix("_stories"))
     splits = divide(found.corpus, settings.split_seed, notes, "choices" in found.kinds)
-    is_official = family and origin == "partial" and _is_whole(splits, found.left_out, family)
-    return splits, "official" if is_official else origin, family
+    if family and origin == "partial" and _is_official(splits, found.left_out, family):
+        origin = "official"
+    eval_kind = f"{origin} questions" if "eval" in splits else ""
+    return Dataset(settings.name, family, origin, splits, eval_kind, notes, True, found.reorders_candidates)
 
 
-def _rebuilt(work: Rebuilding, settings: Settings, notes: list[str]) -> tuple[Path, Prepared]:
-    """The shards are checked, and mended, only if they have to be read."""
-    folder = work.finished()
-    if not folder or not (found := reopen(_source(folder, settings), settings.skip_bad)):
-        folder = work.build()
-        found = open_questions(folder, settings, notes)
-    notes += read_json(folder / "manifest.json").get("notes", [])
-    return folder, found
+def _with_eval(path: Path, settings: Settings) -> Dataset:
+    """The data set, with the questions at `path` as its eval split. They may be all that it has."""
+    data = Dataset(settings.name, None, "custom", {})
+    extra = open_questions(path, settings, data.notes, pooled=True)
+    if settings.source != "questions" or settings.data_path:
+        data = _load(settings, data.notes)
+    if "eval" in data.splits:
+        data.notes.append("`eval_path` takes the place of the data set's own eval questions.")
+    keep_apart(data.splits, extra.corpus, data.origin == "rebuilt", data.notes)
+    data.splits["eval"] = extra.corpus
+    origin, family = _origin(extra, path, None)
+    kind = f"real {TITLES[family]} questions (partial)" if family else f"{origin} questions"
+    return replace(data, eval_kind=kind, reorders_candidates=data.reorders_candidates or extra.reorders_candidates)
+
+
+def open_questions(
+    path: Path,
+    settings: Settings,
+    notes: list[str],
+    answers: bool = True,
+    pooled: bool = False,
+    mend: Callable[[], Path] | None = None,
+) -> Prepared:
+    """The questions at a path, in any supported form. Without answers they keep the source's order, not its splits.
+
+    `mend` gives the path with any damage repaired. It is slow, so it is called only if the questions are not cached.
+    """
+    if not path.exists():
+        raise RclibError(f"{path} does not exist.")
+    remarks, only = Remarks(), settings.source[4:] if settings.source.startswith("cbt_") else None
+
+    def read() -> Iterator[Question | Fault]:
+        records = read_questions(mend() if mend else path, answers=answers, only=only, remarks=remarks, pooled=pooled)
+        for record in anonymised(records, settings):
+            yield record if answers or isinstance(record, Fault) else replace(record, split=None)
+
+    code = cache.code_hash("formats", "sources/archives.py", "plain_text.py", "cloze", "parsers")
+    key = [code, stamp(path), answers, pooled, only, settings.tagger or settings.parser, settings.parser_model]
+    found = prepare(key, read, settings.skip_bad, remarks)
+    if found.skipped:
+        notes.append(f"Bad records skipped in {path.name}: {found.skipped:,}.")
+    notes += found.notes
+    return found
 
 
 def to_download(settings: Settings) -> list[tuple[str, int | None]]:
@@ -206,7 +204,7 @@ def to_download(settings: Settings) -> list[tuple[str, int | None]]:
     names = _missing(settings)
     if settings.embeddings == "glove" and not own_glove(settings.embedding_dim):
         names.append("glove")
-    return [(download.file, download.size) for name in names if (download := downloads.DOWNLOADS[name]).mirrors]
+    return [(downloads.DOWNLOADS[name].file, downloads.DOWNLOADS[name].size) for name in names]
 
 
 def is_prepared(settings: Settings) -> bool:
@@ -249,16 +247,16 @@ def _missing(settings: Settings) -> list[str]:
 
 
 def _origin(found: Prepared, path: Path, claimed: str | None) -> tuple[str, str | None]:
-    """What questions are, and of which corpus. Only for a layout that does not say is the data set's word taken."""
+    """The questions' origin and family. The `claimed` family is believed only if their layout does not say."""
     claimed = claimed if claimed in TITLES else None
-    if found.kinds == {"table"} and is_rebuilt(path):
+    if found.kinds == ["table"] and is_rebuilt(path):
         return "rebuilt", claimed
     vouched = {"unnamed_news": NEWS, "unnamed_cbt": TITLES.keys() - NEWS}
     whose, *others = {claimed if claimed in vouched.get(kind, ()) else kind for kind in found.kinds}
     return ("partial", whose) if whose in TITLES and not others else ("custom", None)
 
 
-def _is_whole(splits: dict[str, Corpus], left_out: dict[str, int], family: str) -> bool:
+def _is_official(splits: dict[str, Corpus], left_out: dict[str, int], family: str) -> bool:
     if {split: len(corpus) + left_out.get(split, 0) for split, corpus in splits.items()} != OFFICIAL_SIZES[family]:
         return False
     ids = splits["test"].ids

@@ -1,4 +1,4 @@
-"""Digests of large files, remembered until the file changes."""
+"""Hashes of large files, cached until the file changes."""
 
 from pathlib import Path
 

@@ -7,7 +7,7 @@ from itertools import groupby, islice
 from rclib.data.questions import Fault, Question
 from rclib.errors import RclibError
 from rclib.ingest import cloze
-from rclib.ingest.formats.validation import Invalid, check, is_plain, quoted
+from rclib.ingest.formats.validation import Invalid, answer_fields, check, is_plain, quoted
 from rclib.ingest.parsers import Parser, choose_tagger
 from rclib.settings import Settings
 
@@ -32,12 +32,11 @@ def _with_markers(passage: str, questions: list[Question], parser: Parser) -> It
     results = zip(marked.questions, marked.answers, strict=True)
     for q in questions:
         asked, markers = zip(*islice(results, len(q.answers) or 1), strict=True)
-        answer, *others = list(dict.fromkeys(filter(None, markers))) or [None]
-        text = {"passage": marked.passage, "question": asked[0], "names": marked.names}
-        found = replace(q, answer=answer, other_answers=tuple(filter(None, others)), **text)
+        right = answer_fields(dict.fromkeys(filter(None, markers)))
+        found = replace(q, passage=marked.passage, question=asked[0], names=marked.names, **right)
         if is_plain(found):
             yield Fault(*q.place, "no names were found in the passage, so there is nothing to choose from.")
-        elif q.answer is not None and answer is None:
+        elif q.answer and not found.answer:
             names = ", ".join(quoted(name) for name in list(marked.names.values())[:8])
             cause = f"the answer {quoted(q.answer)} is not exactly one of the names found: {names}."
             yield Fault(*q.place, f"{cause} A column `candidates` can say what there is to choose from.")

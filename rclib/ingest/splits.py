@@ -8,26 +8,29 @@ from pathlib import Path
 import numpy as np
 
 from rclib.data.corpus import Corpus, Store
-from rclib.data.questions import ALL_SPLITS, Fault
+from rclib.data.questions import ALL_SPLITS
 from rclib.errors import RclibError
 from rclib.ingest import cloze
 from rclib.ingest.cache import remembered
-from rclib.ingest.formats.lines import lines
-from rclib.ingest.sources.archives import members
+from rclib.ingest.formats.lines import read_lines
 from rclib.storage import digest
 
 TRAIN, DEV, TEST = range(3)
+_IF_KEPT = {
+    "train": "Their questions are left out of a trained system's score.",
+    "dev": "Those articles also help to choose a model.",
+}
 
 
-def divide(corpus: Corpus, seed: int, notes: list[str], own_candidates: bool = False) -> dict[str, Corpus]:
+def divide(corpus: Corpus, seed: int, notes: list[str], has_candidates: bool = False) -> dict[str, Corpus]:
     """The source's own splits. Where it names none, or train and no dev, a seeded tenth of the passages makes each.
 
-    Where questions have their `own_candidates`, one text may be stored as several passages, which stay together.
+    Where questions list their candidates, one text may be stored as several passages, which stay together.
     """
     by_passage = np.full(corpus.passages.max() + 1, -1)
     np.maximum.at(by_passage, corpus.passages, corpus.store.splits)
     given = np.where(corpus.store.splits < 0, by_passage[corpus.passages], corpus.store.splits)
-    text = partial(_unmarked, corpus.store) if own_candidates else corpus.store.passage
+    text = partial(_unmarked, corpus.store) if has_candidates else corpus.store.passage
 
     def deal(which: np.ndarray, into: list[int]) -> None:
         groups = defaultdict(list)
@@ -52,7 +55,7 @@ def divide(corpus: Corpus, seed: int, notes: list[str], own_candidates: bool = F
         raise RclibError("A data set needs at least two passages, one to train on and one for dev.")
     for name in list(splits)[1:]:
         if shared := len(np.intersect1d(splits[name].passages, splits["train"].passages)):
-            notes.append(f"Passages in both train and {name}: {shared:,}.")
+            notes.append(f"Passages in both train and {name}: {shared:,}. {_IF_KEPT['train']}")
     return splits
 
 
@@ -75,8 +78,8 @@ def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list
         corpus = splits[split]
         key = digest(corpus.fingerprint, extra.fingerprint, cloze.RECIPE)
         if shared := remembered("overlaps", key, partial(_shared_articles, corpus, extra)):
-            fate = f"dropped from {split}" if drop else "so the eval figures are not held out"
-            notes.append(f"Articles in both {split} and eval: {len(shared):,}, {fate}.")
+            found = f"Articles in both {split} and eval: {len(shared):,}"
+            notes.append(f"{found}, dropped from {split}." if drop else f"{found}. {_IF_KEPT[split]}")
             if drop:
                 splits[split] = corpus.take(~np.isin(corpus.passages, shared))
             if not len(splits[split]):
@@ -85,11 +88,7 @@ def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list
 
 def read_ids(path: Path) -> set[str]:
     """An id on each line, or the name of a story's file. A line that starts with # is a comment."""
-    ids = set()
-    for line in (line for member in members(path) for line in lines(member)):
-        if isinstance(line, Fault):
-            raise RclibError(str(line))
-        ids.add(line[1].strip(' \t"').removesuffix(".story"))
+    ids = {text.strip(' \t"').removesuffix(".story") for _, text in read_lines(path)}
     return {id for id in ids if id and not id.startswith("#")}
 
 

@@ -12,7 +12,7 @@ from rclib.data.questions import Fault
 from rclib.errors import RclibError
 from rclib.ingest.formats.lines import lines
 from rclib.ingest.sources import downloads
-from rclib.ingest.sources.archives import READ_ERRORS, Member, is_single, members, opening, why_unreadable
+from rclib.ingest.sources.archives import READ_ERRORS, Member, is_single, members, why_unreadable
 
 GLOVE_WIDTHS = (50, 100, 200, 300)
 
@@ -61,7 +61,7 @@ def _vectors(path: Path, dim: int, wanted: Collection[str]) -> Iterator[tuple[st
     for member in members(path):
         if not is_single(path) and member.path.suffix.lower() not in (".txt", ".vec", ".bin"):
             continue
-        start, member = opening(member)
+        start = member.start()
         start = start.removeprefix(BOM_UTF8).lstrip()
         header, is_binary = _HEADER.match(start), re.search(rb"[\0-\x08]", start[:4096])
         first_row = re.split(rb"[\r\n]", start)[0]

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -6,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rclib import RclibError, machine
+from rclib import RclibError, Settings, load_settings, machine
 from rclib.data.questions import Fault, Question, sentence_starts
 from rclib.data.vocabulary import UNKNOWN, Vocabulary
+from rclib.ingest.datasets import load_dataset, open_questions
 from rclib.ingest.prepare import corpus_of, prepare
 from tests.made import one, question_file, random_questions
 
@@ -103,3 +105,22 @@ def test_the_vocabulary_keeps_the_commonest_tokens_markers_included():
     assert vocabulary == Vocabulary(["@entity4", "@entity7", "@entity9"], ["@placeholder", "c"])
     other = one("a @entity5", "@placeholder").store
     assert list(vocabulary.translate(other)) == [vocabulary.spare_marker, vocabulary.first_word, UNKNOWN]
+
+
+def test_a_source_is_read_again_when_the_code_has_changed(tmp_path, monkeypatch):
+    code = tmp_path / "rclib"
+    shutil.copytree(machine.PACKAGE / "ingest", code / "ingest", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(machine.PACKAGE / "data", code / "data", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(machine, "PACKAGE", code)
+    (tmp_path / "a.question").write_text(question_file(random_questions(0)[0]))
+
+    def times_read():
+        open_questions(tmp_path / "a.question", Settings(), [])
+        load_dataset(load_settings("demo", demo_passages=20))
+        return len(list(machine.cache_dir().glob("sources/[!.]*")))
+
+    assert times_read() == times_read() == 2
+    for name, expected in {"formats/layouts.py": 3, "demo/phrases.toml": 4, "prepare.py": 6}.items():
+        with (code / "ingest" / name).open("a") as file:
+            file.write("\nedited = 1\n")
+        assert times_read() == expected

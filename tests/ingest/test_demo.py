@@ -7,17 +7,16 @@ from collections import Counter
 import pytest
 
 from rclib.data.questions import CATEGORIES, MARKER, PLACEHOLDER, Question, sentence_starts
-from rclib.ingest.demo import RECIPE, demo_questions, phrases
-from rclib.ingest.demo.relations import GENERAL
+from rclib.ingest.demo import PHRASES, demo_questions
 
-RELATIONS = [*GENERAL, *(relation for topic in phrases.TOPICS for relation in topic.relations)]
-ROLES = "|".join(f"the {role}" for roles in phrases.ROLES.values() for role in roles)
-UNNAMED = "|".join(phrase for unnamed in phrases.UNNAMED.values() for phrase in unnamed)
+RELATIONS = [*PHRASES["general"], *(relation for topic in PHRASES["topics"] for relation in topic["relations"])]
+ROLES = "|".join(f"the {role}" for roles in PHRASES["roles"].values() for role in roles)
+UNNAMED = "|".join(phrase for unnamed in PHRASES["unnamed"].values() for phrase in unnamed)
 ARGUMENT = f"{MARKER.pattern}|{PLACEHOLDER}|{ROLES}|{UNNAMED}"
 PATTERNS = {
     wording: re.compile(re.sub(r"\b([AB])\b", rf"(?P<\1>{ARGUMENT})", wording))
     for relation in RELATIONS
-    for wording in (*relation.wordings, *relation.echoes, *relation.hints)
+    for wording in (*relation["wordings"], *relation["echoes"], *relation["hints"])
 }
 
 
@@ -35,13 +34,13 @@ def fits(q: Question, hints: bool = False) -> list[str]:
     ((relation, asked),) = [
         (relation, match.groupdict())
         for relation in RELATIONS
-        for wording in (relation.hints if hints else relation.wordings + relation.echoes)
+        for wording in (relation["hints"] if hints else relation["wordings"] + relation["echoes"])
         if (match := PATTERNS[wording].search(q.question))
     ]
     (gap,) = [slot for slot, text in asked.items() if text == PLACEHOLDER]
     return [
         match[gap]
-        for wording in relation.wordings
+        for wording in relation["wordings"]
         for match in PATTERNS[wording].finditer(q.passage)
         if all(match[slot] == text for slot, text in asked.items() if MARKER.fullmatch(text))
     ]
@@ -56,10 +55,10 @@ def test_the_seed_decides_the_corpus(questions: list[Question]) -> None:
     assert list(demo_questions(20, seed=1)) != questions[:80]
 
 
-def test_output_changes_only_with_the_recipe(questions: list[Question]) -> None:
+def test_the_questions_never_change(questions: list[Question]) -> None:
     text = repr(questions).replace(", other_answers=(), answer_texts=()", "")
     digest = hashlib.sha256(text.encode()).hexdigest()[:16]
-    assert (RECIPE, digest) == (1, "1e5ee958ce573f42"), "raise RECIPE, or cached corpora go stale"
+    assert digest == "1e5ee958ce573f42", "runs on the demo are keyed on these questions"
 
 
 def test_questions_are_valid(questions: list[Question]) -> None:
@@ -103,7 +102,7 @@ def test_multiple_sentences_are_joined_by_a_description(questions: list[Question
     for q in of_kind(questions, "multiple_sentences"):
         (description,) = fits(q)
         role = description.removeprefix("the ")
-        assert any(s.replace("ROLE", role).replace("A", str(q.answer)) in q.passage for s in phrases.INTRODUCTIONS)
+        assert any(s.replace("ROLE", role).replace("A", str(q.answer)) in q.passage for s in PHRASES["introductions"])
 
 
 def test_a_coreference_error_puts_another_marker_in_the_evidence(questions: list[Question]) -> None:

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from rclib.data.questions import MAX_ENTITIES, MAX_PASSAGE_TOKENS, Fault, Question
-from rclib.ingest.formats.reading import is_plain, read_questions
+from rclib.ingest.formats.reading import read_questions
+from rclib.ingest.formats.validation import is_plain
 
 PASSAGE = "@entity0 sold a café to @entity1 's niece in @entity12 ."
 QUESTION = "@placeholder sold a café"
@@ -223,10 +224,10 @@ def test_cbt_faults(read):
 
 def test_cbt_kinds(read):
     files = {"data/cbt_train.txt": "Once upon a time", "data/cbtest_CN_train.txt": cbt("Wren")}
-    files["data/cbtest_NE_train.txt"] = cbt()
+    files |= {"data/cbtest_NE_train.txt": cbt(), "data/stats/cbtest_NE_train.txt": "Questions: 1"}
     assert [found.answer for found in read(files, only="NE")] == ["@entity1"]
     assert read(files)[-1].fatal and "mixes" in read(files)[-1].cause
-    assert "none of kind V" in read(files, only="V")[0].cause
+    assert "no questions of kind V" in read(files, only="V")[0].cause
 
 
 @pytest.mark.parametrize(
@@ -234,17 +235,17 @@ def test_cbt_kinds(read):
     [
         ({"LICENSE": "MIT"}, "Expected .question files"),
         ({"train.txt": ""}, "holds no questions"),
-        ({"train.txt": "Once upon a time"}, "holds none"),
+        ({"train.txt": "Once upon a time"}, "train.txt: holds no questions"),
         ({"a.story": "text"}, "build-cloze"),
         ({"train.csv": "article,highlights\na,b"}, "build-cloze"),
         ({"a.csv": "context,question,answer\na,b,c"}, "no column named 'passage'"),
-        ({"cnn.tgz": ""}, "such as cnn.tgz"),
+        ({"cnn.tgz": ""}, "Passed over: cnn.tgz."),
         ({"unfinished.json": "{}", "questions/00000.jsonl": jsonl()}, "build-cloze` again"),
     ],
 )
 def test_a_source_without_questions_says_why(read, files, cause):
-    (fault,) = read(files)
-    assert fault.fatal and cause in fault.cause
+    fault, *_ = read(files)
+    assert fault.fatal and cause in str(fault)
 
 
 def test_a_truncated_archive_ends_in_a_fatal_fault(write, tmp_path):

@@ -23,7 +23,7 @@ def test_line_ends_and_marks(text):
 def test_reading_goes_on_after_bad_lines():
     first, bad, long, last = read(b"a\ncaf\xe9\n" + b"x" * (MAX_LINE_CHARACTERS + 1) + b"\nb")
     assert (first, last) == ((1, "a"), (4, "b"))
-    assert str(bad).startswith("a.txt, line 2: not UTF-8 (byte 0xe9)")
+    assert str(bad).startswith("a.txt, line 2: not UTF-8 (at character 4)")
     assert (long.line, long.fatal) == (3, False)
 
 
@@ -51,7 +51,7 @@ def test_an_endless_line_is_refused():
 
 @pytest.mark.parametrize("packer", [gzip, bz2, lzma])
 def test_a_compressed_file_with_a_plain_name_is_called_what_it_is(packer):
-    (fault,) = read(packer.compress(b"a\nb\n"))
+    *_, fault = read(packer.compress(b"a\nb\n"))
     assert fault.fatal and "is compressed" in fault.cause
 
 

@@ -189,3 +189,34 @@ def test_what_is_exported_loads_back_to_the_same_corpus(tmp_path, source):
         assert back.train.fingerprint == data.train.fingerprint
     with pytest.raises(RclibError, match=r"dev\.jsonl is not of this data set"):
         export({"train": data.train}, tmp_path / "out")
+
+
+def test_export_never_replaces_a_file_with_other_content(tmp_path):
+    row = {"question": "@placeholder won", "answer": "@entity0", "note": "keep me"}
+    files = {f"{split}.jsonl": lines([row | {"passage": f"@entity0 won {split}"}]) for split in ("train", "dev")}
+    folder = write_files(tmp_path / "data", files)
+    splits = load_dataset(load_settings("demo", data_path=folder)).splits
+    with pytest.raises(RclibError, match=r"train\.jsonl exists, with other content"):
+        export(splits, folder)
+    assert {file.name: file.read_text() for file in folder.iterdir()} == files
+    assert export(splits, tmp_path / "out") == export(splits, tmp_path / "out")
+    (tmp_path / "out/train.jsonl").unlink()
+    (tmp_path / "out/dev.jsonl").write_text("mine")
+    with pytest.raises(RclibError, match=r"dev\.jsonl exists"):
+        export(splits, tmp_path / "out")
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["dev.jsonl"]
+
+
+def test_a_data_set_says_whether_its_files_list_candidates_in_another_order(tmp_path):
+    def reorders(name, passage, candidates):
+        row = {"passage": passage, "question": "___ won", "answer": candidates[0], "candidates": candidates}
+        file = write_files(tmp_path, {f"{name}_test.jsonl": lines([row])}) / f"{name}_test.jsonl"
+        data = load_dataset(load_settings("demo", data_path=file))
+        export(data.splits, tmp_path / name)
+        assert not load_dataset(load_settings("demo", data_path=tmp_path / name)).reorders_candidates
+        return data.reorders_candidates
+
+    assert reorders("a", "@entity0 beat @entity1", ["@entity1", "@entity0"])
+    assert reorders("b", "Ann beat Bo", ["Bo", "Ann"])
+    assert reorders("c", "Ann beat Bo", ["Ann", "Cy", "Bo"])
+    assert not reorders("d", "Ann beat Bo", ["Ann", "Bo"])

@@ -1,19 +1,22 @@
+import csv
 import io
+import random
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from rclib import RclibError
 from rclib.data.questions import Fault
-from rclib.ingest.formats.records import records
+from rclib.ingest.formats.records import read_table, records
 from rclib.ingest.sources.archives import Member
 
 ROWS = [{"id": "a", "label": "x, y"}, {"id": "b", "label": "z"}]
 
 
 def read(name, data):
-    stream = io.BytesIO(data.encode() if isinstance(data, str) else data)
+    stream = io.BufferedReader(io.BytesIO(data.encode() if isinstance(data, str) else data))
     return list(records(Member(PurePosixPath(name), name, stream), ("id", "label")))
 
 
@@ -51,7 +54,7 @@ def test_long_short_and_multiline_rows():
         ("a.csv", b"id,label\na,x,y\nb,z\n", [(2, "fault"), 3]),
         ("a.csv", b'id,label\na,"caf\xe9\nmore"\nb,z\n', [(2, "fault"), 4]),
         ("a.csv", b'id,label\na,x\nb,"cut', [2, (3, "fatal")]),
-        ("a.csv", b'id,label\na,"stray\nb,"z"\nc,z\n', [(2, "fatal"), 4]),
+        ("a.csv", b'id,label\na,"stray\nb,"z"\nc,z\n', [(2, "fatal")]),
         ("a.csv", b"id,lable\na,x\n", [(1, "fatal")]),
         ("a.csv", b"id,label,label\na,x,y\n", [(1, "fatal")]),
         ("a.csv", b"", [(None, "fatal")]),
@@ -71,3 +74,21 @@ def test_parquet():
     buffer = io.BytesIO()
     pq.write_table(pa.Table.from_pylist(ROWS).rename_columns(["ID", "Label"]), buffer)
     assert read("a.parquet", buffer.getvalue()) == list(enumerate(ROWS, 1))
+
+
+def test_a_header_is_found_by_any_of_the_forms_and_a_fault_raises(tmp_path):
+    (tmp_path / "a.csv").write_text("My answers, final\nidx;guess\n1;x\n2;y;z\n")
+    rows = read_table(tmp_path / "a.csv", ("id", "label"), ("idx", "guess"))
+    assert next(rows) == (f"{tmp_path}/a.csv, line 3", {"idx": "1", "guess": "x"})
+    with pytest.raises(RclibError, match=r"a\.csv, line 4: more fields"):
+        next(rows)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_what_the_csv_module_writes_is_read_back(seed):
+    rng, text = random.Random(seed), io.StringIO()
+    rows = [{name: "".join(["x\n", *rng.choices('a,;é\t"', k=8), "x"]) for name in ("id", "label")} for _ in range(20)]
+    writer = csv.DictWriter(text, ["id", "label"], delimiter=rng.choice(",;"))
+    writer.writeheader()
+    writer.writerows(rows)
+    assert read("a.csv", text.getvalue()) == [(2 + 3 * i, row) for i, row in enumerate(rows)]

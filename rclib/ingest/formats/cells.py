@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from rclib.ingest.formats.lines import text_fault
 from rclib.ingest.formats.validation import Invalid, tidy
 
 _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
@@ -36,12 +37,9 @@ def as_text(value: Any, column: str) -> str:
         value = int(value)
     if not isinstance(value, str | int | float):
         raise Invalid(column, f"the {column} is of type {type(value).__name__}, not text.")
-    text = str(value)
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise Invalid(column, f"the {column} holds half of a character ({text[error.start]!a}).") from error
-    return tidy(text)
+    if cause := text_fault(str(value)):
+        raise Invalid(column, f"the {column} is {cause}")
+    return tidy(str(value))
 
 
 def unpacked(value: Any) -> Any:

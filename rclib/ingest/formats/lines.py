@@ -1,95 +1,75 @@
-"""Bytes to numbered lines of text."""
+"""The numbered lines of a text file."""
 
 import io
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from rclib.data.questions import MAX_LINE_CHARACTERS, Fault
 from rclib.errors import RclibError
-from rclib.ingest.sources.archives import READ_ERRORS, Member, members, why_unreadable
+from rclib.ingest.sources.archives import READ_ERRORS, Member, SourceError, members, why_unreadable
 
-# Reading goes on after a line that is too long, unless its end is this many times the limit away.
-_OVERRUN = 20
 MAX_BLANK_LINES = 2_000_000  # in a row; a spreadsheet has half as many rows
-# How gzip, bzip2, xz, Zstandard and zip files start, once decoded.
-_PACKED = ("\x1f\udc8b", "BZh91AY&SY", "\udcfd7zXZ", "(\udcb5/\udcfd", "PK\x03\x04")
-_MISNAMED = "is compressed, not text. Unpack it or, if it is a .gz, .bz2, .xz or .zip, end its name with that."
-_UTF16 = "not UTF-8 text (it holds zero bytes, as UTF-16 does). Save it as UTF-8."
-_ZEROED = "holds zero bytes, as a file does that is damaged or cut short. Fetch it again, or mend that line."
+_LONGEST_READ = 20 * MAX_LINE_CHARACTERS  # reading goes on after a line that is too long, but not after one this long
+_TOO_LONG = f"over the limit of {MAX_LINE_CHARACTERS:,} characters."
+_NOT_TEXT = (
+    "holds zero bytes, so it is not UTF-8 text. If it is UTF-16, save it as UTF-8. If it is compressed, end its name "
+    "with .gz, .bz2, .xz or .zip. Otherwise it is damaged or cut short."
+)
 
 Line = tuple[int, str]
+Item = TypeVar("Item")
 
 
-@dataclass(frozen=True, slots=True)
-class BadLine(Fault):
-    """A line that is not UTF-8. What can be made out of it lets a reader keep its place in the file."""
+def unchecked_lines(member: Member) -> Iterator[Line]:
+    """Every line, counted from 1 and without trailing space. `text_fault` says whether one can be used."""
+    text = io.TextIOWrapper(member.stream, encoding="utf-8-sig", errors="surrogateescape")
+    number = last_filled = 0
+    while line := text.readline(_LONGEST_READ):
+        number += 1
+        if not line.isspace():
+            last_filled = number
+        if number - last_filled > MAX_BLANK_LINES:
+            raise SourceError(member.label, f"over the limit of {MAX_BLANK_LINES:,} blank lines in a row.", number)
+        if "\0" in line or len(line) == _LONGEST_READ:
+            raise SourceError(member.label, _NOT_TEXT if "\0" in line else _TOO_LONG, number)
+        yield number, line.rstrip()
 
-    text: str = ""
 
-
-def lines(member: Member) -> Iterator[Line | Fault]:
-    """Every line, blank ones too, counted from 1 and without trailing space. A bad line is a Fault in its place."""
+def text_fault(text: str) -> str | None:
+    """What is wrong with a text that is too long, or that holds bytes that could not be decoded."""
     try:
-        with io.TextIOWrapper(member.stream, encoding="utf-8-sig", errors="surrogateescape") as text:
-            yield from _numbered(text, member.label)
+        text.encode()
+    except UnicodeEncodeError as error:
+        return f"not UTF-8 (at character {error.start + 1:,}). Save the file as UTF-8."
+    return _TOO_LONG if len(text) > MAX_LINE_CHARACTERS else None
+
+
+def until_error(member: Member, items: Iterable[Item]) -> Iterator[Item | Fault]:
+    """What is read from a file. An error that ends the reading comes last, as a fatal Fault."""
+    try:
+        yield from items
+    except SourceError as error:
+        yield error.fault
     except READ_ERRORS as error:
         yield Fault(member.label, None, why_unreadable(error), fatal=True)
 
 
-def text_of(item: Line | Fault) -> str:
-    """A line's text, or what can be made out of a bad one."""
-    if isinstance(item, Fault):
-        return item.text if isinstance(item, BadLine) else ""
-    return item[1]
+def lines(member: Member) -> Iterator[Line | Fault]:
+    """Every line, blank ones too, with a Fault in place of a bad one."""
+    checked = (Fault(member.label, n, why) if (why := text_fault(t)) else (n, t) for n, t in unchecked_lines(member))
+    return until_error(member, checked)
 
 
-def _numbered(text: io.TextIOWrapper, label: str) -> Iterator[Line | Fault]:
-    number = blank = 0
-    while line := text.readline(MAX_LINE_CHARACTERS + 1):
-        number, blank = number + 1, blank + 1 if line.isspace() else 0
-        if number == 1 and line.startswith(_PACKED):
-            yield Fault(label, None, _MISNAMED, fatal=True)
-            return
-        if blank > MAX_BLANK_LINES:
-            yield Fault(label, number, f"over the limit of {MAX_BLANK_LINES:,} blank lines in a row.", fatal=True)
-            return
-        if "\0" in line:
-            yield Fault(label, number, _UTF16 if number == 1 else _ZEROED, fatal=True)
-            return
-        if len(line) > MAX_LINE_CHARACTERS and not line.endswith("\n"):
-            endless = not _skip_line(text)
-            yield Fault(label, number, f"the line is over the limit of {MAX_LINE_CHARACTERS:,} characters.", endless)
-            if endless:
-                return
-        elif line.isascii() or (byte := _stray_byte(line)) is None:
-            yield number, line.rstrip()
-        else:
-            yield BadLine(label, number, f"not UTF-8 (byte 0x{byte:02x}). Save the file as UTF-8.", text=line.rstrip())
-
-
-def _skip_line(text: io.TextIOWrapper) -> bool:
-    """Move to the next line, and say whether it was within reach."""
-    for _ in range(_OVERRUN):
-        piece = text.readline(MAX_LINE_CHARACTERS)
-        if not piece or piece.endswith("\n"):
-            return True
-    return False
-
-
-def _stray_byte(line: str) -> int | None:
-    """The first byte that the decoder had to escape."""
-    try:
-        line.encode()
-    except UnicodeEncodeError as error:
-        return ord(line[error.start]) - 0xDC00
-    return None
+def located(member: Member, items: Iterable[tuple[int, Item] | Fault]) -> Iterator[tuple[str, Item]]:
+    """Each line or row after its place, such as `ids.txt, line 3`. The first fault raises an error."""
+    for item in items:
+        if isinstance(item, Fault):
+            raise RclibError(str(item))
+        yield f"{member.label}, line {item[0]}", item[1]
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
-    """Each line at `path`, after its place (`ids.txt, line 3`). The first fault raises an error."""
+    """The place and text of each line at `path`. The first fault raises an error."""
     for member in members(path):
-        for item in lines(member):
-            if isinstance(item, Fault):
-                raise RclibError(str(item))
-            yield f"{member.label}, line {item[0]}", item[1]
+        yield from located(member, lines(member))

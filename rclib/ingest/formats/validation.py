@@ -5,7 +5,9 @@ A million clean passages pass through here, so each repair sits behind a test th
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from rclib.data.questions import (
     MARKER,
@@ -19,11 +21,13 @@ from rclib.data.questions import (
     is_marker,
 )
 
+# Combining marks, such as Hindi's vowel signs. They are part of a word, though `\w` does not match them.
+MARKS = "".join(letter for letter in map(chr, range(0x1F000)) if unicodedata.category(letter)[0] == "M")
+
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
-_TYPED_GAP = re.compile(r"_{3,}|\bX{5}\b")
-_ANY_CASE_PLACEHOLDER = re.compile(PLACEHOLDER, re.IGNORECASE)
+_TYPED_GAP = re.compile(r"[_＿]{3,}|\bX{5}\b", re.ASCII)
 _GLUED = re.compile(r"@(?:(?<=[^ ]@)(?:entity[0-9]|placeholder)|entity[0-9]+[^ 0-9]|placeholder[^ ])")
-_PIECE = re.compile(r"@entity[0-9]+|@placeholder|['’]s\b|''|``|--|\.\.\.|\w+|\S")
+_PIECE = re.compile(rf"@entity[0-9]+|@placeholder|['’]s\b|''|``|--|\.\.\.|\w[\w{MARKS}]*|\S")
 _WORD = re.compile(r"\w+(?:[^\w\s](?!s\b)\w+)*")  # with its hyphens and apostrophes, but no possessive
 
 _TYPOGRAPHY = str.maketrans(
@@ -51,11 +55,10 @@ class Invalid(ValueError):
 class Unanswerable(Invalid):
     """A well-formed question that no system which points into the passage could answer, or that has no answer."""
 
-    def __init__(self, answer: str | None, reason: str = "") -> None:
-        self.reason = reason or ("the answer is not in the passage" if answer else "no candidate is in the passage")
-        super().__init__(
-            "answer", f"the answer {quoted(answer)} is not in the passage." if answer else f"{self.reason}."
-        )
+    def __init__(self, answer: str | None, reason: str = "no candidate is in the passage") -> None:
+        self.reason = "the answer is not in the passage" if answer else reason
+        cause = f"the answer {quoted(answer)} is not in the passage" if answer else reason
+        super().__init__("answer", f"{cause}.")
 
     def at(self, file: str, line: int | None, split: str | None = None) -> Fault:
         return LeftOut(file, line, str(self), reason=self.reason, split=split)
@@ -100,13 +103,15 @@ def lower(text: str) -> str:
     return text if raw == raw.lower() else text.lower()
 
 
-def clean(text: str) -> str:
-    return lower(tidy(text))
+def answer_fields(answers: Iterable[str]) -> dict[str, Any]:
+    """A Question's `answer` and `other_answers`."""
+    first, *others = list(answers) or [None]
+    return {"answer": first, "other_answers": tuple(others)}
 
 
 def with_placeholder(question: str) -> str:
     """The gap, however it was typed, as `@placeholder`. Where that is there already, underscores are just text."""
-    spelt, count = _ANY_CASE_PLACEHOLDER.subn(PLACEHOLDER, question)
+    spelt, count = re.subn(f"(?i){PLACEHOLDER}", PLACEHOLDER, question)
     if count:
         return spelt
     return re.sub(rf"(?<=\w)(?={PLACEHOLDER})|(?<={PLACEHOLDER})(?=\w)", " ", _TYPED_GAP.sub(PLACEHOLDER, question))
@@ -146,12 +151,11 @@ def check_plain(question: Question) -> Question:
     """The plain-text question, if it is valid, with those of its answers that the passage has."""
     check_shape(question)
     question = replace(question, question=_with_names_of(question.passage, question.question))
-    if question.answer is None:
-        return question
     found = [name for answer in question.answers if (name := as_written(answer, question.passage))]
-    if not found:
-        raise Invalid("answer", f"the answer {quoted(question.answer)} is not in the passage.")
-    return replace(question, answer=found[0], other_answers=tuple(found[1:]))
+    if question.answer and not found:
+        cause = "is not in the passage as whole words. (Text without spaces needs a column `candidates`.)"
+        raise Invalid("answer", f"the answer {quoted(question.answer)} {cause}")
+    return replace(question, **answer_fields(found))
 
 
 def quoted(text: str) -> str:
@@ -172,8 +176,6 @@ def check_shape(question: Question) -> None:
     if gaps != 1:
         found = f"{gaps} placeholders" if gaps else "no placeholder"
         raise Invalid("question", f"the question has {found}. It needs exactly one {PLACEHOLDER}.")
-    if question.answer == "":
-        raise Invalid("answer", "the answer is missing. (`rclib predict` and `rclib check --no-answers` need none.)")
 
 
 def _has_token(text: str, token: str) -> bool:
