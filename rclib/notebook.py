@@ -9,12 +9,11 @@ _MODULES = {
     "rclib.lab.report": "browser",
 }
 _NAMES = {
-    "rclib.lab.analysis.plots": "OURS PUBLISHED dots figure plain say show show_commands show_html",
+    "rclib.lab.analysis.plots": "OURS PUBLISHED dots figure plain say show show_commands show_html show_source",
     "rclib.lab.analysis.passages": "passage_html",
     "rclib.lab.analysis.mistakes.widget": "Labeller",
-    "rclib.lab.analysis.source": "show_source",
     "rclib.ingest.datasets": "OFFICIAL_SIZES TITLES",
-    "rclib.lab.systems.table": "BASELINES own_variant",
+    "rclib.lab.systems.table": "ABLATIONS BASELINES own_variant",
     "rclib.settings": "TEMPLATES",
     "rclib.lab.runs.provenance": "hardware",
     "rclib.lab.systems.pretrained.hub": "NoModel",

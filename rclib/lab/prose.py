@@ -17,7 +17,7 @@ def spelt(tokens: Sequence[str], names: Mapping[str, str]) -> Iterator[str]:
         word = names.get(token) or (token[0].upper() + token[1:] if first or token in CAPITALS else token)
         closes = token == '"' and quoted
         spaced = not (joined or closes or token in JOINS_LEFT)
-        yield " " * spaced + word
+        yield f" {word}" if spaced else word
         joined = token in JOINS_RIGHT or (token == '"' and not quoted)
         quoted ^= token == '"'
         first &= not (token[0].isalnum() or token in names)

@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -6,10 +7,13 @@ import pandas as pd
 import pytest
 
 from rclib import Study
-from rclib.lab.analysis import ablations, published, statistics, tables
-from rclib.lab.analysis.ablations import Claim, difference, head_start, reversals, sound_difference
+from rclib.lab.analysis import ablations, published, recipes, statistics, tables
+from rclib.lab.analysis.ablations import difference
 from rclib.lab.analysis.intervals import Estimate, paired, wilson
+from tests.analysis.notebooks import code_cells, functions, kernel
 from tests.made import one
+
+CHAPTER_5 = functions("05")
 
 
 def test_wilsons_interval_has_its_textbook_value():
@@ -26,32 +30,55 @@ def test_paired_intervals_cover_the_truth_though_a_passages_questions_move_toget
 
 
 @pytest.mark.parametrize(
-    ("differences", "threshold", "verdict"),
+    ("differences", "threshold", "deciding", "verdict"),
     [
-        ([Estimate(3, 1, 5), Estimate(9, 7, 11)], 0, "supported"),
-        ([Estimate(3, 1, 5), Estimate(1, -1, 3)], 0, "undecided"),
-        ([Estimate(1, -1, 3)], -2, "supported"),
-        ([Estimate(9, 7, 11), Estimate(2, 1, 3)], 5, "contradicted"),
-        ([Estimate(3, 1, 5), None], 0, "undecided (runs or seeds missing)"),
+        ([Estimate(3, 1, 5), Estimate(9, 7, 11)], 0, 0, "supported"),
+        ([Estimate(1, 0.5, 1.5), Estimate(3, -1, 7)], 0, 1, "undecided"),
+        ([Estimate(1, -1, 3)], -2, 0, "supported"),
+        ([Estimate(9, 7, 11), Estimate(2, 1, 3)], 5, 1, "contradicted"),
+        ([Estimate(-3.3, -7.1, 0.6), Estimate(-1.6, -2.7, -0.5), None], 0, 1, "contradicted"),
+        ([Estimate(3, 1, 5), None], 0, 0, "undecided (runs or seeds missing)"),
+        ([None], 0, 0, "undecided (runs or seeds missing)"),
     ],
 )
-def test_the_rule_for_verdicts(differences, threshold, verdict):
-    assert Claim("", differences, threshold).verdict == verdict
+def test_a_verdict_shows_the_interval_that_decided_it(differences, threshold, deciding, verdict):
+    assert CHAPTER_5.verdict(differences, threshold) == (differences[deciding], verdict)
+
+
+def test_curves_cross_where_the_lines_between_their_points_do():
+    reader, classifier = pd.Series({10: 40.0, 1000: 80.0}), pd.Series({10: 60.0})
+    assert CHAPTER_5.crossing(reader, classifier) == pytest.approx(100)
+    assert CHAPTER_5.crossing(reader, classifier + 30) is CHAPTER_5.crossing(reader, classifier[:0]) is None
 
 
 class StandIn(SimpleNamespace):
     __hash__ = object.__hash__
 
 
-def row(system, *shares):
-    """Runs that get the first so many percent of the questions right."""
+@pytest.fixture
+def data():
+    return Study("demo", demo_passages=1000).data
+
+
+def row(system, *shares, part=100, warning=""):
+    """Runs that get the first so many percent of a split right, and score the first `part` percent."""
+
+    def first(corpus, percent):
+        whole = corpus
+        while whole.parent is not None and len(whole.parent) < len(whole.store.answers):
+            whole = whole.parent
+        return np.isin(corpus.rows, whole.rows[: round(percent * len(whole) / 100)])
+
     steps = {"updates": [1, 2, 3]} if system in ("stanford_reader", "deep_lstm") else {}
     runs = [
         StandIn(
             name=system,
-            covers=lambda _: True,
-            correct=lambda corpus, share=share: np.arange(len(corpus)) < share * len(corpus) / 100,
+            id=f"{system}-{share}",
+            warning=warning,
+            scored=lambda corpus: first(corpus, part),
+            correct=lambda corpus, share=share: first(corpus, share),
             accuracy=lambda _, share=share: share,
+            text_scores=lambda _: {},
             history=pd.DataFrame({"dev_accuracy": [share / 2, share, share], **steps}),
         )
         for share in shares
@@ -59,71 +86,90 @@ def row(system, *shares):
     return tables.Row(system, system, runs)
 
 
-def test_seeds_widen_a_difference_and_without_them_a_reader_decides_no_claim():
-    dev = Study("demo", demo_passages=1000).data.dev
+def gap(a, b, corpus, reader):
+    return CHAPTER_5.gaps([a], [b], corpus, reader)[0]
+
+
+def test_seeds_widen_a_difference_and_without_them_a_reader_decides_no_claim(data):
     classifier, alone, seeded = row("classifier", 50), row("stanford_reader", 60), row("stanford_reader", 55, 60, 65)
-    narrow, wide = difference(alone, classifier, dev), difference(seeded, classifier, dev)
+    narrow, wide = difference(alone, classifier, data.dev), difference(seeded, classifier, data.dev)
     assert narrow.low > 0 > wide.low
     assert wide.high - wide.value > 4.30 * 5 / 3**0.5  # Student's t for three seeds
-    assert sound_difference(alone, classifier, dev, like=alone) is None
-    assert sound_difference(alone, classifier, dev, like=seeded).low < wide.low
-    assert sound_difference(classifier, row("word_distance", 40), dev, like=alone).low > 0
-    assert head_start(seeded, row("stanford_reader", 20, 21, 22)).value == pytest.approx(30 - 10.5)
+    assert gap(alone, classifier, data.dev, alone) is None
+    assert gap(alone, classifier, data.dev, seeded).low < wide.low
+    assert gap(classifier, row("word_distance", 40), data.dev, alone).low > 0
+    assert CHAPTER_5.head_start(seeded, row("stanford_reader", 20, 21, 22)).value == pytest.approx(30 - 10.5)
 
 
-def test_an_ablation_has_the_same_interval_in_its_tables_as_in_its_verdict():
-    data = Study("demo", demo_passages=1000).data
-    control, tanh, reader = (
-        row("stanford_reader", 60, 61),
-        row("stanford_reader", 50),
-        row("stanford_reader", 55, 60, 65),
-    )
-    rows = {"tanh": tanh, "lstm": row("stanford_reader")}
-    on_dev, on_test = (sound_difference(tanh, control, data.splits[split], reader) for split in ("dev", "test"))
-    assert tuple(ablations.changes(rows, control, data.splits["test"], reader).loc["tanh", "value":]) == on_test
-    elsewhere = ablations.on_other_splits(rows, control, data, reader)
-    assert elsewhere.to_dict() == {"demo data, dev": {"tanh": f"{on_dev:+.1f}"}}
+def test_an_ablation_has_the_same_interval_in_its_tables_as_in_its_verdict(data):
+    control, tanh, reader = (row("stanford_reader", *shares) for shares in ((60, 61), (50,), (55, 60, 65)))
+    table = ablations.changes({"tanh": (tanh, control), "lstm": (row("stanford_reader"), control)}, data, reader)
+    for split, corpus in data.scored.items():
+        expected, text = gap(tanh, control, corpus, reader), ablations.readable(table, data)[data.label_of(split)]
+        assert tuple(table.loc[(split, "tanh"), "value":"high"]) == expected
+        assert text["tanh"].endswith(f"({expected:+.1f})") and text["lstm"] == "not run"
 
 
-def test_only_clear_reversals_of_the_published_order_are_listed():
+def test_a_row_on_part_of_a_split_shows_its_n_and_is_compared_on_what_both_have(data):
+    half, whole, size = row("mine", 40, part=50, warning="Seen."), row("word_distance", 30), len(data.dev)
+    n = round(size / 2)
+    assert half.accuracy(data.dev).value == pytest.approx(80, abs=0.5)
+    assert difference(half, whole, data.dev).value == pytest.approx(80 - 60, abs=0.5)
+    shown, saved = tables.score_table([whole, half], data), tables.long_table([whole, half], data)
+    assert shown.iloc[1, 0].endswith(f"(n = {n}; {size - n} left out)") and "left out" not in shown.iloc[0, 0]
+    assert list(saved.query("split == 'dev'").loc["mine", ["n", "left_out", "warning"]]) == [n, size - n, "Seen."]
+    assert shown.loc["mine", ("Warning", "")] == "Seen."
+    assert "left out), mine scores" in (said := ablations.finding(half, whole, data)) and said.endswith("mine: Seen.")
+
+
+def test_only_clear_reversals_of_the_published_order_are_listed(data):
     rows = [row("word_distance", 60), row("classifier", 59.75), row("deep_lstm", 30), row("max_frequency", 20)]
-    assert reversals(rows, Study("demo", demo_passages=1000).data, rows[0]) == {"word_distance": ["deep_lstm"]}
+    assert functions("04").reversals(rows, data, rows[0]) == {"word_distance": ["deep_lstm"]}
 
 
-def test_beating_a_rival_that_is_short_of_its_published_score_supports_nothing():
-    demo = Study("demo", demo_passages=1000).data
+def test_beating_a_rival_that_is_short_of_its_published_score_supports_nothing(data):
     rows = [row("deep_lstm", 30), row("word_distance", 50), row("attentive_reader"), row("mine", 1)]
-    weak = ablations.short_of_published(rows, replace(demo, origin="rebuilt", family="cnn"))
-    assert weak == ["deep_lstm"] and not ablations.short_of_published(rows, demo)
-    win, loss = (Claim("", [gap], has_weak_rivals=True) for gap in (Estimate(9, 7, 11), Estimate(-9, -11, -7)))
-    assert win.verdict.startswith("undecided (our rivals") and loss.verdict == "contradicted"
+    weak = CHAPTER_5.short_of_published(rows, replace(data, origin="rebuilt", family="cnn"), "test")
+    assert weak == ["deep_lstm"] and not CHAPTER_5.short_of_published(rows, data, "test")
+    win, loss = (CHAPTER_5.verdict([each], weak_rivals=True)[1] for each in (Estimate(9, 7, 11), Estimate(-9, -11, -7)))
+    assert win.startswith("undecided (our rivals") and loss == "contradicted"
 
 
-def test_table_2_marks_its_holes_and_trains_nothing_unasked():
-    study = Study("demo", demo_passages=40, train_missing=False)
+def test_table_2_marks_its_holes_and_never_trains():
+    study = Study("demo", demo_passages=40, train_missing=True)
+    study.run("word_distance")
     rows = tables.table_2_rows(study)
-    table = tables.score_table(list(rows.values()), study.data)
+    table = tables.score_table(rows, study.data)
     assert len(rows) == len(published.TABLE_2)
-    assert [name for name, row in rows.items() if row.runs] == ["max_frequency", "exclusive_frequency", "word_distance"]
-    assert list(table.loc["Stanford reader, original ids"]) == ["not run", "not run", 72.5, 72.7]
-    assert list(table.loc["Stanford reader, relabeling, ensemble"])[2:] == [77.2, 77.6]
-    assert "-p system deep_lstm" in rows["deep_lstm"].missing[0]
+    assert [row.title for row in rows if row.runs] == ["Word distance"]
+    assert list(table.loc["Stanford reader (relabel=False)"]) == ["not run", "not run", 72.5, 72.7]
+    assert list(table.loc["Stanford reader, ensemble"])[2:] == [77.2, 77.6]
+    assert any("-p system deep_lstm" in line for line in recipes.missing(study, "04"))
 
 
-def test_every_ablation_has_the_controls_budget_and_the_reader_keeps_its_own(tmp_path):
+def test_a_throwaway_run_is_shown_under_its_own_title_and_decides_nothing():
+    study = Study("demo", demo_passages=20, epochs=1)
+    run = study.run("stanford_reader", hidden_size=4)
+    found = tables.find_row(study, "stanford_reader")
+    assert list(found.runs) == [run] and "hidden_size=4" in found.title
+    assert not tables.exact_row(study, "stanford_reader").runs
+
+
+def test_every_ablation_has_the_controls_budget_and_its_command_makes_that_run(tmp_path):
     (tmp_path / "mine.yaml").write_text("extends: demo\ndemo_passages: 20\nepochs: 2\ncontrol.epochs: 1\n")
-    study = Study(tmp_path / "mine.yaml", seeds=1)
-    reader, control = study.run("stanford_reader"), ablations.variant_row(study, "control")
-    listed = {"tanh_attention": {"attention": "tanh"}, "more_dropout": {"dropout": 0.5}}
-    varied = ablations.variant_rows(study, "stanford_reader", listed)
-    assert reader.settings.epochs == study.settings_of("stanford_reader", "reader_10_percent").epochs == 2
-    assert [row.runs[0].settings.epochs for row in (control, *varied.values())] == [1, 1, 1]
-    assert ablations.on_controls_budget(study, "relabeled_ids").runs == control.runs
-    assert not study.changes_nothing("stanford_reader", "control")
-    assert Study(tmp_path / "mine.yaml", rnn="lstm").changes_nothing("stanford_reader", "lstm")
-    assert Study(tmp_path / "mine.yaml", epochs=3).settings_of("stanford_reader", "lstm").epochs == 3
-    study.settings = study.settings.but(train_missing=False)
-    assert tables.table_2_rows(study)["original_ids"].title.endswith("original ids (the ablations' budget)")
+    study = Study(tmp_path / "mine.yaml", rnn="lstm", relabel=True, trees=5)
+    with kernel() as lab:
+        lab.text("05", dataset=str(tmp_path / "mine.yaml"), rnn="lstm", parser="none", train_missing=False)
+        for cell in code_cells("05")[2:7]:
+            assert not lab.run(cell.replace("more = {}", "more = {'more_dropout': {'dropout': 0.5}}"))[1]
+        pairs = lab.names["pairs"]
+    assert pairs["more_dropout"][0].runs[0].settings.epochs == 1
+    assert "lstm" not in pairs and not pairs["tanh_attention"][0].runs
+    for variant in (None, "control", "original_ids"):
+        wanted = study.spec("stanford_reader", variant).with_seed(1)
+        _, _, dataset, notebook, *words = shlex.split(recipes.command(study, wanted))
+        made = Study(dataset, **dict(zip(words[1::3], words[2::3], strict=True))).chosen()
+        assert (notebook, made.choices) == ("03", wanted.choices)
 
 
 def test_the_measures_of_a_question():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from rclib.lab.runs.predictions import Predictions
 
 from rclib import machine
 from rclib.data.questions import Question
@@ -13,12 +14,16 @@ from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.analysis.mistakes import breakdowns, ceiling, labels, probes, rules, widget
 from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS
-from rclib.lab.analysis.mistakes.label_files import read_labels
-from rclib.lab.analysis.mistakes.labels import Agreement, Labels, authors_labels, by_question, file_labels, known_labels
+from rclib.lab.analysis.mistakes.label_files import read_labels, save_label
+from rclib.lab.analysis.mistakes.labels import Labels, authors_labels, by_question, file_labels, known_labels
 from rclib.lab.analysis.mistakes.widget import Labeller
 from rclib.lab.report import browser
-from rclib.lab.runs.store import Run
+from rclib.lab.runs.run import Run
 from rclib.lab.runs.study import Study
+from rclib.settings import Settings
+from tests.analysis.notebooks import functions
+
+CHAPTER_6 = functions("06")
 
 PASSAGE = (
     "@entity7 opened a bakery in @entity2 . it rained all day . "
@@ -37,33 +42,34 @@ QUESTIONS = [Question(name, PASSAGE, *asked) for name, asked in ASKED.items()]
 class FirstMention(Run):
     """Chooses the entity that comes first."""
 
-    can_answer = True
+    can_answer, warning, title = True, "", "First"
 
     def __init__(self):
-        self.name, self.system, self.record, self._correct = "first", None, {}, {}
+        self.name, self.id, self.system, self.record, self.members = "first", "first", None, {"system": "first"}, []
+        self.settings = Settings()
 
-    def covers(self, corpus):
-        return True
+    def scored(self, corpus):
+        return np.ones(len(corpus), bool)
 
-    def scores(self, corpus):
-        return corpus.normalise(1 / (1 + corpus.candidate_numbers()))
+    def answers(self, corpus):
+        return Predictions(corpus, corpus.normalise(1 / (1 + corpus.candidate_numbers())))
 
 
 class Stored(FirstMention):
-    """Its predictions for some corpora, and no system."""
+    """Its predictions for some questions, and no system."""
 
     can_answer = False
 
     def __init__(self, *corpora):
         super().__init__()
-        self.fingerprints = {corpus.fingerprint for corpus in corpora}
+        self.known = {(corpus.store.fingerprint, row) for corpus in corpora for row in corpus.rows}
 
-    def covers(self, corpus):
-        return corpus.fingerprint in self.fingerprints
+    def scored(self, corpus):
+        return np.array([(corpus.store.fingerprint, row) in self.known for row in corpus.rows])
 
-    def scores(self, corpus):
-        assert self.covers(corpus)
-        return super().scores(corpus)
+    def answers(self, corpus):
+        assert self.scored(corpus).any()
+        return super().answers(corpus)
 
 
 RUNS = {"First": FirstMention()}
@@ -95,19 +101,27 @@ def test_the_authors_labels_join_the_dev_set_by_name():
     dev = [replace(QUESTIONS[0 if kind == "exact_match" else 1], id=id) for id, kind in published.items()]
     data = dataset(dev=[QUESTIONS[2], *dev[::-1]], test=QUESTIONS)
     found = authors_labels(data)
-    table = breakdowns.by_category(found, breakdowns.outcomes(RUNS, data), beside_paper=True)
+    table = breakdowns.rates(found.groups, RUNS, data)
     assert "Of the 100 labels by the paper's authors, 100 name" in found.note
-    assert list(table["Ours", "questions"]) == [13, 41, 19, 2, 8, 17, 100]
-    assert [cell.split()[0] for cell in table["Ours", "First"]] == ["100", *"00000", "13"]
+    assert list(table["questions"]) == [13, 41, 19, 2, 8, 17, 100]
+    assert [cell.split()[0] for cell in table["First"]] == ["100", *"00000", "13"]
     assert not authors_labels(dataset(dev=QUESTIONS))
 
 
 def test_a_name_in_two_splits_labels_one_question(tmp_path):
     (tmp_path / "labels.csv").write_text("filename,category\nspread,4\nelsewhere,1\n")
-    found = file_labels(tmp_path / "labels.csv", dataset(dev=QUESTIONS, test=QUESTIONS[3:]))
+    found = file_labels(tmp_path / "labels.csv", dataset(dev=QUESTIONS, test=QUESTIONS[3:]), "labels in labels.csv")
     assert found.categories.to_dict() == {("test", 0): "multiple_sentences"}
     assert "Of the 2 labels in labels.csv, 1 name" in found.note
     assert "1 name several" in found.note
+
+
+def test_without_the_text_a_label_is_joined_by_its_id_alone(tmp_path):
+    save_label(tmp_path / "labels.csv", "spread", "partial_clue", hashed="q123")
+    data = dataset(dev=QUESTIONS)
+    assert not file_labels(tmp_path / "labels.csv", data, "")
+    found = file_labels(tmp_path / "labels.csv", replace(data, has_text=False), "")
+    assert found.categories.to_dict() == {("dev", 3): "partial_clue"}
 
 
 def test_known_categories_come_from_the_last_split_that_has_any():
@@ -116,22 +130,18 @@ def test_known_categories_come_from_the_last_split_that_has_any():
 
 
 def test_kappa_discounts_chance():
-    a, b = "exact_match", "paraphrasing"
-    agreement = Agreement(labels_of(a, a, b, b, b), labels_of(a, b, b, b))
-    assert (len(agreement), agreement.share.value, agreement.kappa) == (4, 75, 0.5)
-    assert agreement.table.loc["Exact match", "Paraphrasing"] == 1
-    assert Agreement(labels_of(a), labels_of(a)).kappa is None
-    assert "no question in common" in str(Agreement(labels_of(a), labels_of(a).within("test")))
+    assert CHAPTER_6.kappa(pd.Series([*"aabb"]), pd.Series([*"abbb"])) == 0.5
+    assert np.isnan(CHAPTER_6.kappa(pd.Series(["a"]), pd.Series(["a"])))
 
 
 def test_ranges_keep_ties_together():
-    table = breakdowns.by_measure(pd.Series([1, 1, 1, 1, 1, 2, 4, 9]), pd.DataFrame({"s": [True] * 5 + [False] * 3}))
-    assert table.loc["s"].value.to_dict() == {"1 (n = 5)": 100, "2 (n = 1)": 0, "4–9 (n = 2)": 0}
+    table = CHAPTER_6.by_range(pd.Series([1, 1, 1, 1, 1, 2, 4, 9]), np.arange(8) < 5)
+    assert table.value.to_dict() == {"1 (n = 5)": 100, "2 (n = 1)": 0, "4–9 (n = 2)": 0}
 
 
 def test_calibration_error_is_the_gap_to_accuracy():
-    summary = breakdowns.calibration_summary(breakdowns.calibration(RUNS, corpus_of(QUESTIONS)))
-    assert list(summary.loc["First"]) == pytest.approx([48, 20, 28])
+    groups, error = CHAPTER_6.calibration(RUNS["First"].predictions(corpus_of(QUESTIONS)))
+    assert [*groups.confidence, *groups.value, error] == pytest.approx([48, 20, 28])
 
 
 def test_probes_keep_what_they_say():
@@ -151,14 +161,9 @@ def test_no_probe_uses_the_answer(name):
 
 
 def test_probes_compare_markers_and_count_a_lost_answer_as_wrong():
-    results = probes.probe(RUNS, corpus_of(QUESTIONS), np.array([4, 1])).loc["First"]
-    assert results.accuracy[probes.FULL] == 0
+    results = CHAPTER_6.probe(RUNS, corpus_of(QUESTIONS).take([4, 1])).set_index("probe")
+    assert results.accuracy["Full passage"] == 0
     assert list(results.loc[probes.BEST, ["answer survives", "accuracy", "value"]]) == [50, 50, 50]
-
-
-def test_only_baselines_are_run_unasked():
-    runs, missing = breakdowns.find_runs(Study("demo", demo_passages=20, train_missing=True))
-    assert (list(runs), len(missing)) == (["Exclusive frequency", "Word distance"], 2)
 
 
 def test_probes_have_ids_of_their_own_and_stored_predictions_serve_for_them():
@@ -167,9 +172,8 @@ def test_probes_have_ids_of_their_own_and_stored_predictions_serve_for_them():
     ids = [id for corpus in (data.dev, *sets.values()) for id in corpus.ids]
     assert len(set(ids)) == 30 and "spread~best-sentence" in ids
     runs = {**RUNS, "File": Stored(data.dev, sets["no-question"])}
-    results = probes.probe(runs, data.dev, probes.default_sample(data.dev))
-    assert list(results.loc["File"].index) == [probes.FULL, probes.NO_QUESTION]
-    assert list(probes.fully_probed(runs, results)) == ["First"]
+    results = CHAPTER_6.probe(runs, probes.sample_of(data))
+    assert list(results.probe["File"]) == ["Full passage", probes.NO_QUESTION] and len(results.probe["First"]) == 6
 
 
 def held(markup):
@@ -181,9 +185,9 @@ def test_a_run_on_one_split_is_counted_on_that_split_alone():
     data = dataset(dev=QUESTIONS, test=QUESTIONS[:2])
     runs, ruled = {**RUNS, "File": Stored(data.dev)}, rules.rule_labels(data)
     correct = breakdowns.outcomes(runs, data)
-    assert breakdowns.category_counts(ruled.within("dev"), correct).loc["All"].to_dict()["File"] == 1
-    assert "File" not in breakdowns.category_counts(ruled, correct)
-    assert breakdowns.leader({"File": runs["File"], **RUNS}, data) == "First"
+    assert breakdowns.counts(ruled.within("dev").groups, runs, data).loc["All", "File"] == 1
+    assert "File" not in breakdowns.counts(ruled.groups, runs, data)
+    assert breakdowns.rates(ruled.groups, runs, data).loc["All", "File"] == "20 [4, 62] (n = 5; 2 left out)"
     _, content = held(browser.browser_html(runs, data, [ruled], correct))
     assert [question["choices"][1] for question in content["questions"]] == ["@entity7"] * 5 + [None] * 2
 
@@ -221,34 +225,25 @@ def test_the_manual_gives_the_model_labelled_figures():
     first, second = labels.model_labels(data)
     assert (len(first), len(second), first.source) == (100, 100, "model-labelled")
     manual = (machine.shipped() / "docs" / "error-analysis.md").read_text(encoding="utf-8")
-    correct = breakdowns.outcomes(RUNS, data)
-    shares = [breakdowns.by_category(each, correct)["share (%)"].drop("All") for each in (first, second)]
+    shares = [breakdowns.rates(each.groups, RUNS, data)["share (%)"].drop("All") for each in (first, second)]
     for title, one, two in zip(shares[0].index, *shares, strict=True):
         assert f"| {title} | {one} | {two} |" in manual
-    assert f"kappa {Agreement(first, second).kappa:.2f}" in manual
-    table = breakdowns.by_reading(breakdowns.unanswerable_counts(labels.readings(first, second), correct))
+    assert f"kappa {CHAPTER_6.kappa(first.categories, second.categories):.2f}" in manual
+    table = breakdowns.rates(labels.readings(first, second), RUNS, data)
     assert "| {} | {} |".format(*table.loc["unanswerable", "share (%)"]) in manual
 
 
 def test_two_readings_are_counted_four_ways():
     a, b = "exact_match", "ambiguous_hard"
     ways = labels.readings(labels_of(b, b, b, a, a), labels_of(b, a, a, "coreference_error", a))
-    counts = breakdowns.unanswerable_counts(ways, breakdowns.outcomes(RUNS, dataset(dev=QUESTIONS)))
+    counts = breakdowns.counts(ways, RUNS, dataset(dev=QUESTIONS)).drop(columns="warning")
     assert counts.loc["unanswerable"].to_dict("list") == {"questions": [3, 2, 1, 4], "First": [1, 1, 1, 1]}
     assert list(counts.loc["the rest", "questions"]) == [2, 3, 4, 1]
 
 
-def test_only_a_whole_interval_contradicts_the_ceiling_or_the_quarter():
-    def read(hard):
-        return labels_of(*["ambiguous_hard"] * hard, *["exact_match"] * (100 - hard))
-
-    correct = {"Reader": np.arange(553) < 434, "Model": np.arange(553) < 435}  # the lower ends are 74.9 and 75.1
-    table = ceiling.verdicts(correct, ["Model"], [read(10), read(8)])
-    assert list(table.verdict) == ["undecided", "contradicted", "contradicted"]
-    assert ["may have seen" in text for text in table.evidence] == [False, True, False]
-    assert "10 [6, 17]% are model-labelled" in table.evidence.iloc[-1]
-    assert list(ceiling.verdicts({}, [], [read(10), read(11)]).verdict) == ["undecided"]
-    assert ceiling.verdicts({}, [], [read(10).within("test")] * 2).empty
+def test_only_a_whole_interval_above_the_papers_own_contradicts_its_ceiling():
+    verdicts = [functions("07").ceiling_verdict(np.arange(553) < right) for right in (300, 438, 473, 474)]
+    assert verdicts == ["undecided", "undecided", "undecided", "contradicted"]  # the last two end at 82.4 and 82.6
     real, rebuilt = (replace(dataset(dev=QUESTIONS), family="cnn", origin=each) for each in ("partial", "rebuilt"))
     assert list(map(ceiling.is_real_cnn, (real, rebuilt, dataset(dev=QUESTIONS)))) == [True, False, False]
 
@@ -316,8 +311,6 @@ def test_the_widget_says_when_it_cannot_save(tmp_path):
 
 def test_any_of_several_answers_is_right():
     data = dataset(dev=[replace(QUESTIONS[1], other_answers=("@entity7",)), QUESTIONS[1]])
-    assert list(breakdowns.answer_ranks(data.dev, RUNS["First"].scores(data.dev))) == [1, 3]
-    assert list(breakdowns.chance(data.dev)) == [0.5, 0.25]
-    assert probes.probe(RUNS, data.dev, np.arange(2)).accuracy["First", probes.NO_QUESTION] == 50
+    assert CHAPTER_6.probe(RUNS, data.dev).set_index("probe").accuracy[probes.NO_QUESTION] == 50
     markup = browser.browser_html(RUNS, data, [rules.rule_labels(data)], breakdowns.outcomes(RUNS, data))
     assert held(markup)[1]["questions"][0]["answers"] == ["@entity5", "@entity7"]

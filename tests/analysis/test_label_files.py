@@ -1,3 +1,4 @@
+import random
 from collections import Counter
 
 import pandas as pd
@@ -6,7 +7,7 @@ import pytest
 from rclib.data.questions import CATEGORIES
 from rclib.errors import RclibError
 from rclib.ingest.formats.spreadsheets import write_csv
-from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, TABLES_5_AND_6, TITLES, category_of
+from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, TITLES, category_of
 from rclib.lab.analysis.mistakes.label_files import read_labels, read_rows, save_label
 
 
@@ -16,7 +17,7 @@ def file(tmp_path):
 
 
 def test_the_authors_labels_add_up_to_table_5():
-    assert Counter(read_labels(AUTHORS_LABELS).values()) == {name: line[0] for name, line in TABLES_5_AND_6.items()}
+    assert Counter(read_labels(AUTHORS_LABELS).values()) == dict(zip(CATEGORIES, (13, 41, 19, 2, 8, 17), strict=True))
 
 
 def test_categories_are_read_as_people_type_them():
@@ -54,7 +55,7 @@ def test_an_id_that_looks_like_a_path_is_kept(file):
     ("text", "message"),
     [
         ("filename,category\na,1\nb,easy", "labels.csv, line 3: unknown category 'easy'"),
-        ("filename,category\na,1\ndev/a.question,2", "labels.csv, line 3: .*exact_match on line 2"),
+        ("filename,category\na,1\ndev/a.question,2", "labels.csv, line 3: .*exact_match above"),
         ("filename,category\n,1", "line 2: the filename is missing"),
         ("filename,label\na,1", "no column named 'category'"),
     ],
@@ -79,12 +80,23 @@ def test_saved_labels_follow_the_csv_rules_and_read_back(file, tmp_path):
     assert read_labels(file, ids) == dict.fromkeys(ids, "partial_clue")
 
 
-def test_saving_changes_nothing_else(file):
-    before = '\ufeffRound 1\r\nNote;Category;Filename;\r\n"two\nlines";1;dev/a.question;x\r\n\r\n=B2; coref;"b"\r\n;1;a'
+def test_saving_changes_no_other_cell(file):
+    before = '\ufeffRound 1\r\nNote;Category;Filename;\r\n"two\nlines";1;dev/a.question;x\r\n\r\n=B2;coref;b\r\n;1;a'
     file.write_bytes(before.encode())
     save_label(file, "a", "paraphrasing")
     save_label(file, "c", "exact_match")
     assert file.read_bytes().decode() == before.replace(";1;", ";paraphrasing;") + ";\r\n;exact_match;c;\r\n"
+
+
+def test_saved_labels_are_those_of_a_plain_dictionary(file):
+    rng, expected = random.Random(0), {"z": "exact_match"}
+    file.write_text('category,filename,note\n1,z,"keep, ""this"""\n')
+    for _ in range(60):
+        id, category = rng.choice(["a", "b;c", 'd"e', "=f"]), rng.choice(["", *CATEGORIES])
+        save_label(file, id, category)
+        expected[id] = category
+        assert read_labels(file) == {id: category for id, category in expected.items() if category}
+    assert pd.read_csv(file).note[0] == 'keep, "this"'
 
 
 def test_a_file_of_something_else_is_left_alone(file):

@@ -1,60 +1,23 @@
-"""Saved tables, and what is taken from the reference's because predictions alone cannot give it again."""
+"""Saved tables, and the speeds of systems."""
 
-import shutil
-
-import numpy as np
 import pandas as pd
 import pytest
 
 from rclib import Study
-from rclib.lab.analysis import costs, real_names
-from rclib.lab.runs.reference import ship
-from rclib.lab.runs.run import Run
+from rclib.lab.analysis import costs, tables
 from tests.made import question_file, who_won, write_files
 
 
-@pytest.fixture
-def study(tmp_path):
-    study = Study("demo", demo_passages=20, epochs=1, hidden_size=4, embedding_dim=4, parser="none")
-    study.store.reference = tmp_path / "reference" / "runs"
-    return study
-
-
-def publish(study, name, table):
-    study.save_table(name, table)
-    shutil.copytree(study.folder / "tables", study.store.reference.parent / "tables")
-
-
-def test_recorded_speeds_stand_only_where_a_run_cannot_be_timed(study, monkeypatch):
-    dev, runs = study.data.dev, {name: study.run(name) for name in ("word_distance", "attention_sum")}
-    assert study.shipped_table("costs", runs.values()).empty
-    monkeypatch.setattr(costs, "questions_per_second", lambda *_: 5.0)
-    publish(study, "costs", costs.cost_table(runs, dev))
-    shipped = {Run(folder).name: Run(folder) for folder in ship(study)}
-    monkeypatch.setattr(costs, "questions_per_second", lambda *_: 7.0)
-
-    def speeds(runs):
-        table = costs.cost_table(runs, dev, study.shipped_table("costs", runs.values()))
-        assert table.recorded.tolist() == (table.questions_per_second < 6).tolist()
-        return table.questions_per_second.round().to_dict()
-
-    assert speeds(runs) == {"word_distance": 7, "attention_sum": 7}
-    assert speeds(shipped) == {"word_distance": 5, "attention_sum": 5}
-    changed = study.run("word_distance", distance_cap=3)
-    assert speeds(shipped | {"word_distance": changed}) == {"word_distance": 7, "attention_sum": 5}
-
-
-def test_scores_with_real_names_are_of_one_run_and_one_set_of_questions(study):
-    dev, run, other = study.data.dev, study.run("word_distance"), study.run("max_frequency")
-    ways = {name: np.arange(len(dev)) % every == 0 for name, every in {"own": 3, "hidden": 2, "named": 1}.items()}
-    table = real_names.table(ways, dev)
-    assert table.value[real_names.CHANGE] == pytest.approx(100 - table.value["hidden"])
-    publish(study, "real_names", table.assign(run=run.id, questions=dev.fingerprint))
-
-    saved = study.shipped_table("real_names", [run])
-    np.testing.assert_allclose(real_names.recorded(saved, dev), table)
-    assert real_names.recorded(saved, dev.take(slice(2))) is None
-    assert real_names.recorded(study.shipped_table("real_names", [other]), dev) is None
+def test_a_blends_time_is_the_sum_of_its_members(monkeypatch):
+    study = Study("demo", demo_passages=20)
+    runs = {name: study.run(name) for name in ("word_distance", "max_frequency")}
+    runs["blend"] = study.blend(list(runs.values()))
+    assert costs.questions_per_second(runs["word_distance"], study.data.dev) > 0
+    monkeypatch.setattr(costs, "questions_per_second", lambda *_: 8.0)
+    tables.measured(study, "costs", lambda: costs.cost_table(runs, study.data.splits["test"]))
+    saved = pd.read_csv(study.folder / "tables" / "costs.csv")
+    assert list(saved.questions_per_second) == pytest.approx([8, 8, 4])
+    assert set(saved) == set(Study("reference").shipped_table("costs"))
 
 
 def test_a_saved_row_names_the_questions_that_it_is_about(tmp_path):

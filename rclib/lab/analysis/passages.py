@@ -19,6 +19,7 @@ STYLES = {  # the example browser has a class for each
     "weight": "background:#333;color:#fff;border-radius:3px;padding:0 3px;margin-left:3px;font-size:.75em",
     "passage": "line-height:2.1;max-width:60em;padding:.2em 1em;border-left:3px solid #8888;overflow-wrap:anywhere",
 }
+LEGEND = {"answer": "the answer", "chosen": "a system's choice"}
 FAINTEST = 0.02  # of the heaviest weight; anything lighter gets no bar
 BARS, NUMBERS = 40, 5  # the most tokens that get a bar, and that have their weight printed
 
@@ -54,6 +55,7 @@ def passage_html(
 ) -> str:
     """`attention` has a weight for each passage token, from the first; `choices` maps a system to its marker."""
     right = question.answers
+    marked = {"answer": right, "chosen": tuple(choices.values())}
 
     def word(token: str) -> str:
         if token == PLACEHOLDER:
@@ -61,7 +63,7 @@ def passage_html(
         if not is_marker(token):
             return text(token)
         style = [CHIP, f"background:hsl({hue(token)},70%,85%)"]
-        style += [STYLES["answer"]] * (token in right) + [STYLES["chosen"]] * (token in choices.values())
+        style += [STYLES[kind] for kind, markers in marked.items() if token in markers]
         name = question.names.get(token) if names else None
         shown = f'{token}<span class="name"> ({text(name)})</span>' if name else token
         return f'<span style="{";".join(style)}">{shown}</span>'
@@ -78,7 +80,7 @@ def passage_html(
         mark = "" if not right else " (right)" if marker in right else " (wrong)"
         verdicts.append(f"<b>{text(system)}:</b> {word(marker)}{mark}")
     legend = ["one colour for each entity"]
-    legend += [_styled("answer", "the answer")] * bool(right) + [_styled("chosen", "a system's choice")] * bool(choices)
+    legend += [_styled(kind, LEGEND[kind]) for kind, markers in marked.items() if markers]
     if marks:
         legend.append(f"{_styled('attended', 'attention')}, thicker where heavier: the bars hold {text(held)} of it")
     paragraphs = (

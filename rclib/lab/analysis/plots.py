@@ -1,10 +1,10 @@
-"""The look of every figure and table, and the ways a notebook speaks."""
+"""How a notebook shows figures, tables and prose."""
 
 import html
+import inspect
 import io
-import json
+import pkgutil
 import re
-import shlex
 import textwrap
 from base64 import b64encode
 from collections.abc import Sequence
@@ -22,21 +22,20 @@ from matplotlib.figure import Figure
 from rclib.storage import atomic, is_writable
 
 OURS, PUBLISHED = "#0173b2", "#7f7f7f"
-STEPS_SHOWN = 4
 
 
 class TitledFigure(Figure):
     """When a notebook shows it, it is saved as a PDF, and its output carries that PDF and its title for the report."""
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
-        title, _break, data = self.get_suptitle().partition("\n")
+        title, _break, data = self.get_suptitle().replace("\n", " ").partition(" Data: ")
         self.savefig(pdf := io.BytesIO(), format="pdf", metadata={"Title": title, "CreationDate": None})
         folder = getattr(getattr(get_ipython(), "user_ns", {}).get("study"), "folder", None)
         if isinstance(folder, Path) and is_writable(folder / "figures"):
             name = "-".join(re.findall(r"\w+", title.lower()))[:80] or "figure"
             with atomic(folder / "figures" / f"{name}.pdf") as scratch:
                 scratch.write_bytes(pdf.getvalue())
-        alt = " ".join(f"{title}. {data}".split())
+        alt = f"{title}. Data: {data}" if data else title
         return {"text/plain": alt}, {"rclib": {"alt": alt, "pdf": b64encode(pdf.getvalue()).decode()}}
 
 
@@ -46,7 +45,7 @@ def figure(title: str, data: str, columns: int = 1, height: float = 3.4, **optio
     sns.set_theme(style="whitegrid", palette="colorblind", font_scale=0.9, rc=style)
     size = (7.5 if columns == 1 else 9.5, height)
     canvas, axes = plt.subplots(1, columns, figsize=size, layout="constrained", FigureClass=TitledFigure, **options)
-    canvas.suptitle(f"{title}\n{textwrap.fill(f'Data: {data}', 95)}", fontsize=10.5)
+    canvas.suptitle(f"{textwrap.fill(title, 90)}\n{textwrap.fill(f'Data: {data}', 95)}" if data else title, size=10.5)
     return axes
 
 
@@ -81,35 +80,21 @@ def show(table: pd.DataFrame, caption: str) -> None:
     show_html(f"<p><b>{html.escape(caption)}</b></p>{body}")
 
 
-def show_commands(commands: Sequence[str], otherwise: str) -> None:
-    """How to make what is missing: which notebook, with which parameters. The `rclib run` lines go in a fold."""
-    lines = list(dict.fromkeys(commands))
-    if not lines:
-        return say(otherwise)
-    steps = [_in_notebook_terms(line) for line in lines[:STEPS_SHOWN]]
-    if more := len(lines[STEPS_SHOWN:]):
-        steps.append(f"and {more} more. With <code>train_missing = True</code>, notebooks 04 and 05 make all they lack")
-    listing = html.escape("\n".join(lines))
+def show_commands(commands: Sequence[str], otherwise: str = "") -> None:
+    """The commands that make the missing runs, in a fold. If there are none, say `otherwise`."""
+    if not commands:
+        return say(otherwise) if otherwise else None
+    listing = html.escape("\n".join(dict.fromkeys(commands)))
     show_html(
-        "<p>To make what is missing, run these notebooks with these values in their first cell, and then this one:</p>"
-        f"<ul>{''.join(f'<li>{step}</li>' for step in steps)}</ul>"
-        f"<details><summary>The same from a terminal</summary><pre>{listing}</pre></details>"
+        "<details><summary>Some runs are missing. These commands make them.</summary><p>The number is a notebook's, "
+        f"and each <code>-p NAME VALUE</code> sets a parameter in its first cell.</p><pre>{listing}</pre></details>"
     )
 
 
-def _in_notebook_terms(command: str) -> str:
-    _, _, dataset, notebook, *words = shlex.split(command)
-    values = {"dataset": dataset, **dict(zip(words[1::3], words[2::3], strict=True))}
-    lines = (html.escape(f"{name} = {_literal(value)}") for name, value in values.items())
-    return f"notebook {html.escape(notebook)}: {', '.join(f'<code>{line}</code>' for line in lines)}"
-
-
-def _literal(value: str) -> str:
-    """A word of a command line, as it is typed in a cell."""
-    if value.lower() in ("true", "false"):
-        return value.capitalize()
-    is_number = re.fullmatch(r"(0|[1-9]\d*)(\.\d+)?(e-?\d+)?", value)
-    return value if is_number else json.dumps(value, ensure_ascii=False)
+def show_source(*names: str) -> None:
+    """rclib's own functions, classes or methods, as in `model.StanfordReader.attend`, without their decorators."""
+    sources = (textwrap.dedent(inspect.getsource(pkgutil.resolve_name(f"rclib.{name}"))) for name in names)
+    say("```python\n" + re.sub(r"(?m)^@.*\n", "", "\n".join(sources)) + "```")
 
 
 def show_html(markup: str) -> None:

@@ -6,20 +6,12 @@ from rclib.ingest.datasets import OFFICIAL_SIZES, Dataset
 
 CHEN, HERMANN, HILL = "Chen et al. 2016", "Hermann et al. 2015", "Hill et al. 2016"
 
-# Chen et al.'s Table 1. The means are over the training set.
+# Chen et al.'s Table 1: train, dev and test questions; then, as means over train, tokens and sentences per passage,
+# tokens per question, and entities.
 TABLE_1 = {
     "cnn": (*OFFICIAL_SIZES["cnn"].values(), 761.8, 32.3, 12.5, 26.2),
     "dailymail": (*OFFICIAL_SIZES["dailymail"].values(), 813.1, 28.9, 14.3, 26.2),
 }
-TABLE_1_ROWS = (
-    "train questions",
-    "dev questions",
-    "test questions",
-    "tokens per passage",
-    "sentences per passage",
-    "tokens per question",
-    "entities",
-)
 
 
 class Score(NamedTuple):
@@ -53,31 +45,13 @@ LATER = {
     "attention_sum": Score("Kadlec et al. 2016", (68.6, 69.5), (75.0, 73.9)),
     "gated_attention": Score("Dhingra et al. 2017", (77.9, 77.9), (81.5, 80.9)),
 }
-CEILING = 75  # what Chen et al. think can be answered of CNN, from reading 100 questions
+CEILING = 75  # how many of 100 CNN questions Chen et al. found answerable. They expect no accuracy much above it.
 
 # Hill et al. on the Children's Book Test (dev, test). rclib hides the candidates behind markers, so the memory
 # network's row is their "candidates anonymised" one. The baselines do not depend on that.
 CBT: dict[str, dict[str, tuple[float | None, float]]] = {
     "cbt_ne": {"max_frequency": (29.9, 33.5), "word_distance": (43.6, 39.8), "window_memnet_selfsup": (None, 58.1)},
     "cbt_cn": {"max_frequency": (27.3, 28.1), "word_distance": (37.1, 36.4), "window_memnet_selfsup": (None, 47.3)},
-}
-
-# Chen et al.'s Table 3: the classifier on CNN dev with one template removed. The full one scores 67.1.
-TABLE_3 = {
-    "in_passage": 67.1,
-    "in_question": 67.0,
-    "frequency": 63.7,
-    "position": 65.9,
-    "ngram_match": 60.5,
-    "word_distance": 65.4,
-    "cooccurrence": 66.0,
-    "dependency_match": 65.6,
-}
-
-# Hermann et al.: how often the answer is among the N most frequent entities.
-TOP_N = {
-    "cnn": {1: 30.5, 2: 47.7, 3: 58.1, 5: 70.6, 10: 85.1},
-    "dailymail": {1: 25.6, 2: 42.4, 3: 53.7, 5: 68.1, 10: 85.5},
 }
 
 

@@ -1,47 +1,22 @@
-"""What anonymisation costs a language model: the same questions with surnames, and with the real names."""
+"""The language model fitted again, with or without the real names. Notebook 07 compares the two."""
 
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import Dataset
-from rclib.lab.analysis import intervals
-from rclib.lab.runs.store import Run
-
-TRAIN, DEV = 512, 128  # questions that fit each side's readout, and choose its penalty
-CHANGE = "real names less anonymised, in points"
+from rclib.lab.runs.run import Run
 
 
-def outcomes(run: Run, data: Dataset, corpus: Corpus) -> dict[str, np.ndarray]:
-    """Which questions are right: by the model's own guess, with a readout, and with a readout and the real names.
+def has_names(data: Dataset) -> bool:
+    """Whether there are questions to fit on, and every split comes with its entities' names."""
+    return "train" in data.splits and all(corpus[0].names for corpus in data.splits.values())
 
-    Neither side is fine-tuned. A name of several tokens cannot fill one mask, so real names have no own guess.
-    """
+
+def refit(run: Run, data: Dataset, real_names: bool, questions: int = 512) -> Any:
+    """A run of `masked_lm` with a new readout, fitted on at most so many questions. It is not fine-tuned."""
     from rclib.lab.systems.pretrained.masked_lm import MaskedLM
 
-    settings = run.settings.but(lm_questions=min(run.settings.lm_questions, TRAIN), lm_tune_layers=0)
-    hidden, named = MaskedLM(settings), MaskedLM(settings, real_names=True)
-    for system in (hidden, named):
-        system.fit(data.train, data.dev.take(slice(DEV)), Path())  # only fine-tuning writes to the folder
-    scores = {
-        "anonymised, the model's own guess": hidden.own_guess(corpus),
-        "anonymised, with a readout": hidden.scores(corpus),
-        "REAL NAMES, with a readout": named.scores(corpus),
-    }
-    return {name: corpus.right(corpus.best(own)) for name, own in scores.items()}
-
-
-def table(ways: dict[str, np.ndarray], corpus: Corpus) -> pd.DataFrame:
-    """The accuracy of each of the `outcomes`, and last the paired `CHANGE`."""
-    _, hidden, named = ways.values()
-    rows = [*map(intervals.accuracy, ways.values()), intervals.paired(named, hidden, corpus.passages)]
-    return pd.DataFrame(rows, index=pd.Index([*ways, CHANGE], name="language model"))
-
-
-def recorded(saved: pd.DataFrame, corpus: Corpus) -> pd.DataFrame | None:
-    """A `table` as notebook 07 saved it, if that was for these questions."""
-    if saved.empty or (saved["questions"] != corpus.fingerprint).any():
-        return None
-    return saved.set_index("language model")[["value", "low", "high"]]
+    settings = run.settings.but(lm_questions=min(run.settings.lm_questions, questions), lm_tune_layers=0)
+    system = MaskedLM(settings, real_names=real_names)
+    system.fit(data.train, data.dev.take(slice(128)), Path())  # only fine-tuning writes to the folder
+    return system

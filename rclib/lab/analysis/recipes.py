@@ -1,4 +1,4 @@
-"""Settings as people read them: what a run had, and the command that would make one."""
+"""Settings as people read them: a run's hyperparameters, and the command that would make it."""
 
 import shlex
 from collections.abc import Mapping
@@ -9,38 +9,44 @@ import pandas as pd
 
 from rclib import machine
 from rclib.ingest.parsers import choose_parser
-from rclib.lab.runs.run import Run
+from rclib.lab.chapters import chapter_specs
+from rclib.lab.runs.spec import Spec, hyperparameter_changes
 from rclib.lab.runs.study import Study
-from rclib.lab.systems.table import notebook_of
-from rclib.settings import Settings, in_words, load_settings
+from rclib.lab.systems.table import VARIANTS, notebook_of
+from rclib.settings import Settings, in_words
 
-FOR_ANALYSIS = ("seeds", "train_missing", "train_beyond", "labels", "other_labels", "show_text")
+FOR_ANALYSIS = ("seeds", "train_missing", "train_beyond", "labels", "other_labels", "show_text", "system")
 
 
-def recipe(study: Study, system: Any, variant: str | None = None) -> pd.DataFrame:
-    """The settings that a system reads, as it would train with them, beside the defaults, which are the paper's."""
-    plan = study.plan(system, variant)
-    both = {"this run": plan.settings, "paper": Settings(embedding_init="uniform")}
-    names = [name for name in plan.entry.uses if name not in ("seed", "eval_every")]
+def recipe(spec: Spec) -> pd.DataFrame:
+    """The hyperparameters that a system reads, beside the defaults, which are the paper's."""
+    both = {"this run": spec.settings, "paper": Settings(embedding_init="uniform")}
+    names = [name for name in spec.entry.uses if name not in ("seed", "eval_every")]
     return pd.DataFrame({k: {name: in_words(getattr(v, name)) for name in names} for k, v in both.items()})
 
 
-def departures(study: Study, run: Run) -> dict[str, Any]:
-    """Where a run's settings differ from those in the data set's file."""
-    found = run.departures(load_settings(study.settings.dataset))
-    return {name: value for name, value in found.items() if name != "seed"}
-
-
-def command(study: Study, system: str, variant: str | None = None, seed: int | None = None) -> str:
-    """The command that makes the run which `study.find` looks for."""
-    wanted, plain = study.like_latest(system, None, seed), Study(study.settings.dataset).plan(system)
-    names = sorted({*study.settings.changes, *plain.entry.uses}.difference(FOR_ANALYSIS))
-    changes = {name: value for name in names if (value := getattr(wanted, name)) != getattr(plain.settings, name)}
-    notebook = notebook_of(system)
-    changes |= {"system": system if notebook == "03" and system != plain.settings.system else None, "variant": variant}
-    if "train" in study.data.splits and not study.can_run(system, variant):
+def command(study: Study, spec: Spec) -> str:
+    """The command that makes a spec's run."""
+    system, seed, notebook = spec.system, spec.settings.seed, notebook_of(spec.system)
+    variants = [None, *(name for name, (owner, _) in VARIANTS.items() if owner == system)]
+    variant = next((v for v in variants if study.spec(system, v).with_seed(seed).choices == spec.choices), None)
+    unused = [name for name, value in hyperparameter_changes(spec.settings).items() if not spec.honours(name, value)]
+    changes = {name: value for name, value in spec.settings.changes.items() if name not in (*FOR_ANALYSIS, *unused)}
+    changes |= {"system": system if notebook == "03" else None, "variant": variant}
+    if seed != study.settings.seed:
+        changes["seed"] = seed
+    if notebook == "07":
+        changes["train_beyond"] = True
+    if "train" in study.data.splits and not study.can_run(spec):
         changes["parser"] = getattr(choose_parser("auto"), "name", "stanza")  # Stanza fetches its own models
     return run_line(study.settings.dataset, notebook, changes)
+
+
+def missing(study: Study, chapter: str, *systems: str) -> list[str]:
+    """The commands for the runs of a chapter, and of further systems, that have not been made and could be."""
+    can_train = "train" in study.data.splits and not study.settings.trained_on
+    specs = [*chapter_specs(study, chapter), *map(study.spec, systems)] if can_train else []
+    return [command(study, spec) for spec in specs if not study.stored(spec)]
 
 
 def run_line(dataset: str, notebook: str, changes: Mapping[str, Any]) -> str:

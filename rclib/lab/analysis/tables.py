@@ -1,7 +1,7 @@
-"""The paper's Table 2, filled with whatever has been run."""
+"""Tables of the runs that have been made, such as the paper's Table 2. Nothing here trains."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,41 +11,49 @@ from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import TITLES, Dataset
 from rclib.lab.analysis import published
 from rclib.lab.analysis.intervals import Estimate, accuracy
-from rclib.lab.analysis.recipes import command, departures
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.study import Study
-from rclib.lab.systems.table import BASELINES, CONTROL, ENSEMBLE, PAPER
+from rclib.lab.systems.table import ENSEMBLE, PAPER
 
 NOT_RUN = "not run"
 
 
 @dataclass(frozen=True)
 class Row:
-    """A system's runs, one for each seed, and the commands that would make the missing ones."""
+    """A system's runs, one for each seed. It has none if the system has not been run."""
 
     title: str
     system: str
     runs: Sequence[Run]
-    missing: Sequence[str] = ()
     relabel: bool = True
 
     @property
     def is_reader(self) -> bool:
-        """Whether its runs vary with their seed."""
+        """Whether it is a neural reader, whose score varies with its seed."""
         return bool(self.runs) and "updates" in self.runs[0].history
 
-    def covers(self, corpus: Corpus) -> bool:
-        return bool(self.runs) and all(run.covers(corpus) for run in self.runs)
+    @property
+    def warning(self) -> str:
+        return self.runs[0].warning if self.runs else ""
 
-    def text_scores(self, corpus: Corpus) -> dict[str, float]:
-        return pd.DataFrame([run.text_scores(corpus) for run in self.runs]).mean().to_dict()
+    def scored(self, corpus: Corpus) -> np.ndarray:
+        """A mask of the questions that are in the score of all its runs."""
+        return np.all([run.scored(corpus) for run in self.runs] or [np.zeros(len(corpus))], axis=0)
+
+    def covers(self, corpus: Corpus) -> bool:
+        return bool(self.scored(corpus).all())
+
+    def parts(self, data: Dataset) -> dict[str, Corpus]:
+        """Its scored questions, for each split that has any."""
+        return {split: part for split, corpus in data.scored.items() if (part := corpus.take(self.scored(corpus)))}
 
     def correct(self, corpus: Corpus) -> np.ndarray:
         """For each question, the share of the runs that get it right."""
         return np.mean([run.correct(corpus) for run in self.runs], axis=0)
 
     def accuracy(self, corpus: Corpus) -> Estimate:
-        return accuracy(self.correct(corpus))
+        """On those of the questions that it scores."""
+        return accuracy(self.correct(corpus.take(self.scored(corpus))))
 
     def spread(self, corpus: Corpus) -> float | None:
         """The standard deviation over seeds."""
@@ -56,117 +64,112 @@ class Row:
         return published.accuracy(name, corpus, split, self.relabel) if corpus else None
 
 
-def row_of(run: Run, title: str | None = None) -> Row:
-    return Row(title or run.title, run.record["system"], [run], relabel=run.settings.relabel)
+def row_of(*runs: Run) -> Row:
+    """The row of one run, or of several that differ only in their seed."""
+    first = runs[0]
+    return Row(first.group_title if runs[1:] else first.title, first.record["system"], runs, first.settings.relabel)
 
 
-def find_row(study: Study, system: Any, variant: str | None = None, train: bool = True) -> Row:
-    """A system's runs over its seeds."""
-    plan, seeds = study.plan(system), study.seeds(system, variant, train)
-    runs = [run for run in seeds.values() if run]
-    can_be_made = "train" in study.data.splits or not plan.entry.learns
-    missing = [command(study, plan.system, variant, seed) for seed, run in seeds.items() if not run and can_be_made]
-    relabel = runs[0].settings.relabel if runs else variant != "original_ids"
-    return Row(runs[0].title if runs else plan.title, plan.system, runs, missing, relabel)
+def exact_row(study: Study, system: Any, variant: str | None = None, **changes: Any) -> Row:
+    """The stored runs with exactly these settings, over the seeds that the study asks for."""
+    if runs := list(filter(None, study.seeds(system, variant, **changes).values())):
+        return row_of(*runs)
+    spec = study.spec(system, variant, **changes)
+    return Row(spec.title, spec.system, [], spec.settings.relabel)
 
 
-def found_row(study: Study, system: Any) -> Row:
-    """The same, but nothing is trained."""
-    return find_row(study, system, train=False)
+def find_row(study: Study, system: Any, variant: str | None = None) -> Row:
+    """`exact_row` or, if that is empty, the system's newest run, whose title says how it differs."""
+    row = exact_row(study, system, variant)
+    return row_of(run) if not row.runs and (run := study.find(system, variant)) else row
 
 
-def table_2_rows(study: Study) -> dict[str, Row]:
-    """Every row, in the paper's order, and then the user's own. Only what needs no training is run unasked."""
-    rows, own = {}, study.plan(study.settings.system)
+def ensemble_row(study: Study, members: Row) -> Row:
+    if len(members.runs) > 1:
+        return row_of(study.ensemble(members.runs))
+    return Row(f"{members.title}, ensemble", members.system + ENSEMBLE, [], members.relabel)
+
+
+def table_2_rows(study: Study) -> list[Row]:
+    """The paper's rows in its order, and then the user's. A row with no run is kept if it could be trained here."""
+    rows = []
     for system in PAPER:
-        if system in BASELINES:
-            rows[system] = row_of(study.run(system))
-        elif "train" not in study.data.splits or study.settings.trained_on:
-            if study.can_run(system) and (run := study.run(system)).name == system:
-                rows[system] = row_of(run)
-        elif system == "stanford_reader":
-            latest = study.fill(system)
-            budget = "" if study.changes_nothing(system, CONTROL) else " (the ablations' budget)"
-            for variant, remark in (("original_ids", f", original ids{budget}"), ("relabeled_ids", ", relabeling")):
-                row = find_row(study, system, variant)
-                rows[variant] = replace(row, title=row.title + remark)
-                rows[variant + ENSEMBLE] = _ensemble(study, rows[variant], latest=latest in row.runs)
-        else:
-            rows[system] = find_row(study, system)
-            if system == "window_memnet_selfsup":
-                rows[system + ENSEMBLE] = _ensemble(study, rows[system], latest=True)
-    if not own.entry.learns:
-        study.run(own.system)
-    shown = {run for row in rows.values() for run in row.runs}
-    return rows | {run.name: row_of(run) for run in study.extras() if run not in shown}
+        for variant in ("original_ids", None) if system == "stanford_reader" else (None,):
+            rows.append(find_row(study, system, variant))
+            if system + ENSEMBLE in published.TABLE_2:
+                rows.append(ensemble_row(study, rows[-1]))
+    shown = {run for row in rows for run in row.runs}
+    rows += [row_of(run) for run in study.extras() if run not in shown]
+    can_train = "train" in study.data.splits and not study.settings.trained_on
+    return list({row.title: row for row in rows if row.runs or can_train}.values())
 
 
-def _ensemble(study: Study, members: Row, latest: bool) -> Row:
-    runs = [study.ensemble(members.runs, latest)] if len(members.runs) > 1 else []
-    name = f"{members.title}, ensemble" + (f" of {len(members.runs)}" if runs else "")
-    variant = "original_ids" if members.system == "stanford_reader" and not members.relabel else None
-    lone = members.runs[0] if len(members.runs) == 1 and not members.missing else None
-    second = [command(study, members.system, variant, lone.settings.seed + 1)] if lone else []
-    return Row(name, members.system + ENSEMBLE, runs, second, members.relabel)
+def measured(study: Study, name: str, measure: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    """A table that needs the questions' text: what `measure` returns or, with no text, the shipped one. It is saved."""
+    if study.data.has_text:
+        table = measure().reset_index().assign(split=study.data.headline)
+    else:
+        table = study.shipped_table(name).fillna({"warning": ""})
+    if len(table):
+        study.save_table(name, table.set_index(table.columns[0]))
+    return table
+
+
+def warning_of(runs: Iterable[Run | Row]) -> str:
+    """The warnings that must stand beside any figure of these runs, each after its run's title."""
+    return " ".join(f"{run.title}: {run.warning}" for run in runs if run.warning)
+
+
+def coverage(n: int, corpus: Corpus) -> str:
+    """What follows a figure that is on only n of some questions."""
+    return f" (n = {n:,}; {len(corpus) - n:,} left out)" if n < len(corpus) else ""
 
 
 def score_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
     """Ours with 95% intervals and, in columns of their own, any published scores for this task."""
-    corpus, cells = published.beside(data), {}
+    family, cells = published.beside(data), {}
     for row in rows:
-        cells[row.title] = own = dict[tuple[str, str], Any]()
-        for split, scored in data.scored.items():
-            ours = f"Ours: {data.eval_kind if split == 'eval' else data.label}"
-            own[ours, f"{split} (n = {len(scored):,})"] = f"{row.accuracy(scored)}" if row.covers(scored) else NOT_RUN
-            if row.covers(scored):
-                own |= {(ours, f"{split} {name}"): value for name, value in row.text_scores(scored).items()}
-        if corpus:
-            own |= {
-                (f"Published: official {TITLES[corpus]}", each): row.published(data, each) for each in ("dev", "test")
-            }
+        cells[row.title] = line = dict[tuple[str, str], Any]()
+        for split, corpus in data.scored.items():
+            ours, part = f"Ours: {data.eval_kind if split == 'eval' else data.label}", row.parts(data).get(split)
+            score = f"{row.accuracy(part)}{coverage(len(part), corpus)}" if part else NOT_RUN
+            line[ours, f"{split} (n = {len(corpus):,})"] = score
+            if part:
+                as_text = pd.DataFrame([run.text_scores(part) for run in row.runs]).mean()  # exact match and F1
+                line |= {(ours, f"{split} {name}"): value for name, value in as_text.items()}
+        if family:
+            line |= {(f"Published: official {TITLES[family]}", s): row.published(data, s) for s in ("dev", "test")}
+        if row.warning:
+            line["Warning", ""] = row.warning
     return pd.DataFrame.from_dict(cells, orient="index")
 
 
 def long_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
     """The same figures as numbers, a line for each row and split."""
-    lines = [
-        (row.title, split, len(corpus), len(row.runs), *row.accuracy(corpus), row.spread(corpus), ids)
-        for row in rows
-        for ids in [" ".join(run.id for run in row.runs)]
-        for split, corpus in data.scored.items()
-        if row.covers(corpus)
-    ]
-    columns = ["system", "split", "n", "runs", "value", "low", "high", "seed_sd", "run_names"]
+    lines = []
+    for row in rows:
+        ids = " ".join(run.id for run in row.runs)
+        for split, part in row.parts(data).items():
+            figures = (len(part), len(row.runs), *row.accuracy(part), row.spread(part))
+            lines.append((row.title, split, *figures, ids, len(data.splits[split]) - len(part), row.warning))
+    columns = ["system", "split", "n", "runs", "value", "low", "high", "seed_sd", "run_names", "left_out", "warning"]
     return pd.DataFrame(lines, columns=columns).set_index("system")
 
 
-def run_table(rows: Sequence[Row], study: Study) -> pd.DataFrame:
-    """What stands behind each learned row."""
-    corpus, lines = study.data.splits[study.data.headline], {}
+def run_table(rows: Sequence[Row]) -> pd.DataFrame:
+    """How each learned row was trained. A run that was trained elsewhere may not say."""
+    lines = {}
     for row in rows:
-        if row.covers(corpus) and "train_questions" in row.runs[0].record and not row.runs[0].history.empty:
-            run, spread = row.runs[0], row.spread(corpus)
-            changed = {k: v for k, v in departures(study, run).items() if k != "relabel"}
-            lines[row.title] = {
-                "seeds": len(row.runs),
-                "mean ± s.d. over seeds": f"{row.accuracy(corpus).value:.1f}" + (f" ± {spread:.1f}" if spread else ""),
-                "training questions": f"{run.record['train_questions']:,}",
-                "epochs": _epochs(run) if row.is_reader else "",
-                "seconds a run": round(np.mean([run.record["seconds"] for run in row.runs])),
-                "changed from the data set's file": ", ".join(f"{k} = {v}" for k, v in changed.items()),
-            }
-    return pd.DataFrame.from_dict(lines, orient="index")
+        if row.runs and len((run := row.runs[0]).history):
+            line = {"seeds": len(row.runs), "training questions": run.record.get("train_questions")}
+            if row.is_reader:
+                epochs, remark = run.history.epoch.iloc[-1], ", still rising" if is_rising(run.history) else ""
+                line["epochs"] = f"{epochs:.3g}{', stopped by its budget' if epochs < run.settings.epochs else remark}"
+            lines[row.title] = line | {"seconds": run.record.get("seconds"), "computed on": run.record.get("path")}
+    return pd.DataFrame(lines).T
 
 
-def _epochs(run: Run) -> str:
-    """How long a reader trained, and whether that is where its score ends."""
-    curve = run.history
-    is_cut = curve.epoch.iloc[-1] < run.settings.epochs
-    remark = ", stopped by its budget" if is_cut else ", still rising" * is_rising(run.record["history"])
-    return f"{curve.epoch.iloc[-1]:.3g}{remark}"
-
-
-def is_rising(history: Sequence[dict[str, float]]) -> bool:
+def is_rising(history: pd.DataFrame | Sequence[dict[str, float]]) -> bool:
     """Whether a reader was at its best on dev when its training ended."""
-    scores = [point["dev_accuracy"] for point in history if "updates" in point and "dev_accuracy" in point]
-    return len(scores) > 1 and scores[-1] == max(scores)
+    scores = pd.DataFrame(history, columns=["updates", "dev_accuracy"]).dropna().dev_accuracy
+    return len(scores) > 1 and scores.iloc[-1] == scores.max()

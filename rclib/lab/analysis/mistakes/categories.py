@@ -1,9 +1,7 @@
-"""The paper's six categories, the ways people spell them, and what the paper found for each."""
+"""The paper's six categories, and the ways people spell them."""
 
 import re
 from pathlib import Path
-
-import pandas as pd
 
 from rclib.data.questions import CATEGORIES
 
@@ -31,16 +29,6 @@ AUTHORS_LABELS = Path(__file__).with_name("appendix_a.csv")
 # Two independent readings by a language model of 100 real CNN questions: see docs/error-analysis.md.
 MODEL_LABELS = tuple(Path(__file__).with_name(f"model_labels_{number}.csv") for number in (1, 2))
 
-# The paper's Tables 5 and 6: questions, and how many of them the classifier and the neural net got right.
-TABLES_5_AND_6 = {
-    "exact_match": (13, 13, 13),
-    "paraphrasing": (41, 32, 39),
-    "partial_clue": (19, 14, 17),
-    "multiple_sentences": (2, 1, 1),
-    "coreference_error": (8, 4, 3),
-    "ambiguous_hard": (17, 2, 1),
-}
-
 _SPELLINGS = {  # letters only, and no plural
     "exact_match": "exactmatch exactmatche exact",
     "paraphrasing": "paraphrasing paraphrase para sentencelevelparaphrasing",
@@ -64,11 +52,3 @@ def category_of(text: str) -> str | None:
 def is_papers_task(family: str | None, origin: str | None) -> bool:
     """Whether data is CNN or Daily Mail, or stands in for them, so that the paper's figures belong beside its own."""
     return family in ("cnn", "dailymail") or (family is None and origin in ("demo", None))
-
-
-def published_table() -> pd.DataFrame:
-    """Tables 5 and 6 as published."""
-    counts = {TITLES[category]: line for category, line in TABLES_5_AND_6.items()}
-    counts["All"] = (100, 66, 74)
-    lines = {name: (n, *(f"{k} ({100 * k / n:.0f}%)" for k in right)) for name, (n, *right) in counts.items()}
-    return pd.DataFrame.from_dict(lines, orient="index", columns=["questions", "Classifier", "Neural net"])

@@ -12,6 +12,7 @@ from rclib.data.corpus import Corpus
 from rclib.data.questions import Question
 from rclib.data.words import is_content
 from rclib.ingest.datasets import Dataset
+from rclib.lab import reference
 from rclib.lab.analysis.mistakes.labels import Labels, by_question
 from rclib.lab.overlap import Overlap, overlaps
 
@@ -22,19 +23,17 @@ TITLES = {
     "spread": "Spread over sentences",
     "no_evidence": "No evidence",
 }
-NEAREST = {  # of the paper's categories
-    "exact_match": "exact_match",
-    "one_sentence": "paraphrasing",
-    "partial_overlap": "partial_clue",
-    "spread": "multiple_sentences",
-    "no_evidence": "ambiguous_hard",
-}
 NEIGHBOURS = 3  # words around the placeholder that an exact match repeats
 ONE_COVERS, TWO_COVER = 1 / 2, 2 / 3  # shares of the question's content words
 
 
 def rule_labels(data: Dataset) -> Labels:
-    return Labels("rule-labelled", by_question({s: categories(corpus) for s, corpus in data.scored.items()}), TITLES)
+    """The rules need the text, so for the shipped results their categories are shipped too."""
+    if data.has_text:
+        found = {split: categories(corpus) for split, corpus in data.scored.items()}
+    else:
+        found = {split: part.to_numpy() for split, part in reference.questions().groupby("split").rule_category}
+    return Labels("rule-labelled", by_question(found), TITLES)
 
 
 def categories(corpus: Corpus) -> np.ndarray:

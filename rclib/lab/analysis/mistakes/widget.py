@@ -77,7 +77,7 @@ class Labeller(widgets.VBox):
         question = self.questions[place]
         try:
             save_label(self.path, question.id, category, self.ids, text_hash(question))
-        except (RclibError, OSError) as error:  # raised from a click, it would reach only the log
+        except (RclibError, OSError, UnicodeError) as error:  # raised from a click, it would reach only the log
             return self._draw(f"Not saved: {error}")
         if place != self.at or not category:
             return self._refresh()
