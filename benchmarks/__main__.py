@@ -16,6 +16,7 @@ HOMES = {
     "cpu_predict": "training",
     "gpu_train": "training",
     "gpu_launches": "training",
+    "shapes": "shapes",
     "features": "features",
     "scale": "scale",
     "cloze": "cloze",
@@ -47,6 +48,7 @@ def main() -> None:
             text = markdown(shown["table"]) if "table" in shown else json.dumps(shown, indent=1)
             print(f"{name}\n\n{text}\n", flush=True)
             results["speedup"] |= results[name].pop("speedup", {})
+            results |= results[name].pop("summary", {})
             write_json(out, results)
     print(json.dumps(provenance(), indent=1), out, sep="\n")
 

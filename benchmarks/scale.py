@@ -31,7 +31,7 @@ def write_archive(path: Path, questions: int) -> None:
     with tarfile.open(path, "w:gz", compresslevel=1) as archive:
         for i in np.random.default_rng(0).permutation(len(made)):
             content = question_file(made[i]).encode()
-            split = "training" if i // QUESTIONS % 100 else "validation"
+            split = "training" if int(made[i].id.partition("-")[0]) % 100 else "validation"
             info = tarfile.TarInfo(f"cnn/questions/{split}/{hashlib.sha1(content).hexdigest()}.question")
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
@@ -43,14 +43,11 @@ def open_only(data: Dataset, settings: Settings) -> None:
 
 def train(data: Dataset, settings: Settings) -> None:
     """All that precedes the first update, and then one batch in a thousand of the paper's, longest first."""
-    from rclib.training.steps import make_step
-
     system: Any = entry("stanford_reader").make(settings)
     system.start(data.train)
-    batches = system.batches(data.train)
-    step = make_step(system.reader, batches, settings)
-    for cut in batches.cut(settings.batch_size, grouped=False)[::-1000]:
-        step(cut)
+    trainer = system.trainer(data.train)
+    for cut in trainer.cuts[::-1000]:
+        trainer.update(cut, settings.learning_rate)
     system.scores(data.dev)
 
 

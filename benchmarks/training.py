@@ -1,7 +1,8 @@
 """Training and prediction by the Stanford reader, against the plain one. Rates are questions a second."""
 
+import time
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from itertools import cycle, islice
 from typing import Any
 
@@ -10,13 +11,13 @@ import torch
 
 from benchmarks.made import CNN_QUESTIONS, QUESTION_TOKENS, TOKENS, cnn_like, race
 from benchmarks.plain_reader import PlainReader
+from rclib.data.batches import cut
 from rclib.data.corpus import Corpus
 from rclib.errors import RclibError
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.neural import NeuralSystem
-from rclib.lab.systems.readers.stanford import StanfordReader
+from rclib.model import StanfordReader
 from rclib.settings import Settings
-from rclib.training.steps import make_step
 from tests.made import random_questions
 
 PAPER = Settings(embeddings="random", device="cpu")
@@ -33,13 +34,14 @@ CUDA_VARIANTS: dict[str, dict[str, Any]] = {
     "256_overlap_mixed": {"hidden_size": 256, "overlap_directions": True, "mixed_precision": True},
 }
 CUDA_TARGETS = {"default": 4, "256": 2}  # times the baseline
-CUDA_STEPS = 100  # a whole pass over the corpus
+CUDA_PASSAGES = 14_000  # which make enough batches for all 100 graphs
+CUDA_STEPS = 200
 
 
 @cache
 def corpus(ragged: bool = False) -> Corpus:
     """Enough text to fill a vocabulary of 50,000."""
-    return corpus_of(cnn_like(800, ragged))
+    return corpus_of(cnn_like(CUDA_PASSAGES if ragged else 800, ragged))
 
 
 def started(settings: Settings, questions: Corpus) -> NeuralSystem:
@@ -49,21 +51,21 @@ def started(settings: Settings, questions: Corpus) -> NeuralSystem:
     return system
 
 
-class Trainer:
+class Updates:
     """A task that makes some updates. Ours assembles its batches as it goes; the baseline has them ready.
 
-    On a card the passages vary in length, so that the padding to a graph's shape counts against ours.
+    On a card the corpus has CNN's spread of sizes, so that the padding to a graph's shape counts against ours.
     """
 
     def __init__(self, settings: Settings, steps: int, baseline: bool = False) -> None:
         questions = corpus(ragged=settings.device != "cpu")
         self.system, self.steps, self.baseline = started(settings, questions), steps, baseline
-        batches = self.system.batches(questions)
-        cuts = batches.cut(settings.batch_size, settings.group_by_passage)
-        inputs = [batches.assemble(cut.places, cut.shape) for cut in cuts] if baseline else cuts
-        self.inputs: Any = cycle(inputs[i] for i in np.random.default_rng(0).permutation(len(cuts)))
-        reader, device = self.system.reader, self.system.device
-        self.step: Any = PlainReader(reader).to(device).update if baseline else make_step(reader, batches, settings)
+        self.trainer = trainer = self.system.trainer(questions)
+        inputs = [trainer.batches.assemble(each) for each in trainer.cuts] if baseline else trainer.cuts
+        self.inputs: Any = cycle(inputs[i] for i in np.random.default_rng(0).permutation(len(inputs)))
+        self.step: Any = partial(trainer.update, learning_rate=settings.learning_rate)
+        if baseline:
+            self.step = PlainReader(self.system.reader).to(self.system.device).update
 
     def __call__(self) -> int:
         count = 0
@@ -87,8 +89,8 @@ def cpu_train() -> dict[str, Any]:
     rows = [["Training", "Stock", "Ours", "Ratio", "Share of the matrix rate", "Grouped", "Ratio"]]
     for name, rnn, h, rounds in (("", "gru", 128, 5), ("_256", "gru", 256, 3), ("_lstm", "lstm", 128, 3)):
         settings = PAPER.but(rnn=rnn, hidden_size=h)
-        tasks = {"baseline": Trainer(settings, 2, baseline=True), "ours": Trainer(settings, 4)}
-        rates = race(tasks | {"grouped": Trainer(settings.but(group_by_passage=True), 12)}, rounds)
+        tasks = {"baseline": Updates(settings, 2, baseline=True), "ours": Updates(settings, 4)}
+        rates = race(tasks | {"grouped": Updates(settings.but(group_by_passage=True), 12)}, rounds)
         # Two directions, two operations a weight, and twice as much again going backward.
         weights = {"gru": 3, "lstm": 4}[rnn] * h * (settings.embedding_dim + h)
         share = rates["ours"] * 2 * 2 * 3 * weights * (TOKENS + QUESTION_TOKENS) / 1e9 / found["matrix_gflops"]
@@ -107,7 +109,7 @@ def cpu_predict() -> dict[str, Any]:
     system, asked, answers = started(PAPER, corpus()), corpus().take(slice(512)), {}
     torch.nn.init.normal_(system.reader.W_a.weight)  # so that the answers depend on what is read
     plain, batches = PlainReader(system.reader).eval(), system.batches(asked)
-    ready = [batches.assemble(cut.places, cut.shape) for cut in batches.cut(PAPER.batch_size, grouped=False)]
+    ready = [batches.assemble(each) for each in cut(asked, PAPER.batch_size, grouped=False)]
 
     @torch.no_grad()
     def baseline() -> int:
@@ -129,7 +131,7 @@ def disagreement(questions: Corpus, settings: Settings) -> float:
     for is_stock in (False, True):
         each = settings.but(dropout=0, device="cpu" if is_stock else settings.device)
         system = started(each, questions)
-        reader, batches = system.reader, system.batches(questions)
+        reader = system.reader
         if is_stock:
             reader.passage_rnn.fused = reader.question_rnn.fused = False
         random = torch.Generator().manual_seed(0)
@@ -137,9 +139,9 @@ def disagreement(questions: Corpus, settings: Settings) -> float:
             layer.weight.data.copy_(torch.randn(layer.weight.shape, generator=random) / 10)
         before = {name: values.clone() for name, values in reader.state_dict().items()}
         with system.on_device():
-            step = make_step(reader, batches, each)
-            for cut in batches.cut(each.batch_size, each.group_by_passage)[:3] * 3:  # rehearsed, captured, replayed
-                step(cut)
+            trainer = system.trainer(questions)
+            for one in trainer.cuts[:3] * 3:
+                trainer.update(one, each.learning_rate)
         moves.append([(values - before[name]).cpu() for name, values in reader.state_dict().items()])
     return float(np.max([(ours - stock).norm() / stock.norm() for ours, stock in zip(*moves, strict=True)]))
 
@@ -155,15 +157,23 @@ def cuda_disagreement(settings: Settings) -> float:
 
 
 def gpu_variant(settings: Settings) -> dict[str, Any]:
-    """Checks it against the CPU, then times it beside the baseline."""
+    """Checks it against the CPU, then times it beside the baseline. All its captures count against one CNN epoch."""
     if not (error := cuda_disagreement(settings)) < tolerance(settings):
         raise RuntimeError(f"its updates differ from the CPU's by {error:.1e}")
-    ours = Trainer(settings, CUDA_STEPS)
-    for _ in range(2):  # with the race's own warm-up, every shape has been captured
-        ours()
-    baseline = Trainer(settings.but(group_by_passage=False), CUDA_STEPS, baseline=True)
+    ours = Updates(settings, CUDA_STEPS)
+    begun = time.perf_counter()
+    with ours.system.on_device():
+        ours.trainer.graphs.ready(ours.trainer)
+    capturing = time.perf_counter() - begun
+    baseline = Updates(settings.but(group_by_passage=False), CUDA_STEPS, baseline=True)
     rates = race({"baseline": baseline, "ours": ours}, 3)
-    return rates | {"disagreement_with_cpu": error, "path": ours.system.describe(ours.step)}
+    return rates | {
+        "ours": CNN_QUESTIONS / (CNN_QUESTIONS / rates["ours"] + capturing),
+        "captures": len(ours.trainer.graphs.captured),
+        "capture_seconds": capturing,
+        "disagreement_with_cpu": error,
+        "path": ours.system.describe(ours.trainer),
+    }
 
 
 def gpu_train() -> dict[str, Any]:
@@ -192,7 +202,7 @@ def gpu_launches() -> dict[str, Any]:
         return {"note": "not measured: there is no CUDA device"}
     found = {}
     for name in ("baseline", "ours"):
-        task = Trainer(PAPER.but(device="cuda", cuda_graphs=False), 1, baseline=name == "baseline")
+        task = Updates(PAPER.but(device="cuda", cuda_graphs=False), 1, baseline=name == "baseline")
         task()
         with torch.profiler.profile() as profile:
             task()

@@ -7,14 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
 from rclib import machine
 from rclib.data.corpus import Corpus
-from rclib.data.examples import Example, Examples, distance, example, examples_of, places_of
-from rclib.ingest.parsers import Parser
-from rclib.ingest.trees import Parses, parse_questions, parse_sentences
-from rclib.settings import TEMPLATES
+from rclib.data.examples import Example, Examples, Parses, compiled, distance, example, examples_of, places_of
 
 # Each template's columns, with the way that each should move a candidate: up (1) or down (-1).
 COLUMNS = {
@@ -27,19 +23,20 @@ COLUMNS = {
     "cooccurrence": {"with_entities": 1, "with_verbs": 1},
     "dependency_match": {"same_head": 1, "same_dependent": 1},
 }
+TEMPLATES = tuple(COLUMNS)
 DIRECTIONS = {column: sign for columns in COLUMNS.values() for column, sign in columns.items()}
 PARSE_COLUMNS = ("with_verbs", "same_head", "same_dependent")
 NEAR, ALIGNED = 20, 8  # beyond this many tokens, a word is simply far
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def in_passage(x: Example, f: np.ndarray) -> None:
     """1. Whether e occurs in the passage. Every candidate does, which is why the paper's ablation finds nothing."""
     for i in x.mentions:
         f[x.p.entities[i], 0] = 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def in_question(x: Example, f: np.ndarray) -> None:
     """2. Whether e occurs in the question."""
     for e in x.q.entities:
@@ -47,21 +44,21 @@ def in_question(x: Example, f: np.ndarray) -> None:
             f[e, 0] = 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def frequency(x: Example, f: np.ndarray) -> None:
     """3. How often e occurs in the passage."""
     for i in x.mentions:
         f[x.p.entities[i], 0] += 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def position(x: Example, f: np.ndarray) -> None:
     """4. Where e first occurs in the passage."""
     for i in x.mentions[::-1]:
         f[x.p.entities[i], 0] = i
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def ngram_match(x: Example, f: np.ndarray) -> None:
     """5. Whether a mention of e has the placeholder's neighbours: every mix of 0, 1 or 2 words left and right."""
     p, q, gap = x.p.words, x.q.words, x.gap
@@ -77,7 +74,7 @@ def ngram_match(x: Example, f: np.ndarray) -> None:
                     f[x.p.entities[i], 3 * a + b - 1] = 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def word_distance(x: Example, f: np.ndarray) -> None:
     """6. The mean distance from e to the question's non-stop words, over those that the passage has.
 
@@ -107,7 +104,7 @@ def word_distance(x: Example, f: np.ndarray) -> None:
         f[e, 3] = anywhere[e] / max(words, 1)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def cooccurrence(x: Example, f: np.ndarray) -> None:
     """7. Whether e shares a sentence with another entity of the question, and whether with one of its verbs."""
     for j, word in enumerate(x.q.words):
@@ -120,7 +117,7 @@ def cooccurrence(x: Example, f: np.ndarray) -> None:
                         f[x.p.entities[i], 0 if is_entity else 1] = 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def dependency_match(x: Example, f: np.ndarray) -> None:
     """8. Whether w -r-> @placeholder and w -r-> e are both found; and likewise @placeholder -r-> w and e -r-> w."""
     p, q, gap = x.p, x.q, x.gap
@@ -136,12 +133,12 @@ def dependency_match(x: Example, f: np.ndarray) -> None:
                     f[p.entities[i + p.heads[i]], 1] = 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _depends_on_gap(x: Example, j: int) -> bool:
     return j != x.gap and j + x.q.heads[j] == x.gap
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fill(examples: Examples, first: int, last: int, features: np.ndarray) -> None:
     for i in range(first, last):
         x, f = example(examples, i), features[examples.offsets[i] : examples.offsets[i + 1]]
@@ -156,8 +153,8 @@ def _fill(examples: Examples, first: int, last: int, features: np.ndarray) -> No
             dependency_match(x, f[:, 18:20])
 
 
-@njit(cache=True, nogil=True)
-def _sentences_that_can_match(examples: Examples) -> np.ndarray:
+@compiled
+def sentences_that_can_match(examples: Examples) -> np.ndarray:
     """Those with an entity and with a word that is tied to the placeholder. No other parse can change a feature."""
     wanted = np.zeros(len(examples.sentence_starts), np.bool_)
     for i in range(len(examples.questions)):
@@ -168,12 +165,6 @@ def _sentences_that_can_match(examples: Examples) -> np.ndarray:
                     s = np.searchsorted(x.sentences, place, side="right") - 1
                     wanted[first + s] |= x.p.entities[x.sentences[s] : x.sentences[s + 1]].max() >= 0
     return np.flatnonzero(wanted)
-
-
-def needed_parses(corpus: Corpus, parser: Parser) -> Parses:
-    """The questions' parses, and those of the passage sentences that can affect a feature."""
-    questions = examples_of(corpus, parse_questions(corpus, parser))
-    return parse_sentences(corpus, parser, _sentences_that_can_match(questions))
 
 
 def feature_names(templates: tuple[str, ...], parsed: bool) -> list[str]:

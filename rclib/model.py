@@ -74,10 +74,7 @@ class StanfordReader(nn.Module):
     ) -> None:
         super().__init__()
         d, h, self.dropout = embedding_dim, 2 * hidden_size, dropout
-        self.E = nn.Embedding(vocabulary_size, d, PAD)  # pretrained vectors are copied over the rows that have one
-        self.E.weight.data.mul_(0.5)  # about the spread of GloVe's values
-        if embedding_init == "uniform":  # as in the authors' code
-            self.E.weight.data[1:].uniform_(-0.01, 0.01)
+        self.E = embedding(vocabulary_size, d, embedding_init)
         self.passage_rnn, self.question_rnn = encoder(d, hidden_size, rnn), encoder(d, hidden_size, rnn)
         self.relevance = attention(h)
         self.W_g = nn.Linear(2 * h, h) if output_layer else None
@@ -123,7 +120,16 @@ class StanfordReader(nn.Module):
         return F.cross_entropy(scores, answers)
 
 
-def encoder(input_size: int, hidden_size: int, rnn: Literal["gru", "lstm"] = "gru") -> BiRNN:
+def embedding(vocabulary_size: int, width: int, init: str) -> nn.Embedding:
+    """The matrix E. In a run, pretrained vectors are copied over the rows that have one."""
+    table = nn.Embedding(vocabulary_size, width, PAD)
+    table.weight.data.mul_(0.5)  # about the spread of GloVe's values
+    if init == "uniform":  # as in the authors' code
+        table.weight.data[1:].uniform_(-0.01, 0.01)
+    return table
+
+
+def encoder(input_size: int, hidden_size: int, rnn: str = "gru") -> BiRNN:
     """A bidirectional layer with weights from N(0, 0.1), as in the paper."""
     layer = BiRNN(input_size, hidden_size, rnn)
     for name, values in layer.named_parameters():

@@ -1,9 +1,20 @@
+import importlib
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from rclib.features import PARSE_COLUMNS, feature_table, needed_parses
+import rclib.features
+import rclib.settings
+from rclib.data import examples
+from rclib.features import PARSE_COLUMNS, feature_table
+from rclib.gru.cpu import additive, kernels, simd
 from rclib.ingest.prepare import corpus_of
 from rclib.ingest.trees import all_sentences, parse_questions, parse_sentences
+from rclib.lab.systems import baselines
+from rclib.lab.systems.ranker import needed_parses
+from rclib.storage import source_hash
 from tests.made import ScriptedParser, one, random_questions, tree
 from tests.plain_features import plain_features, plain_inputs
 
@@ -79,3 +90,33 @@ def test_compiled_features_on_a_partial_parse_equal_plain_ones_on_a_full_parse(s
     np.testing.assert_allclose(fast, np.array(plain, float), rtol=1e-6)
     assert fast[:, -3:].any(axis=0).all()
     assert partial < len(parser.seen) == len(corpus) + len(all_sentences(corpus))  # and nothing was parsed twice
+
+
+def test_the_settings_know_every_template():
+    assert rclib.settings.TEMPLATES == rclib.features.TEMPLATES
+
+
+def test_an_edit_of_a_function_in_another_file_never_runs_old_compiled_code(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "caller.py").write_text("from called import compiled, f\n@compiled\ndef g():\n    return f()\n")
+
+    def result(value):
+        (tmp_path / "called.py").write_text(
+            "from pathlib import Path\nfrom rclib.data.examples import cached_jit, source_hash\n"
+            f"compiled = cached_jit(source_hash(Path(__file__)))\n@compiled\ndef f():\n    return {value}\n"
+        )
+        importlib.invalidate_caches()
+        g = importlib.import_module("caller").g
+        found = g(), sum(g.stats.cache_hits.values())
+        del sys.modules["caller"], sys.modules["called"]
+        return found
+
+    assert [result(value) for value in (1, 1, 22)] == [(1, 0), (1, 1), (22, 0)]
+
+
+def test_compiled_functions_are_cached_under_the_hash_of_what_they_call():
+    examples_hash, kernels_hash = (source_hash(Path(module.__file__)) for module in (examples, kernels))
+    assert examples_hash in rclib.features.word_distance.__qualname__
+    assert examples_hash in baselines._alignment_costs.__qualname__
+    for function in (kernels.forward, additive._forward):
+        assert source_hash(Path(simd.__file__)) + kernels_hash in function.__qualname__

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from rclib.data.batches import cut
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.neural import NeuralSystem
-from rclib.lab.systems.readers.stanford import StanfordReader
+from rclib.model import StanfordReader
 from rclib.settings import Settings
 from tests.made import random_questions
 
@@ -60,8 +61,8 @@ def test_the_reader_computes_equations_2_to_4(relabel):
     batches = system.batches(corpus)
     expected = np.mean([-np.log(p[a]) for p, a in zip(answers, corpus.answers, strict=True)])
     for grouped in (False, True):
-        (cut,) = batches.cut(len(corpus), grouped)
-        assert system.reader.loss(batches.assemble(cut.places, cut.shape)).item() == pytest.approx(expected, rel=1e-4)
+        (whole,) = cut(corpus, len(corpus), grouped)
+        assert system.wrapped.loss(batches.assemble(whole)).item() == pytest.approx(expected, rel=1e-4)
 
 
 def test_weights_start_as_the_paper_says_and_vectors_are_copied(tmp_path):

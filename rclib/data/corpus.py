@@ -13,6 +13,7 @@ import pandas as pd
 from rclib.data.integrity import verified
 from rclib.data.questions import ALL_SPLITS, Question, is_marker
 from rclib.data.words import stem
+from rclib.errors import RclibError
 from rclib.storage import read_json
 
 
@@ -209,9 +210,15 @@ class Corpus:
         question = self.spread(np.arange(len(self), dtype=np.uint64))
         return np.argsort(question << np.uint64(32) | key >> np.uint64(32), kind="stable")
 
+    def checked(self, scores: np.ndarray) -> np.ndarray:
+        """The scores, unless one is NaN, which would leave its question with no top candidate."""
+        if (bad := np.isnan(scores)).any():
+            raise RclibError(f"The scores for question {self.spread(self.ids)[bad.argmax()]} are not numbers (NaN).")
+        return scores
+
     def best(self, scores: np.ndarray) -> np.ndarray:
         """The number of each question's top candidate."""
-        mixed, starts = scores[self.shuffled], self.offsets[:-1]
+        mixed, starts = self.checked(scores)[self.shuffled], self.offsets[:-1]
         top = np.flatnonzero(mixed == self.spread(np.maximum.reduceat(mixed, starts)))
         return self.shuffled[top[np.searchsorted(top, starts)]] - starts
 
@@ -226,6 +233,7 @@ class Corpus:
         """The share of questions whose top candidate is right, in %."""
         return 100 * float(np.mean(self.right(self.best(scores))))
 
+    @np.errstate(invalid="ignore")  # `checked` reports a NaN
     def softmax(self, logits: np.ndarray) -> np.ndarray:
         """Probabilities over each question's candidates."""
         logits = logits.astype(np.float64)

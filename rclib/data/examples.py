@@ -1,13 +1,24 @@
 """One question at a time as plain arrays, the form that the compiled feature templates read."""
 
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numba import njit
 
+from rclib.compiled import cached_jit
 from rclib.data.corpus import Corpus
 from rclib.data.words import is_content
-from rclib.ingest.trees import Parses
+from rclib.storage import source_hash
+
+compiled = cached_jit(source_hash(Path(__file__)))  # also for the functions elsewhere that call these
+
+
+class Parses(Protocol):
+    """Dependency trees, as arrays that run beside a store's words. See `Text`."""
+
+    heads: np.ndarray
+    relations: np.ndarray
+    verbs: np.ndarray
 
 
 class Text(NamedTuple):
@@ -56,7 +67,7 @@ def examples_of(corpus: Corpus, parses: Parses | None = None) -> Examples:
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def example(examples: Examples, i: int) -> Example:
     start, end, gap, passage, candidates = examples.questions[i]
     sentences = examples.sentence_starts[examples.first_sentences[passage] : examples.first_sentences[passage + 1] + 1]
@@ -64,12 +75,12 @@ def example(examples: Examples, i: int) -> Example:
     return Example(p, q, gap, candidates, np.flatnonzero(p.entities >= 0), sentences - sentences[0], examples.content)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _slice(text: Text, a: int, b: int) -> Text:
     return Text(text.words[a:b], text.entities[a:b], text.heads[a:b], text.relations[a:b], text.verbs[a:b])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def distance(places: np.ndarray, position: int) -> int:
     """From a position to the nearest of some places, of which there is at least one."""
     nearest = abs(places[0] - position)
@@ -78,7 +89,7 @@ def distance(places: np.ndarray, position: int) -> int:
     return nearest
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def places_of(word: int, words: np.ndarray) -> np.ndarray:
     """Where a word occurs. Counting first is vectorised, and spares the search for the many words that do not."""
     count = 0

@@ -1,7 +1,5 @@
 """The recurrent layers, exact on padded batches. Each call takes the fastest path that applies, and notes which."""
 
-from typing import Literal
-
 import torch
 from torch import Tensor, nn
 
@@ -14,6 +12,7 @@ class Recurrent(nn.Module):
     """A layer with several paths. They use the same parameters, so checkpoints move between them."""
 
     fused: bool = True  # use rclib's compiled kernels where they apply
+    overlap: bool = False  # with cuDNN, run two directions on two streams
     ran: str = ""  # the path that the last call took
 
     def _on_fused_cpu(self, x: Tensor, lengths: Tensor, *layers: nn.RNNBase) -> Tensor | None:
@@ -31,9 +30,7 @@ class Recurrent(nn.Module):
 class BiRNN(Recurrent):
     """One bidirectional GRU or LSTM layer."""
 
-    overlap: bool = False  # with cuDNN, run the two directions on two streams
-
-    def __init__(self, input_size: int, hidden_size: int, cell: Literal["gru", "lstm"] = "gru") -> None:
+    def __init__(self, input_size: int, hidden_size: int, cell: str = "gru") -> None:
         super().__init__()
         if cell not in CELLS:
             raise ValueError(f"cell must be 'gru' or 'lstm', not {cell!r}")
@@ -58,15 +55,15 @@ class BiRNN(Recurrent):
 
 
 class OneWayLSTM(Recurrent, nn.LSTM):
-    """`nn.LSTM`, of one layer, with a quicker way to call it."""
+    """`nn.LSTM`, of one layer, that is called as `BiRNN` is."""
 
     def __init__(self, input_size: int, hidden_size: int) -> None:
         super().__init__(input_size, hidden_size, batch_first=True)
 
-    def states(self, x: Tensor, lengths: Tensor) -> Tensor:
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:  # type: ignore[override]
         """[B, T, H] for x [B, T, D]. What lies beyond lengths [B] is finite, and means nothing."""
         states = self._on_fused_cpu(x, lengths, self)
-        return self(x)[0] if states is None else states
+        return super().forward(x)[0] if states is None else states
 
 
 def _is_on_card(x: Tensor) -> bool:

@@ -94,7 +94,7 @@ def test_a_one_way_lstm_matches_the_stock_one(shape, count, threads):
     threads(count)
     _, x, lengths = example(*shape)
     layer, real = OneWayLSTM(*shape[2:]), (torch.arange(x.shape[1]) < lengths[:, None])[:, :, None]
-    ours, stock = layer.states(x, lengths), layer(x)[0] * real
+    ours, stock = layer(x, lengths), nn.LSTM.forward(layer, x)[0] * real
     assert layer.ran == "fused LSTM"
     assert_close(with_gradients(ours, layer, x), with_gradients(stock, layer, x))
 

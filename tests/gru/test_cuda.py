@@ -11,7 +11,6 @@ from rclib.gru.cuda.driver import Kernels
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.runs.store import Run
 from rclib.lab.systems.table import SYSTEMS, entry
-from rclib.training.steps import make_step
 from tests.made import random_questions
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")]
@@ -45,18 +44,17 @@ def test_the_path_asked_for_runs_and_is_recorded(changes, path):
 
 
 def test_a_step_reads_nothing_back():
-    settings = PAPER.but(device="cuda", cuda_graphs=False)  # a rehearsal would put its own watch in place of this one
+    settings = PAPER.but(device="cuda", cuda_graphs=False)
     system, corpus = entry("stanford_reader").make(settings), corpus_of(random_questions(0))
     system.start(corpus)
-    batches = system.batches(corpus)
-    step, cuts = make_step(system.reader, batches, system.settings), batches.cut(8, False)
-    step(cuts[0])
+    trainer = system.trainer(corpus)
+    trainer.update(trainer.cuts[0], 0.1)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        step(cuts[1])
+        trainer.update(trainer.cuts[-1], 0.1)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert step.total_loss.item() > 0
+    assert trainer.total_loss.item() > 0
 
 
 @pytest.mark.parametrize("system", [name for name in SYSTEMS if SYSTEMS[name].neural])
@@ -78,7 +76,7 @@ def test_the_language_model_reads_the_whole_passage_on_the_card(tiny_model):
         np.testing.assert_allclose(Run(run.folder, "cpu").system.scores(dev), run.scores(dev), atol=0.01)
 
 
-def test_a_graph_takes_up_a_halved_rate():
+def test_graphs_give_the_eager_learning_curve():
     changes = {"demo_passages": 100, "epochs": 3, "halve_after": 1, "dropout": 0, "group_by_passage": False}
     plain, graphed = (
         entry("attention_sum").make(Study("demo", **changes, cuda_graphs=on).settings) for on in (False, True)

@@ -14,7 +14,6 @@ import torch
 
 from rclib.gru import BiRNN, birnn
 from rclib.gru.cuda import driver, fused
-from rclib.training.steps import Step
 from tests.gru.test_birnn import assert_close, packed, with_gradients
 from tests.training.test_steps import assert_same_training, started, trained
 
@@ -175,11 +174,18 @@ def test_what_the_kernel_does_not_cover_goes_quietly_to_torch(card, capsys):
 
 @pytest.mark.slow
 def test_whole_updates_match_the_stock_layers(card):
-    system, batches, cuts = started(hidden_size=16, group_by_passage=True, optimizer="adam", learning_rate=0.002)
-    ours = trained(Step, system, batches, cuts[:3])
-    system.reader.passage_rnn.fused = system.reader.question_rnn.fused = False
-    assert_same_training(ours, trained(Step, system, batches, cuts[:3]), system.reader)
-    assert ours.reader.passage_rnn.ran == ours.reader.question_rnn.ran == KERNEL
+    start = started(hidden_size=16, group_by_passage=True, optimizer="adam", learning_rate=0.002)
+    ours, module = trained(start, start.cuts[:3]), start.reader.module
+    module.passage_rnn.fused = module.question_rnn.fused = False
+    assert_same_training(ours, trained(start, start.cuts[:3]), start)
+    assert ours.reader.module.passage_rnn.ran == ours.reader.module.question_rnn.ran == KERNEL
+
+
+@pytest.mark.parametrize(
+    ("capability", "chosen"), [((10, 3), "sm_100"), ((12, 1), "sm_120"), ((8, 6), "sm_86"), ((11, 0), "sm_110")]
+)
+def test_a_card_that_nvrtc_does_not_know_gets_its_familys_code(capability, chosen):
+    assert driver.architecture(capability, [75, 80, 86, 89, 90, 100, 120]) == chosen
 
 
 @pytest.fixture

@@ -124,3 +124,11 @@ def test_a_source_is_read_again_when_the_code_has_changed(tmp_path, monkeypatch)
         with (code / "ingest" / name).open("a") as file:
             file.write("\nedited = 1\n")
         assert times_read() == expected
+
+
+def test_a_question_whose_scores_are_not_numbers_never_takes_the_next_ones_answer():
+    corpus = corpus_of(random_questions(0))
+    scores = np.ones(corpus.offsets[-1])
+    scores[corpus.offsets[2]] = np.nan
+    with pytest.raises(RclibError, match=f"question {corpus.ids[2]} are not numbers"):
+        corpus.best(scores)

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+from rclib.data.batches import Shape, cut
 from rclib.data.questions import Question
 from rclib.data.vocabulary import PAD
 from rclib.ingest.prepare import corpus_of
-from rclib.lab.systems.table import entry
+from rclib.lab.systems.table import SYSTEMS, entry
 from rclib.settings import Settings
 from tests.made import random_questions
 
@@ -99,6 +100,13 @@ def memory_network(w, one):
     return layer(w, "U", layer(w, "H", q) + read(softmax(scores), [window(w, "B", one["p"], i) for i in centres]))
 
 
+def padded_batch(system, corpus, grouped):
+    """All the questions in one batch, with every size padded, as for a CUDA graph."""
+    (whole,) = cut(corpus, len(corpus), grouped)
+    shape = Shape(*(size + 2 for size in whole.shape[:7]), padded=True)
+    return system.batches(corpus).assemble(whole._replace(shape=shape if grouped else shape._replace(K=1)))
+
+
 def case(name, grouped):
     """A reader whose every weight matters, a padded batch, and each of its questions with no padding."""
     torch.manual_seed(0)
@@ -107,16 +115,14 @@ def case(name, grouped):
     system.start(corpus)
     for values in system.reader.eval().parameters():
         torch.nn.init.normal_(values, std=0.5)
-    batches = system.batches(corpus)
-    (cut,) = batches.cut(len(corpus), grouped)
-    batch, questions = batches.assemble(cut.places, cut.shape.bucket()), []
-    for i, passage in enumerate(batch.passage):
-        T, L = batch.p_lengths[passage], batch.q_lengths[i]
-        parts = {"p": batch.p[passage, :T], "entities": batch.p_entities[passage, :T], "q": batch.q[i, :L]}
-        parts |= {"gap": batch.gaps[i], "answer": batch.answers[i], "markers": batch.markers[i, batch.is_candidate[i]]}
+    batch, questions = padded_batch(system, corpus, grouped), []
+    for i, passage in enumerate(batch.sharing.passage[: len(corpus)]):
+        T, L, markers = batch.passage_lengths[passage], batch.question_lengths[i], batch.candidates[i]
+        parts = {"p": batch.passages[passage, :T], "entities": batch.entities[passage, :T], "q": batch.questions[i, :L]}
+        parts |= {"gap": batch.gaps[i], "answer": batch.answers[i], "markers": markers[markers != PAD]}
         questions.append({part: values.numpy() for part, values in parts.items()})
     weights = {key: values.double().numpy() for key, values in system.reader.state_dict().items()}
-    return system.reader, batch, weights, questions
+    return system.wrapped, batch, weights, questions
 
 
 @pytest.mark.parametrize("grouped", [False, True])
@@ -133,9 +139,9 @@ def case(name, grouped):
 def test_logits_and_loss_follow_the_equations(name, equations, grouped):
     reader, batch, w, questions = case(name, grouped)
     losses = []
-    for found, one in zip(reader.candidate_logits(batch).detach().numpy(), questions, strict=True):
+    for found, one in zip(reader(batch)[0][:-2].detach().numpy(), questions, strict=True):
         logits, count = equations(w, one), len(one["markers"])
-        assert len(logits) > reader.first_word  # these readers choose among all words
+        assert len(logits) == len(w.get("E.weight", w.get("A.tables.0.weight")))  # these readers choose among all words
         np.testing.assert_allclose(found[:count], logits[one["markers"]], atol=2e-5)
         assert (found[count:] == -np.inf).all()
         if equations in (attentive, uniform):  # model.py never offers the padding as an answer
@@ -148,13 +154,14 @@ def test_logits_and_loss_follow_the_equations(name, equations, grouped):
 def test_self_supervision_follows_its_description(grouped):
     reader, batch, w, questions = case("window_memnet_selfsup", grouped)
     losses = []
-    for found, one in zip(reader.candidate_logits(batch).exp().detach().numpy(), questions, strict=True):
+    for found, one in zip(reader(batch)[0][:-2].exp().detach().numpy(), questions, strict=True):
         _, centres, scores = memories(w, one)
         alpha, owners = softmax(scores), one["entities"][centres]
         np.testing.assert_allclose(found, [alpha[owners == c].sum() for c in range(len(found))], atol=1e-5)
         is_right = owners[scores.argmax()] == one["answer"]
         losses.append(0 if is_right else -np.log(alpha[owners == one["answer"]].max()))
     assert 0 < np.count_nonzero(losses) < len(losses)
+    reader.module.train()
     assert reader.loss(batch).item() == pytest.approx(np.mean(losses), rel=1e-5)
 
 
@@ -164,7 +171,7 @@ def test_the_deep_lstms_cells_do_not_saturate_over_a_long_passage():
     system.start(corpus_of(random_questions(0)))
     common = torch.randn(100) / 2  # words have much in common, which a cell must not simply add up
     with torch.no_grad():
-        _, (_, cells) = system.reader.layers[0](common + torch.randn(2, 760, 100) / 2)
+        _, (_, cells) = torch.nn.LSTM.forward(system.reader.layers[0], common + torch.randn(2, 760, 100) / 2)
     assert (cells.abs() > 2).float().mean() < 0.1
 
 
@@ -194,3 +201,13 @@ def test_the_papers_own_recipe_learns_what_needs_attention_to_the_question(atten
     system, dev = entry("stanford_reader").make(settings), who_did_what(1, 30)
     system.fit(who_did_what(0, 320), dev, tmp_path)
     assert least <= dev.accuracy(system.scores(dev)) <= most
+
+
+@pytest.mark.parametrize("name", [name for name in SYSTEMS if SYSTEMS[name].neural])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_padding_a_batch_changes_no_loss(name, grouped):
+    system, corpus = entry(name).make(SMALL.but(question_flag=True)), corpus_of(random_questions(2, passages=4))
+    system.start(corpus)
+    tight = system.batches(corpus).assemble(cut(corpus, len(corpus), grouped=False)[0])
+    losses = [system.wrapped.loss(batch).item() for batch in (tight, padded_batch(system, corpus, grouped))]
+    assert losses[1] == pytest.approx(losses[0], rel=1e-5)

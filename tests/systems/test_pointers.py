@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from rclib.data.batches import cut
 from rclib.ingest.prepare import corpus_of
-from rclib.lab.systems.readers.match import FAR
+from rclib.lab.systems.readers.match import FAR, pair_features
 from rclib.lab.systems.table import entry
 from rclib.settings import Settings
 from tests.made import one, random_questions, who_won
@@ -21,24 +22,25 @@ def started(name, corpus, **changes):
 
 
 def batch_of(system, corpus):
-    batches = system.batches(corpus)
-    (cut,) = batches.cut(len(corpus), grouped=True)
-    return batches.assemble(cut.places, cut.shape)
+    return system.batches(corpus).assemble(cut(corpus, len(corpus), grouped=True)[0])
 
 
 def attention_sum(reader, b):
-    f, g = reader.passage_rnn(reader.E(b.p), b.p_lengths)[0], reader.question_rnn(reader.E(b.q), b.q_lengths)[0]
+    f, g = (
+        reader.passage_rnn(reader.E(b.passages), b.passage_lengths)[0],
+        reader.question_rnn(reader.E(b.questions), b.question_lengths)[0],
+    )
     return (f @ torch.cat([g[-1, :6], g[0, 6:]])).softmax(0)
 
 
 def gated_attention(reader, b):
-    x = reader.E(b.p)[0]
+    x = reader.E(b.passages)[0]
     for hop in range(3):
         if hop == 2 and reader.flag:
-            x = torch.cat([x, reader.flag(torch.isin(b.p_stems[0], b.q_stems[0]).long())], 1)
+            x = torch.cat([x, reader.flag(torch.isin(b.passage_stems[0], b.question_stems[0]).long())], 1)
         D, Q = (
-            reader.passage_rnns[hop](x[None], b.p_lengths)[0],
-            reader.question_rnns[hop](reader.E(b.q), b.q_lengths)[0],
+            reader.passage_rnns[hop](x[None], b.passage_lengths)[0],
+            reader.question_rnns[hop](reader.E(b.questions), b.question_lengths)[0],
         )
         x = torch.stack([d * (Q.T @ (Q @ d).softmax(0)) for d in D])
     return (D @ Q[b.gaps[0]]).softmax(0)
@@ -52,7 +54,7 @@ def test_a_batch_follows_the_equations(plain, flag):
     for i in range(len(corpus)):
         b = batch_of(system, corpus.take([i]))
         s = plain(system.reader, b)
-        expected += [float(s[b.p_entities[0] == e].sum()) for e in range(corpus.candidate_counts[i])]
+        expected += [float(s[b.entities[0] == e].sum()) for e in range(corpus.candidate_counts[i])]
     np.testing.assert_allclose(system.scores(corpus), corpus.normalise(np.array(expected)), atol=1e-5)
 
 
@@ -60,7 +62,9 @@ def test_a_batch_follows_the_equations(plain, flag):
 def test_the_match_reader_measures_distances_to_words_it_has_no_vector_for():
     system = started("match_reader", who_won(0, 5))
     b = batch_of(system, one("zebras ran . then @entity1 saw one zebra", "@placeholder zebra okapi"))
-    pairs = system.reader._matches(b.p, b.q, b.mentions, torch.arange(3)[None], b)[0][0, 0] / 2
+    exact = b.question_stems[:, :, None] == b.passage_stems[:, None]
+    entities = b.entities.gather(1, b.positions)
+    pairs = pair_features(exact, exact.float(), b.sentences, b.positions, entities, torch.arange(3)[None])[0, 0] / 2
     np.testing.assert_allclose(pairs[1, [0, 2, 6]], [np.exp(-3 / 3), np.exp(-4 / 3), 1], rtol=1e-5)
     np.testing.assert_allclose(pairs[2, [1, 3, 6]], [np.exp(-FAR / 12), 0, 0], atol=1e-6)
 

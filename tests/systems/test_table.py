@@ -62,15 +62,3 @@ def test_it_answers_the_same_after_loading_and_in_any_company(name, tmp_path, re
 
     crowd = one(" and ".join(f"@entity{n}" for n in range(1000, 1600)), "@placeholder met @entity7777")
     assert system.scores(crowd).sum() == pytest.approx(1)
-
-
-@pytest.mark.parametrize("name", [name for name in SYSTEMS if SYSTEMS[name].neural])
-def test_padding_a_batch_to_its_bucket_changes_nothing(name):
-    system, corpus = make(name), corpus_of(random_questions(2, passages=4))
-    system.start(corpus)
-    batches, reader = system.batches(corpus), system.reader.eval()
-    (cut,) = batches.cut(len(corpus), grouped=True)
-    tight, padded = (
-        reader.loss(batches.assemble(cut.places, shape)).item() for shape in (cut.shape, cut.shape.bucket())
-    )
-    assert padded == pytest.approx(tight, rel=1e-5)

@@ -2,46 +2,45 @@ import numpy as np
 import pytest
 import torch
 
-from rclib.data.batches import Batches
+from rclib.data.batches import Batches, cut
 from rclib.data.vocabulary import FIRST_MARKER, Vocabulary
 from rclib.gru.cpu import ops as cpu_ops
 from rclib.ingest.prepare import corpus_of
-from rclib.settings import Settings
 from tests.made import one, random_questions
 
 
 def batches_of(corpus, **changes):
-    return Batches(corpus, Vocabulary.build(corpus, 100, True), Settings(**changes), torch.device("cpu"))
+    return Batches(corpus, Vocabulary.build(corpus, 100, True), **changes)
 
 
 @pytest.mark.parametrize("grouped", [False, True])
 def test_batches_hold_every_question_once_sorted_by_passage_length(grouped):
     corpus = corpus_of(random_questions(0, passages=40))
-    cuts = batches_of(corpus).cut(8, grouped)
-    order = np.concatenate([cut.positions for cut in cuts])
+    cuts = cut(corpus, 8, grouped)
+    order = np.concatenate([each.positions for each in cuts])
     assert sorted(order) == list(range(len(corpus)))
     assert (np.diff(corpus.passage_lengths[order]) >= 0).all()
     if grouped:
-        assert sum(cut.shape.P for cut in cuts) == len(set(corpus.passages))
+        assert sum(each.shape.P for each in cuts) == len(set(corpus.passages))
     else:
-        assert {(cut.shape.P, cut.shape.B) for cut in cuts[:-1]} == {(8, 8)}
+        assert {(each.shape.P, each.shape.B) for each in cuts[:-1]} == {(8, 8)}
 
 
 def test_relabeling_goes_through_the_passage_and_then_the_question():
     batches = batches_of(one("@entity9 @entity4 @entity9", "@entity7 @entity4 @placeholder", "@entity4"))
-    batch = batches.assemble(*batches.cut(1, False)[0][1:])
-    assert (batch.p - FIRST_MARKER).tolist() == [[0, 1, 0]]
-    assert (batch.q[:, :2] - FIRST_MARKER).tolist() == [[2, 1]]
+    batch = batches.assemble(cut(batches.corpus, 1, False)[0])
+    assert (batch.passages - FIRST_MARKER).tolist() == [[0, 1, 0]]
+    assert (batch.questions[:, :2] - FIRST_MARKER).tolist() == [[2, 1]]
     assert batch.answers.tolist() == [1]
 
 
 def test_shuffling_renames_afresh_but_consistently():
     markers = " ".join(f"@entity{n}" for n in range(20))
-    batches = batches_of(one(markers, "@entity3 @placeholder", "@entity4"), shuffle_entities=True)
-    first, second = (batches.assemble(*batches.cut(1, False)[0][1:], training=True) for _ in range(2))
-    assert not torch.equal(first.p, second.p)
-    assert torch.equal(first.p, first.markers) and len(first.p.unique()) == 20
-    assert first.q[0, 0] == first.p[0, 3]
+    batches = batches_of(one(markers, "@entity3 @placeholder", "@entity4"), shuffle=True)
+    first, second = (batches.assemble(cut(batches.corpus, 1, False)[0], training=True) for _ in range(2))
+    assert not torch.equal(first.passages, second.passages)
+    assert torch.equal(first.passages, first.candidates) and len(first.passages.unique()) == 20
+    assert first.questions[0, 0] == first.passages[0, 3]
 
 
 def test_fast_dropout_drops_the_stated_share_and_follows_torchs_seed():

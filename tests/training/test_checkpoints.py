@@ -2,19 +2,20 @@
 
 import json
 import random
+import shutil
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
-from rclib import machine
+from rclib import RclibError, machine
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import entry
 from rclib.storage import Damaged
-from rclib.training.checkpoints import load_tensors, save_tensors
-from rclib.training.steps import SparseStep
-from tests.made import random_questions
+from rclib.train import Progress, Trainer, load_tensors, resume, save_checkpoint, save_tensors
+from tests.made import random_questions, who_won
 from tests.training.test_steps import TINY
 
 
@@ -35,7 +36,7 @@ def fitted(corpus, folder, **changes):
 
 def interrupted(corpus, folder, presses):
     """Ctrl-C in the middle of the third update."""
-    update, calls = SparseStep.update, []
+    update, calls = Trainer.update, []
 
     def pressing(*arguments):
         calls.append(update(*arguments))
@@ -44,7 +45,7 @@ def interrupted(corpus, folder, presses):
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with none
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(SparseStep, "update", pressing)
+        patch.setattr(Trainer, "update", pressing)
         fitted(corpus, folder)
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
     return folder / "checkpoint.pt"
@@ -94,6 +95,68 @@ def test_max_updates_stops_early_with_a_score(corpus, tmp_path):
         assert [point["updates"] for point in curve] == scored
         assert fitted(corpus, tmp_path / str(most), max_updates=most)[1] == curve  # from its last checkpoint
     assert curve == whole
+
+
+def test_more_epochs_from_a_final_checkpoint_equal_training_straight_through(corpus, tmp_path, capsys):
+    fitted(corpus, tmp_path / "short", epochs=1)
+    shutil.copy(tmp_path / "short" / "checkpoint.pt", tmp_path)
+    assert_as_if_never_stopped(corpus, tmp_path)
+    assert "Resuming" in capsys.readouterr().err
+
+
+def test_the_loss_scalers_state_is_in_the_checkpoint(corpus, tmp_path):
+    (system := make()).start(corpus)
+    first, second = system.trainer(corpus), system.trainer(corpus)
+    first.scaler, second.scaler = torch.amp.GradScaler("cpu", 64), torch.amp.GradScaler("cpu", 8)
+    save_checkpoint(tmp_path / "checkpoint.pt", first, Progress())
+    resume(tmp_path / "checkpoint.pt", second)
+    assert second.scaler.get_scale() == 64
+
+
+def test_the_learning_curve_is_written_while_training(corpus, tmp_path, monkeypatch):
+    update, file, seen = Trainer.update, tmp_path / "history.csv", []
+
+    def watching(*arguments):
+        seen.append(len(pd.read_csv(file)) if file.exists() else 0)
+        update(*arguments)
+
+    monkeypatch.setattr(Trainer, "update", watching)
+    history = make(eval_every=1).fit(corpus, corpus, tmp_path)
+    assert seen == list(range(len(history)))
+    pd.testing.assert_frame_equal(pd.read_csv(file), pd.DataFrame(history))
+
+
+def test_init_from_starts_from_a_runs_weights_and_vocabulary_with_no_vectors(corpus, tmp_path):
+    source = fitted(corpus, tmp_path)[0]
+    source.save(tmp_path)
+    other, tuned = who_won(0, 8), make(init_from=str(tmp_path), embeddings="glove", copy_init=True)
+    tuned.start(other)
+    assert tuned.vocabulary == source.vocabulary
+    np.testing.assert_array_equal(tuned.scores(other), source.scores(other))
+    tuned.fit(other, other, tmp_path / "tuned")
+    assert tuned.vocabulary == source.vocabulary and not np.allclose(tuned.scores(other), source.scores(other))
+    with pytest.raises(RclibError, match=r"size mismatch for passage_rnn.*`init_from`"):
+        make(init_from=str(tmp_path), hidden_size=5).start(other)
+    with pytest.raises(RclibError, match=r"is missing.*`init_from`"):
+        make(init_from=str(tmp_path / "tuned")).start(other)
+
+
+@pytest.mark.parametrize("name", ["stanford_reader", "attention_sum"])
+@pytest.mark.parametrize(
+    "changes",
+    [{"learning_rate": 1e6}, {"learning_rate": 1e37, "max_updates": 1}, {"learning_rate": 1e6, "max_updates": 1}],
+)
+def test_divergence_is_an_error_and_leaves_nothing_to_resume(corpus, tmp_path, name, changes):
+    with pytest.raises(RclibError, match="Training diverged"):
+        entry(name).make(TINY.but(epochs=1, checkpoint_seconds=0, **changes)).fit(corpus, corpus, tmp_path)
+    assert not (tmp_path / "checkpoint.pt").exists()
+
+
+def test_the_first_losses_repeat_follow_the_optimiser_and_leave_the_random_state(corpus):
+    state, losses = torch.get_rng_state(), make(embeddings="glove").first_losses(corpus)
+    assert len(losses) == 3 and losses == make().first_losses(corpus) and torch.equal(state, torch.get_rng_state())
+    slower = make(learning_rate=0.001).first_losses(corpus)
+    assert slower[0] == losses[0] and slower[2] != losses[2]
 
 
 def test_the_bar_names_the_system_and_the_path_is_what_ran(corpus, tmp_path, monkeypatch, capsys):

@@ -1,22 +1,24 @@
 """The graphed step, on a stand-in for CUDA graphs. Like them, it replays the captured operations on the same memory,
 with no Python in between, so whatever a step wrongly takes from the host is stale in the replay."""
 
-import warnings
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from benchmarks.made import cnn_like
+from benchmarks.shapes import count_shapes
+from rclib.data.batches import cut
 from rclib.gru.birnn import Recurrent
+from rclib.gru.cuda import graphs
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import SYSTEMS
-from rclib.training import graphs
-from rclib.training.steps import GraphedStep, Step
-from tests.training.test_batches import batches_of
+from rclib.model import StanfordReader
+from rclib.train import Progress, evaluate
+from tests.made import random_questions
 from tests.training.test_steps import assert_same_training, started, trained
 
 aten = torch.ops.aten
@@ -26,7 +28,7 @@ WAITS = {aten._local_scalar_dense.default, aten.nonzero.default, aten.masked_sel
 class Watch(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         if operation in WAITS:
-            warnings.warn(graphs.READ_BACK, stacklevel=1)
+            raise RuntimeError("called a synchronizing CUDA operation")
         return operation(*args, **kwargs or {})
 
 
@@ -74,96 +76,123 @@ def card(monkeypatch):
         finally:
             graph.capture_end()
 
-    watch, stream = Watch(), SimpleNamespace(wait_stream=lambda other: None)
+    watch, released = Watch(), []
     stand_ins = {
         "CUDAGraph": Graph,
         "graph": capture,
         "graph_pool_handle": object,
-        "Stream": lambda device: stream,
-        "current_stream": lambda device: stream,
+        "Stream": object,
         "stream": nullcontext,
+        "synchronize": lambda: None,
+        "empty_cache": lambda: released.append("cache"),
         "get_sync_debug_mode": lambda: 0,
         "set_sync_debug_mode": lambda mode: watch.__enter__() if mode else watch.__exit__(None, None, None),
     }
-    monkeypatch.setattr(graphs, "torch", SimpleNamespace(cuda=SimpleNamespace(**stand_ins), zeros=torch.zeros))
+    monkeypatch.setattr(graphs, "cuda", SimpleNamespace(**stand_ins))
+    monkeypatch.setattr(graphs, "gc", SimpleNamespace(collect=lambda: None))
+    for name in ("_cuda_endAllocateToPool", "_cuda_releasePool"):
+        monkeypatch.setattr(torch._C, name, lambda *_, name=name: released.append(name), raising=False)
     monkeypatch.setattr(Recurrent, "fused", False)  # numba's work cannot be recorded
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    monkeypatch.setattr(graphs, "BATCHES_PER_GRAPH", 2)
+    return released
 
 
-def alike(cuts, count=5):
-    """Different batches that share the commonest bucket."""
-    buckets = [cut.shape.bucket() for cut in cuts]
-    found = [cut for cut in cuts if cut.shape.bucket() == max(buckets, key=buckets.count)]
-    assert len(found) > 2
-    return (found * 2)[:count]
+def few(name="stanford_reader", passages=8, **changes):
+    return started(name, corpus_of(random_questions(0, passages, longest=6)), **changes)
 
 
-def compared(system, batches, cuts):
-    graphed = trained(GraphedStep, system, batches, cuts)
-    assert_same_training(graphed, trained(Step, system, batches, cuts), system.reader)
+def compared(start):
+    graphed = trained(start, start.cuts, graphs=True)
+    assert_same_training(graphed, trained(start, start.cuts), start)
     return graphed
 
 
-@pytest.mark.parametrize(
-    ("optimizer", "grouped"), [("sgd", False), ("adam", True), pytest.param("rmsprop", True, marks=pytest.mark.slow)]
-)
-def test_replays_make_the_same_updates(optimizer, grouped):
+@pytest.mark.parametrize(("optimizer", "grouped"), [("sgd", False), ("adam", True)])
+def test_replays_of_padded_batches_make_the_same_updates(optimizer, grouped):
     rate = 1.0 if optimizer == "sgd" else 0.002
-    system, batches, cuts = started(optimizer=optimizer, group_by_passage=grouped, learning_rate=rate, clip_norm=0.01)
-    step = compared(system, batches, alike(cuts))
-    assert step.replayed and (len(step.graphs.graphs), step.graphs.replays) == (1, 3)
+    start = few(optimizer=optimizer, group_by_passage=grouped, learning_rate=rate, attention_loss=0.5)
+    graphed = compared(start).graphs
+    sizes = [shape.P * shape.T + shape.B * shape.L for shape in graphed.captured]
+    assert len(sizes) == len(start.cuts) // 2 > 1 and sizes == sorted(sizes, reverse=True)
+    assert not grouped or any(padded.B > shape.B for shape, padded in graphed.shapes.items())
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["deep_lstm", "impatient_reader", "window_memnet_selfsup", "gated_attention", "match_reader"]
-)
+@pytest.mark.parametrize("name", [name for name in SYSTEMS if SYSTEMS[name].neural and name != "stanford_reader"])
 def test_other_readers_can_be_captured(name):
-    system, batches, cuts = started(
-        name, **{**SYSTEMS[name].fixed, "shuffle_entities": False}, group_by_passage=True, hops=2
-    )
-    assert compared(system, batches, alike(cuts, 4)).replayed
+    start = few(name, 4, **{**SYSTEMS[name].fixed, "shuffle_entities": False}, group_by_passage=True, hops=2)
+    assert compared(start).graphs.captured
 
 
-@pytest.mark.slow
-def test_a_new_rate_is_taken_up():
-    system, batches, cuts = started(optimizer="sgd")
-    steps = [trained(kind, system, batches, alike(cuts, 3)) for kind in (GraphedStep, Step)]
-    for step in steps:
-        step.set_rate(5 * system.settings.learning_rate)
-        step(alike(cuts)[0])
-    assert_same_training(*steps, system.reader)
-    assert steps[0].graphs.replays == 2
+def test_a_new_rate_needs_no_new_capture():
+    start = few(passages=3)
+    graphed, plain = trained(start, start.cuts, graphs=True), trained(start, start.cuts)
+    before = dict(graphed.graphs.captured)
+    for trainer in (graphed, plain):
+        trainer.update(start.cuts[0], 5.0)
+    assert_same_training(graphed, plain, start)
+    assert before and all(graphed.graphs.captured[shape][0] is before[shape][0] for shape in before)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("first", "said"), [(1, "waits for the card"), (3, "not permitted")])
-def test_a_reader_that_cannot_be_captured_trains_all_the_same(first, said, monkeypatch, capsys):
-    system, batches, cuts = started()
-    loss = type(system.reader).loss
-
-    def reading_back(self, batch):
-        self.calls = getattr(self, "calls", 0) + 1
-        return loss(self, batch) + 0 * (batch.answers.max().item() if self.calls >= first else 0)
-
-    monkeypatch.setattr(type(system.reader), "loss", reading_back)
-    assert not compared(system, batches, alike(cuts)).replayed
+def assert_dropped(trainer, capsys, said):
     (line,) = capsys.readouterr().err.splitlines()
-    assert "without CUDA graphs" in line and said in line
+    assert "without CUDA graphs" in line and said in line and not trainer.graphs.captured
 
 
-def test_shapes_beyond_the_limit_run_directly(monkeypatch):
-    monkeypatch.setattr(graphs, "MOST_GRAPHS", 0)
-    system, batches, cuts = started()
-    assert not compared(system, batches, alike(cuts, 3)).graphs.graphs
+@pytest.mark.parametrize(
+    ("loss", "said"),
+    [
+        (lambda scores, answers: F.cross_entropy(scores, answers) + 0 * answers.max().item(), "synchronizing"),
+        (lambda scores, answers: F.cross_entropy(scores, answers, reduction="sum"), "padding changes the loss"),
+        (lambda scores, answers: F.cross_entropy(scores, torch.from_numpy(answers.numpy().copy())), "a replay gives"),
+    ],
+)
+def test_a_reader_that_does_not_suit_graphs_trains_all_the_same(loss, said, monkeypatch, capsys):
+    monkeypatch.setattr(StanfordReader, "loss", staticmethod(loss))
+    assert_dropped(compared(few(group_by_passage=True)), capsys, said)
+
+
+@pytest.mark.parametrize("failure", [RuntimeError, torch.OutOfMemoryError])
+def test_a_failed_capture_drops_every_graph_and_releases_the_pool(failure, card, monkeypatch, capsys):
+    end, ended = Graph.capture_end, []
+
+    def failing(graph):
+        ended.append(end(graph))
+        if len(ended) == 2:
+            raise failure("no room\nand more")
+
+    monkeypatch.setattr(Graph, "capture_end", failing)
+    assert_dropped(compared(few()), capsys, "no room")
+    assert card == ["_cuda_endAllocateToPool", "_cuda_releasePool", "cache"]
+
+
+def test_scoring_dev_gets_the_graphs_memory_if_it_runs_out(capsys):
+    start = few(passages=3)
+    trainer, progress = trained(start, start.cuts, graphs=True), Progress(len(start.cuts))
+    predict = trainer.reader.predict
+
+    def needing_room(*arguments):
+        if trainer.graphs.captured:
+            raise torch.OutOfMemoryError("no room")
+        return predict(*arguments)
+
+    trainer.reader.predict = needing_room
+    evaluate(trainer, start.batches, progress, None)
+    assert_dropped(trainer, capsys, "no room")
+    assert len(progress.history) == 1
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_buckets_hold_their_batches_with_little_to_spare(grouped):
-    cuts = batches_of(corpus_of(cnn_like(60, ragged=True))).cut(5, grouped)
-    for cut in cuts:
-        shape, bucket = cut.shape, cut.shape.bucket()
-        assert all(size <= room for size, room in zip(shape, bucket, strict=True))
-        assert bucket.B == shape.B and (bucket.P == bucket.B) == (bucket.K == 1) == (shape.K == 1)
-        assert max(shape.T + 64, 1.25 * shape.T) > bucket.T
-    assert len({cut.shape.bucket() for cut in cuts}) < 20 < len({cut.shape for cut in cuts})
+def test_a_few_shapes_hold_every_batch(grouped):
+    shapes = [each.shape for each in cut(corpus_of(random_questions(1, passages=80)), 5, grouped)]
+    for shape, padded in graphs.padded_shapes(shapes).items():
+        assert all(size <= room for size, room in zip(shape, padded, strict=True))
+        assert padded.K > 1 or padded.P == padded.B
+
+
+@pytest.mark.slow
+def test_a_whole_training_on_cnn_needs_few_captures_and_little_padding(monkeypatch):
+    monkeypatch.setattr(graphs, "BATCHES_PER_GRAPH", 8)
+    found = count_shapes(batch_size=64, grouped=True)
+    assert found["captures"] <= 100 and 1 < found["padding"] <= 1.25

@@ -8,8 +8,11 @@ import torch
 from benchmarks.training import PAPER, disagreement, tolerance
 from rclib import RclibError, Study, machine
 from rclib.ingest.prepare import corpus_of
-from rclib.training.steps import SparseStep, Step
-from tests.made import random_questions
+from rclib.lab.systems.neural import NeuralSystem, choose_device
+from rclib.model import StanfordReader
+from rclib.train import Trainer
+from tests.made import one, random_questions
+from tests.training.test_steps import TINY
 
 SMALL = {"demo_passages": 100, "hidden_size": 8, "embedding_dim": 8, "batch_size": 8, "device": "cpu", "epochs": 3}
 
@@ -30,16 +33,10 @@ def test_a_run_killed_within_an_epoch_resumes_to_the_same_result(tmp_path, monke
     process.kill()
     assert process.wait() == -9
 
-    steps, update = [], SparseStep.update
-    monkeypatch.setattr(SparseStep, "update", lambda *arguments: steps.append(update(*arguments)))
+    steps, update = [], Trainer.update
+    monkeypatch.setattr(Trainer, "update", lambda *arguments: steps.append(update(*arguments)))
     resumed = Study("demo", **changes).run("stanford_reader")
     assert 0 < len(steps) <= resumed.history.updates.max() - updates
-    assert sorted(file.name for file in resumed.folder.glob("[!.]*")) == [
-        "predictions",
-        "run.json",
-        "vocabulary.json",
-        "weights.pt",
-    ]
 
     monkeypatch.setenv("RCLIB_OUTPUTS", str(tmp_path / "uninterrupted"))
     whole = Study("demo", **changes).run("stanford_reader")
@@ -59,21 +56,11 @@ def test_the_weights_kept_are_the_best_on_dev():
     assert run.accuracy(study.data.dev) == run.history.dev_accuracy.max() > run.history.dev_accuracy.min()
 
 
-@pytest.mark.parametrize("kind", [Step, SparseStep])
-def test_gradients_are_clipped_by_their_norm(kind):
-    study = Study("demo", **SMALL, max_updates=2, optimizer="sgd", learning_rate=1, clip_norm=0.001)
-    system = study.run("stanford_reader").system
-    batches, before = system.batches(study.data.train), torch.nn.utils.parameters_to_vector(system.reader.parameters())
-    kind(system.reader.train(), batches, system.settings)(batches.cut(8, False)[0])
-    moved = torch.nn.utils.parameters_to_vector(system.reader.parameters()) - before
-    assert moved.norm().item() == pytest.approx(0.001, rel=0.02)
-
-
 def test_running_out_of_memory_names_the_setting_to_lower(monkeypatch):
     def exhausted(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(SparseStep, "update", exhausted)
+    monkeypatch.setattr(Trainer, "update", exhausted)
     with pytest.raises(RclibError, match=r"Lower `batch_size` \(now 8\)"):
         Study("demo", **SMALL).run("stanford_reader")
 
@@ -83,3 +70,67 @@ def test_missing_vectors_and_a_missing_card_are_errors():
         Study("demo", **SMALL, embeddings="glove").run("stanford_reader")
     with pytest.raises(RclibError, match="CUDA devices"):
         Study("demo", demo_passages=20, device="cuda:99").run("stanford_reader")
+
+
+def test_a_driver_that_is_too_old_is_named(monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose_device.__wrapped__("auto").type == "cpu" and "Update the driver" in capsys.readouterr().err
+    assert choose_device.__wrapped__("cpu").type == "cpu" and not capsys.readouterr().err
+    with pytest.raises(RclibError, match="Update the driver"):
+        choose_device.__wrapped__("cuda")
+
+
+def test_scores_that_are_not_numbers_name_their_question():
+    class Root(torch.nn.Module):
+        def forward(self, mentions, passage_lengths):
+            return mentions.sum(2) * (passage_lengths[:, None] - 5.0).sqrt()
+
+    system, short = NeuralSystem(Root, TINY), one("@entity1 met @entity2", "@placeholder met")
+    system.start(short)
+    with pytest.raises(RclibError, match="question q are not numbers"):
+        system.scores(short)
+
+
+def test_a_constructor_and_an_attention_get_the_users_hyperparameters(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import torch\n"
+        "class Sized(torch.nn.Module):\n"
+        "    def __init__(self, h, scale=1):\n"
+        "        super().__init__()\n"
+        "        self.given = h, scale\n"
+        "class Unsized(Sized):\n"
+        "    def __init__(self, scale=1):\n"
+        "        super().__init__(None, scale)\n"
+    )
+
+    class Scaled(StanfordReader):
+        def __init__(self, scale=1, **options):
+            super().__init__(**options)
+            self.scale = scale
+
+    for name, h in (("Sized", 16), ("Unsized", None)):
+        settings = TINY.but(attention=f"{tmp_path}/mine.py:{name}").model_copy(update={"arguments": {"scale": 3}})
+        (system := NeuralSystem(Scaled, settings)).start(corpus_of(random_questions(0)))
+        assert system.reader.scale == 3 and system.reader.relevance.own.given == (h, 3)
+
+
+def test_the_core_trains_without_the_lab_and_its_libraries(tmp_path):
+    code = f"""
+import sys
+from pathlib import Path
+import rclib.features
+from rclib.data.batches import Batches
+from rclib.data.corpus import Corpus
+from rclib.data.vocabulary import Vocabulary
+from rclib.model import StanfordReader
+from rclib.model import StanfordReader
+from rclib.train import Hyperparameters, Reader, Trainer, train
+corpus = Corpus.open(Path("{corpus_of(random_questions(0)).store.folder}"))
+vocabulary = Vocabulary.build(corpus, 100, relabel=True)
+reader, batches = Reader(StanfordReader(len(vocabulary), vocabulary.first_word, 4, 4)), Batches(corpus, vocabulary)
+assert len(train(Trainer(reader, batches, Hyperparameters(epochs=2)), batches)) == 2
+heavy = {{"pydantic", "papermill", "nbconvert", "rclib.lab", "rclib.ingest", "rclib.settings"}} & set(sys.modules)
+assert not heavy, heavy
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

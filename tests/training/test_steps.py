@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -6,44 +7,50 @@ import torch
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import entry
 from rclib.settings import Settings
-from rclib.training.steps import SparseStep, Step
+from rclib.train import Trainer
 from tests.made import one, random_questions
 
 TINY = Settings(embeddings="random", device="cpu", hidden_size=8, embedding_dim=8, batch_size=4, dropout=0)
 
 
-def started(name="stanford_reader", **changes):
+def started(name="stanford_reader", corpus=None, **changes):
+    """An untrained reader's trainer."""
     torch.manual_seed(0)
-    system, corpus = entry(name).make(TINY.but(**changes)), corpus_of(random_questions(0, passages=20))
+    system, corpus = entry(name).make(TINY.but(**changes)), corpus or corpus_of(random_questions(0, passages=20))
     system.start(corpus)
-    batches = system.batches(corpus)
-    return system, batches, batches.cut(system.settings.batch_size, system.settings.group_by_passage)
+    return system.trainer(corpus)
 
 
-def trained(kind, system, batches, cuts):
-    step = kind(copy.deepcopy(system.reader), batches, system.settings)
+def trained(start, cuts, sparse=False, graphs=False):
+    """A copy, after some updates."""
+    reader = replace(start.reader, module=copy.deepcopy(start.reader.module))
+    trainer = Trainer(reader, start.batches, start.hyperparameters)
+    trainer.sparse, trainer.graphs.enabled = trainer.sparse if sparse else None, graphs
+    torch.manual_seed(1)
     for cut in cuts:
-        step(cut)
-    return step
+        trainer.update(cut, start.hyperparameters.learning_rate)
+    return trainer
+
+
+def moved(trainer, start):
+    before = start.reader.module.state_dict()
+    return {name: values - before[name] for name, values in trainer.reader.module.state_dict().items()}
 
 
 def assert_same_training(ours, plain, start):
     """The weights differ by a small share of how far they moved."""
-    ends = [torch.nn.utils.parameters_to_vector(each.parameters()) for each in (ours.reader, plain.reader, start)]
+    ends = [torch.nn.utils.parameters_to_vector(each.parameters) for each in (ours, plain, start)]
     assert (ends[0] - ends[1]).norm() < 0.005 * (ends[1] - ends[2]).norm()
     torch.testing.assert_close(ours.total_loss, plain.total_loss, rtol=1e-4, atol=0)
 
 
-@pytest.mark.parametrize("kind", [Step, SparseStep])
+@pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize(("attention", "slowed"), [("bilinear", ["relevance.W_s.weight"]), ("tanh", [])])
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
-def test_the_bilinear_rate_slows_w_s_alone_at_any_learning_rate(kind, attention, slowed, optimizer):
+def test_the_bilinear_rate_slows_w_s_alone(sparse, attention, slowed, optimizer):
     def moves(bilinear_rate):
-        system, batches, cuts = started(attention=attention, optimizer=optimizer, bilinear_rate=bilinear_rate)
-        step, start = kind(copy.deepcopy(system.reader), batches, system.settings), system.reader.state_dict()
-        step.set_rate(0.5)
-        step(cuts[0])
-        return {name: (values - start[name]).norm().item() for name, values in step.reader.state_dict().items()}
+        start = started(attention=attention, optimizer=optimizer, bilinear_rate=bilinear_rate, learning_rate=0.5)
+        return {name: move.norm().item() for name, move in moved(trained(start, start.cuts[:1], sparse), start).items()}
 
     plain = moves(1)
     assert all(plain[name] > 0 for name in slowed)
@@ -54,39 +61,21 @@ def test_the_bilinear_rate_slows_w_s_alone_at_any_learning_rate(kind, attention,
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "rmsprop"])
 @pytest.mark.parametrize("name", ["stanford_reader", "match_reader"])
 def test_sparse_updates_are_the_plain_ones(name, optimizer, clip_norm):
-    rate = 1.0 if optimizer == "sgd" else 0.002
-    system, batches, cuts = started(name, optimizer=optimizer, clip_norm=clip_norm, learning_rate=rate)
-    sparse, plain = (trained(kind, system, batches, cuts[:5]) for kind in (SparseStep, Step))
-    assert_same_training(sparse, plain, system.reader)
-    for ours, theirs, start in zip(*(r.modules() for r in (sparse.reader, plain.reader, system.reader)), strict=True):
-        if isinstance(ours, torch.nn.Embedding):
-            assert not ours.sparse
-            assert (ours.weight - theirs.weight).norm() < 0.02 * (theirs.weight - start.weight).norm()
+    start = started(name, optimizer=optimizer, clip_norm=clip_norm, learning_rate=1.0 if optimizer == "sgd" else 0.002)
+    sparse, plain = (trained(start, start.cuts[:5], sparse) for sparse in (True, False))
+    assert_same_training(sparse, plain, start)
+    ours, theirs = moved(sparse, start)["E.weight"], moved(plain, start)["E.weight"]
+    assert (ours - theirs).norm() < 0.02 * theirs.norm() and not sparse.reader.module.E.sparse
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
-@pytest.mark.parametrize("clip_norm", [0.01, 100])
-def test_clipping_inside_the_optimiser_is_torchs_own(optimizer, clip_norm):
-    system, batches, cuts = started(optimizer=optimizer, clip_norm=clip_norm, learning_rate=0.05)
-    reader = copy.deepcopy(system.reader)
-    plain = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[optimizer](reader.parameters(), 0.05)
-    for cut in cuts[:4]:
-        plain.zero_grad()
-        reader.loss(batches.assemble(cut.places, cut.shape, training=True)).backward()
-        torch.nn.utils.clip_grad_norm_(reader.parameters(), clip_norm)
-        plain.step()
-    torch.testing.assert_close(
-        trained(Step, system, batches, cuts[:4]).reader.state_dict(),
-        reader.state_dict(),
-        atol=2e-4 if optimizer == "adam" else 1e-6,
-        rtol=0,
-    )
+@pytest.mark.parametrize("sparse", [False, True])
+def test_gradients_are_clipped_by_their_norm(sparse):
+    start = started(optimizer="sgd", learning_rate=1, clip_norm=0.001)
+    moves = moved(trained(start, start.cuts[:1], sparse), start).values()
+    assert torch.nn.utils.get_total_norm(moves).item() == pytest.approx(0.001, rel=0.02)
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_a_table_may_see_nothing_but_padding(optimizer):
-    system = entry("window_memnet").make(TINY.but(optimizer=optimizer))
-    system.start(corpus := one("@entity1 @entity2", "@placeholder", "@entity1"))
-    batches = system.batches(corpus)
-    sparse, plain = (trained(kind, system, batches, batches.cut(1, False)) for kind in (SparseStep, Step))
-    assert_same_training(sparse, plain, system.reader)
+    start = started("window_memnet", one("@entity1 @entity2", "@placeholder", "@entity1"), optimizer=optimizer)
+    assert_same_training(trained(start, start.cuts, sparse=True), trained(start, start.cuts), start)

@@ -21,13 +21,16 @@ Those products also fetch the next stretch of the tape from memory, so that noth
 Flags are passed as np.bool_(True), since numba would compile a function afresh for each literal True or False.
 """
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
+from rclib.compiled import cached_jit
 from rclib.gru.cpu.simd import (
     LANES,
+    SOURCE_HASH,
     TILE_ROWS,
     WIDEST,
     address_of,
@@ -39,6 +42,7 @@ from rclib.gru.cpu.simd import (
     restore_mode,
     store,
 )
+from rclib.storage import source_hash
 
 Array = np.ndarray
 
@@ -51,7 +55,7 @@ BLOCK_BYTES = (16 if WIDEST > 1 else 128) * 1024
 # store before it. The kernels are called from Python. The rest compiles faster without Python wrappers.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 INTERNAL: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-kernel = njit(**OPTIONS, cache=True, nogil=True)
+kernel = cached_jit(SOURCE_HASH + source_hash(Path(__file__)), **OPTIONS)
 routine = njit(**INTERNAL)
 inlined = njit(**INTERNAL, forceinline=True)
 

@@ -2,13 +2,12 @@
 
 Each `@intrinsic` runs at compile time and writes LLVM instructions, which LLVM fits to the processor at hand: a vector
 is one AVX-512 register, two AVX2 registers or four NEON ones. Nothing here checks bounds.
-
-numba notices edits only to the file that a cached function is in. After changing this one, touch `kernels.py`.
 """
 
 import operator
 import platform
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from llvmlite import binding, ir
@@ -16,6 +15,9 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from rclib.storage import source_hash
+
+SOURCE_HASH = source_hash(Path(__file__))  # for the cache of the kernels that are built from this file
 intrinsic: Any = extending.intrinsic  # untyped for mypy, which cannot know that numba supplies the first argument
 
 LANES = 16

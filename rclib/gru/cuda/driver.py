@@ -34,14 +34,21 @@ def compile_source(H: int, architecture: str) -> bytes:
         nvrtc.nvrtcDestroyProgram(program)
 
 
+def architecture(capability: tuple[int, int], supported: Sequence[int]) -> str:
+    """The card's own or, if NVRTC does not know it, the latest earlier one of its family, whose code runs there."""
+    family, own = 10 * capability[0], 10 * capability[0] + capability[1]
+    return f"sm_{max((each for each in supported if family <= each <= own), default=own)}"
+
+
 class Kernels:
     """Both kernels for H units, loaded on one card for the life of the process."""
 
     def __init__(self, H: int, device: torch.device) -> None:
-        from cuda.bindings import driver
+        from cuda.bindings import driver, nvrtc
 
         self.H, self.device, self.driver = H, device, driver
-        code = compile_source(H, "sm_{}{}".format(*torch.cuda.get_device_capability(device)))
+        supported = _checked(nvrtc.nvrtcGetSupportedArchs())
+        code = compile_source(H, architecture(torch.cuda.get_device_capability(device), supported))
         _checked(driver.cuInit(0))
         self.context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(device.index))))
         with self._in_context():

@@ -1,10 +1,9 @@
 """Hermann et al.'s baselines, which learn nothing. Their probabilities are shares of a score, not calibrated."""
 
 import numpy as np
-from numba import njit
 
 from rclib.data.corpus import Corpus
-from rclib.data.examples import Examples, distance, example, examples_of, places_of
+from rclib.data.examples import Examples, compiled, distance, example, examples_of, places_of
 from rclib.features import feature_table
 from rclib.lab.systems.rule import Rule
 
@@ -37,7 +36,7 @@ class WordDistance(Rule):
         return corpus.softmax(-_alignment_costs(examples_of(corpus), cap) / cap)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _alignment_costs(examples: Examples, cap: int) -> np.ndarray:
     costs = np.full(examples.offsets[-1], np.inf)
     for n in range(len(examples.questions)):

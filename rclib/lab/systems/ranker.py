@@ -9,14 +9,22 @@ import pandas as pd
 
 from rclib import machine, user_code
 from rclib.data.corpus import Corpus
+from rclib.data.examples import examples_of
 from rclib.errors import RclibError
-from rclib.features import COLUMNS, DIRECTIONS, PARSE_COLUMNS, feature_names, feature_table, needed_parses
-from rclib.ingest.parsers import choose_parser
+from rclib.features import COLUMNS, DIRECTIONS, PARSE_COLUMNS, feature_names, feature_table, sentences_that_can_match
+from rclib.ingest.parsers import Parser, choose_parser
+from rclib.ingest.trees import Parses, parse_questions, parse_sentences
 from rclib.lab.systems.functions import feature_column
 from rclib.settings import Settings
 from rclib.storage import opened, stored
 
 REMEDY = "Delete the folder of that run, and run it again."
+
+
+def needed_parses(corpus: Corpus, parser: Parser) -> Parses:
+    """The questions' parses, and those of the passage sentences that can affect a feature."""
+    questions = examples_of(corpus, parse_questions(corpus, parser))
+    return parse_sentences(corpus, parser, sentences_that_can_match(questions))
 
 
 class Classifier:

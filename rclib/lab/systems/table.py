@@ -58,9 +58,7 @@ class Entry:
             classes = [f"rclib.{self.code}"]
         else:
             classes = [name for name in _ancestors(self.code) if name.startswith("rclib.")]
-        shared = {"reader": ["rclib.training.loop"], "function": []}.get(
-            self.kind, ["rclib.features"] if classes else []
-        )
+        shared = {"reader": ["rclib.train"], "function": []}.get(self.kind, ["rclib.features"] if classes else [])
         return [name.rpartition(".")[0] for name in classes] + shared
 
     def make(self, settings: Settings) -> System:

@@ -17,7 +17,7 @@ from rclib.data.corpus import Corpus
 from rclib.errors import RclibError
 from rclib.ingest.digests import content_digest
 from rclib.lab.overlap import overlaps
-from rclib.lab.systems.neural import CHECKPOINT, choose_device
+from rclib.lab.systems.neural import choose_device
 from rclib.lab.systems.pretrained import int8, readout
 from rclib.lab.systems.pretrained.hub import locate_model, weights_file
 from rclib.lab.systems.pretrained.network import Model, load_tokenizer
@@ -25,7 +25,7 @@ from rclib.lab.systems.pretrained.prompts import Prompt, Prompter
 from rclib.lab.systems.pretrained.tuning import tune
 from rclib.settings import Settings
 from rclib.storage import Damaged, digest, opened, read_json, source_hash, stored, write_json
-from rclib.training.loop import save_tensors
+from rclib.train import CHECKPOINT, save_tensors
 
 SOURCES = [Path(__file__).with_name(name) for name in ("masked_lm.py", "network.py", "int8.py")]  # of the evidence
 CPU_WORDS = 200  # what two cores can read with roberta-large in well under a second

@@ -15,7 +15,7 @@ from rclib.lab.systems.pretrained.network import Model
 from rclib.lab.systems.pretrained.prompts import Prompt
 from rclib.settings import Settings
 from rclib.storage import Damaged, opened
-from rclib.training.loop import save_tensors
+from rclib.train import save_tensors
 
 RATE, BATCH = 5e-5, 8
 

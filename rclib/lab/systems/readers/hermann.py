@@ -1,76 +1,76 @@
-"""Hermann et al.'s (2015) Impatient and Deep LSTM readers. Their Attentive and Uniform readers are in `stanford`."""
+"""Hermann et al.'s (2015) Impatient and Deep LSTM readers.
 
-from typing import cast
+Their Attentive Reader is the Stanford reader with `attention: tanh`, `output_layer: true` and
+`predict_over: vocabulary`, and their Uniform Reader is that with `attention: uniform`.
+"""
+
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rclib.data.batches import Batch
-from rclib.data.vocabulary import PAD, Vocabulary
-from rclib.gru.birnn import OneWayLSTM, ends
-from rclib.gru.cpu.ops import additive
-from rclib.lab.systems.readers.attention import over_tokens
-from rclib.lab.systems.readers.base import Embedding, Reader, encoder, name_states
-from rclib.settings import Settings
+from rclib.data.batches import Sharing
+from rclib.data.vocabulary import PAD
+from rclib.gru import additive, ends
+from rclib.gru.birnn import OneWayLSTM
+from rclib.lab.systems.readers.layers import WithEmbedding, at, copy_init, masked_softmax, output_layer
+from rclib.model import encoder
 
 
-class ImpatientReader(Reader):
+class ImpatientReader(WithEmbedding):
     """Attends to the passage again at every word of the question."""
 
-    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        super().__init__(vocabulary, settings)
-        d, h, m = settings.embedding_dim, 2 * settings.hidden_size, settings.hidden_size
-        self.E = Embedding(vocabulary, settings)
-        self.passage_rnn, self.question_rnn = encoder(d, settings), encoder(d, settings)
+    def __init__(self, outputs: int, first_word: int, hidden_size: int, rnn: str, **options: Any) -> None:
+        super().__init__(**options)
+        d, h, m = self.E.embedding_dim, 2 * hidden_size, hidden_size
+        self.passage_rnn, self.question_rnn = encoder(d, m, rnn), encoder(d, m, rnn)
         self.W_dm, self.W_rm, self.W_qm = nn.Linear(h, m), nn.Linear(h, m, False), nn.Linear(h, m, False)
         self.w, self.W_rr, self.W_g = nn.Linear(m, 1, False), nn.Linear(h, h, False), nn.Linear(2 * h, h)
-        self.W_a = self.output(h)
+        self.W_a = output_layer(h, outputs, first_word)
 
-    def forward(self, batch: Batch) -> Tensor:
-        y_d = self.passage_rnn(self.E(batch.p), batch.p_lengths)  # [P, T, h]
-        y_q = self.question_rnn(self.E(batch.q), batch.q_lengths)  # [B, L, h]
+    def forward(self, passages: Tensor, questions: Tensor, candidates: Tensor, sharing: Sharing) -> Tensor:
+        lengths, padding = (questions != PAD).sum(1), sharing.per_question(passages == PAD)
+        y_d = self.passage_rnn(self.E(passages), (passages != PAD).sum(1))  # [P, T, h]
+        y_q = self.question_rnn(self.E(questions), lengths)  # [B, L, h]
         keys, w = self.W_dm(y_d), self.w.weight[0]  # [P, T, m] and [m]
         r = torch.zeros_like(y_q[:, 0])  # [B, h]
         for i, word in enumerate(self.W_qm(y_q).unbind(1)):
-            s = over_tokens(additive(keys, self.W_rm(r) + word, w, batch.passage), batch)  # [B, T]
-            r = torch.where((i < batch.q_lengths)[:, None], batch.matmul(s, y_d) + torch.tanh(self.W_rr(r)), r)
-        return self.W_a(torch.tanh(self.W_g(torch.cat([r, ends(y_q, batch.q_lengths)], dim=1))))
+            s = masked_softmax(additive(keys, self.W_rm(r) + word, w, sharing.passage), padding)  # [B, T]
+            r = torch.where((i < lengths)[:, None], sharing.matmul(s, y_d) + torch.tanh(self.W_rr(r)), r)
+        return self.W_a(torch.tanh(self.W_g(torch.cat([r, ends(y_q, lengths)], dim=1)))).gather(1, candidates)
 
-    def start_as_copier(self, markers: Tensor) -> None:
-        name_states(self.W_a, self.passage_rnn(self.E(markers), torch.ones_like(markers[:, 0]))[:, 0], self.W_g)
+    def init_output(self, markers: Tensor) -> None:
+        copy_init(self.W_a, self.passage_rnn(self.E(markers), torch.ones_like(markers[:, 0]))[:, 0], self.W_g)
 
 
-class DeepLSTMReader(Reader):
+class DeepLSTMReader(WithEmbedding):
     """Reads the question, a delimiter and the passage as one sequence. The input feeds every layer, and every layer
     feeds the output."""
 
     DEPTH = 2
     LONGEST_MEMORY = 6.0  # a forget gate with this bias remembers for e^6 tokens, about half a passage
 
-    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        super().__init__(vocabulary, settings)
-        d, h = settings.embedding_dim, settings.hidden_size
-        self.E = Embedding(vocabulary, settings)
+    def __init__(self, outputs: int, first_word: int, hidden_size: int, **options: Any) -> None:
+        super().__init__(**options)
+        d, h = self.E.embedding_dim, hidden_size
         self.delimiter = nn.Parameter(torch.randn(d))
-        self.layers = nn.ModuleList(OneWayLSTM(d + h * (k > 0), h) for k in range(self.DEPTH))
+        self.layers = nn.ModuleList(OneWayLSTM(d + h if k else d, h) for k in range(self.DEPTH))
         for name, bias in self.layers.named_parameters():
             if "bias_hh" in name:
                 # Chrono initialisation: with i = 1 - f, a cell starts as a running mean. With its input gate half
                 # open it would be a sum over hundreds of tokens, which saturates its tanh and passes no gradient.
                 forget = torch.linspace(0, self.LONGEST_MEMORY, h)
                 bias.data[: 2 * h] = torch.cat([-forget, forget])
-        self.W_a = self.output(self.DEPTH * h)
+        self.W_a = output_layer(self.DEPTH * h, outputs, first_word)
 
-    def forward(self, batch: Batch) -> Tensor:
-        B, T, L = batch.shape.B, batch.shape.T, batch.shape.L
-        position = torch.arange(L + 1 + T, device=batch.q.device)
-        ids = batch.q.new_full((B, L + 1 + T), PAD)
-        ids[:, :L] = batch.q
-        ids = ids.scatter(1, batch.q_lengths[:, None] + 1 + position[:T], batch.p[batch.passage])
-        x = self.E(ids) + (position == batch.q_lengths[:, None])[:, :, None] * self.delimiter  # [B, L + 1 + T, d]
-        lengths = batch.q_lengths + 1 + batch.p_lengths[batch.passage]
-        last, states, outputs = (lengths - 1)[:, None, None].expand(-1, 1, self.settings.hidden_size), None, []
+    def forward(self, passages: Tensor, questions: Tensor, candidates: Tensor, question_lengths: Tensor) -> Tensor:
+        T, delimiter_at = passages.shape[1], question_lengths[:, None]
+        places = delimiter_at + 1 + torch.arange(T, device=passages.device)
+        x = self.E(F.pad(questions, (0, 1 + T), value=PAD).scatter(1, places, passages))  # [B, L + 1 + T, d]
+        x.scatter_add_(1, delimiter_at[:, :, None].expand_as(x[:, :1]), self.delimiter.expand_as(x[:, :1]))
+        lengths, states, outputs = question_lengths + 1 + (passages != PAD).sum(1), None, []
         for layer in self.layers:
-            states = cast(OneWayLSTM, layer).states(x if states is None else torch.cat([x, states], dim=2), lengths)
-            outputs.append(states.gather(1, last)[:, 0])
-        return self.W_a(torch.cat(outputs, dim=1))
+            states = layer(x if states is None else torch.cat([x, states], dim=2), lengths)
+            outputs.append(at(states, lengths[:, None] - 1)[:, 0])
+        return self.W_a(torch.cat(outputs, dim=1)).gather(1, candidates)

@@ -1,13 +1,15 @@
 """Hill et al.'s (2016) window memory networks: one memory for each entity mention, made of the five words around it."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rclib.data.batches import Batch
-from rclib.data.vocabulary import PAD, Vocabulary
-from rclib.lab.systems.readers.base import Embedding, Reader, name_states, pointer_sum, small_linear
-from rclib.settings import Settings
+from rclib.data.batches import Sharing
+from rclib.data.vocabulary import PAD
+from rclib.lab.systems.readers.layers import Embedding, copy_init, masked_softmax, output_layer, pointer_sum
+from rclib.model import small_linear
 
 WIDTH = 5
 
@@ -15,9 +17,9 @@ WIDTH = 5
 class WindowEncoder(nn.Module):
     """sum_i E_i(x_i), with a table for each position in the window."""
 
-    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
+    def __init__(self, *sizes: Any, **options: Any) -> None:
         super().__init__()
-        self.tables = nn.ModuleList(Embedding(vocabulary, settings) for _ in range(WIDTH))
+        self.tables = nn.ModuleList(Embedding(*sizes, **options) for _ in range(WIDTH))
 
     def forward(self, ids: Tensor, centres: Tensor) -> Tensor:
         """The windows of ids [n, T] around centres [n, M]: [n, M, d]."""
@@ -27,48 +29,46 @@ class WindowEncoder(nn.Module):
         return torch.stack(words).sum(0) / words[0].shape[2] ** 0.25  # keeps c_i^T q near 1 at any width
 
 
-class WindowMemory(Reader):
-    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        super().__init__(vocabulary, settings)
-        self.A = WindowEncoder(vocabulary, settings)
+class WindowMemory(nn.Module):
+    def __init__(self, vocabulary_size: int, embedding_dim: int, embedding_init: str, dropout: float) -> None:
+        super().__init__()
+        self.A = WindowEncoder(vocabulary_size, embedding_dim, embedding_init, dropout)
         self.gamma = nn.Parameter(torch.zeros(()))  # the weight of a window's position in the passage
 
-    def match(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The question q [B, d], the windows' centres [P, M], their candidates [B, M] and their scores [B, M]."""
-        centres = batch.mentions
-        entities = batch.p_entities.gather(1, centres)[batch.passage]
-        q = self.A(batch.q, batch.gaps[:, None])[:, 0]
-        position = (centres / batch.p_lengths[:, None])[batch.passage]
-        scores = batch.matmul(q, self.A(batch.p, centres).mT) + self.gamma * position
-        return q, centres, entities, scores.masked_fill(entities < 0, -torch.inf)
+    def forward(
+        self, passages: Tensor, questions: Tensor, gaps: Tensor, entities: Tensor, positions: Tensor, sharing: Sharing
+    ) -> Any:
+        """The question q [B, d], its attention on the windows [B, M], and their candidate numbers [B, M]."""
+        q, entities = self.A(questions, gaps[:, None])[:, 0], sharing.per_question(entities.gather(1, positions))
+        how_late = sharing.per_question(positions / (passages != PAD).sum(1, keepdim=True))
+        scores = sharing.matmul(q, self.A(passages, positions).mT) + self.gamma * how_late
+        return q, masked_softmax(scores, entities < 0), entities
 
 
 class WindowMemNet(WindowMemory):
     """One hop: attend to the windows, read them through a second encoder, and predict from what was read."""
 
-    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        super().__init__(vocabulary, settings)
-        self.B = WindowEncoder(vocabulary, settings)
-        self.H = small_linear(settings.embedding_dim, settings.embedding_dim)
-        self.U = self.output(settings.embedding_dim)
+    def __init__(self, outputs: int, first_word: int, **options: Any) -> None:
+        super().__init__(**options)
+        d = options["embedding_dim"]
+        self.B, self.H, self.U = WindowEncoder(**options), small_linear(d, d), output_layer(d, outputs, first_word)
 
-    def forward(self, batch: Batch) -> Tensor:
-        q, centres, _, scores = self.match(batch)
-        return self.U(self.H(q) + batch.matmul(scores.softmax(1), self.B(batch.p, centres)))
+    def forward(self, candidates: Tensor, **tensors: Any) -> Tensor:  # type: ignore[override]
+        q, alpha, _ = super().forward(**tensors)
+        read = tensors["sharing"].matmul(alpha, self.B(tensors["passages"], tensors["positions"]))
+        return self.U(self.H(q) + read).gather(1, candidates)
 
-    def start_as_copier(self, markers: Tensor) -> None:
-        name_states(self.U, self.B(markers, torch.zeros_like(markers))[:, 0])
+    def init_output(self, markers: Tensor) -> None:
+        copy_init(self.U, self.B(markers, torch.zeros_like(markers))[:, 0])
 
 
 class SelfSupervisedMemNet(WindowMemory):
-    """Learns to pick a window of the answer, and answers with the candidate whose windows weigh most."""
+    """Learns to pick the answer's best window, and answers with the candidate whose windows weigh most together."""
 
-    def candidate_logits(self, batch: Batch) -> Tensor:
-        _, _, entities, scores = self.match(batch)
-        return pointer_sum(scores.softmax(1), entities, batch)
+    def forward(self, candidates: Tensor, **tensors: Any) -> Tensor:  # type: ignore[override]
+        _, alpha, entities = super().forward(**tensors)
+        return pointer_sum(alpha, entities, candidates, "amax" if self.training else "sum")
 
-    def loss(self, batch: Batch) -> Tensor:
-        """The target is the answer's best window. A question whose best window is already that one teaches nothing."""
-        _, _, entities, scores = self.match(batch)
-        target = scores.masked_fill(entities != batch.answers[:, None], -torch.inf).argmax(1)
-        return (F.cross_entropy(scores, target, reduction="none") * (scores.argmax(1) != target)).mean()
+    def loss(self, scores: Tensor, answers: Tensor) -> Tensor:
+        """A question whose best window is already one of the answer's teaches nothing."""
+        return (F.nll_loss(scores, answers, reduction="none") * (scores.argmax(1) != answers)).mean()

@@ -1,0 +1,321 @@
+"""Training a reader: take a batch, compute the loss, update the weights, score dev, and save a checkpoint.
+
+    vocabulary = Vocabulary.build(corpus, 50_000, relabel=True)
+    reader = Reader(StanfordReader(len(vocabulary), vocabulary.first_word))
+    history = train(Trainer(reader, Batches(corpus, vocabulary), Hyperparameters()), Batches(dev, vocabulary))
+
+The shapes are named as in `model.py`. What is only there for speed is in `rclib/gru`.
+"""
+
+import io
+import math
+import signal
+import threading
+import time
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rclib import machine, model, storage
+from rclib.data.batches import Batch, Batches, Cut, cut
+from rclib.data.vocabulary import PAD
+from rclib.errors import RclibError
+from rclib.gru.cpu.sparse import SparseTables
+from rclib.gru.cuda.graphs import Graphs
+
+CHECKPOINT, FORMAT = "checkpoint.pt", 1
+# Training has diverged if the loss grows to this many times the first, or if a weight grows to this size.
+MOST_LOSS_GROWTH, LARGEST_WEIGHT = 100, 1e4
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """The defaults are the paper's. `docs/parameters.md` describes each one."""
+
+    seed: int = 0
+    optimizer: str = "sgd"
+    learning_rate: float = 0.1
+    bilinear_rate: float = 1.0
+    halve_after: int | None = None
+    clip_norm: float = 10.0
+    batch_size: int = 32
+    group_by_passage: bool = False
+    epochs: int = 30
+    max_updates: int | None = None
+    eval_every: int = 1000
+    checkpoint_seconds: float = 60.0
+    cuda_graphs: bool = True
+    mixed_precision: bool = False
+
+
+@dataclass
+class Reader:
+    """Any torch module that scores candidates, and how to call it on a batch."""
+
+    module: Any
+    inputs: Sequence[str] = ("passages", "questions", "candidates", "sharing")  # the tensors that `forward` takes
+    predict_over: int = 0  # if set, the training softmax spans this many ids, and not only the candidates
+    attention_loss: float = 0.0  # the weight of an auxiliary loss on the attention paid to the answer
+    name: str = "forward"  # for messages
+
+    def __call__(self, batch: Batch, candidates: Tensor | None = None) -> tuple[Tensor, Any]:
+        """The scores [B, C] of the batch's candidates or of other ids; and the attention [B, T], if there is one."""
+        tensors = {name: getattr(batch, name) for name in self.inputs}
+        if "sharing" not in tensors:  # each question gets its own copy of its passage
+            tensors |= {name: batch.sharing.per_question(x) for name, x in tensors.items() if name in batch.PER_PASSAGE}
+        if candidates is not None:
+            tensors["candidates"] = candidates
+        result = self.module(**tensors)
+        scores, attention = result if isinstance(result, tuple) else (result, None)
+        wanted = tensors.get("candidates", batch.candidates).shape
+        if not isinstance(scores, Tensor) or scores.shape != wanted:
+            found = list(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
+            raise RclibError(f"{self.name}: it should score each candidate, [B, C] = {list(wanted)}, not {found}.")
+        return scores.masked_fill(batch.candidates == PAD, -torch.inf) if candidates is None else scores, attention
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The module's `loss(scores, answers)` or else cross-entropy, as a mean over the batch's questions."""
+        ids, answers, device = None, batch.answers, batch.answers.device
+        if self.predict_over:
+            ids = torch.arange(self.predict_over, device=device).expand(len(answers), -1)
+            answers = batch.candidates.gather(1, answers[:, None])[:, 0]
+        scores, attention = self(batch, ids)
+        is_real = torch.arange(len(answers), device=device) < batch.count
+        if batch.shape.padded:  # the questions that only fill the batch get perfect scores, which cost nothing
+            scores = scores.where(is_real[:, None], torch.full_like(scores, -1e4).scatter_(1, answers[:, None], 0))
+        loss = getattr(self.module, "loss", F.cross_entropy)(scores, answers)
+        if self.attention_loss:
+            on_answer = (attention * (batch.sharing.per_question(batch.entities) == batch.answers[:, None])).sum(1)
+            loss = loss - self.attention_loss * (on_answer.clamp(min=1e-12).log() * is_real).mean()
+        return loss / is_real.float().mean()
+
+    @torch.no_grad()
+    def predict(self, batches: Batches, batch_size: int) -> np.ndarray:
+        """A probability for every candidate of every question, laid out as `Corpus` describes."""
+        self.module.eval()
+        corpus = batches.corpus
+        cuts = cut(corpus, 4 * batch_size, grouped=True)  # with no gradients to keep, four times the questions fit
+        found = [self(batches.assemble(each))[0] for each in cuts]
+        logits = np.empty(corpus.offsets[-1], np.float32)
+        for each, scores in zip(cuts, found, strict=True):  # only now does anything wait for the device
+            numbers = np.arange(each.shape.C)
+            real = numbers < corpus.candidate_counts[each.positions, None]
+            logits[(corpus.offsets[each.positions, None] + numbers)[real]] = scores.float().cpu().numpy()[real]
+        return corpus.softmax(logits)
+
+
+class Trainer:
+    """A reader with its training batches and its optimiser. No update reads a value back from the device."""
+
+    def __init__(self, reader: Reader, batches: Batches, hyperparameters: Hyperparameters) -> None:
+        h, device = hyperparameters, batches.device
+        self.reader, self.batches, self.hyperparameters = reader, batches, h
+        self.cuts = cut(batches.corpus, h.batch_size, h.group_by_passage)
+        self.parameters = [values for values in reader.module.parameters() if values.requires_grad]
+        self.optimizer = make_optimizer(reader.module, self.parameters, h)
+        self.total_loss = torch.zeros((), device=device)  # since dev was last scored
+        # With mixed precision, the GRU's gradients are too small for 16 bits unless the loss is scaled up.
+        self.mixed = h.mixed_precision and device.type == "cuda"
+        self.scaler = torch.amp.GradScaler("cuda", init_scale=2.0**13, enabled=self.mixed)
+        self.sparse = SparseTables(reader.module) if device.type == "cpu" else None
+        self.graphs = Graphs(enabled=h.cuda_graphs and device.type == "cuda")
+
+    def backward(self, batch: Batch) -> Tensor:
+        """The loss on a batch. Its gradients are added to the weights' `grad`."""
+        with torch.autocast(self.batches.device.type, torch.float16, self.mixed, cache_enabled=False):
+            loss = self.reader.loss(batch)
+        self.scaler.scale(loss).backward()
+        return loss.detach()
+
+    def update(self, cut: Cut, learning_rate: float) -> None:
+        """One step of gradient descent, with the gradients' norm clipped."""
+        if self.graphs.ready(self):
+            self.total_loss += self.graphs.backward(cut)
+        else:
+            self.optimizer.zero_grad()
+            with self.sparse or nullcontext():
+                self.total_loss += self.backward(self.batches.assemble(cut, training=True))
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate * group["share"]
+        if self.sparse:
+            self.sparse.step(self.optimizer, self.hyperparameters.clip_norm)
+        else:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.parameters, self.hyperparameters.clip_norm)
+            self.scaler.step(self.optimizer)
+            self.scaler.update()
+
+
+def make_optimizer(module: nn.Module, parameters: list[Tensor], h: Hyperparameters) -> torch.optim.Optimizer:
+    """Adam moves every weight about as far, and q^T W_s p by h^2 times that. So W_s can get a share of the rate."""
+    layers = [layer for layer in module.modules() if isinstance(layer, model.Bilinear)]
+    slow = {layer.W_s.weight for layer in layers if h.bilinear_rate != 1}
+    groups = [{"params": [values for values in parameters if values not in slow], "share": 1.0}]
+    if slow:
+        groups.append({"params": [values for values in parameters if values in slow], "share": h.bilinear_rate})
+    if h.optimizer == "rmsprop":
+        return torch.optim.RMSprop(groups, h.learning_rate, alpha=0.95, momentum=0.9, eps=1e-6)
+    return {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[h.optimizer](groups, h.learning_rate, fused=True)
+
+
+def learning_rate(h: Hyperparameters, epoch: int) -> float:
+    """The rate is halved for each epoch past `halve_after`. Epochs count from 0."""
+    return h.learning_rate / 2 ** max(0, epoch + 1 - (h.halve_after or h.epochs))
+
+
+@dataclass
+class Progress:
+    """How far training has come."""
+
+    updates: int = 0
+    seconds: float = 0.0
+    first_loss: float = 10.0
+    history: list[dict[str, float]] = field(default_factory=list)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+def train(trainer: Trainer, dev: Batches, folder: Path | None = None, title: str = "Reader") -> list[dict[str, float]]:
+    """Leave the reader with the weights that did best on dev, and return its learning curve.
+
+    `folder` gets `history.csv` and a checkpoint, from which training goes on as if it had never stopped.
+    """
+    h, module, per_epoch = trainer.hyperparameters, trainer.reader.module, len(trainer.cuts)
+    total = min(h.epochs * per_epoch, h.max_updates or h.epochs * per_epoch)
+    progress = resume(folder / CHECKPOINT, trainer) if folder else Progress()
+    if progress.updates:
+        print(f"Resuming after update {progress.updates:,} of {total:,}", file=machine.notices())
+    saved, started = time.monotonic(), time.monotonic() - progress.seconds
+    module.train()
+    with machine.progress(total=total, initial=progress.updates, unit=" batches") as bar, _held_interrupt() as stop:
+        while progress.updates < total:
+            epoch, done = divmod(progress.updates, per_epoch)
+            bar.set_description(f"{title}, epoch {epoch + 1}/{math.ceil(total / per_epoch)}", refresh=False)
+            order = np.random.default_rng([h.seed, epoch]).permutation(per_epoch)[: total - epoch * per_epoch]
+            for step, number in enumerate(order[done:], done + 1):
+                trainer.update(trainer.cuts[number], learning_rate(h, epoch))
+                if progress.updates == 0:
+                    progress.first_loss = trainer.total_loss.item()
+                progress.updates += 1
+                progress.seconds = time.monotonic() - started
+                bar.update()
+
+                ends_epoch, stopping = step == len(order), stop.is_set()
+                if ends_epoch or step % h.eval_every == 0:
+                    evaluate(trainer, dev, progress, folder)
+                    bar.set_postfix(dev=f"{progress.history[-1]['dev_accuracy']:.1f}%", refresh=False)
+                if folder and (ends_epoch or stopping or time.monotonic() - saved >= h.checkpoint_seconds):
+                    save_checkpoint(folder / CHECKPOINT, trainer, progress)
+                    saved = time.monotonic()
+                if stopping:
+                    raise KeyboardInterrupt
+    module.load_state_dict(progress.best_weights)
+    return progress.history
+
+
+def evaluate(trainer: Trainer, dev: Batches, progress: Progress, folder: Path | None) -> None:
+    """Add a point to the learning curve, and keep the weights if they are the best so far."""
+    reader, history = trainer.reader, progress.history
+    loss = trainer.total_loss.item() / (progress.updates - (history[-1]["updates"] if history else 0))
+    trainer.total_loss.zero_()
+    largest = nn.utils.get_total_norm(trainer.parameters, math.inf).item()
+    if not (loss < MOST_LOSS_GROWTH * max(abs(progress.first_loss), 1) and largest < LARGEST_WEIGHT):  # or is NaN
+        if folder:
+            storage.remove(folder / CHECKPOINT)
+        raise RclibError(
+            f"Training diverged by update {progress.updates:,}: the loss went from {progress.first_loss:.3g} to "
+            f"{loss:.3g}, and the largest weight is {largest:.3g}. Lower `learning_rate`."
+        )
+    with_room = trainer.graphs.making_room
+    accuracy = dev.corpus.accuracy(with_room(lambda: reader.predict(dev, trainer.hyperparameters.batch_size)))
+    reader.module.train()
+    if all(accuracy > point["dev_accuracy"] for point in history):
+        progress.best_weights = {name: x.to("cpu", copy=True) for name, x in reader.module.state_dict().items()}
+    point = {"updates": progress.updates, "epoch": progress.updates / len(trainer.cuts), "seconds": progress.seconds}
+    history.append({**point, "train_loss": loss, "dev_accuracy": accuracy})
+    if folder:
+        storage.write_text(folder / "history.csv", pd.DataFrame(history).to_csv(index=False))
+
+
+def save_checkpoint(path: Path, trainer: Trainer, progress: Progress) -> None:
+    device = trainer.batches.device
+    state = {
+        "format": FORMAT,
+        "progress": vars(progress),
+        "weights": trainer.reader.module.state_dict(),
+        "optimizer": trainer.optimizer.state_dict(),
+        "scaler": trainer.scaler.state_dict(),
+        "total_loss": trainer.total_loss,
+        "cpu_random": torch.get_rng_state(),
+        "cuda_random": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
+    }
+    save_tensors(state, path)
+
+
+def resume(path: Path, trainer: Trainer) -> Progress:
+    """Put the trainer as the checkpoint has it. With none, or a damaged one, it is left at the start."""
+    if not path.exists():
+        return Progress()
+    try:
+        state, device = load_tensors(path, "Training starts again."), trainer.batches.device
+    except storage.Damaged as error:
+        print(error, file=machine.notices())
+        return Progress()
+    if state["format"] > FORMAT:
+        raise RclibError(f"{path} was written by a later rclib. Upgrade this one.")
+    trainer.reader.module.load_state_dict(state["weights"])
+    options = trainer.optimizer.state_dict()["param_groups"]  # those that suit this device
+    trainer.optimizer.load_state_dict(state["optimizer"] | {"param_groups": options})
+    if state.get("scaler"):
+        trainer.scaler.load_state_dict(state["scaler"])
+    trainer.total_loss.copy_(state["total_loss"])
+    torch.set_rng_state(state["cpu_random"])
+    if device.type == "cuda" and state["cuda_random"] is not None:
+        torch.cuda.set_rng_state(state["cuda_random"], device)
+    return Progress(**state["progress"])
+
+
+def save_tensors(value: Any, path: Path) -> None:
+    """By way of memory, as torch.save reports a full disk as a fault in its own zip writer."""
+    torch.save(value, buffer := io.BytesIO())
+    with storage.stored(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
+
+
+def load_tensors(path: Path, *remedy: str) -> Any:
+    """On the CPU. The file is a zip, whose checksums torch does not look at."""
+    with storage.opened(path, *remedy):
+        with zipfile.ZipFile(path) as archive:
+            # torch would skip a member that is flagged as a folder (0x10), and leave its tensor unset.
+            if archive.testzip() or any(member.external_attr & 0x10 for member in archive.infolist()):
+                raise zipfile.BadZipFile
+        return torch.load(path, "cpu", weights_only=True)
+
+
+@contextmanager
+def _held_interrupt() -> Iterator[threading.Event]:
+    """Ctrl-C only sets the event, as half an update cannot be saved. A second one interrupts at once."""
+    asked, usual = threading.Event(), signal.default_int_handler
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is not usual:
+        yield asked
+        return
+
+    def hold(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        asked.set()
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield asked
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if asked.is_set():
+        raise KeyboardInterrupt

@@ -1,1 +1,0 @@
-"""Batches, one update, and the loop around it."""
