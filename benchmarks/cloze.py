@@ -15,10 +15,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from rclib.ingest.parsers.rules_counting import COUNTED
+
 from rclib import machine
 from rclib.ingest.cloze.stories import Story, read_stories
 from rclib.ingest.parsers import SPACY_MODEL, spacy_folder
-from rclib.ingest.parsers.rules_counting import COUNTED
 
 STORIES = 2_000
 
