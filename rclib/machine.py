@@ -49,13 +49,13 @@ def locate(path: str | Path) -> Path:
 
 
 def data_dir() -> Path:
-    """Raw data, which may be read-only."""
+    """The folder of raw data, which may be read-only."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return locate(os.environ.get("RCLIB_DATA") or cache / "rclib")
 
 
 def outputs_dir() -> Path:
-    """Everything derived. Where neither the user nor a project has chosen the place, it is announced, once."""
+    """The folder for results. If neither the user nor a project has chosen it, its path is printed once."""
     if chosen := os.environ.get("RCLIB_OUTPUTS"):
         return Path(chosen).expanduser().resolve()
     folder = (project_root() / "outputs").resolve()
@@ -67,7 +67,7 @@ def outputs_dir() -> Path:
 
 
 def cache_dir() -> Path:
-    """What can be deleted and will be made again. If the outputs are read-only, it lasts as long as the process."""
+    """The cache, which can be deleted. If the outputs are read-only, it is a temporary folder."""
     from rclib.storage import is_writable
 
     folder = _OTHER_CACHE.get() or outputs_dir() / "cache"
@@ -81,7 +81,7 @@ def _temporary_cache() -> tempfile.TemporaryDirectory:
 
 @contextmanager
 def empty_cache() -> Iterator[None]:
-    """Work as if nothing had been cached, and keep nothing."""
+    """Use a temporary, empty cache within the block."""
     with tempfile.TemporaryDirectory(prefix="rclib-") as folder:
         before = _OTHER_CACHE.set(Path(folder))
         try:
@@ -102,7 +102,7 @@ def first_writable(*folders: Path) -> Path:
 
 @contextmanager
 def staying_offline() -> Iterator[None]:
-    """Work as if `RCLIB_OFFLINE` were set, to see what can be had with no download."""
+    """Forbid downloads within the block, as `RCLIB_OFFLINE` does."""
     before = _OFFLINE.set(True)
     try:
         yield
@@ -123,7 +123,7 @@ def cores() -> int:
 
 
 def settle_threads() -> None:
-    """Tell the numerical libraries, before they load, how to share the machine. What the user has set stands."""
+    """Set the numerical libraries' thread variables, before they load. The user's own values are kept."""
     wanted = {} if "OMP_WAIT_POLICY" in os.environ else dict(SHORT_SPIN)
     if hasattr(os, "sched_getaffinity") and cores() < len(os.sched_getaffinity(0)):  # they see no quota by themselves
         wanted |= dict.fromkeys(THREAD_COUNTS, str(cores()))
@@ -148,14 +148,10 @@ def require_supported() -> None:
         raise RclibError(reason)
 
 
-def in_notebook() -> bool:
-    """Whether this is a notebook that someone has open, and not a command or a notebook that rclib is running."""
-    return type(sys.stderr).__module__.startswith("ipykernel") and UNATTENDED not in os.environ
-
-
 def notices() -> TextIO:
-    """Where to say how the work is going: standard error, but not in an open notebook, which paints that red."""
-    return sys.stdout if in_notebook() else sys.stderr
+    """The stream for progress messages: standard error, except in an open notebook, which shows that in red."""
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel") and UNATTENDED not in os.environ
+    return sys.stdout if in_notebook else sys.stderr
 
 
 def progress(items: Iterable[Any] | None = None, **options: Any) -> Any:

@@ -11,7 +11,6 @@ import os
 import re
 import shutil
 import sys
-import time
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -113,14 +112,6 @@ def _checksum(path: Path) -> str:
         return f"{total:08x}-{file.tell()}"
 
 
-def clear_scraps(folder: Path) -> None:
-    """Remove the temporary files that killed processes left under a folder more than a day ago."""
-    for scrap in list(folder.rglob(".*.partial")):
-        with suppress(OSError):
-            if time.time() - scrap.stat().st_mtime > 86_400:
-                remove(scrap)
-
-
 def remove(path: Path) -> None:
     """Delete a file with its checksum, or a folder, if it is there."""
     if path.is_dir() and not path.is_symlink():
@@ -141,17 +132,14 @@ def locked(path: Path) -> Iterator[None]:
     if not is_writable(path.parent):
         yield
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path.with_name(f".{path.name}.lock"))
     try:
-        lock.acquire(timeout=2)
+        held = lock.acquire(timeout=2)
     except Timeout:
         print(f"Waiting for another process that is working on {path.name}", file=sys.stderr)
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 def write_text(path: Path, text: str) -> None:

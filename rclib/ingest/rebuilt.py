@@ -7,8 +7,7 @@ from rclib import storage
 from rclib.errors import RclibError
 from rclib.ingest import cache, cloze
 from rclib.ingest.cloze.build import is_whole
-from rclib.ingest.cloze.stories import Story, read_several
-from rclib.ingest.cloze.survey import CASELESS, require_capitals
+from rclib.ingest.cloze.survey import first_stories
 from rclib.ingest.formats.reading import SHARD
 from rclib.ingest.formats.records import records
 from rclib.ingest.plain_text import require_parser
@@ -70,12 +69,9 @@ def official_lists(stories: Path | None, settings: Settings) -> list[str]:
     """The downloads that say how to split the stories, which need not be on this machine yet."""
     if settings.splits != "official":
         return []
-    if stories:
-        head = list(islice(read_several(story_paths(stories)), CASELESS * 2))
-        first = [story for story in head if isinstance(story, Story)]
-        require_capitals(stories, sum(story.is_caseless for story in first), len(head))  # before any download
-        if first and first[0].given_split:  # such as the Hub's tables, which are split already
-            return []
+    first = first_stories(story_paths(stories)) if stories else []
+    if first and first[0].given_split:  # such as the Hub's tables, which are split already
+        return []
     if settings.source not in ("cnn_stories", "dailymail_stories"):
         raise RclibError("`splits: official` goes with the source cnn_stories or dailymail_stories. Name a folder.")
     return [settings.source.replace("stories", f"wayback_{split}_urls.txt") for split in ("validation", "test")]

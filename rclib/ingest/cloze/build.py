@@ -33,10 +33,8 @@ QUESTION_DROPS = ("answer_not_in_article", "highlight_too_long")
 def questions_of(story: Story, parser: Parser) -> tuple[list[dict[str, Any]], Counter[str]]:
     """One question for each mention, in a highlight, of an entity of the article; and counts of what became of it."""
     body = sentences("\n".join(story.paragraphs))
-    if not body:
-        return [], Counter(no_body=1)
-    if not story.highlights:
-        return [], Counter(no_highlights=1)
+    if not body or not story.highlights:
+        return [], Counter(["no_highlights" if body else "no_body"])
     # Markers shorten no article by half, so the tagger can be spared one that is twice the limit.
     if sum(map(len, body)) > 2 * MAX_ARTICLE_TOKENS:
         return [], Counter(too_long=1)
@@ -79,18 +77,18 @@ def build_cloze(
             raise RclibError(f"One of {out} and {path} is inside the other. Name a new folder for the questions.")
     with storage.locked(out):
         record, survey = _earlier_build(out), Survey(paths, splits, skip_bad)
-        plan = {"origin": "rebuilt", "recipe": RECIPE, "content": survey.content, "parser": parser.identity}
+        plan = {"format": FORMAT, "origin": "rebuilt", "recipe": RECIPE}
+        plan |= {"content": survey.content, "parser": parser.identity}
         for field, cause in {"content": "from other stories or splits", "parser": "with another parser"}.items():
             if record and record[field] != plan[field]:
                 raise RclibError(f"{out} holds questions built {cause}. Name another folder, or delete that one.")
         if record.get("recipe") != RECIPE or not is_whole(out):
-            counts = survey.counts + _write_shards(survey, out, parser, {"format": FORMAT, **plan}, record)
+            counts = survey.counts + _write_shards(survey, out, parser, plan, record)
             if not counts["kept"]:
                 storage.remove(out / "unfinished.json")
                 causes = ", ".join(f"{counts[cause]:,} {cause}" for cause in STORY_DROPS if counts[cause])
                 raise RclibError(f"No story in {survey.label} gives a question ({causes.replace('_', ' ')}).")
             record = {
-                "format": FORMAT,
                 **plan,
                 "stories": counts["read"],
                 "stories_kept": counts["kept"],
@@ -132,7 +130,9 @@ def _earlier_build(out: Path) -> dict[str, Any]:
     return {}
 
 
-def _write_shards(survey: Survey, out: Path, parser: Parser, plan: dict, checkpoint: dict) -> Counter[str]:
+def _write_shards(
+    survey: Survey, out: Path, parser: Parser, plan: dict[str, Any], checkpoint: dict[str, Any]
+) -> Counter[str]:
     """Write each shard whole, and then a checkpoint with the counts so far. Resume from one of the same plan."""
     plan = {**plan, "order": storage.digest(list(survey.places))}
     counts = Counter(checkpoint["counts"] if plan.items() <= checkpoint.items() else {})

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from rclib import machine, storage
@@ -12,7 +13,7 @@ from rclib.ingest.cloze.stories import Story, read_several
 from rclib.ingest.cloze.url_lists import with_listed_split
 from rclib.ingest.formats.remarks import Remarks
 
-CASELESS = 20  # after this many stories with no capitals, the input is refused if they are most of it
+CASELESS = 20  # the input is refused if most of this many first stories have no capitals
 
 Place = tuple[str, str | None]  # the id and the split that the input gives a story
 
@@ -21,6 +22,7 @@ class Survey:
     """The distinct stories at some paths. Iterating reads them again, so they are never all in memory."""
 
     def __init__(self, paths: list[Path], splits: Mapping[str, str] | None, skip_bad: bool) -> None:
+        first_stories(paths)
         self.paths, self.splits, self.label = paths, splits, ", ".join(map(str, paths))
         self.places: dict[str, Place] = {}  # by the hash of the story's text
         self.counts: Counter[str] = Counter()
@@ -29,11 +31,8 @@ class Survey:
             key, place = story.key, (story.given_id, story.given_split)
             if story.given_id and key_of_id.setdefault(story.given_id, key) != key:
                 raise RclibError(f"Two different stories in {self.label} have the id '{story.given_id[:50]}'.")
-            counts.update(duplicate=key in self.places, caseless=story.is_caseless, single=len(story.highlights) == 1)
+            counts.update(duplicate=key in self.places, single=len(story.highlights) == 1)
             self.places[key] = min(self.places.get(key, place), place, key=_held_out_first)
-            if counts["caseless"] >= CASELESS:
-                require_capitals(self.label, counts["caseless"], counts["read"])
-        require_capitals(self.label, counts["caseless"], counts["read"])
         self.notes = remarks.notes(about_splits=not splits)
         if not self.places:
             raise RclibError(
@@ -82,12 +81,15 @@ class Survey:
             raise RclibError("\n".join([*map(str, faults), "Correct such stories, or leave them out with --skip-bad."]))
 
 
-def require_capitals(source: str | Path, caseless: int, read: int) -> None:
-    if 2 * caseless > read:
+def first_stories(paths: list[Path]) -> list[Story]:
+    """The first few stories, which must have their capitals."""
+    first = [story for story in islice(read_several(paths), CASELESS) if isinstance(story, Story)]
+    if 2 * sum(story.is_caseless for story in first) > len(first):
         raise RclibError(
-            f"The stories in {source}, or their highlights, are lower-cased or all in capitals. Names are found by "
+            f"The stories in {paths[0]}, or their highlights, are lower-cased or all in capitals. Names are found by "
             "their capitals, so these would give no questions. Use the stories as they were published."
         )
+    return first
 
 
 def _held_out_first(place: Place) -> tuple[int, str]:
