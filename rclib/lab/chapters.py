@@ -1,10 +1,10 @@
 """The one list of the runs that each chapter shows."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from rclib import machine, user_code
+from rclib import user_code
 from rclib.lab.runs.spec import Spec
-from rclib.lab.systems.pretrained.hub import NoModel
 from rclib.lab.systems.table import BASELINES, BEYOND, PAPER, VARIANTS, own_variant
 
 if TYPE_CHECKING:
@@ -53,7 +53,8 @@ def trains(study: "Study", chapter: str) -> bool:
     return chapter in ("02", "03") or settings.train_missing or (chapter == "07" and settings.train_beyond)
 
 
-def run_missing(study: "Study", chapter: str) -> None:
+def specs_to_run(study: "Study", chapter: str) -> Iterator[Spec]:
+    """What `Study.run_missing` runs. A stored run is among them, so that it is scored on any new split."""
     for spec in chapter_specs(study, chapter):
         if spec.entry.members and not study.settings.trained_on:  # a blend of finished runs is fitted in a moment
             is_wanted = trains(study, chapter) or all(all(study.seeds(name).values()) for name in spec.entry.members)
@@ -63,7 +64,4 @@ def run_missing(study: "Study", chapter: str) -> None:
         else:
             is_wanted = True
         if is_wanted and study.can_run(spec):
-            try:
-                study.run(spec)
-            except NoModel as error:
-                print(f"{spec.title} is left out. {error}", file=machine.notices())
+            yield spec

@@ -16,7 +16,7 @@ from rclib.storage import opened, stored
 
 SHINGLE = 6  # words
 SKETCH = 10  # hashes kept of an article
-ENOUGH = 6  # of them, to make a passage that article
+ENOUGH = 7  # of them, to make a passage that article
 COPIES = 4  # a shingle in more articles than this is boilerplate
 NONE = np.zeros((0, 1 + SKETCH), np.uint32)
 _WEIGHTS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, SHINGLE + 1, dtype=np.uint64)

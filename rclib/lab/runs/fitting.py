@@ -147,8 +147,9 @@ class Fitter:
         train = self._training_questions(spec)
         for split, corpus in (splits or self.data.scored).items():
             # A published split stays as it was defined, so that scores compare: only identical passages leave it.
-            is_defined = split != "eval" and self.data.origin != "custom" and not spec.hyperparameters.get("init_from")
-            if spec.entry.learns and not is_defined:
+            # A rebuilt corpus has already lost the articles of eval.
+            is_defined = self.data.origin == "rebuilt" or (split != "eval" and self.data.origin != "custom")
+            if spec.entry.learns and (not is_defined or spec.hyperparameters.get("init_from")):
                 seen = articles.seen(corpus, articles.load(folder / "articles.npz"))
             else:
                 seen = np.isin(corpus.passages, train.passages)
@@ -217,8 +218,7 @@ class Fitter:
         with locked(folder):
             for split, corpus in self.data.scored.items():
                 if not file_of(folder, corpus):
-                    seen, answers = lender.seen(corpus), lender.stored(corpus) or lender.answers(corpus)
-                    replace(answers, included=~seen, left_out=int(seen.sum())).write(folder, split)
+                    (lender.stored(corpus) or _held_out_answers(lender, corpus)).write(folder, split)
             if is_finished(folder):
                 return Run(folder, self.store.settings)
             origin = lender.record["data"].removeprefix("Data: ").partition(". Questions:")[0]
@@ -235,6 +235,11 @@ class Fitter:
             predictions.write(folder, split)
         remove(folder / "verified.json")
         return self.store.finish(folder, {"settings": {}, "history": [], **record, **self._about_data()})
+
+
+def _held_out_answers(run: Run, corpus: Corpus) -> Predictions:
+    seen = run.seen(corpus)
+    return replace(run.answers(corpus), included=~seen, left_out=int(seen.sum()))
 
 
 def find_combined(store: RunStore, members: Sequence[Run], name: str) -> Run | None:

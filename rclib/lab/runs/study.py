@@ -18,7 +18,7 @@ from rclib.ingest.datasets import Dataset, load_dataset
 from rclib.ingest.formats.spreadsheets import write_csv
 from rclib.ingest.parsers import choose_parser
 from rclib.lab import reference
-from rclib.lab.chapters import run_missing
+from rclib.lab.chapters import specs_to_run
 from rclib.lab.runs import lookup, results
 from rclib.lab.runs.fitting import Fitter, borrowed_id, find_combined
 from rclib.lab.runs.predict import find_trained, only_system, trained_run
@@ -26,6 +26,7 @@ from rclib.lab.runs.predictions import Predictions, file_of
 from rclib.lab.runs.run import Run, is_finished, is_ours
 from rclib.lab.runs.spec import Spec, hyperparameter_changes, make_spec, refuse_unused
 from rclib.lab.runs.store import RunStore, hash_of_data
+from rclib.lab.systems.pretrained.hub import NoModel
 from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, check_names, own_variant
 from rclib.settings import Settings, load_settings
 from rclib.storage import Damaged, digest, is_writable, locked, write_json
@@ -97,7 +98,7 @@ class Study:
         if spec.entry.members:
             members = self._members(spec)
             self.check_ready(members)
-            return self.blend([self.run(member) for member in members], spec.name)
+            return self.blend([self._make(member) for member in members], spec.name)
         if self.is_reference:
             if run := self.stored(spec):
                 return run
@@ -129,7 +130,15 @@ class Study:
 
     def run_missing(self, chapter: str) -> None:
         """Run a chapter's baselines and, if the settings allow it, train what it lacks."""
-        run_missing(self, chapter)
+        try:
+            for spec in specs_to_run(self, chapter):
+                try:
+                    with _interruptible():
+                        self._announce(self._make(spec))
+                except NoModel as error:
+                    print(f"{spec.title} is left out. {error}", file=machine.notices())
+        finally:
+            self._write_results()
 
     def ensemble(self, members: Sequence[Run]) -> Run:
         """The run that averages the members' probabilities."""
@@ -179,13 +188,15 @@ class Study:
         return Fitter(self.store, self.data, data_hash)
 
     def _recorded(self, run: Run) -> Run:
-        """Say what is out of a run's score, and bring results.csv up to date."""
+        self._announce(run)
+        self._write_results()
+        return run
+
+    def _announce(self, run: Run) -> None:
+        """Say what a reader of its score should know."""
         self._up_to_date[run.id] = True
         for note in [*run.notes, *left_out_notes(run, self.data)]:
             print(f"{run.title}: {note}", file=machine.notices())
-        if not run.record.get("ablation") or not (self.folder / "results.csv").exists():
-            self._write_results()
-        return run
 
     def _write_results(self) -> None:
         data = self.data
