@@ -10,6 +10,7 @@ _MODULES = {
 }
 _NAMES = {
     "rclib.lab.analysis.plots": "OURS PUBLISHED dots figure plain say show show_commands show_html show_source",
+    "rclib.lab.launch.forecast": "warn_if_slow",
     "rclib.lab.analysis.passages": "passage_html",
     "rclib.lab.analysis.mistakes.widget": "Labeller",
     "rclib.ingest.datasets": "OFFICIAL_SIZES TITLES",

@@ -97,7 +97,7 @@ def test_the_releases_examples_and_data_sets_work_unchanged(released):
     results = pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").query("split == 'dev'").set_index("system")
     assert results.accuracy["with_last_mention_no_parse"] > 50 and results.accuracy["neighbours"] > 25
     assert "custom data (matches)" in done.stdout
-    assert all(read_grid(file, {}).tasks for file in released.glob("params/sweeps/*.yaml"))
+    assert all(read_grid(file, {})[0] for file in released.glob("params/sweeps/*.yaml"))
 
 
 def test_chapter_5_lists_the_variants_as_the_command_line_knows_them():

@@ -226,7 +226,7 @@ def test_wrong_scores_are_laid_to_the_users_class(given):
 def test_a_sweep_finds_a_file_beside_its_grid(mine, tmp_path, monkeypatch):
     (tmp_path / "grid.yaml").write_text('dataset: demo\nruns:\n  - {notebook: "03", system: ["mine.py:Tiny"]}\n')
     monkeypatch.chdir("/")
-    (task,) = read_grid(tmp_path / "grid.yaml", {}).tasks
+    (task,) = read_grid(tmp_path / "grid.yaml", {})[0]
     assert task.settings.system == f"{mine}:Tiny"
 
 

@@ -1,20 +1,43 @@
-from typer.testing import CliRunner
+import pytest
 
-from rclib import Study, machine
-from rclib.cli import app
-from rclib.lab.launch.forecast import forecast
+from rclib import RclibError, Study, machine
+from rclib.lab.launch import chapters, forecast
 
 
-def test_a_dry_run_says_what_it_would_fetch_and_train_and_does_neither():
-    done = CliRunner().invoke(app, ["run", "cnn_full", "--dry-run"])
-    assert done.exit_code == 0, done.output
-    assert "cnn_stories" in done.output and "glove" in done.output.lower()
-    assert "train stanford_reader for 4 epochs, about" in done.output and "In all about" in done.output
+def test_a_dry_run_says_what_it_would_fetch_and_train_and_does_neither(capsys):
+    chapters.run_chapters(Study("cnn_full"), [], dry_run=True)
+    said = capsys.readouterr().out
+    assert "cnn_stories" in said and "glove" in said.lower()
+    assert "train stanford_reader, about" in said and "In all, about" in said
     assert not list(machine.outputs_dir().glob("*/runs/*")) and not list(machine.data_dir().glob("*"))
 
 
 def test_what_is_done_is_not_forecast():
     study = Study("demo", demo_passages=20, epochs=1, hidden_size=4, train_missing=False)
-    assert "train stanford_reader for 1 epoch" in str(forecast(study, ["03"]))
+    assert list(forecast.forecast(study, ["03", "04"]).work) == ["train stanford_reader"]
     study.run("stanford_reader")
-    assert "To train: nothing." in str(forecast(study, ["03"])) and not forecast(study, ["03"]).is_long
+    assert str(forecast.forecast(study, ["03", "04"])) == "To download: nothing.\nTo train: nothing."
+
+
+@pytest.mark.parametrize(
+    ("dataset", "gpus", "is_said"), [("cnn", [], True), ("cnn", ["a card"], False), ("cnn_full", [], False)]
+)
+def test_days_on_a_cpu_are_said_at_once_with_the_alternatives(dataset, gpus, is_said, monkeypatch, capfd):
+    monkeypatch.setattr(forecast, "gpus", lambda: gpus)
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    forecast.warn_if_slow(Study(dataset))
+    said = capfd.readouterr().err
+    assert all(word in said for word in ("days", "`cnn_full`", "`reference`")) if is_said else not said
+
+
+def test_a_hyperparameter_that_the_chosen_notebooks_would_ignore_is_refused():
+    with pytest.raises(RclibError, match="`trees` would have no effect"):
+        chapters.run_chapters(Study("demo", trees=3), ["03"], dry_run=True)
+
+
+def test_with_trained_on_no_chapter_that_trains_is_run(monkeypatch):
+    ran = []
+    monkeypatch.setattr(chapters, "execute", lambda notebook, settings: ran.append(notebook.name[:2]))
+    study = Study("demo", demo_passages=20, trained_on="cnn_full")
+    chapters.run_chapters(study, [], dry_run=False)
+    assert ran == ["01", "04", "06", "07"] and not forecast.forecast(study, ran).work

@@ -99,7 +99,7 @@ def wait_until(condition, seconds=60):
         time.sleep(0.1)
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, -2), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, -2), (signal.SIGTERM, -15), (signal.SIGKILL, -9)])
 def test_the_kernel_and_its_workers_end_with_their_parent(project, number, status):
     code = (
         "import os, pathlib, subprocess\nworker = subprocess.Popen(['sleep', '100'])\n"
@@ -108,7 +108,8 @@ def test_the_kernel_and_its_workers_end_with_their_parent(project, number, statu
     write_notebook(project, "01_data", code)
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "from rclib.lab.launch.notebooks import *; execute(choose([])[0], load_settings())"
+        "from rclib.lab.launch.notebooks import *; from rclib import load_settings\n"
+        "execute(choose([])[0], load_settings())"
     )
     with subprocess.Popen([sys.executable, "-c", script]) as parent:
         try:

@@ -42,7 +42,7 @@ def waiting_at_seed_2(*seeds):
 
 
 def states(process):
-    return [line.split()[0] for line in process.communicate(timeout=180)[0].splitlines()[1:-2]]
+    return [line.split()[0] for line in process.communicate(timeout=180)[0].splitlines()[:-2]]
 
 
 def test_a_cancelled_or_failed_job_does_not_stop_the_rest():

@@ -10,6 +10,7 @@ from rclib.lab.launch.grids import SlurmOptions, Task
 @pytest.fixture
 def submit(tmp_path, monkeypatch):
     asked = []
+    monkeypatch.setattr(slurm.shutil, "which", str)
     monkeypatch.setattr(slurm, "_squeue", asked.append)  # as if Slurm did not answer
 
     def run(dataset="demo", grid="grid", **options):

@@ -56,7 +56,7 @@ def start_sweep(grid, *options):
 
 
 def settings_in(*runs, **changes):
-    return [task.settings for task in read_grid(write_grid(*runs), changes).tasks]
+    return [task.settings for task in read_grid(write_grid(*runs), changes)[0]]
 
 
 def test_lists_are_crossed_and_repeats_dropped():
@@ -85,6 +85,8 @@ def test_paths_start_at_the_grid():
         ({"notebook": 3, "system": "deep_lstm", "variant": "lstm"}, {}, "not of deep_lstm"),
         ({"notebook": 3, "system": "classifier"}, {}, "Notebook 02 runs"),
         ({"notebook": 2, "variant": "lstm"}, {}, "variant of classifier"),
+        ({"notebook": 3, "trees": [1, 2]}, {}, "`trees` would have no effect"),
+        ({"notebook": 3}, {"slurm": [1]}, "Unknown Slurm option"),
         ({"notebook": 9}, {}, "Unknown notebook"),
         ({"seed": 0}, {}, "needs a `notebook`"),
         ("03", {}, "list of blocks"),
@@ -101,15 +103,16 @@ def test_a_fault_anywhere_starts_nothing(block, keys, message):
 
 @pytest.mark.parametrize(("name", "memnets"), [("cnn", 11), ("dailymail", 11), ("cnn_rebuilt", 3)])
 def test_the_shipped_grids_cover_the_paper(name, memnets):
-    made = [run for task in read_grid(SHIPPED / f"{name}.yaml", {}).tasks for run in task.makes]
+    tasks = read_grid(SHIPPED / f"{name}.yaml", {})[0]
+    made = [(spec.system, task.settings.variant) for task in tasks for spec in task.specs(Study(task.settings))]
     assert {system for system, variant in made if variant is None} == {
         *PAPER,
         "attention_sum",
         "gated_attention",
         "match_reader",
     }
-    wanted = {v for v, (system, _) in VARIANTS.items() if not Study(name).changes_nothing(system, v)}
-    assert {variant for _, variant in made} - {None} == wanted
+    specs = {spec.title for task in tasks for spec in task.specs(Study(task.settings))}
+    assert {Study(name).spec(system, variant).title for variant, (system, _) in VARIANTS.items()} <= specs
     assert made.count(("stanford_reader", None)) == made.count(("stanford_reader", "original_ids")) == 5
     assert made.count(("window_memnet_selfsup", None)) == memnets
 
@@ -121,7 +124,7 @@ def test_a_dry_run_only_lists(capsys):
 
 
 def test_each_place_has_its_own_gpu_and_share_of_the_cores(monkeypatch):
-    tasks = read_grid(write_grid(steps(*range(9))), {}).tasks
+    tasks = read_grid(write_grid(steps(*range(9))), {})[0]
     monkeypatch.setattr(machine, "cores", lambda: 8)
     monkeypatch.setattr(pool, "gpus", lambda: ["card"] * 4)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,3")
@@ -132,8 +135,8 @@ def test_each_place_has_its_own_gpu_and_share_of_the_cores(monkeypatch):
 
 
 def test_one_failure_does_not_stop_the_rest(capsys):
-    assert not sweep(write_grid(steps(1, 0)), jobs=1)
-    failed, finished = capsys.readouterr().out.splitlines()[1:3]
+    assert not sweep(write_grid(steps(1, 0)), jobs=2)
+    failed, finished = capsys.readouterr().out.splitlines()[:2]
     assert (failed.split()[0], finished.split()[0]) == ("failed", "finished")
     assert "a bad seed" in Path(failed[failed.index("/") :]).read_text()
 
@@ -144,10 +147,19 @@ def test_finished_follows_the_runs_on_disk(capsys):
     grid = write_grid({"notebook": 3, "seed": [0, 3]})
     assert sweep(grid, changes=tiny)
     assert capsys.readouterr().out.endswith("\n2 already done\n")
-    assert set(Study("demo", **tiny).results().seed) == {0}
     remove(runs[1].folder)
     sweep(grid, changes=tiny)
     assert (len(starts(0)), len(starts(3))) == (0, 1)
+
+
+def test_a_grid_sets_an_argument_of_the_users_own_code():
+    Path("params/mine.py").write_text("def nth(question, n=0):\n    return question.candidates[n]\n")
+    block = {"notebook": 3, "system": "mine.py:nth", "n": [0, -1]}
+    tasks = read_grid(write_grid(block), {})[0]
+    assert [task.specs(Study(task.settings))[0].title for task in tasks] == ["nth", "nth (n=-1)"]
+    assert len({task.out for task in tasks}) == 2
+    with pytest.raises(RclibError, match="Unknown parameter 'nn'"):
+        read_grid(write_grid(block | {"nn": 1}), {})
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
@@ -161,4 +173,4 @@ def test_a_stopped_sweep_leaves_nothing_running(number):
             process.kill()
     wait_until(lambda: not is_running(starts(2)[0]), 10)
     assert not starts(0)
-    assert number == signal.SIGKILL or table.endswith("1 interrupted, 1 not started\n")
+    assert number == signal.SIGKILL or table.endswith("1 interrupted, 1 to run\n")

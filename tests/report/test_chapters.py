@@ -41,7 +41,7 @@ def test_a_users_data_and_systems_are_analysed_published_and_removed(tmp_path):
     page = BeautifulSoup(write_report(study.settings).read_text(encoding="utf-8"), "html.parser")
     assert page.h1.text == "Reading comprehension on races"
     assert not any("Published" in cell.text for cell in page.select("th"))
-    assert [row.th.text for row in page.select(".headline tbody tr")][2:] == [TITLE, "opener"]
+    assert [row.th.text for row in page.select("#results tbody tr")][2:] == [TITLE, "opener"]
     by_rule = next(table for table in page.select("#chapter-06 table") if "No evidence" in table.text)
     assert by_rule.select("tr")[-1].find("td", {"data-column": TITLE}).text.startswith("100")
     assert json.loads(page.select_one(".example-browser script").text)["about"]["systems"][2:] == [TITLE, "opener"]

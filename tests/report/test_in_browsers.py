@@ -6,6 +6,7 @@ import secrets
 import shutil
 import subprocess
 import sys
+from base64 import b64encode
 
 import nbformat
 import pandas as pd
@@ -15,7 +16,8 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 from rclib import machine
 from rclib.lab.analysis.mistakes import breakdowns, rules
 from rclib.lab.analysis.mistakes.label_files import read_labels
-from rclib.lab.report import REAL_REPORT, browser, write_report
+from rclib.lab.launch import notebooks
+from rclib.lab.report import browser, write_report
 from rclib.lab.runs.study import Study
 from rclib.storage import read_json, write_text
 
@@ -23,6 +25,7 @@ webdriver = pytest.importorskip("selenium.webdriver")
 pytestmark = pytest.mark.slow
 
 AWKWARD = "for $ 5 or $ 6 <script>console.error(1)</script> <img src=x onerror=console.error(2)>"
+FIGURE = next(machine.shipped().glob("outputs/reference/cnn_full/figures/04-*.png"))
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync
 --disable-component-update --disable-dev-shm-usage --window-size=1200,1400"""
 
@@ -83,7 +86,7 @@ class Attentive:
 
 
 def browser_cell(study):
-    runs, _ = breakdowns.find_runs(study)
+    runs = {run.title: run for run in map(study.run, ("exclusive_frequency", "word_distance"))}
     runs["Word distance"].system = Attentive()
     labels, correct = rules.rule_labels(study.data), breakdowns.outcomes(runs, study.data)
     markup = browser.browser_html(runs, study.data, [labels], correct)
@@ -104,8 +107,13 @@ def wait(session, condition):
 @pytest.fixture
 def address(study):
     wide = pd.DataFrame({f"A system with a long name {n}": ["50.0 [40.4, 59.6]"] for n in range(8)}).to_html()
+    figure = new_output("display_data", {"image/png": b64encode(FIGURE.read_bytes()).decode()})
+    sizes = pd.DataFrame({"Classifier": ["50.0"], "Reader": ["60.0"]}, pd.Index([10], name="% of training"))
+    more = new_code_cell("plot()", outputs=[figure, new_output("display_data", {"text/html": sizes.to_html()})])
+    prose = [cell for file in notebooks.chapters() for cell in notebooks.read(file).cells if "$" in cell.source]
+    equations = [new_markdown_cell(cell.source) for cell in prose if cell.cell_type == "markdown"]
     table = new_code_cell("long_line = " + "1 + " * 26 + "1", outputs=[new_output("display_data", {"text/html": wide})])
-    chapter = new_notebook(cells=[new_markdown_cell("# Error analysis"), table, browser_cell(study)])
+    chapter = new_notebook(cells=[new_markdown_cell("# Error analysis"), table, more, *equations, browser_cell(study)])
     write_text(study.folder / "notebooks" / "06_error_analysis.ipynb", nbformat.writes(chapter))
     return write_report(study.settings).as_uri()
 
@@ -121,7 +129,7 @@ def use_the_browser(session, address):
     assert shown()[0] == "1 of 5"
     assert "Ann" not in shown()[1]
     word_distance.select_by_visible_text("wrong")
-    find(session, ".matches button")[1].click()
+    find(session, ".matches li")[1].click()
     count, text = before = shown()
     assert (count, len(find(session, ".matches li"))) == ("2 of 2", 2)
     assert AWKWARD in text and text.count(" la") == 2000 and "la75%" in text
@@ -143,6 +151,29 @@ def use_the_browser(session, address):
     find(session, "[name=words]")[0].send_keys("DEV2 boat")
     assert shown()[0] == "1 of 1"
     assert [mark.text for mark in find(session, "mark")] == ["boat", "boat", "dev2"]
+    searches = {"boa": 0, '"sold a boat"': 3, "“a  BOAT”": 3, '"boat a"': 0, "boat a": 3, "ann": 3, "@entity": 0}
+    for typed, count in searches.items():
+        find(session, "[name=words]")[0].clear()
+        find(session, "[name=words]")[0].send_keys(typed)
+        assert len(find(session, ".matches li")) == count, typed
+
+
+def use_the_keyboard(session, address):
+    from selenium.webdriver import ActionChains, Keys
+
+    def press(*keys):
+        ActionChains(session).send_keys(*keys).perform()
+        return find(session, "output")[0].text
+
+    session.execute_script("sessionStorage.clear()")
+    session.get(address)
+    session.execute_script("document.querySelector('[name=next]').focus()")
+    assert press(Keys.TAB, Keys.DOWN, Keys.DOWN) == "3 of 5"
+    assert session.switch_to.active_element == find(session, ".matches")[0]
+    assert (press(Keys.HOME, Keys.UP), press(Keys.END)) == ("1 of 5", "5 of 5")
+    assert session.execute_script("return document.querySelector('.passage').getBoundingClientRect().top < 500")
+    press(Keys.TAB)
+    assert session.switch_to.active_element.text == "↑ Contents"
 
 
 def test_the_browser_works_offline_and_the_page_fits_a_phone(chromium, address):
@@ -153,25 +184,32 @@ def test_the_browser_works_offline_and_the_page_fits_a_phone(chromium, address):
     sent = [event["params"] for event in events if event["method"] == "Network.requestWillBeSent"]
     asked = {request["request"]["url"] for request in sent if request["documentURL"] == address}
     assert {url for url in asked if not url.startswith("data:")} == {address}
-    assert cut_off_on_a_phone(chromium) == []
+    use_the_keyboard(chromium, address)
+    assert cut_off_on_a_phone(chromium, ".formula, figure span, table") == []
+    assert find(chromium, ".formula") and "% of training" in find(chromium, "#chapter-06")[0].text
+    figure = find(chromium, "figure img")[0]
+    assert figure.size["width"] < 360
+    figure.click()
+    assert figure.size["width"] >= 800 and cut_off_on_a_phone(chromium) == []
 
 
 def test_the_published_report_fits_a_phone(chromium):
-    chromium.get((machine.shipped() / REAL_REPORT).as_uri())
+    chromium.get((machine.shipped() / "outputs/reference/cnn_full/report.html").as_uri())
     assert cut_off_on_a_phone(chromium) == []
 
 
-def cut_off_on_a_phone(chromium):
+def cut_off_on_a_phone(chromium, others="html"):
     phone = {"width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": False}
     chromium.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
     cut_off = """document.querySelectorAll("details").forEach((fold) => (fold.open = true));
-        const boxes = [...document.querySelectorAll("html, .output, pre, figure")];
+        const boxes = [...document.querySelectorAll("html, .output, pre, figure, " + arguments[0])];
         return boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.outerHTML.slice(0, 80));"""
-    return chromium.execute_script(cut_off)
+    return chromium.execute_script(cut_off, others)
 
 
 def test_the_browser_works_in_firefox(firefox, address):
     use_the_browser(firefox, address)
+    use_the_keyboard(firefox, address)
 
 
 @pytest.fixture

@@ -37,11 +37,23 @@ def store_results(*lines, family=None, settings=None, origin=None, columns="", *
     write_text(folder / "results.csv", "\n".join(["system,split,n,accuracy,data,seed,run" + columns, *lines]))
     about = {"label": "demo data", "description": "A <program> wrote it.", "family": family, "origin": origin}
     write_json(folder / "data.json", about)
-    store_run("r", settings=settings or {}, commit="abc1234", seconds=61, **record)
+    store_run("r", settings or {}, **{"system": lines[0].split(",")[0], "commit": "abc1234", "seconds": 61, **record})
 
 
-def store_run(name, **record):
-    write_json(machine.outputs_dir() / "demo" / "runs" / name / "run.json", record)
+def store_run(id, settings={}, system=None, **record):  # noqa: B006
+    about = {
+        "format": 1,
+        "system": system or id,
+        "name": system or id,
+        "corpus": "c",
+        "finished": "2020",
+        "history": [],
+    }
+    write_json(machine.outputs_dir() / "demo" / "runs" / id / "run.json", about | {"settings": settings} | record)
+
+
+def store_labelled(*lines, **options):
+    store_results(*lines, columns=",label,warning", **options)
 
 
 def store_table(name, *lines):
@@ -62,7 +74,7 @@ def page():
 
 
 def headline(report):
-    return [[cell.text for cell in row.select("th, td")] for row in report.select(".headline tbody tr")]
+    return [[cell.text for cell in row.select("th, td")] for row in report.select("#results tbody tr")]
 
 
 def test_nothing_run_is_an_error():
@@ -71,13 +83,22 @@ def test_nothing_run_is_an_error():
 
 
 def test_results_alone_make_a_report():
-    store_results("classifier,dev,100,50.0,d,0,r", "classifier,test,100,50.0,d,0,r", "word_distance,dev,100,50,d,,gone")
+    store_labelled(
+        "classifier,dev,100,50.0,d,0,r,Classifier,",
+        "classifier,test,100,50.0,d,0,r,Classifier,",
+        "word_distance,dev,100,50,d,,gone,Word distance,",
+    )
     report = page()
     assert headline(report) == [
-        ["Classifier the paper's", "50.0 [40.4, 59.6]", "50.0 [40.4, 59.6]", "67.1", "67.9"],
-        ["Word distance", "50.0 [40.4, 59.6]", "–", "50.5", "50.9"],
+        ["Classifier", "50.0 [40.4, 59.6]", "50.0 [40.4, 59.6]", "67.1", "67.9"],
+        ["Word distanceits run, gone, is deleted or damaged", "50.0 [40.4, 59.6]", "–", "50.5", "50.9"],
     ]
-    assert report.select_one("th.published").text == "Published (official CNN)"
+    assert [cell.text for cell in report.select("header tbody :is(th, td)")] == [
+        "Classifier",
+        "50.0 [40.4, 59.6]",
+        "67.9",
+    ]
+    assert report.select_one("#results th.published").text == "Published (official CNN)"
     assert report.select_one("header .data").text == "A <program> wrote it."
     assert re.search(r"\n2\. The classifier.*Not run.*rclib run demo 02", report.nav.text)
     assert "abc1234" in report.select_one("#provenance").text
@@ -87,19 +108,19 @@ def test_published_figures_follow_the_corpus_and_the_relabeling():
     store_results("stanford_reader,dev,100,50.0,d,0,r", family="dailymail", settings={"relabel": False})
     report = page()
     assert headline(report)[0][-2:] == ["76.9", "76.0"]
-    assert report.select_one("th.published").text == "Published (official Daily Mail)"
+    assert report.select_one("#results th.published").text == "Published (official Daily Mail)"
 
 
 def test_scores_on_different_questions_do_not_share_a_column():
-    store_results("classifier,eval,100,50.0,one,0,r", "word_distance,eval,10,50.0,another,,r")
+    store_results("classifier,eval,100,50.0,one,0,r", "word_distance,eval,10,50.0,another,,w")
     assert [[cell == "–" for cell in row[1:3]] for row in headline(page())] == [[False, True], [True, False]]
 
 
 def test_the_report_opens_with_the_verdict_and_discloses_aids_and_budgets():
     settings, history = {"epochs": 4, "max_updates": 1500, "copy_init": True}, [{"updates": 1500, "epoch": 0.25}]
     store_results("stanford_reader,dev,100,50.0,d,0,r", "best,dev,100,50.0,d,,b", settings=settings, history=history)
-    store_run("b", settings={}, members=["r", "lm"])
-    store_run("lm", settings={"language_model": "m"})
+    store_run("b", system="best", members=["r", "masked_lm"])
+    store_run("masked_lm")
     assert "rclib run demo 05" in page().select_one("#verdict").text
     store_table(
         "claims",
@@ -110,13 +131,11 @@ def test_the_report_opens_with_the_verdict_and_discloses_aids_and_budgets():
     report = page()
     verdict = " ".join(report.main.section.text.split())
     assert "0 supported, 1 contradicted, 1 undecided" in verdict and "rclib run" not in verdict
-    assert "A beats <B>contradicted-0.2 [-5.2, +4.8] points; it must exceed 5" in verdict
+    assert "A beats <B>contradicted -0.2 [-5.2, +4.8] points; it must exceed 5" in verdict
     assert "copy_init" in verdict and "attention_loss" not in verdict
     reader, blend = (row[0] for row in headline(report))
-    assert reader.endswith(
-        "the paper'sone seed (0); stopped by max_updates = 1,500, after 0.25 epochs; aided by copy_init"
-    )
-    assert "aided by copy_init; pretrained" in blend and "paper" not in blend
+    assert reader.endswith("one seed (0); stopped by max_updates = 1,500, after 0.25 epochs; aided by copy_init")
+    assert "aided by copy_init" in blend and "Pretrained, and may have seen" in blend
 
 
 def test_the_verdict_names_its_questions_and_the_systems_that_had_less_training():
@@ -127,13 +146,13 @@ def test_the_verdict_names_its_questions_and_the_systems_that_had_less_training(
     store_run("classifier", settings={"train_fraction": 0.03})
     store_run("deep_lstm", settings={"epochs": 1, "max_updates": 9}, history=[{"updates": 8, "epoch": 1}])
     store_run("best", settings={}, members=["deep_lstm"])
-    store_table("claims", "claim,must exceed,smallest difference,verdict", "A beats B,0,,undecided")
-    report = page()
-    assert "claims, on 9 real CNN questions: " in report.text and "against them: Classifier." in report.text
-    assert "fitted on 3% of the training passages" in report.text and "max_updates" not in report.text
+    store_table("claims", "claim,smallest difference,verdict,data", "A beats B,,undecided,9 real CNN questions")
+    text = page().text
+    assert "claims, on 9 real CNN questions: " in text and re.search(r"against them: Classifier \([^;]*\)\.", text)
+    assert "fitted on 3% of the training passages" in text and "stopped" not in text
     store_run("deep_lstm", settings={"epochs": 1, "max_updates": 8}, history=[{"updates": 8, "epoch": 0.5}])
-    report = page()
-    assert "against them: Classifier; Deep LSTM Reader." in report.text and "member that max_updates" in report.text
+    text = page().text
+    assert re.search("against them: Classifier .*; Deep LSTM Reader", text) and "member that max_updates" in text
 
 
 def test_claims_are_judged_on_both_sets_of_questions_and_each_column_says_what_it_is():
@@ -149,12 +168,12 @@ def test_claims_are_judged_on_both_sets_of_questions_and_each_column_says_what_i
     report = page()
     cells = [" ".join(cell.text.split()) for cell in report.select(".claims tbody td")]
     assert cells == ["undecided 1 [-1 3] points", "supported 2 [1 3] points"]
-    assert [cell["data-column"] for cell in report.select(".headline tbody td")][:2] == [
+    assert [cell["data-column"] for cell in report.select("#results tbody td")][:2] == [
         "rebuilt test (n = 9)",
         "real CNN (n = 9)",
     ]
     assert headline(report)[0][0].endswith("64 units; 1 epoch; still rising")  # copy_init does nothing for it
-    assert "against them: Deep LSTM Reader." in report.text
+    assert "against them: Deep LSTM Reader" in report.text
 
 
 def test_a_path_beside_the_project_is_not_shown_in_a_command(tmp_path):
@@ -187,18 +206,58 @@ def test_no_command_is_offered_that_data_with_nothing_to_train_on_would_refuse(t
     assert re.findall(r"rclib run demo (\d+)", page().text) == ["01"]
 
 
-def test_a_row_has_table_2s_name_and_mean_while_all_its_runs_are_there():
-    store_results("stanford_reader,dev,100,53.0,d,0,r", settings={"epochs": 2})
-    store_run("s")
-    store_table("table_2", "system,split,n,value,run_names", "Original,dev,100,40,x", "Relabeling,dev,100,55.5,r s")
-    assert headline(page())[0][:2] == ["Relabeling the paper'smean of 2 seeds; 2 epochs", "55.5 [46.2, 65.3]"]
+def test_table_2_is_shown_while_its_runs_exist_and_are_of_this_data():
+    store_labelled("stanford_reader,dev,100,53.0,d,0,r,Stanford reader,", settings={"epochs": 2})
+    for id in ("s", "x"):
+        store_run(id, {"relabel": id == "s"}, "stanford_reader")
+    header = "system,split,n,value,run_names,data"
+    store_table("table_2", header, "Original,dev,100,40,x,d", "Relabeling,dev,100,55.5,r s,d")
+    original, relabeling = headline(report := page())
+    assert original[0].startswith("Original") and original[1:] == ["40.0 [30.9, 49.8]", "72.5", "72.7"]
+    assert "mean of 2 seeds; 2 epochs" in relabeling[0] and relabeling[1:] == ["55.5 [46.2, 65.3]", "73.8", "73.6"]
+    assert report.select_one("header tbody td").text == "55.5 [46.2, 65.3]"
+
+    store_run("x", system="stanford_reader", corpus="other data")
     shutil.rmtree(machine.outputs_dir() / "demo" / "runs" / "s")
-    assert headline(page())[0][:2] == ["Stanford reader the paper'sone seed (0); 2 epochs", "53.0 [43.3, 62.5]"]
+    assert [row[:2] for row in headline(page())] == [["Stanford readerone seed (0); 2 epochs", "53.0 [43.3, 62.5]"]]
+    for stale in ("Reader,dev,90,40,r,d", "Reader,dev,100,40,r,other questions"):
+        store_table("table_2", header, stale)
+        assert [row[1] for row in headline(page())] == ["53.0 [43.3, 62.5]"]
+
+
+@pytest.mark.parametrize("with_table_2", [False, True])
+@pytest.mark.parametrize("with_label", [False, True])
+def test_a_run_that_differs_from_the_recipe_never_passes_under_the_plain_name(with_label, with_table_2):
+    line, settings = "stanford_reader,dev,100,53.0,d,0,r", {"hidden_size": 12}
+    if with_label:
+        store_labelled(f"{line},Stanford reader (hidden_size=12),", settings=settings)
+    else:  # as the release before wrote it
+        store_results(line, settings=settings)
+    if with_table_2:
+        store_table("table_2", "system,split,n,value,run_names,data", "Stanford reader,dev,100,53,r,d")
+    names = [cell.text for cell in page().select(".headline tbody th")]
+    assert len(names) == 2 and all("Stanford reader (hidden_size=12" in name for name in names)
+
+
+def test_a_score_on_part_of_a_split_has_its_n_and_a_pretrained_system_its_warning():
+    store_labelled("classifier,dev,100,50,d,0,r,Classifier,", "llm,dev,10,90,d,,llm,llm,Seen <it>.", "x,dev,0,,d,,x,x,")
+    store_run("llm")
+    report = page()
+    assert headline(report)[1][:2] == ["llmSeen <it>.", "90.0 [59.6, 98.2]n = 10"] and headline(report)[2][1] == "–"
+    assert [cell.text for cell in report.select(".best")] == ["50.0 [40.4, 59.6]"]
+
+
+def test_a_damaged_run_is_named_and_blocks_nothing(capsys):
+    store_labelled("classifier,dev,100,50,d,0,r,Classifier,", "word_distance,dev,100,40,d,,w,Word distance,")
+    store_run("w", system="word_distance")
+    (machine.outputs_dir() / "demo" / "runs" / "r" / "run.json").write_text("{")
+    assert [row[0] for row in headline(page())] == ["Classifierits run, r, is deleted or damaged", "Word distance"]
+    assert "The run r is left out" in capsys.readouterr().err
 
 
 def test_a_score_is_rounded_from_its_count():
     scores = {f"system{k}": (n, 100 * (k / n)) for k, n in ((735, 1200), (1001, 2001), (1960, 3198), (2403, 3924))}
-    store_results(*(f"{name},dev,{n},{round(score, 3)},d,,r" for name, (n, score) in scores.items()))
+    store_results(*(f"{name},dev,{n},{round(score, 3)},d,,{name}" for name, (n, score) in scores.items()))
     shown = [next(cell for cell in row[1:] if cell != "–").split()[0] for row in headline(page())]
     assert shown == [f"{score:.1f}" for _, score in scores.values()] and shown[0] == "61.3"
 
@@ -212,8 +271,8 @@ def test_a_score_is_rounded_from_its_count():
     ],
 )
 def test_a_report_on_other_data_is_about_that_data(family, origin, title, published):
-    line = "word_distance,test,100,50.0,d,,r,51,52.5"
-    store_results(line, family=family, origin=origin, columns=",exact_match,f1", title="My <own>")
+    line = "word_distance,test,100,50.0,d,,r,51,52.5,My <own>"
+    store_results(line, family=family, origin=origin, columns=",exact_match,f1,label")
     report = page()
     assert title in report.h1.text and "CNN" not in report.text
     assert headline(report) == [["My <own>", "50.0 [40.4, 59.6]exact match 51.0, F1 52.5", *published]]
@@ -223,18 +282,18 @@ def test_the_demo_points_to_the_real_report_and_provenance_says_what_made_a_run(
     store_results("classifier,dev,100,50.0,d,0,r", origin="demo")
     report = page()
     assert "outputs/reference/cnn_full/report.html" in report.header.text
-    assert "earlier version" in report.select_one("#provenance").text
-    store_results("classifier,dev,100,50.0,d,0,r", origin="rebuilt", code=1, path="fused kernel")
+    assert "rclib run reference" in report.header.text
+    store_results("classifier,dev,100,50.0,d,0,r", origin="rebuilt", path="fused kernel")
     report = page()
-    assert "cnn_full" not in report.text and "earlier version" not in report.text
+    assert "cnn_full" not in report.text
     assert "fused kernel" in report.select_one("#provenance").text
 
 
-@pytest.mark.parametrize("name", ["data.json", "runs/r/run.json", "results.csv", "tables/claims.csv"])
+@pytest.mark.parametrize("name", ["data.json", "results.csv", "tables/claims.csv"])
 @pytest.mark.parametrize("damage", [b"[1]\n2", b"\xff\0"])
 def test_a_damaged_file_is_named_in_one_line(name, damage):
     store_results("classifier,dev,100,50.0,d,0,r")
-    store_table("claims")
+    store_table("claims", "claim,verdict")
     (machine.outputs_dir() / "demo" / name).write_bytes(damage)
     with pytest.raises(Damaged, match=rf"^[^\n]*{name} is damaged[^\n]*$"):
         page()
@@ -287,11 +346,19 @@ def test_no_local_path_is_shown(tmp_path):
 
 
 def test_a_chapter_on_other_data_is_flagged():
-    store_chapter(rclib={"data": {"eval_path": None}, "finished": "2020-01-01"})
-    store_chapter(name="02_train", rclib={"data": {"eval_path": "/real"}, "finished": "2020-01-02"})
+    store_chapter(rclib={"data": {"eval_path": None}}, papermill={"end_time": "2020-01-01"})
+    store_chapter(name="02_train", rclib={"data": {"eval_path": "/real"}}, papermill={"end_time": "2020-01-02"})
     report = page()
     assert re.search("other data.*eval_path", report.select_one("#chapter-01 .warning").text)
     assert not report.select("#chapter-02 .warning")
+
+
+def test_a_chapter_with_other_hyperparameters_says_so():
+    store_chapter(papermill={"parameters": {"dataset": "demo", "hidden_size": 12, "seeds": 2}})
+    store_chapter(name="02_train", papermill={"parameters": {"dataset": "demo", "seeds": 2}})
+    report = page()
+    assert report.select_one("#chapter-01 .warning").text.endswith("recipe: hidden_size.")
+    assert "hidden_size = 12" in report.select_one("#chapter-01").text and not report.select("#chapter-02 .warning")
 
 
 def test_torch_is_not_needed():
@@ -306,7 +373,14 @@ def test_a_copy_without_text_leaves_out_tagged_cells_and_untagged_notebooks(tmp_
     quoting = showing({"text/plain": "a secret passage"}, tags=["text"])
     figure = showing({"image/png": PIXEL})
     figure.outputs[0].metadata.rclib = {"alt": 'The "loss"', "pdf": "JVBERg=="}
-    store_chapter(quoting, figure, rclib={"tags_text": True}, papermill=asked)
+    quoting.outputs.append(new_output("display_data", {"image/png": PIXEL}))
+    store_chapter(
+        new_markdown_cell("Search the examples", metadata={"tags": ["text"]}),
+        quoting,
+        figure,
+        rclib={"tags_text": True},
+        papermill=asked,
+    )
     store_chapter(showing({"text/plain": "a secret question"}), name="02_train")
     write_text(machine.outputs_dir() / "demo" / "tables" / "questions.csv", "question\na secret question\n")
     write_text(machine.outputs_dir() / "demo" / "tables" / "my_own.csv", "passage\na secret passage\n")
@@ -315,8 +389,8 @@ def test_a_copy_without_text_leaves_out_tagged_cells_and_untagged_notebooks(tmp_
     out = write_report(load_settings(show_text=False), tmp_path / "public").parent
     files = {str(file.relative_to(out)): file.read_bytes() for file in out.rglob("*.*")}
     assert set(files) == {"report.html", "settings.json", "tables/results.csv", "figures/01-1.png", "figures/01-1.pdf"}
-    assert files["figures/01-1.pdf"] == b"%PDF" and page().img["alt"] == 'The "loss"'
-    assert not any(word in content for content in files.values() for word in (b"secret", b"someone"))
+    assert files["figures/01-1.pdf"] == b"%PDF" and page().select("img")[-1]["alt"] == 'The "loss"'
+    assert not any(word in content for content in files.values() for word in (b"secret", b"someone", b"Search"))
     assert b"vectors.zip" in files["settings.json"] and b"This chapter is left out" in files["report.html"]
     with pytest.raises(RclibError, match="is in use"):
         write_report(load_settings(), out)

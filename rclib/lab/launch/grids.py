@@ -1,7 +1,7 @@
 """A sweep's YAML file, expanded into tasks and checked before any of them starts."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -9,15 +9,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from rclib import machine
 from rclib.errors import RclibError, unknown
+from rclib.lab.chapters import chapter_specs
 from rclib.lab.launch import notebooks
-from rclib.lab.systems import table
+from rclib.lab.runs.spec import Spec, hyperparameter_changes, refuse_unused
+from rclib.lab.runs.study import Study
 from rclib.settings import Count, Natural, Settings, Text, in_words, load_settings, with_absolute_paths
 from rclib.storage import digest
 from rclib.yaml_files import read_yaml
-
-CLASSIFIER_NOTEBOOK, READER_NOTEBOOK = "02", "03"
 
 
 class SlurmOptions(BaseModel):
@@ -46,24 +45,17 @@ class Task:
     out: Path  # the executed notebook
 
     @property
-    def makes(self) -> list[tuple[str, str | None]]:
-        """The runs that it leaves on disk, as (system, variant). Notebooks that only analyse make none."""
-        number, variant = self.notebook.name[:2], self.settings.variant
-        if number == READER_NOTEBOOK:
-            return [(self.settings.system, variant)]
-        if number == CLASSIFIER_NOTEBOOK:
-            others = () if variant else (*table.BASELINES, "frame_rules")
-            return [(system, variant) for system in (*others, "classifier")]
-        return []
+    def trains(self) -> bool:
+        return self.notebook.name.startswith(("02", "03"))
+
+    def specs(self, study: Study) -> list[Spec]:
+        """The runs that it leaves on disk. A notebook that only analyses has none."""
+        if self.notebook.name.startswith("03"):
+            return [study.chosen()]
+        return chapter_specs(study, "02") if self.trains else []
 
 
-@dataclass(frozen=True)
-class Grid:
-    tasks: list[Task]
-    slurm: SlurmOptions
-
-
-def read_grid(file: Path, changes: Mapping[str, Any]) -> Grid:
+def read_grid(file: Path, changes: Mapping[str, Any]) -> tuple[list[Task], SlurmOptions]:
     """The tasks of a grid, each once. `changes` go to all of them, and win over the grid's own values."""
     values = read_yaml(file)
     try:
@@ -73,7 +65,7 @@ def read_grid(file: Path, changes: Mapping[str, Any]) -> Grid:
             raise RclibError('`runs` should be a list of blocks, such as `- {notebook: "03", seed: [0, 1]}`.')
         points = (point for block in blocks for point in _crossed({"dataset": values.get("dataset"), **block}))
         tasks = {task.out: task for task in (_task(file, point, changes) for point in points)}
-        return Grid(list(tasks.values()), _slurm_options(values.get("slurm") or {}))
+        return list(tasks.values()), _slurm_options(values.get("slurm") or {})
     except RclibError as error:
         raise RclibError(f"{file}: {error}") from None
 
@@ -94,33 +86,29 @@ def _task(file: Path, point: dict[str, Any], changes: Mapping[str, Any]) -> Task
         if point.get(name) is None:
             raise RclibError(f"Every run needs a `{name}`.")
     notebook = notebooks.choose([str(point.pop("notebook"))])[0]
-    own = with_absolute_paths(point, file.parent)
-    settings = load_settings(**{**own, **changes})
-    table.check_names(settings)
-    shown = {name: in_words(value) for name, value in settings.changes.items() if name in own}
+    settings = load_settings(**{**with_absolute_paths(point, file.parent), **changes})
+    shown = {name: in_words(value) for name, value in settings.changes.items() if name in point}
     title = " ".join([notebook.stem, *(f"{name}={word}" for name, word in shown.items())])
     stem = re.sub(r"[^\w.]+", "-", " ".join([notebook.name[:2], *shown.values()]))[:80]
-    folder = machine.outputs_dir() / settings.name / "sweeps" / file.stem
-    identity = digest(notebook.name, settings.dataset, settings.changes)[:8]
-    task = Task(notebook, settings, title, folder / f"{stem}-{identity}.ipynb")
-    for system, variant in task.makes:
-        table.variant_changes(system, variant, settings.features)
+    name = f"{stem}-{digest(notebook.name, settings.dataset, settings.changes)[:8]}.ipynb"
+    task = Task(notebook, settings, title, settings.folder / "sweeps" / file.stem / name)
+    if specs := task.specs(study := Study(settings)):
+        study.spec(specs[-1].system, settings.variant)  # which refuses a variant of another system
+        refuse_unused(specs, {k: v for k, v in hyperparameter_changes(settings).items() if k in point})
     return task
 
 
 def _slurm_options(values: Any) -> SlurmOptions:
-    if not isinstance(values, dict):
-        raise RclibError("`slurm` should hold lines of the form `name: value`.")
-    _check_keys("Slurm option", values, tuple(SlurmOptions.model_fields))
+    _check_keys("Slurm option", values if isinstance(values, dict) else [values], SlurmOptions.model_fields)
     try:
-        return SlurmOptions(**values)
+        return SlurmOptions.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-        reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it")
-        raise RclibError(f"Slurm option '{problem['loc'][0]}' cannot be {problem['input']!r}: {reason}.") from None
+        name = ".".join(map(str, problem["loc"]))
+        raise RclibError(f"Slurm option '{name}' cannot be {problem['input']!r}. {problem['msg']}.") from None
 
 
-def _check_keys(kind: str, values: Mapping[Any, Any], known: tuple[str, ...]) -> None:
-    for name in values:
-        if name not in known:
+def _check_keys(kind: str, names: Iterable[Any], known: Collection[str]) -> None:
+    for name in names:
+        if str(name) not in known:
             raise unknown(kind, str(name), known)

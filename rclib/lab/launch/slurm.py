@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -12,44 +11,30 @@ from pathlib import Path
 from typing import Any
 
 import submitit
-from submitit.core.utils import FailedJobError
+from submitit.core.utils import FailedJobError, pickle_load
 
 from rclib.errors import RclibError
 from rclib.lab.launch.grids import SlurmOptions, Task
-from rclib.lab.launch.pool import Outcome, start_worker, threads, worker_command
+from rclib.lab.launch.notebooks import KernelDied, execute
+from rclib.lab.launch.pool import Outcome, threads
 from rclib.storage import digest
 
-ENDS = {
-    "COMPLETED": "finished",
-    "CANCELLED": "cancelled",
-    "TIMEOUT": "timed out",
-    "DEADLINE": "timed out",
-    "OUT_OF_MEMORY": "out of memory",
-    "PREEMPTED": "pre-empted",
-    "FAILED": "failed",
-    "NODE_FAIL": "node failed",
-    "BOOT_FAIL": "node failed",
-    "GONE": "lost",  # it left the queue before its end was seen
-}
+# The final states. A `lost` job left the queue before its end was seen.
+ENDS = {"finished", "failed", "cancelled", "timeout", "deadline", "preempted", "lost"}
+ENDS |= {"out_of_memory", "node_fail", "boot_fail"}
 WARNING_SECONDS = 60  # before the time limit, when a job puts itself back in the queue
-LONGEST_PAUSE = 30  # between looks at the queue; Slurm lists an ended job for five minutes by default
+LONGEST_PAUSE = 30  # seconds between polls of the queue; Slurm lists an ended job for five minutes by default
 
 
 class Job(submitit.helpers.Checkpointable):
-    """What a node runs. To be requeued it need only be called again, as training keeps its own checkpoints."""
+    """What a node runs. A requeued job simply runs again, and training resumes from its checkpoint."""
 
-    def __call__(self, command: list[str], cpus: int) -> None:
-        worker = start_worker(command, threads(cpus))
-        status = worker.wait()
-        if status in (-signal.SIGUSR2, -signal.SIGTERM, 128 + signal.SIGTERM):
-            time.sleep(WARNING_SECONDS)  # Slurm is ending or requeueing the job: an exit now would count as a failure
-        if status:
-            sys.exit(1)
-
-
-def require_slurm() -> None:
-    if not all(map(shutil.which, ("sbatch", "srun", "squeue", "scancel"))):
-        raise RclibError("--slurm needs sbatch, srun, squeue and scancel on the PATH. Leave it out to run here.")
+    def __call__(self, task: Task, cpus: int) -> None:
+        try:
+            execute(task.notebook, task.settings, task.out, threads(cpus))
+        except KernelDied:
+            time.sleep(WARNING_SECONDS)  # Slurm may be ending or requeueing the job, which an exit now would fail
+            raise
 
 
 def run_on_slurm(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, outcomes: dict[Path, Outcome]) -> None:
@@ -57,26 +42,21 @@ def run_on_slurm(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None,
     folder = tasks[0].out.parent
     _check_text(folder, options)
     name = re.sub(r"[^\w.]+", "-", f"rclib-{folder.name}-{digest(folder)[:6]}")  # squeue would split it at a comma
-    queued = _squeue(name)
-    if queued is None:
-        raise RclibError("Slurm does not answer. Try `squeue` to see why.")
+    if not shutil.which("squeue") or (queued := _squeue(name)) is None:
+        raise RclibError("Slurm does not answer. Try `squeue` to see why, or leave out --slurm to run here.")
     if active := sorted({job.partition("_")[0] for job, state in queued.items() if state not in ENDS}):
         raise RclibError(f"This sweep is still in the queue. Wait for it, or end it: scancel {' '.join(active)}")
     submitted = _submit(tasks, options, jobs, name, folder / "slurm")
     array = submitted[0].job_id.partition("_")[0]
-    states = {job.job_id: "PENDING" for job in submitted}
+    print(f"Submitted job {array}, logging to {folder / 'slurm'}. Ctrl-C cancels it.", file=sys.stderr, flush=True)
+    outcomes |= {task.out: Outcome("pending") for task in tasks}
     try:
-        print(f"Submitted job {array}, logging to {folder / 'slurm'}. Ctrl-C cancels it.", file=sys.stderr, flush=True)
-        _follow(name, states, {job.job_id: task.title for job, task in zip(submitted, tasks, strict=True)})
+        _follow(name, list(zip(tasks, submitted, strict=True)), outcomes)
     except KeyboardInterrupt:
         if subprocess.run(["scancel", array], check=False).returncode == 0:
-            states = {job: state if state in ENDS else "CANCELLED" for job, state in states.items()}
+            left = [task.out for task in tasks if outcomes[task.out].state not in ENDS]
+            outcomes |= {out: Outcome("cancelled", outcomes[out].log) for out in left}
         raise
-    finally:
-        for task, job in zip(tasks, submitted, strict=True):
-            state, log = states[job.job_id], job.paths.stdout
-            state = "COMPLETED" if state == "GONE" and _succeeded(job) else state
-            outcomes[task.out] = Outcome(ENDS.get(state, state.lower()), log if log.exists() else None)
 
 
 def _check_text(folder: Path, options: SlurmOptions) -> None:
@@ -112,24 +92,29 @@ def _submit(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, name
         additional_parameters={k: v for k, v in {"requeue": True, **options.sbatch}.items() if v is not False},
     )
     try:
-        return executor.map_array(Job(), [worker_command(task) for task in tasks], [options.cpus] * len(tasks))
+        return executor.map_array(Job(), tasks, [options.cpus] * len(tasks))
     except FailedJobError as error:
         raise RclibError(f"Slurm refused the jobs. See the grid's `slurm` options.\n{error}") from None
 
 
-def _follow(name: str, states: dict[str, str], titles: dict[str, str]) -> None:
-    """Update `states` until two looks in a row find every job ended, as a pre-empted one seems to be for a moment."""
+def _follow(name: str, jobs: Sequence[tuple[Task, Any]], outcomes: dict[Path, Outcome]) -> None:
+    """Poll until every job has ended twice in a row: a pre-empted job looks ended for a moment."""
     started, ended = time.monotonic(), 0
     while ended < 2:
         time.sleep(min(LONGEST_PAUSE, 1 + (time.monotonic() - started) / 30))
         if (queued := _squeue(name)) is None:
             print("Slurm does not answer. Still waiting.", file=sys.stderr, flush=True)
             continue
-        for job, before in states.items():
-            states[job] = queued.get(job, before if before in ENDS else "GONE")
-            if states[job] != before:
-                print(f"{ENDS.get(states[job], states[job].lower()):9} {titles[job]}", file=sys.stderr, flush=True)
-        ended = ended + 1 if all(state in ENDS for state in states.values()) else 0
+        for task, job in jobs:
+            before, result, log = outcomes[task.out].state, job.paths.result_pickle, job.paths.stdout
+            state = queued.get(job.job_id, before if before in ENDS else None)
+            if state is None and result.exists() and pickle_load(result)[0] == "success":
+                state = "finished"
+            state = state or queued.get(job.job_id.partition("_")[0] + "_", "lost")
+            if state != before:
+                print(f"{state:9} {task.title}", file=sys.stderr, flush=True)
+            outcomes[task.out] = Outcome(state, log if log.exists() else None)
+        ended = ended + 1 if all(outcomes[task.out].state in ENDS for task, _ in jobs) else 0
 
 
 def _squeue(name: str) -> dict[str, str] | None:
@@ -139,17 +124,5 @@ def _squeue(name: str) -> dict[str, str] | None:
     found = subprocess.run(command, capture_output=True, text=True, env=variables, check=False)
     if found.returncode:
         return None
-    lines = (line.split() for line in found.stdout.splitlines())
-    return {job: words[1] for words in lines if len(words) == 2 for job in _job_ids(words[0])}
-
-
-def _job_ids(text: str) -> list[str]:
-    """Jobs that were cancelled before they started stay folded together, as in 12_[3-5,8%2]."""
-    array, _, indices = text.partition("_[")
-    spans = [span.split("-") for span in indices.rstrip("]").partition("%")[0].split(",") if indices]
-    return [f"{array}_{i}" for span in spans for i in range(int(span[0]), int(span[-1]) + 1)] or [text]
-
-
-def _succeeded(job: Any) -> bool:
-    result = job.paths.result_pickle
-    return bool(result.exists() and submitit.core.utils.pickle_load(result)[0] == "success")
+    # Jobs that were cancelled before they started share a line, as in 12_[3-5]. Its key is "12_".
+    return dict(re.findall(r"(?m)^(\w+)\S* (\w+)$", found.stdout.lower().replace("completed", "finished")))

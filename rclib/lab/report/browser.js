@@ -8,7 +8,7 @@
   const outcomes = [...root.querySelectorAll("[name=system]")];
   const property = (input) => (input.type === "checkbox" ? "checked" : "value");
   const isMarker = (token) => /^@entity\d+$/.test(token);
-  const lowered = passages.map(([text, names]) => `${text} ${Object.values(names).join(" ")} `.toLowerCase());
+  const list = part(".matches");
   let found = [];
   let at = 0;
 
@@ -20,36 +20,58 @@
     return element;
   }
   const joined = (items, gap) => items.flatMap((item, i) => (i ? [gap, item] : [item]));
-  const sought = () => control("words").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const has = (text, word) => `${text} `.includes(isMarker(word) ? `${word} ` : word); // @entity1 is not @entity12
+
+  // Search compares whole words. A punctuation mark counts as a word, and so does a letter of a script with no spaces.
+  const WORD = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]|@?[\p{L}\p{M}\p{N}]+|\S/gu;
+  const wordsOf = (text) => text.normalize().toLowerCase().match(WORD) ?? [];
+  const padded = (text) => ` ${wordsOf(text).join(" ")} `;
+  const searchable = passages.map(([text, names]) => [text, ...Object.values(names)].map(padded).join("\n"));
+
+  // Each word typed, and each phrase in quotation marks, as a list of words.
+  function terms() {
+    const typed = control("words").value.replace(/[“”„«»]/g, '"').match(/"[^"]*"?|[^\s"]+/g) ?? [];
+    return typed.map((term) => wordsOf(term.replaceAll('"', ""))).filter((words) => words.length);
+  }
+
+  // The positions of the tokens that are part of a match, or whose name holds one.
+  function hits(tokens, names) {
+    const words = tokens.flatMap((token, position) => wordsOf(token).map((word) => ({ word, position })));
+    const positions = new Set();
+    for (const term of terms()) {
+      words.forEach((_, start) => {
+        if (term.every((word, i) => words[start + i]?.word === word)) term.forEach((_, i) => positions.add(words[start + i].position));
+      });
+      tokens.forEach((token, i) => isMarker(token) && padded(names[token] ?? "").includes(` ${term.join(" ")} `) && positions.add(i));
+    }
+    return positions;
+  }
 
   function filter() {
-    const words = sought();
+    const sought = terms().map((words) => ` ${words.join(" ")} `);
     const kind = control("category").value;
     const fits = (q, menu, i) => !menu.value || (q.choices[i] !== null && +menu.value === +q.answers.includes(q.choices[i]));
     found = questions.filter(
       (q) =>
         (!kind || q.kinds.includes(+kind)) &&
         outcomes.every((menu, i) => fits(q, menu, i)) &&
-        words.every((word) => has(`${q.question} ${q.id}`.toLowerCase(), word) || has(lowered[q.passage], word)),
+        sought.every((term) => [searchable[q.passage], padded(q.question), padded(q.id)].some((text) => text.includes(term))),
     );
-    const list = document.createDocumentFragment();
+    const items = document.createDocumentFragment();
     found.forEach((q, i) => {
-      const button = make("button", "", q.question);
-      button.type = "button";
-      button.addEventListener("click", () => show(i));
-      list.append(make("li", "", button));
+      const item = make("li", "", q.question);
+      item.id = `example-${root.dataset.key}-${i}`;
+      item.setAttribute("role", "option");
+      item.addEventListener("click", () => open(i));
+      items.append(item);
     });
-    part(".matches").replaceChildren(list);
-    part(".matches").hidden = !found.length;
+    list.replaceChildren(items);
+    list.hidden = !found.length;
   }
 
   function example(q) {
     const [text, names] = passages[q.passage];
-    const words = sought();
-    function word(token) {
-      const hit = words.some((each) => has(`${token} ${names[token] ?? ""}`.toLowerCase(), each));
-      const shown = hit ? make("mark", "", token) : token;
+    function word(token, isHit) {
+      const shown = isHit ? make("mark", "", token) : token;
       if (token === "@placeholder") return make("span", "gap", shown);
       if (!isMarker(token)) return shown;
       const chip = make("span", "entity", shown, control("names").checked && names[token] ? ` (${names[token]})` : "");
@@ -58,7 +80,11 @@
       chip.classList.toggle("chosen", q.choices.includes(token));
       return chip;
     }
-    const tokens = text.split(" ").map(word);
+    function marked(line) {
+      const positions = hits(line.split(" "), names);
+      return line.split(" ").map((token, i) => word(token, positions.has(i)));
+    }
+    const tokens = marked(text);
     const legend = ["one colour for each entity", make("span", "answer", "the answer"), make("span", "chosen", "a system's choice")];
     if (q.attention) {
       const [system, marks, held] = q.attention;
@@ -82,19 +108,20 @@
       make(
         "div",
         "passage",
-        make("p", "", make("b", "", "Question:"), " ", ...joined(q.question.split(" ").map(word), " ")),
-        make("p", "", ...joined([verdict("Answer", ...joined(q.answers.map(word), " or ")), ...verdicts], " ")),
+        make("p", "", make("b", "", "Question:"), " ", ...joined(marked(q.question), " ")),
+        make("p", "", ...joined([verdict("Answer", ...joined(q.answers.map((marker) => word(marker)), " or ")), ...verdicts], " ")),
         body,
         make("p", "", make("small", "", ...joined(legend, " · "))),
       ),
-      ...(q.shares ?? []).flatMap((shares) => contributions(q, ...shares)),
+      ...q.shares.flatMap((shares) => contributions(q, ...shares)),
     ];
   }
 
   function contributions(q, system, templates, lines) {
     const signed = (value) => make("td", "", (value < 0 ? "" : "+") + value.toFixed(2));
     const row = (name, value) => make("tr", "", make("th", "", name), ...lines.map(([, ...shares]) => signed(value(shares))));
-    const heads = lines.map(([marker]) => make("th", "", marker + (q.answers.includes(marker) ? " (answer)" : "")));
+    const roles = (marker) => [q.answers.includes(marker) ? "answer" : "rival", ...(marker === q.choices[system] ? ["chosen"] : [])];
+    const heads = lines.map(([marker]) => make("th", "", `${marker} (${roles(marker).join(", ")})`));
     const rows = templates.split(" ").map((name, i) => row(name.replaceAll("_", " "), (shares) => shares[i]));
     rows.push(row("total", (shares) => shares.reduce((a, b) => a + b)));
     return [
@@ -105,11 +132,11 @@
 
   function show(position) {
     at = found.length ? (position + found.length) % found.length : 0;
-    const list = part(".matches");
     const item = list.children[at];
-    part("[aria-current]")?.removeAttribute("aria-current");
+    part("[aria-selected]")?.removeAttribute("aria-selected");
     if (item) {
-      item.setAttribute("aria-current", "true");
+      item.setAttribute("aria-selected", "true");
+      list.setAttribute("aria-activedescendant", item.id);
       const lowest = item.offsetTop + item.offsetHeight - list.clientHeight;
       list.scrollTop = Math.min(item.offsetTop, Math.max(list.scrollTop, lowest));
     }
@@ -118,6 +145,12 @@
     const count = (n) => n.toLocaleString("en");
     part("output").textContent = item ? `${count(at + 1)} of ${count(found.length)}` : "No example matches.";
     remembering(() => sessionStorage.setItem(root.dataset.key, JSON.stringify([at, ...inputs.map((input) => input[property(input)])])));
+  }
+
+  // Show a question that the user picked. If its passage runs off the screen, scroll up as far as keeps the list in view.
+  function open(position) {
+    show(position);
+    if (part(".example").getBoundingClientRect().bottom > innerHeight) part(".pager").scrollIntoView({ block: "start" });
   }
 
   // Back and reload return to the same filters and question. Where storage is forbidden, they start afresh.
@@ -135,8 +168,15 @@
     const changed = input.name === "names" ? () => show(at) : () => (filter(), show(0));
     input.addEventListener(input.name === "words" ? "input" : "change", changed);
   }
-  control("previous").addEventListener("click", () => show(at - 1));
-  control("next").addEventListener("click", () => show(at + 1));
+  control("previous").addEventListener("click", () => open(at - 1));
+  control("next").addEventListener("click", () => open(at + 1));
+  list.addEventListener("keydown", (event) => {
+    const last = found.length - 1;
+    const target = { ArrowUp: at - 1, ArrowDown: at + 1, PageUp: at - 10, PageDown: at + 10, Home: 0, End: last, Enter: at }[event.key];
+    if (target === undefined || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    open(Math.max(0, Math.min(last, target)));
+  });
   control("names").parentElement.hidden = passages.every(([, names]) => !Object.keys(names).length);
   part(".still").remove();
   part(".live").removeAttribute("style");

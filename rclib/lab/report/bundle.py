@@ -1,12 +1,10 @@
 """A folder to publish: the report, its tables and figures as files, and the settings behind them."""
 
-import re
 import sys
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rclib import machine
 from rclib.errors import RclibError
 from rclib.lab.analysis.recipes import run_line
 from rclib.lab.report.chapters import Chapter, by_base_name
@@ -19,12 +17,11 @@ FIGURES_ONLY = """results table_1 train_and_eval classifier table_2 table_3 read
     claims rule_categories probes beyond costs beyond_categories unsolved real_names model_categories
     unanswerable beyond_unanswerable ceiling recipes""".split()  # noqa: SIM905
 RECORDED = ("settings", "inputs", "members", "train_questions", "seconds", "commit", "versions", "hardware", "path")
-FIGURE = re.compile(r'src="data:image/png;base64,([^"]+)"')
 
 
 def write_bundle(out: Path, page: str, results: Results, chapters: Sequence[Chapter], settings: Settings) -> Path:
     """Fill a new or empty folder, whole or not at all."""
-    source, out = machine.outputs_dir() / settings.name, out.expanduser().resolve()
+    source, out = settings.folder, out.expanduser().resolve()
     tables = [*source.glob("results.csv"), *source.glob("tables/*.csv")]
     with locked(source / "results.csv"):
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -40,21 +37,21 @@ def write_bundle(out: Path, page: str, results: Results, chapters: Sequence[Chap
                     (scratch / "tables" / table.name).write_bytes(table.read_bytes())
                 else:
                     print(f"Left out tables/{table.name}, which may quote the data.", file=sys.stderr)
-            for name, image in _figures(chapters):
-                (scratch / "figures" / name).write_bytes(image)
-            runs = {
-                row.run: {k: by_base_name(row.record[k]) for k in RECORDED if k in row.record} for row in results.rows
-            }
-            dataset = Path(settings.dataset).name
-            made_by = [run_line(dataset, chapter.number, chapter.changes) for chapter in chapters if chapter.body]
-            about = {"data": results.description, "commands": made_by, "runs": runs}
+            commands = []
+            for chapter in (chapter for chapter in chapters if chapter.body):
+                commands.append(run_line(Path(settings.dataset).name, chapter.number, chapter.changes))
+                for name, content in _figures(chapter):
+                    (scratch / "figures" / name).write_bytes(b64decode(content))
+            runs = {row.ids[0]: {k: row.record[k] for k in RECORDED if k in row.record} for row in results.rows}
+            about = {"data": results.about.get("description"), "commands": commands, "runs": by_base_name(runs)}
             (scratch / "settings.json").write_text(json_text(about), encoding="utf-8")
     return out / "report.html"
 
 
-def _figures(chapters: Sequence[Chapter]) -> Iterator[tuple[str, bytes]]:
-    for chapter in chapters:
-        for number, encoded in enumerate(FIGURE.findall(chapter.body), 1):
-            yield f"{chapter.number}-{number}.png", b64decode(encoded)
-            if encoded in chapter.pdfs:
-                yield f"{chapter.number}-{number}.pdf", chapter.pdfs[encoded]
+def _figures(chapter: Chapter) -> Iterator[tuple[str, str]]:
+    """Each figure's file name and base64 content: as PNG and, if `plots.figure` drew it, as PDF."""
+    outputs = (output for cell in chapter.cells for output in cell.get("outputs", ()))
+    for number, output in enumerate((each for each in outputs if "image/png" in each.get("data", ())), 1):
+        yield f"{chapter.number}-{number}.png", output.data["image/png"]
+        if pdf := output.metadata.get("rclib", {}).get("pdf"):
+            yield f"{chapter.number}-{number}.pdf", pdf

@@ -1,22 +1,17 @@
-"""Markdown, formulas, figures and code as HTML that needs no script and no outside file."""
+"""Markdown, formulas and tables as HTML that needs no script and no other file, and the templates that use them."""
 
 import html
-import io
 import re
+from pathlib import Path
 from typing import Any
 
 from bs4 import BeautifulSoup
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from latex2mathml.converter import convert
+from nbconvert.filters import Highlight2HTML, strip_ansi
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
-from PIL import Image
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
 
 from rclib import machine
-
-NOTEBOOK_LINK = re.compile(r"(?:.*/)?(\d\d)_\w+\.ipynb(?:#.*)?")
-NARROW, SHORT = 3, 40  # the columns, and the characters in a row, that fit a phone
 
 
 class Prose(IPythonRenderer):
@@ -29,7 +24,7 @@ class Prose(IPythonRenderer):
 
     def html(self, source: str, attachments: dict[str, Any] | None = None) -> str:
         self.attachments = attachments or {}
-        return stackable(MarkdownWithMath(renderer=self).render(source))
+        return MarkdownWithMath(renderer=self).render(source)
 
     def heading(self, text: str, level: int, **attrs: Any) -> str:
         if level > 2:
@@ -42,7 +37,7 @@ class Prose(IPythonRenderer):
         """A link to a notebook goes to its chapter. One to another file of the project would lead nowhere."""
         if url.startswith(("https://", "http://")):
             return super().link(text, url, title)
-        notebook = NOTEBOOK_LINK.fullmatch(url)
+        notebook = re.search(r"\b(\d\d)_\w+\.ipynb", url)
         return f'<a href="#chapter-{notebook[1]}">{text}</a>' if notebook else text
 
     def image(self, text: str, url: str, title: str | None = None) -> str:
@@ -53,38 +48,28 @@ class Prose(IPythonRenderer):
         return super().inline_html(html) if html.lower().startswith("<img") else html
 
     def inline_math(self, body: str) -> str:
-        return formula(body, "inline")
+        return _mathml(body, "inline")
 
     def block_math(self, body: str) -> str:
-        return formula(body, "block")
+        """Browsers do not wrap MathML, so an equation is cut at each wide space into pieces that can wrap."""
+        pieces = [body] if re.search(r"\\begin|\\left\b", body) else re.split(r"(?:\\q?quad\s*)+(?![^{]*\})", body)
+        return f'<span class="formula">{"".join(_mathml(piece, "block") for piece in pieces)}</span>'
 
     def latex_environment(self, name: str, body: str) -> str:
-        return formula(rf"\begin{{{name}}}{body}\end{{{name}}}", "block")
+        return self.block_math(rf"\begin{{{name}}}{body}\end{{{name}}}")
 
 
-def formula(latex: str, display: str) -> str:
+def _mathml(latex: str, display: str) -> str:
     """MathML, or the source where it cannot be converted."""
-    latex = re.sub(r"\\(begin|end)\{aligned\}", r"\\\1{align*}", latex)
-    latex = re.sub(r"\\tag\{(.*?)\}", r"\\qquad\\text{(\1)}", latex)
+    latex = re.sub(r"\\tag\{(.*?)\}", r"\\quad\\text{(\1)}", latex.replace("{aligned}", "{align*}"))
     try:
-        markup = convert(latex, display=display)
-    except Exception:  # latex2mathml's errors have no common base
+        return convert(latex, display=display).replace("<mi>&#x029F5;</mi>", "<mo>\\</mo>")  # few fonts have \setminus
+    except Exception:  # latex2mathml's errors have no common base class
         return f"<code>{html.escape(latex)}</code>"
-    markup = markup.replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
-    markup = markup.replace("<mi>&#x029F5;</mi>", "<mo>\\</mo>")  # \setminus, as few fonts have that glyph
-    return f'<span class="formula">{markup}</span>' if display == "block" else markup
-
-
-def smaller(png: bytes) -> bytes:
-    """A figure in 256 colours, which looks the same at half the size."""
-    image, out = Image.open(io.BytesIO(png)).convert("RGBA"), io.BytesIO()
-    on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    on_white.quantize(256).save(out, "PNG", optimize=True)
-    return min(png, out.getvalue(), key=len)
 
 
 def stackable(markup: str) -> str:
-    """Each cell of a wide table is given its column's name, so that a narrow screen can show a row as a list."""
+    """Give each cell of a table its column's name, so that a narrow screen can show each row as a list."""
 
     def labelled(found: re.Match[str]) -> str:
         table: Any = BeautifulSoup(found[0], "html.parser").table
@@ -93,18 +78,24 @@ def stackable(markup: str) -> str:
             for row in table.select("thead tr")
         ]
         names = [": ".join(filter(None, column)) for column in zip(*heads, strict=False)]
-        longest = max((len("".join(row.stripped_strings)) for row in table.select("tbody tr")), default=0)
-        if len(names) < NARROW or (len(names) == NARROW and longest <= SHORT):
+        if len(names) < 3:  # two columns fit a phone
             return found[0]
-        table["class"] = [*table.get("class", []), "wide"]
+        table["class"] = "wide"
         for row in table.select("tbody tr"):
             for cell, name in zip(row.select("th, td")[::-1], names[::-1], strict=False):  # a heading may span rows
-                if cell.name == "td":
-                    cell["data-column"] = name
+                cell["data-column"] = name
         return str(table)
 
     return re.sub(r"(?s)<table\b.*?</table>", labelled, markup)
 
 
-def code(source: str) -> str:
-    return str(highlight(source, PythonLexer(), HtmlFormatter()))
+def terminal(text: str) -> str:
+    """Text as a terminal would leave it: of a line that was redrawn, only its last state."""
+    return re.sub(r".*\r(?=[^\r\n])", "", strip_ansi(text)).rstrip()
+
+
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+TEMPLATES.filters |= {"python": Highlight2HTML("python3"), "terminal": terminal, "stackable": stackable}
+TEMPLATES.filters["first_word"] = lambda text: text.partition(" ")[0]

@@ -219,4 +219,4 @@ def test_listed_stories_that_are_missing_are_counted(tmp_path):
 def test_a_few_stories_are_not_forecast_as_the_whole_corpus(tmp_path):
     study = Study("cnn_full", data_path=stories(tmp_path / "all"), splits=lists(tmp_path / "lists"))
     expected = forecast(study, ["02", "03"])
-    assert "there are 8" in str(expected) and sum(expected.work.values()) < 60
+    assert "about 32 questions" in str(expected) and sum(expected.work.values()) < 60
