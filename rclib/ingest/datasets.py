@@ -1,4 +1,4 @@
-"""A data set: its splits, ready to use, and an honest name for what they are."""
+"""A data set: its splits, ready to use, and a label that says what they are."""
 
 import hashlib
 import re

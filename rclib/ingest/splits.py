@@ -32,22 +32,22 @@ def divide(corpus: Corpus, seed: int, notes: list[str], has_candidates: bool = F
     given = np.where(corpus.store.splits < 0, by_passage[corpus.passages], corpus.store.splits)
     text = partial(_unmarked, corpus.store) if has_candidates else corpus.store.passage
 
-    def deal(which: np.ndarray, into: list[int]) -> None:
+    def assign(which: np.ndarray, into: list[int]) -> None:
         groups = defaultdict(list)
         for passage in np.unique(corpus.passages[which]):
             groups[digest(seed, text(passage))].append(passage)
-        mixed = [groups[key] for key in sorted(groups)]
-        tenth = max(1, len(mixed) // 10)
+        shuffled = [groups[key] for key in sorted(groups)]
+        tenth = max(1, len(shuffled) // 10)
         given[which] = TRAIN
-        for i, split in enumerate(into[: len(mixed) - 1]):
-            given[which & np.isin(corpus.passages, np.concatenate(mixed[i * tenth : (i + 1) * tenth]))] = split
+        for i, split in enumerate(into[: len(shuffled) - 1]):
+            given[which & np.isin(corpus.passages, np.concatenate(shuffled[i * tenth : (i + 1) * tenth]))] = split
 
     if (given < 0).any():
         notes.append(f"{(given < 0).sum():,} questions name no split, and were split by passage with seed {seed}.")
-        deal(given < 0, [split for split in (DEV, TEST) if split not in given])
+        assign(given < 0, [split for split in (DEV, TEST) if split not in given])
     if DEV not in given and TRAIN in given:
         notes.append(f"There is no dev split, so a tenth of the training passages serves as one (seed {seed}).")
-        deal(given == TRAIN, [DEV])
+        assign(given == TRAIN, [DEV])
     splits = {name: corpus.take(given == split) for split, name in enumerate(ALL_SPLITS) if split in given}
     if "train" not in splits:
         return splits

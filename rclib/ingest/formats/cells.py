@@ -1,4 +1,4 @@
-"""A table's cells as text or lists of texts, however the program that saved it spelt them."""
+"""A table's cells as text or lists of texts, whichever program saved them."""
 
 import ast
 import json

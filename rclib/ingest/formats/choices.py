@@ -20,8 +20,8 @@ from rclib.ingest.formats.validation import (
 # Letters of the scripts that put no space between words: Thai, Lao, Burmese, Khmer, hiragana and Chinese characters.
 UNSPACED = "\u0e01-\u0eff\u1000-\u103f\u1780-\u17d3\u3041-\u3096\u3400-\u9fff\U00020000-\U000323af"
 
-_UNSPACED_LETTER = re.compile(f"([{UNSPACED}][{MARKS}]*)")
-_WORD_WITH_MARKS = re.compile(rf"(?<!\w)(\w++(?:[{MARKS}]\w*+)+)")
+_UNSPACED_LETTER = f"([{UNSPACED}][{MARKS}]*)"
+_WORD_WITH_MARKS = rf"(?<!\w)(\w++(?:[{MARKS}]\w*+)+)"
 
 Key = tuple[str, ...]  # a candidate's tokens, in lower case
 Piece = str | Key  # a word, or a mention
@@ -92,9 +92,9 @@ class Marked:
         return re.sub(r"(?:\. )?@ highlight\b", ".", text)  # ReCoRD's passages end with their story's highlights
 
     def _tokens(self, text: str) -> list[str]:
-        """The tokeniser is for English. It would cut a word at a combining mark, so such words are kept from it."""
-        text = _UNSPACED_LETTER.sub(r" \1 ", typed(text)) if self._by_letter else typed(text)
-        parts = [text] if text.isascii() else _WORD_WITH_MARKS.split(text)
+        """In unspaced text each letter is a token. A word with combining marks skips the tokeniser, which cuts it."""
+        text = re.sub(_UNSPACED_LETTER, r" \1 ", typed(text)) if self._by_letter else typed(text)
+        parts = [text] if text.isascii() else re.split(_WORD_WITH_MARKS, text)
         return [written(token) for i, part in enumerate(parts) for token in ([part] if i % 2 else tokenise(part))]
 
     def _key(self, name: str) -> Key:
@@ -103,7 +103,7 @@ class Marked:
 
 def _is_unspaced(text: str) -> bool:
     """Whether a text is mostly in a script without spaces, and its user has not put spaces between the words."""
-    letters = len(_UNSPACED_LETTER.findall(text))
+    letters = len(re.findall(_UNSPACED_LETTER, text))
     return letters > text.count(" ") and letters > 5 * len(re.findall(f"[{UNSPACED}] (?=[{UNSPACED}])", text))
 
 

@@ -23,17 +23,17 @@ Item = TypeVar("Item")
 
 def unchecked_lines(member: Member) -> Iterator[Line]:
     """Every line, counted from 1 and without trailing space. `text_fault` says whether one can be used."""
-    text = io.TextIOWrapper(member.stream, encoding="utf-8-sig", errors="surrogateescape")
     number = last_filled = 0
-    while line := text.readline(_LONGEST_READ):
-        number += 1
-        if not line.isspace():
-            last_filled = number
-        if number - last_filled > MAX_BLANK_LINES:
-            raise SourceError(member.label, f"over the limit of {MAX_BLANK_LINES:,} blank lines in a row.", number)
-        if "\0" in line or len(line) == _LONGEST_READ:
-            raise SourceError(member.label, _NOT_TEXT if "\0" in line else _TOO_LONG, number)
-        yield number, line.rstrip()
+    with io.TextIOWrapper(member.stream, encoding="utf-8-sig", errors="surrogateescape") as text:
+        while line := text.readline(_LONGEST_READ):
+            number += 1
+            if not line.isspace():
+                last_filled = number
+            if number - last_filled > MAX_BLANK_LINES:
+                raise SourceError(member.label, f"over the limit of {MAX_BLANK_LINES:,} blank lines in a row.", number)
+            if "\0" in line or len(line) == _LONGEST_READ:
+                raise SourceError(member.label, _NOT_TEXT if "\0" in line else _TOO_LONG, number)
+            yield number, line.rstrip()
 
 
 def text_fault(text: str) -> str | None:

@@ -92,7 +92,7 @@ class _Source:
         elif member.path.name == "unfinished.json":
             raise SourceError(member.label, "this folder is unfinished. Run `rclib build-cloze` again to complete it.")
         elif member.path.name == "manifest.json":
-            with suppress(ValueError, LookupError, TypeError, AttributeError):  # it may be another program's
+            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):  # another program's
                 self.promised += sum(json.load(member.stream)["questions"].values())
         elif member.on_disk and SHARD.search(member.label) and not storage.is_intact(Path(member.label)):
             cause = "is not what `rclib build-cloze` wrote. Run that again to mend it. To keep an edit, rename it."

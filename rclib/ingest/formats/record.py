@@ -15,7 +15,7 @@ from rclib.ingest.formats.validation import MARKS, Invalid, quoted, with_placeho
 BY_PASSAGE = ("passage", "qas")
 BY_QUERY = ("passage", "query", "entities")
 
-_INSIDE_WORD = re.compile(rf"(?<=[\w{MARKS}])(?:[{MARKS}]|(?<![{UNSPACED}{MARKS}])[^\W{UNSPACED}])")
+_INSIDE_WORD = rf"(?<=[\w{MARKS}])(?:[{MARKS}]|(?<![{UNSPACED}{MARKS}])[^\W{UNSPACED}])"
 _OFFSETS = (
     "The offsets count characters from 0 (not bytes or UTF-16 units). In SuperGLUE's layout `end` is the last "
     "character of a name; in the Hub's it is one past that."
@@ -85,6 +85,6 @@ def _wrong_edges(text: str, start: int, end: int) -> int:
     """How many of a span's two ends are not where a name could begin or end."""
     if not 0 <= start < end <= len(text) or not (tokens := tokenise(text[start:end])):
         return 2
-    wrong_start = text[start].isspace() or _INSIDE_WORD.match(text, start)
-    wrong_end = text[end - 1].isspace() or _INSIDE_WORD.match(text, end) or tokens[-1] in ",.;:?，。、।"
+    wrong_start = text[start].isspace() or re.compile(_INSIDE_WORD).match(text, start)
+    wrong_end = text[end - 1].isspace() or re.compile(_INSIDE_WORD).match(text, end) or tokens[-1] in ",.;:?，。、।"
     return bool(wrong_start) + bool(wrong_end)

@@ -24,7 +24,7 @@ def file_split(member: Member) -> str | None:
 
 
 def folder_split(member: Member) -> str | None:
-    """The nearest folder's split. The source's own name must be no more than that word: `my_test_data` is none."""
+    """The nearest folder's split. The top folder counts only if its whole name is a split: not `my_test_data`."""
     for folder in member.path.parts[-2::-1]:
         if folder == member.source:
             if folder.lower() in SPLIT_NAMES:

@@ -1,6 +1,6 @@
-"""Bringing text to one spelling, and checking that a question can be asked.
+"""Normalising text, and checking that a question can be asked.
 
-A million clean passages pass through here, so each repair sits behind a test that runs at the speed of C.
+A million clean passages pass through here, so each repair is tried only if a fast test shows that it is needed.
 """
 
 import re
@@ -22,12 +22,13 @@ from rclib.data.questions import (
 )
 
 # Combining marks, such as Hindi's vowel signs. They are part of a word, though `\w` does not match them.
+# Patterns that hold them are slow to compile, so they stay as text until they are used.
 MARKS = "".join(letter for letter in map(chr, range(0x1F000)) if unicodedata.category(letter)[0] == "M")
 
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
 _TYPED_GAP = re.compile(r"[_＿]{3,}|\bX{5}\b", re.ASCII)
 _GLUED = re.compile(r"@(?:(?<=[^ ]@)(?:entity[0-9]|placeholder)|entity[0-9]+[^ 0-9]|placeholder[^ ])")
-_PIECE = re.compile(rf"@entity[0-9]+|@placeholder|['’]s\b|''|``|--|\.\.\.|\w[\w{MARKS}]*|\S")
+_PIECE = rf"@entity[0-9]+|@placeholder|['’]s\b|''|``|--|\.\.\.|\w[\w{MARKS}]*|\S"
 _WORD = re.compile(r"\w+(?:[^\w\s](?!s\b)\w+)*")  # with its hyphens and apostrophes, but no possessive
 
 _TYPOGRAPHY = str.maketrans(
@@ -53,7 +54,7 @@ class Invalid(ValueError):
 
 
 class Unanswerable(Invalid):
-    """A well-formed question that no system which points into the passage could answer, or that has no answer."""
+    """A valid question whose answer is not in the passage, or that has none. It is left out and counted."""
 
     def __init__(self, answer: str | None, reason: str = "no candidate is in the passage") -> None:
         self.reason = "the answer is not in the passage" if answer else reason
@@ -121,7 +122,7 @@ def unglue(text: str) -> str:
     """Markers and the gap as tokens of their own: `(@entity1's` becomes `( @entity1 's`."""
     if not _GLUED.search(text):
         return text
-    return " ".join(" ".join(_PIECE.findall(token)) if _GLUED.search(token) else token for token in text.split(" "))
+    return " ".join(" ".join(re.findall(_PIECE, token)) if _GLUED.search(token) else token for token in text.split(" "))
 
 
 def is_plain(question: Question) -> bool:
@@ -135,7 +136,7 @@ def check(question: Question) -> Question:
     passage = question.passage
     if not _has_token(question.question, PLACEHOLDER):
         raise Invalid("question", f"{PLACEHOLDER} is joined to other characters. Put spaces around it.")
-    if not any(_has_token(passage, found[0]) for found in MARKER.finditer(passage)):
+    if not re.search(f" {MARKER.pattern} ", f" {passage} "):
         raise Invalid("passage", "the passage has no entity (@entity0, @entity1, ...) to choose from.")
     if len(passage) > len("@entity0") * MAX_ENTITIES and (count := len(set(MARKER.findall(passage)))) > MAX_ENTITIES:
         raise Invalid("passage", f"the passage has {count:,} entities, over the limit of {MAX_ENTITIES:,}.")
