@@ -102,7 +102,7 @@ def test_the_authors_labels_join_the_dev_set_by_name():
     data = dataset(dev=[QUESTIONS[2], *dev[::-1]], test=QUESTIONS)
     found = authors_labels(data)
     table = breakdowns.rates(found.groups, RUNS, data)
-    assert "Of the 100 labels by the paper's authors, 100 name" in found.note
+    assert "Of the 100 rows (labels by the paper's authors), 100 name" in found.note
     assert list(table["questions"]) == [13, 41, 19, 2, 8, 17, 100]
     assert [cell.split()[0] for cell in table["First"]] == ["100", *"00000", "13"]
     assert not authors_labels(dataset(dev=QUESTIONS))
@@ -112,7 +112,7 @@ def test_a_name_in_two_splits_labels_one_question(tmp_path):
     (tmp_path / "labels.csv").write_text("filename,category\nspread,4\nelsewhere,1\n")
     found = file_labels(tmp_path / "labels.csv", dataset(dev=QUESTIONS, test=QUESTIONS[3:]), "labels in labels.csv")
     assert found.categories.to_dict() == {("test", 0): "multiple_sentences"}
-    assert "Of the 2 labels in labels.csv, 1 name" in found.note
+    assert "Of the 2 rows (labels in labels.csv), 1 name" in found.note
     assert "1 name several" in found.note
 
 

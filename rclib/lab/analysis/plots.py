@@ -54,7 +54,7 @@ def dots(ax: Axes, table: pd.DataFrame, label: str | None = None, shift: float =
     rows, spread = [i + shift for i in range(len(table))], [table.value - table.low, table.high - table.value]
     style = {"marker": "o", "linestyle": "", "capsize": 3, **style}
     ax.errorbar(table.value, rows, xerr=[side.clip(lower=0) for side in spread], label=label, **style)
-    ax.set_yticks(range(len(table)), table.index)
+    ax.set_yticks(range(len(table)), [textwrap.fill(str(name), 45) for name in table.index])
     ax.set_ylim(len(table) - 0.5, -0.5)
 
 

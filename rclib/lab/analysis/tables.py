@@ -161,7 +161,8 @@ def run_table(rows: Sequence[Row]) -> pd.DataFrame:
     lines = {}
     for row in rows:
         if row.runs and len((run := row.runs[0]).history):
-            line = {"seeds": len(row.runs), "training questions": run.record.get("train_questions")}
+            size = f"{run.record['train_questions']:,}" if "train_questions" in run.record else ""
+            line = {"seeds": len(row.runs), "training questions": size, "epochs": ""}
             if row.is_reader:
                 epochs, remark = run.history.epoch.iloc[-1], ", still rising" if is_rising(run.history) else ""
                 line["epochs"] = f"{epochs:.3g}{', stopped by its budget' if epochs < run.settings.epochs else remark}"

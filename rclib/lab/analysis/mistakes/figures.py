@@ -1,5 +1,6 @@
 """The figures and examples of the error analysis."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from IPython.display import display
 from matplotlib.axes import Axes
 
 from rclib.ingest.datasets import Dataset
-from rclib.lab.analysis.plots import dots, say, show_html
+from rclib.lab.analysis.plots import dots, show_html
 
 MARKERS = "osD^vPX"
 
@@ -28,14 +29,13 @@ def grouped_dots(ax: Axes, table: pd.DataFrame, series: Sequence[str]) -> None:
 
 def legend(ax: Axes, columns: int = 2) -> None:
     """Below the figure, where it covers nothing."""
-    ax.figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+    handles, labels = ax.get_legend_handles_labels()
+    ax.figure.legend(
+        handles, [textwrap.fill(label, 90 // columns) for label in labels], loc="outside lower center", ncols=columns
+    )
 
 
 def show_examples(data: Dataset, make: Callable[[], Any]) -> None:
     """Show the HTML or the widget that `make` returns, unless the data has no text to show."""
-    if not data.has_text:
-        say("Examples are left out, as the shipped results do not include the news text.")
-    elif isinstance(shown := make(), str):
-        show_html(shown)
-    else:
-        display(shown)
+    shown = make() if data.has_text else "<p>Examples are left out, as the shipped results have no news text.</p>"
+    (show_html if isinstance(shown, str) else display)(shown)

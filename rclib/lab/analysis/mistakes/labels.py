@@ -63,7 +63,7 @@ def file_labels(path: Path, data: Dataset, source: str) -> Labels:
     matched = named[given.notna()]
     repeated = matched.isin({id for id, hashed in rows if not hashed}) & matched.duplicated()
     found = given.dropna()[~repeated]
-    note = f"Of the {len(rows):,} {source}, {len(found):,} name a question scored here."
+    note = f"Of the {len(rows):,} rows ({source}), {len(found):,} name a question scored here."
     if shared := matched[repeated].nunique():
         note += f" {shared:,} name several, and go to the one in eval, or else test."
     if moved := len(set(named) - set(matched)):
@@ -72,14 +72,13 @@ def file_labels(path: Path, data: Dataset, source: str) -> Labels:
 
 
 def authors_labels(data: Dataset) -> Labels:
-    """Those of the paper's 100 labels whose questions are at hand."""
     return file_labels(AUTHORS_LABELS, data, "labels by the paper's authors")
 
 
 def model_labels(data: Dataset) -> list[Labels]:
     """The two readings by a model, on those of their 100 questions that are scored. The first is the one to use."""
-    sources = ("model-labelled", "model-labelled, second reading")
-    return [file_labels(path, data, source) for path, source in zip(MODEL_LABELS, sources, strict=True)]
+    first, second = MODEL_LABELS
+    return [file_labels(first, data, "model-labelled"), file_labels(second, data, "model-labelled, second reading")]
 
 
 def known_labels(data: Dataset) -> Labels:
