@@ -6,30 +6,23 @@ import string
 from collections import Counter
 from collections.abc import Iterable
 
-import numpy as np
 import pandas as pd
 
 from rclib.data.corpus import Corpus
+from rclib.data.questions import MARKER
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 def text_scores(corpus: Corpus, texts: Iterable[str]) -> pd.DataFrame:
-    """Each question's exact_match and f1 in %, by its nearest answer. No columns, unless the answers are texts."""
-    if not all(corpus.answer_texts):
-        return pd.DataFrame(index=range(len(corpus)))
+    """Each question's exact_match and f1 in %, by its nearest answer. A marker in a text counts as its name."""
     rows = []
-    for text, answer_texts in zip(texts, corpus.answer_texts, strict=True):
-        said, answers = _words(text), list(map(_words, answer_texts))
+    for text, passage, answer_texts in zip(texts, corpus.passages, corpus.answer_texts, strict=True):
+        names = json.loads(corpus.store.names[passage])
+        said = _words("".join(names.get(piece, piece) for piece in re.split(f"({MARKER.pattern})", text)))
+        answers = list(map(_words, answer_texts))
         rows.append((bool(text) and said in answers, max(_f1(said, answer) for answer in answers)))
     return 100 * pd.DataFrame(rows, columns=["exact_match", "f1"], dtype=float)
-
-
-def chosen_names(corpus: Corpus, choices: np.ndarray) -> list[str]:
-    """The name of each question's chosen candidate, or its marker if it has none. A choice of -1 gives no text."""
-    markers = np.where(choices >= 0, corpus.markers(np.maximum(choices, 0)), "")
-    names = (json.loads(corpus.store.names[passage]) for passage in corpus.passages)
-    return [known.get(marker, marker) for known, marker in zip(names, markers, strict=True)]
 
 
 def _words(text: str) -> list[str]:

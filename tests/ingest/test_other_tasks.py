@@ -13,7 +13,7 @@ from rclib import RclibError, Settings, load_settings, machine
 from rclib.ingest.check import check
 from rclib.ingest.datasets import load_dataset, open_questions
 from rclib.ingest.export import export
-from rclib.lab.metrics import chosen_names, text_scores
+from rclib.lab.metrics import text_scores
 from tests.ingest.test_formats import cbt
 from tests.made import write_files
 
@@ -24,7 +24,7 @@ QUERIES = {"@placeholder has sold her boat.": ["Voss", "Mira Voss"], "Voss saile
 
 
 def mean_scores(corpus, choices):
-    return text_scores(corpus, chosen_names(corpus, choices)).mean().to_dict()
+    return text_scores(corpus, np.where(choices >= 0, corpus.markers(choices.clip(0)), "")).mean().to_dict()
 
 
 def lines(rows):

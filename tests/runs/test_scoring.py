@@ -1,5 +1,7 @@
+import gzip
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -7,7 +9,9 @@ import pytest
 
 from rclib import RclibError, Study
 from rclib.lab.analysis.mistakes import probes
+from rclib.lab.runs import scoring
 from rclib.lab.runs.scoring import score
+from tests.analysis.notebooks import functions
 
 
 @pytest.fixture
@@ -18,6 +22,16 @@ def study():
 def saved(tmp_path, rows, header="id,prediction", name="p.csv"):
     (tmp_path / name).write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]), encoding="utf-8")
     return tmp_path / name
+
+
+def jsonl(path, rows):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def study_of(path):
+    return Study("demo", source="questions", data_path=path, parser="none")
 
 
 def right(corpus):
@@ -46,7 +60,7 @@ def test_any_mix_of_spellings_is_right_just_where_it_names_the_answer(study, tmp
     for q in dev:
         marker = rng.choice([q.answer, rng.choice(q.candidates)])
         name = q.names[marker]
-        rows.append((q.id, rng.choice([marker, f"'{marker}", f"={marker}", marker.upper(), name, f" {name.upper()} "])))
+        rows.append((q.id, rng.choice([marker, f"'{marker}", marker.upper(), f" {name.upper()} ", f"It is {name}."])))
         expected.append(marker == q.answer)
     rng.shuffle(rows)
     text = "\ufeffMy results;;\r\n;;\r\n ID ;Prediction;Score\r\n" + "".join(f"{a};{b};0,75\r\n" for a, b in rows)
@@ -64,24 +78,24 @@ def test_odd_ids_are_counted_and_named(study, tmp_path):
     assert notes == [
         f"Repeated ids, with the same prediction, counted once: 1 ({dev.ids[9]}).",
         "Unknown ids, of no scored question, left out: 1 (=stranger).",
-        f"Missing ids of dev, counted as wrong: 7 ({', '.join(dev.ids[:5])}, and 2 more).",
-        f"Predictions for dev that are no candidate, counted as wrong: 1 ({dev.ids[7]}).",
-        f"They are all in {run.folder / 'ids.csv'}.",
+        f"Missing ids of dev, counted as wrong: 7 ({', '.join(dev.ids[:5])}, ...).",
+        f"Predictions for dev that name no candidate, or several, counted as wrong: 1 ({dev.ids[7]}).",
     ]
-    assert pd.read_csv(run.folder / "ids.csv").id.tolist() == [dev.ids[9], "'=stranger", *dev.ids[:8]]
+    assert run.predictions(dev).query("prediction == ''").id.tolist() == list(dev.ids[:8])
 
 
 def test_what_cannot_be_scored_is_refused_and_leaves_no_run(study, tmp_path):
     q = study.data.dev[0]
     for rows, header, message in [
-        ([(q.id, q.answer), (q.id, wrong(q))], "id,prediction", rf"another prediction: 1 \({q.id}\).*line 2.*line 3"),
+        ([(q.id, q.answer), (q.id, wrong(q))], "id,prediction", f"line 3: '{q.id}' has another prediction at .*line 2"),
         ([("other", q.answer)], "id,prediction", r"No id in .* of demo data.*1 \(other\)"),
         ([], "id,prediction", "No id in"),
+        ([(q.id, wrong(q), q.answer)], "id,guess,label", "`label` may be the answer"),
         ([(q.id, 3)], "id,prediction", "line 2: '3' is not a candidate"),
         ([(q.id, q.answer)], "id,guess", "no column named 'prediction'"),
         ([(q.id, q.answer, "high")], "id,prediction,score", "line 2: the score 'high' is not a number"),
         ([(q.id, q.answer, "[1]")], "id,prediction,scores", "1 scores for"),
-        ([(q.id, q.answer, "[" * 9999)], "id,prediction,scores", "are not a list"),
+        ([(q.id, q.answer, "{" * 9999)], "id,prediction,scores", "is not a number"),
         ([(q.id, q.answer, {wrong(q): 1})], "id,prediction,scores", "has a higher score"),
         ([(q.id, q.answer, {"nobody": 1})], "id,prediction,scores", "'nobody' is not one of the candidates"),
     ]:
@@ -90,7 +104,7 @@ def test_what_cannot_be_scored_is_refused_and_leaves_no_run(study, tmp_path):
     for name in ("classifier", "stanford_reader_ensemble", "../..", "a\nb", "長" * 80):
         with pytest.raises(RclibError, match="--name"):
             score(study, saved(tmp_path, right(study.data.dev)), name)
-    assert not study.store.finished()
+    assert not study.extras()
 
 
 @pytest.mark.parametrize("form", ["jsonl", "csv", "list", "parquet"])
@@ -118,25 +132,119 @@ def test_a_file_for_another_split_adds_and_other_predictions_replace(study, tmp_
 
     next(both.folder.glob("predictions/test-*")).write_bytes(b"cut")
     assert score(study, tmp_path / "p.csv", "a b")[0].accuracy(test) == 100
-    with pytest.raises(RclibError, match="would both be kept as a_b"):
+    with pytest.raises(RclibError, match="already stored as a_b"):
         score(study, tmp_path / "p.csv", "a+b")
 
     run, notes = score(study, saved(tmp_path, [(q.id, wrong(q)) for q in dev]), "a b")
-    assert study.extra("a_b") == run and run.accuracy(dev) == 0 and not run.covers(test)
-    assert notes == [f"These predictions replace those of {both.id}, so score test again too."]
+    assert study.find("a_b") == run and run.accuracy(dev) == 0 and not run.covers(test)
+    assert notes == [f"These predictions replace those of {both.id}: score test again."]
 
 
-def test_an_id_in_two_splits_needs_its_split_and_may_lose_its_zeros(tmp_path):
-    (folder := tmp_path / "data").mkdir()
-    for n, split in enumerate(("train", "dev", "test")):
-        row = {"id": "007", "passage": f"@entity1 met @entity2 {split}", "question": "___ met"}
-        (folder / f"{split}.jsonl").write_text(json.dumps(row | {"answer": f"@entity{1 + n % 2}"}))
-    study = Study("demo", data_path=folder)
-    with pytest.raises(RclibError, match="'7' is an id in dev and test"):
-        score(study, saved(tmp_path, [(7, "@entity1")]), "mine")
-    score(study, saved(tmp_path, [(7, "@entity1")], name="test_predictions.csv"), "mine")
-    score(study, saved(tmp_path, [(7.0, "@entity1", "Validation")], "id,prediction,split"), "mine")
-    assert study.results().set_index("split").accuracy.to_dict() == {"dev": 0, "test": 100}
+def test_two_splits_that_are_scored_at_once_are_both_kept(study, tmp_path):
+    files = [saved(tmp_path, right(corpus), name=f"{split}.csv") for split, corpus in study.data.scored.items()]
+    with ThreadPoolExecutor(2) as pool:
+        for name in "abcd":
+            list(pool.map(score, [Study(study.settings) for _ in files], files, [name] * 2))
+    assert study.results().groupby("system").accuracy.agg(list).to_dict() == {name: [100, 100] for name in "abcd"}
+
+
+@pytest.fixture
+def shared_ids(tmp_path):
+    """Splits that each number their questions from 0. Every answer in dev is @entity1, and in test @entity2."""
+    for split, size, answer in (("train", 4, "@entity1"), ("dev", 4, "@entity1"), ("test", 12, "@entity2")):
+        rows = [{"id": i, "passage": f"@entity1 met @entity2 {split} {i}", "answer": answer} for i in range(size)]
+        jsonl(tmp_path / "data" / f"{split}.jsonl", [row | {"question": "___ met"} for row in rows])
+    return study_of(tmp_path / "data")
+
+
+def test_an_id_in_two_splits_needs_its_split(shared_ids, tmp_path):
+    with pytest.raises(RclibError, match="'0' is the id of 2 questions, in dev and test"):
+        score(shared_ids, saved(tmp_path, [(0, "@entity1")]), "mine")
+    score(shared_ids, saved(tmp_path, [(i, "@entity2") for i in range(12)], name="test_predictions.csv"), "mine")
+    score(shared_ids, saved(tmp_path, [(i * 1.0, "@entity1", "Val") for i in range(4)], "id,prediction,split"), "mine")
+    _, notes = score(shared_ids, saved(tmp_path, [(i, "@entity1") for i in range(12)], name="dev.csv"), "mine")
+    assert notes[0].startswith("Unknown ids, of no scored question, left out: 8")
+    assert shared_ids.results().set_index("split").accuracy.to_dict() == {"dev": 100, "test": 100}
+
+
+def test_a_stray_row_does_not_replace_another_split(study, tmp_path):
+    dev, test = study.data.scored.values()
+    score(study, saved(tmp_path, right(test)), "mine")
+    run, notes = score(study, saved(tmp_path, [*right(dev), right(test)[0]]), "mine")
+    assert notes == [f"Stray ids of test, left out: 1 ({test.ids[0]})."]
+    assert run.accuracy(dev) == run.accuracy(test) == 100
+
+
+def test_only_the_sample_counts(study, tmp_path):
+    sampled, dev = Study(study.settings, sample=5), study.data.dev
+    run, notes = score(sampled, saved(tmp_path, right(dev.take(sampled.sample(dev)))), "mine")
+    assert notes == [] and run.accuracy(dev) == 100 and run.scored(dev).sum() == 5
+
+
+@pytest.fixture
+def record(tmp_path):
+    text, names = (
+        "The Tarn Harriers beat Osk City, and Ines Moravec scored.",
+        ["Tarn Harriers", "Osk City", "Ines Moravec"],
+    )
+    spans = [{"start": text.index(name), "end": text.index(name) + len(name) - 1, "text": name} for name in names]
+    qas = [{"idx": 10 + i, "query": f"@placeholder {i}", "answers": [spans[min(i, 2)]]} for i in range(4)]
+    return study_of(
+        jsonl(tmp_path / "test.jsonl", [{"idx": 3, "passage": {"text": text, "entities": spans}, "qas": qas}])
+    )
+
+
+def test_exact_match_and_f1_are_of_the_text_that_was_given(record, tmp_path):
+    test, replies = record.data.splits["test"], ["the Tarn Harriers", "Osk City.", "@entity2", "Moravec"]
+    run, notes = score(record, saved(tmp_path, zip(test.ids, replies, strict=True)), "llm")
+    assert run.text_scores(test) == pytest.approx({"exact_match": 75, "f1": 100 * (3 + 2 / 3) / 4})
+    assert run.accuracy(test) == 75 and "name no candidate, or several, counted as wrong: 1" in notes[0]
+    run, _ = score(record, saved(tmp_path, zip(test.ids, [*replies[:3], "Nobody"], strict=True)), "llm")
+    assert run.text_scores(test) == {"exact_match": 75, "f1": 75} and record.results().f1.tolist() == [75]
+
+
+def test_the_layouts_of_superglue_and_squad(record, tmp_path):
+    test = record.data.splits["test"]
+    by_id = {q.id: q.answer_texts[0] for q in test}
+    (tmp_path / "a.json").write_text(json.dumps(by_id, indent=2))
+    (tmp_path / "b.json").write_text(json.dumps([{"id": id, "prediction_text": text} for id, text in by_id.items()]))
+    by_idx = list(enumerate(by_id.values(), 10))
+    jsonl(tmp_path / "c.jsonl", [{"idx": i, "label": text} for i, text in by_idx])
+    jsonl(tmp_path / "d.jsonl", [{"idx": {"passage": 3, "query": i}, "prediction_text": text} for i, text in by_idx])
+    saved(tmp_path, by_idx, "idx,label", "e.csv")
+    for file in ("a.json", "b.json", "c.jsonl", "d.jsonl", "e.csv"):
+        run, notes = score(record, tmp_path / file, file[0])
+        assert notes == [] and run.accuracy(test) == 100 == run.text_scores(test)["f1"]
+    (tmp_path / "a.json").write_text('{"test-3-10": "Osk City", "test-3-10": "Tarn Harriers"}')
+    with pytest.raises(RclibError, match="entry 2: 'test-3-10' has another prediction"):
+        score(record, tmp_path / "a.json", "a")
+
+
+def test_a_list_of_scores_needs_its_order_where_the_data_has_another(tmp_path):
+    row = {"id": "a", "passage": "Ann met Bo and Cy.", "question": "___ met", "answer": "Ann"}
+    order, given = ["Ann", "Cy", "Bo"], {"id": "a", "prediction": "Ann", "scores": [0.6, 0.3, 0.1]}
+    study = study_of(jsonl(tmp_path / "test.jsonl", [row | {"candidates": order}]))
+    with pytest.raises(RclibError, match="line 1: a list of scores is ambiguous"):
+        score(study, jsonl(tmp_path / "p.jsonl", [given]), "mine")
+    run, _ = score(study, jsonl(tmp_path / "p.jsonl", [given | {"candidates": order}]), "mine")
+    np.testing.assert_allclose(run.scores(study.data.splits["test"]), [0.6, 0.1, 0.3], atol=1e-6)
+
+
+def test_a_shared_name_is_right_if_either_is_the_answer(tmp_path):
+    row = {"passage": "@entity0 flew to @entity1", "question": "___", "names": {"@entity0": "Chad", "@entity1": "Chad"}}
+    study = study_of(jsonl(tmp_path / "test.jsonl", [row | {"id": i, "answer": f"@entity{i}"} for i in (0, 1)]))
+    run, notes = score(study, saved(tmp_path, [(0, "Chad"), (1, "Chad")]), "mine")
+    assert notes == [] and run.accuracy(study.data.splits["test"]) == 100
+
+
+def test_a_file_over_the_limit_is_refused_there(study, tmp_path, monkeypatch):
+    monkeypatch.setattr(scoring, "SPARE_ROWS", 10)
+    (tmp_path / "p.csv.gz").write_bytes(gzip.compress(b"id,prediction\n" + b"x,@entity0\n" * 5000 + b"\xff"))
+    with pytest.raises(RclibError, match=f"over the limit of {sum(map(len, study.data.splits.values())) + 10:,} rows"):
+        score(study, tmp_path / "p.csv.gz", "mine")
+    monkeypatch.setattr(scoring, "MAX_CHARACTERS", 100)
+    with pytest.raises(RclibError, match="or 100 characters"):
+        score(study, saved(tmp_path, [("x", "y" * 200)]), "mine")
 
 
 def test_probes_are_scored_apart_from_the_questions_that_they_alter(study, tmp_path):
@@ -145,13 +253,26 @@ def test_probes_are_scored_apart_from_the_questions_that_they_alter(study, tmp_p
         pd.concat(map(own.predictions, corpora)).to_csv(tmp_path / "p.csv")
         run, notes = score(study, tmp_path / "p.csv", "mine", lambda: sets)
         assert notes == []
-    found = probes.probe({"own": own, "mine": run}, test, probes.default_sample(test)).accuracy
-    assert found["mine"].equals(found["own"]) and found["mine"].nunique() > 1
+    found = functions("06").probe({"own": own, "mine": run}, probes.sample_of(study.data)).accuracy
+    assert found["mine"].tolist() == found["own"].tolist() and found["mine"].nunique() > 1
 
 
-def test_a_score_that_is_no_probability_is_counted(study, tmp_path):
-    dev = study.data.dev
-    rows = [(*row, {0: -2.5, 1: "nan"}.get(i, "75%")) for i, row in enumerate(right(dev))]
-    run, notes = score(study, saved(tmp_path, rows, "id,prediction,score"), "mine")
-    assert notes == [f"Scores that are no probability, taken as certainty: 2 ({dev.ids[0]}, {dev.ids[1]})."]
-    assert run.predictions(dev).probability[:3].tolist() == pytest.approx([1, 1, 0.75])
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize(
+    ("column", "good", "bad"),
+    [
+        ("probability", 0.75, np.nan),
+        ("score", 0.75, -2.5),
+        ("confidence", "75%", None),
+        ("probabilities", [0.75, 0.25], [np.nan, np.nan]),
+        ("scores", {"@entity1": 0.75, "@entity2": 0.25}, {"@entity1": 0.5, "@entity2": np.nan}),
+    ],
+)
+def test_a_confidence_that_is_missing_or_no_probability_is_named(shared_ids, tmp_path, form, column, good, bad):
+    rows = [{"id": i, "prediction": "@entity1", column: bad if i == 2 else good} for i in range(4)]
+    path = jsonl(tmp_path / f"dev.{form}", rows)
+    if form != "jsonl":
+        getattr(pd.DataFrame(rows), f"to_{form}")(path)
+    run, notes = score(shared_ids, path, "mine")
+    assert notes == [f"Values of `{column}` that are missing, NaN or no probability, ignored: 1 (2)."]
+    assert run.predictions(shared_ids.data.dev).probability.tolist() == pytest.approx([0.75, 0.75, 1, 0.75])

@@ -62,9 +62,8 @@ class Predictions:
         if (corpus.answers >= 0).all():
             table = table.assign(answer=corpus.markers(corpus.answers), correct=self.correct)
             if all(corpus.answer_texts):
-                names = metrics.chosen_names(corpus, self.choices)
                 given = [None] * len(corpus) if self.texts is None else self.texts
-                texts = [name if text is None else text for name, text in zip(names, given, strict=True)]
+                texts = [e if text is None else text for e, text in zip(table.prediction, given, strict=True)]
                 table = table.join(metrics.text_scores(corpus, texts))
         return table[self.included]
 

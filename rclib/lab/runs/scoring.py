@@ -1,252 +1,200 @@
-"""A file of predictions, from a model in any framework, as a run."""
+"""`rclib score`: a file of predictions, from a model in any framework, as a run."""
 
 import ast
 import json
+import math
 import re
-import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from rclib.data.corpus import Corpus
-from rclib.data.questions import Fault
+from rclib.data.questions import Question
 from rclib.errors import RclibError
-from rclib.ingest.formats.records import records
+from rclib.ingest.formats.cells import cells
+from rclib.ingest.formats.records import read_table
 from rclib.ingest.formats.split_names import SPLIT_NAMES, splits_in
-from rclib.ingest.formats.spreadsheets import as_typed, write_csv
-from rclib.ingest.formats.validation import quoted, typed
-from rclib.ingest.sources.archives import members
-from rclib.lab.runs.naming import OURS
-from rclib.lab.runs.run import Run, is_finished, write_predictions
+from rclib.ingest.formats.spreadsheets import as_typed
+from rclib.ingest.formats.validation import Invalid, quoted, typed
+from rclib.lab.replies import candidate_named
+from rclib.lab.runs.predictions import Predictions
+from rclib.lab.runs.run import Run
 from rclib.lab.runs.study import Study
 from rclib.lab.systems.functions import Unusable, probabilities
-from rclib.lab.systems.table import ENSEMBLE, NO_PARSE
-from rclib.storage import digest, remove
 
-CONFIDENCE = ("probability", "score", "confidence", "scores")  # columns that may say how sure the prediction is
-NAMED = 5  # ids in a message
+IDS, PREDICTIONS = ("id", "idx"), ("prediction", "prediction_text", "label")  # as rclib, SQuAD and SuperGLUE name them
+CONFIDENCES = ("scores", "probabilities", "probability", "score", "confidence")
+SPARE_ROWS = 100_000  # a file may have this many more rows than the data set has questions
+MAX_CHARACTERS = 300_000_000
 
-Oddities = dict[str, list[str]]  # what is odd -> the ids of which it holds
+Faults = dict[str, list[str]]  # what is wrong -> the ids of which it holds
 
 
-class Row(NamedTuple):
+class Line(NamedTuple):
+    """One prediction in the file."""
+
     place: str
     id: str
-    split: str  # as its own cell gives it
-    hints: frozenset[str]  # the splits in its file's name, for an id that several splits have
-    prediction: str
+    reply: str
     cells: Mapping[str, Any]
 
 
 def score(
     study: Study, path: Path, title: str, probes: Callable[[], Mapping[str, Corpus]] = dict
 ) -> tuple[Run, list[str]]:
-    """The run, and what was odd about the file. A file for other splits than the last of that name adds to it."""
-    name, title = _name(title), title.strip()
-    rows, odd = list(_rows(path)), defaultdict[str, list[str]](list)
-    sets = {**study.data.scored, **(probes() if any("~" in row.id for row in rows) else {})}
-    if not (found := _matched(rows, sets, odd)):
-        example = f"of a scored question of {study.data.label}, such as {quoted(next(iter(sets.values())).ids[0])}"
-        raise RclibError(" ".join([f"No id in {path} is {example}.", *_counted(odd)]))
-    answers = {split: _answers(split, sets[split], found[split], odd) for split in sets if split in found}
-    if not any(answered.any() for _, answered in answers.values()):
-        row = next(row for own in found.values() for row in own.values())
-        fault = f"{quoted(row.prediction)} is not a candidate, and nor is any other prediction"
-        raise RclibError(f"{row.place}: {fault}. Give a marker such as @entity3, or a name, as text.")
+    """The run, and notes on what was wrong with the file. Each split in the file is saved under `title`."""
+    lines, faults = list(_lines(path, study)), defaultdict[str, list[str]](list)
+    splits = {**study.data.scored, **(probes() if any("~" in line.id for line in lines) else {})}
+    if not (found := _matched(lines, splits, faults)):
+        example = f"of a scored question of {study.data.label}, such as {quoted(next(iter(splits.values())).ids[0])}"
+        raise RclibError(" ".join([f"No id in {path} is {example}.", *_notes(faults)]))
 
-    earlier, notes = _earlier(study, name, title), _counted(odd)
-    content = {split: digest(sets[split].fingerprint, *(x.tolist() for x in pair)) for split, pair in answers.items()}
-    before = earlier.record["scored"] if earlier else {}
-    adds = all(before.get(split, value) == value for split, value in content.items())
-    if earlier and not adds:
-        lost = ", ".join(sorted(before.keys() - content.keys()))
-        notes.append(f"These predictions replace those of {earlier.id}{f', so score {lost} again too' * bool(lost)}.")
-    content = before | content if adds else content
-    folder = study.store.folder / f"{name}-{digest(title, content, study.corpus)}"
+    # A few ids of another split are strays, and must not replace its predictions.
+    shares = {split: len(found[split]) / len(splits[split]) for split in found}
+    predictions = {}
+    for split, matched in found.items():
+        if shares[split] >= max(shares.values()) / 2:
+            predictions[split] = _predictions(study, split, splits[split], matched, faults)
+        else:
+            faults[f"Stray ids of {split}, left out"] += [line.id for line in matched.values()]
+    if not any(each.answered.any() or all(each.corpus.answer_texts) for each in predictions.values()):
+        line = next(line for split in predictions for line in found[split].values())
+        fault = f"{quoted(line.reply)} is not a candidate, and nor is any other prediction"
+        raise RclibError(f"{line.place}: {fault}. Give a marker such as @entity3, or a name, as text.")
 
-    def fill(folder: Path) -> dict[str, Any]:
-        if earlier and adds and earlier.folder != folder:
-            shutil.copytree(earlier.folder / "predictions", folder / "predictions", dirs_exist_ok=True)
-        for split, pair in answers.items():
-            write_predictions(folder, split, sets[split], *pair)
-        remove(folder / "ids.csv")
-        if odd:
-            write_csv(folder / "ids.csv", pd.DataFrame({"id": odd.values(), "fault": odd.keys()}).explode("id"))
-        return {"notes": notes}
-
-    if is_finished(folder):
-        fill(folder)  # which mends a damaged file
-    record = {"system": name, "name": name, "title": title, "scored": content, "predictions_only": True, "code": {}}
-    record |= {"settings": {}, "history": [], "corpus": study.corpus, "data": study.data.describe()}
-    run = study.mark(study.store.make(folder.name, record, fill))
-    return run, notes + [f"They are all in {folder / 'ids.csv'}."] * any(len(ids) > NAMED for ids in odd.values())
+    run = study.save_predictions(title, predictions, _notes(faults))
+    return run, run.notes
 
 
-def _name(title: str) -> str:
-    """What stands for a title in the names of files, and in results.csv."""
-    name = re.sub(r"[^\w-]+", "_", title).strip("_-")
-    if not name or len(title.encode(errors="replace")) > 100 or not title.isprintable():
-        raise RclibError(f"--name {quoted(title)} should be a few words, such as my_model.")
-    if name.lower() in OURS or name.endswith(NO_PARSE) or name.removesuffix(ENSEMBLE) in OURS:
-        raise RclibError(f"{name} is the name of one of rclib's own systems. Choose another --name.")
-    return name
+def _lines(path: Path, study: Study) -> Iterator[Line]:
+    max_rows, characters = sum(map(len, study.data.splits.values())) + SPARE_ROWS, 0
+    for count, (place, row) in enumerate(_by_id(path) or read_table(path, *product(IDS, PREDICTIONS)), 1):
+        characters += len(str(row))
+        if count > max_rows or characters > MAX_CHARACTERS:
+            raise RclibError(f"{path} is over the limit of {max_rows:,} rows or {MAX_CHARACTERS:,} characters.")
+        if row.keys().isdisjoint(PREDICTIONS[:2]) and row.keys() - {*IDS, *CONFIDENCES, "label", "split", ""}:
+            raise RclibError(f"{place}: beside other columns, `label` may be the answer. Name one `prediction`.")
+        id, reply = (next(row[name] for name in names if name in row) for names in (IDS, PREDICTIONS))
+        yield Line(place, _text(id.get("query") if isinstance(id, dict) else id), _text(reply), row)
 
 
-def _earlier(study: Study, name: str, title: str) -> Run | None:
-    """What was last scored under that name."""
-    run = study.extra(name)
-    if run and not run.record.get("scored"):
-        raise RclibError(f"{name} is the name of a system that has been run here. Choose another --name.")
-    if run and run.title != title:
-        raise RclibError(
-            f"{quoted(title)} and {quoted(run.title)} would both be kept as {name}. Choose another --name."
-        )
-    return run
-
-
-def _rows(path: Path) -> Iterator[Row]:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise RclibError(f"{path} is a workbook. Save its sheet as CSV (UTF-8).")
-    for member in members(path):
-        for record in records(member, ("id", "prediction")):
-            if isinstance(record, Fault):
-                raise RclibError(str(record))
-            line, cells = record
-            id, split, prediction = (_text(cells.get(column)) for column in ("id", "split", "prediction"))
-            split = SPLIT_NAMES.get(split.lower(), split.lower())
-            yield Row(f"{member.label}, line {line}", id, split, splits_in(member.path.stem), prediction, cells)
+def _by_id(path: Path) -> list[tuple[str, dict[str, Any]]]:
+    """The rows of a file that is one JSON object from id to answer, as SQuAD's are. No rows for any other file."""
+    with suppress(OSError, ValueError, RecursionError):  # the table reader says what is wrong
+        if path.suffix.lower() == ".json" and path.stat().st_size <= MAX_CHARACTERS / 10:
+            pairs = json.loads(path.read_bytes(), object_pairs_hook=tuple)  # a dict would hide a repeated id
+            if isinstance(pairs, tuple) and dict(pairs).keys().isdisjoint([*IDS, "data"]):
+                return [(f"{path}, entry {n}", {"id": id, "prediction": text}) for n, (id, text) in enumerate(pairs, 1)]
+    return []
 
 
 def _text(cell: Any) -> str:
-    return "" if cell is None or cell != cell else as_typed(" ".join(str(cell).split()))
+    """An empty cell may be NaN, and pandas writes the id 7 as 7.0 in a column that has one."""
+    return "" if cell is None or cell != cell else re.sub(r"^(\d+)\.0$", r"\1", as_typed(str(cell).strip()))
 
 
-def _plain_id(id: str) -> str:
-    """As a spreadsheet leaves a number: 007 and 7.0 are 7."""
-    return re.sub(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", id.casefold())
-
-
-def _matched(rows: list[Row], sets: Mapping[str, Corpus], odd: Oddities) -> dict[str, dict[int, Row]]:
-    """The file's rows, by split and position."""
-    exact, plain = defaultdict[str, list[tuple[str, int]]](list), defaultdict[str, list[tuple[str, int]]](list)
-    for split, corpus in sets.items():
+def _matched(lines: list[Line], splits: Mapping[str, Corpus], faults: Faults) -> dict[str, dict[int, Line]]:
+    """The file's lines, by split and by the question's position in it."""
+    questions = defaultdict[str, list[tuple[str, int]]](list)
+    for split, corpus in splits.items():
         for i, id in enumerate(corpus.ids):
-            exact[id].append((split, i))
-            plain[_plain_id(id)].append((split, i))
-    found: dict[str, dict[int, Row]] = {}
-    clashes = []
-    for row in rows:
-        places = exact.get(row.id) or plain.get(_plain_id(row.id), [])
-        places = [place for place in places if place[0] == row.split or not row.split or "~" in row.id]
-        places = [place for place in places if place[0] in row.hints] or places
-        if len({split for split, _ in places}) > 1:
-            splits = " and ".join(dict(places))
-            remedy = "Say which in the file's name, or in a column `split`."
-            raise RclibError(f"{row.place}: {quoted(row.id)} is an id in {splits}. {remedy}")
+            questions[id].append((split, i))
+            if corpus.answer_texts[i] and (query := re.search(r"\d-(\d+)$", id)):  # SuperGLUE's idx for ReCoRD
+                questions[query[1]].append((split, i))
+    ids_repeat = any(len(dict(places)) > 1 for places in questions.values())
+    found = defaultdict[str, dict[int, Line]](dict)
+    for line in lines:
+        given = _text(line.cells.get("split")).lower()
+        named = {SPLIT_NAMES.get(given, given)} if given else splits_in(Path(line.place).name)
+        places = questions.get(line.id, [])
+        if named and (given or ids_repeat) and "~" not in line.id:
+            places = [place for place in places if place[0] in named]
         if len(places) > 1:
-            raise RclibError(f"{row.place}: {quoted(row.id)} is the id of {len(places)} questions of {places[0][0]}.")
+            where = f"{len(places)} questions, in {' and '.join(dict(places))}"
+            raise RclibError(f"{line.place}: {quoted(line.id)} is the id of {where}. Add a column `split`.")
         if not places:
-            odd["Unknown ids, of no scored question, left out"].append(row.id)
-        elif (first := found.setdefault(places[0][0], {}).setdefault(places[0][1], row)) is not row:
-            odd["Repeated ids, with the same prediction, counted once"].append(row.id)
-            clashes += [(first, row)] * (_folded(row.prediction) != _folded(first.prediction))
-    if clashes:
-        (counted,) = _counted({"Repeated ids, with another prediction": [row.id for _, row in clashes]})
-        first, row = clashes[0]
-        raise RclibError(f"{counted} See {first.place}, and {row.place}. Keep one of each.")
+            faults["Unknown ids, of no scored question, left out"].append(line.id[:80] or "blank")
+        elif (first := found[places[0][0]].setdefault(places[0][1], line)).reply.casefold() != line.reply.casefold():
+            raise RclibError(f"{line.place}: {quoted(line.id)} has another prediction at {first.place}. Keep one.")
+        elif first is not line:
+            faults["Repeated ids, with the same prediction, counted once"].append(line.id)
     return found
 
 
-def _answers(split: str, corpus: Corpus, rows: Mapping[int, Row], odd: Oddities) -> tuple[np.ndarray, np.ndarray]:
-    """The scores, and which questions were answered with a candidate. The others count as wrong."""
+def _predictions(study: Study, split: str, corpus: Corpus, lines: Mapping[int, Line], faults: Faults) -> Predictions:
     scores, answered = corpus.normalise(np.ones(corpus.offsets[-1])), np.zeros(len(corpus), bool)
-    for i, id in enumerate(corpus.ids):
-        if (row := rows.get(i)) is None:
-            odd[f"Missing ids of {split}, counted as wrong"].append(id)
+    included = study.sample(corpus)
+    column = next((name for name in CONFIDENCES if any(name in line.cells for line in lines.values())), None)
+    for i in np.flatnonzero(included).tolist():
+        if (line := lines.get(i)) is None:
+            faults[f"Missing ids of {split}, counted as wrong"].append(corpus.ids[i])
             continue
-        candidates = corpus.candidates(i)
-        marker_of = _speller(candidates, json.loads(corpus.store.names[corpus.passages[i]]))
-        if (marker := marker_of(row.prediction)) not in candidates:
-            odd[f"Predictions for {split} that are no candidate, counted as wrong"].append(id)
+        question, candidates = corpus[i], corpus.candidates(i)
+        if (marker := candidate_named(line.reply, candidates, question.names, question.answers)) is None:
+            faults[f"Predictions for {split} that name no candidate, or several, counted as wrong"].append(line.id)
             continue
         try:
-            scores[corpus.offsets[i] : corpus.offsets[i + 1]] = _spread(row, marker, candidates, marker_of, odd)
-        except Unusable as fault:
-            raise RclibError(f"{row.place}: {fault}") from None
-        answered[i] = True
-    return scores, answered
+            order = cells(line.cells, "candidates") or ([] if study.data.reorders_candidates else candidates)
+            values, is_whole = _distribution(line.cells.get(column) if column else 1, order, marker, question)
+        except (Unusable, Invalid) as fault:
+            raise RclibError(f"{line.place}: {fault}") from None
+        if not is_whole:
+            faults[f"Values of `{column}` that are missing, NaN or no probability, ignored"].append(line.id)
+        scores[corpus.offsets[i] : corpus.offsets[i + 1]], answered[i] = values, True
+    texts = [lines[i].reply if i in lines else "" for i in range(len(corpus))]
+    return Predictions(corpus, scores, answered, included, texts)
 
 
-def _speller(candidates: list[str], names: Mapping[str, str]) -> Callable[[str], str]:
-    """What turns a name into its marker. Of two candidates with the same name, it is the first that is mentioned."""
-    exact = {names[marker]: marker for marker in reversed(candidates) if marker in names}
-    exact |= {marker: marker for marker in candidates}
-
-    def marker_of(text: str) -> str:
-        if text in exact:
-            return exact[text]
-        forms = {_folded(name): marker for name, marker in exact.items()}
-        forms |= {form: marker for marker in candidates for form in (marker[1:], f"={marker}")}  # a spreadsheet's
-        return forms.get(_folded(text), text)
-
-    return marker_of
-
-
-def _folded(name: str) -> str:
-    """A name whatever its case, its typography and the spaces that a tokeniser put in it."""
-    return "".join(typed(name).casefold().split())
-
-
-def _spread(row: Row, marker: str, candidates: list[str], marker_of: Callable[[str], str], odd: Oddities) -> np.ndarray:
-    """A probability for each candidate, with the prediction's the highest."""
-    chosen, given = candidates.index(marker), _unpacked(row.cells.get("scores"))
-    if isinstance(given, list):
-        if len(given) != len(candidates):
-            raise Unusable(f"there are {len(given)} scores for {len(candidates)} candidates.")
-        given = dict(zip(candidates, given, strict=True))
-    if isinstance(given, dict):
-        values = probabilities({marker_of(str(k)): v for k, v in given.items() if v is not None}, candidates)
+def _distribution(cell: Any, order: list[str], marker: str, question: Question) -> tuple[np.ndarray, bool]:
+    """A probability for each candidate, the prediction's the highest; and whether the whole confidence was usable."""
+    candidates, given = question.candidates, _by_key(cell, order)
+    scores = {candidate_named(str(key), candidates, question.names, [marker]) or key: given[key] for key in given}
+    known = {key: number for key, value in scores.items() if not math.isnan(number := _number(value))}
+    chosen = candidates.index(marker)
+    if known:
+        values, is_whole = probabilities(known, candidates), (scores.keys() - known.keys()).isdisjoint(candidates)
         if values[chosen] < values.max():
             raise Unusable(f"the prediction is {marker}, but {candidates[values.argmax()]} has a higher score.")
-    else:
-        sure = max(_confidence(row, odd), 1 / len(candidates))
+    else:  # the prediction's own probability, with the rest shared out. Without one, the model is taken to be certain.
+        is_whole = not given and 0 <= _number(cell) <= 1
+        sure = max(_number(cell), 1 / len(candidates)) if is_whole else 1
         values = np.full(len(candidates), (1 - sure) / max(1, len(candidates) - 1))
         values[chosen] = sure
-    values[chosen] = values.max() * (1 + 1e-9 * (np.sum(values >= values[chosen]) > 1))  # it wins a tie
-    return values
+    values[chosen] = values.max() + 1e-9  # it wins a tie
+    return values / values.sum(), is_whole
 
 
-def _unpacked(cell: Any) -> Any:
-    """A list or a dict that JSON or Python printed into a cell."""
-    if not isinstance(cell, str) or not cell.startswith(("[", "{")):
-        return cell
-    for read in (json.loads, ast.literal_eval):
+def _by_key(cell: Any, order: list[str]) -> dict[Any, Any]:
+    """The scores in an object or a list, which a CSV file holds as JSON, Python or NumPy printed it."""
+    if isinstance(cell, str) and cell.startswith("{"):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return read(cell)
-    raise Unusable(f'the scores {quoted(cell)} are not a list, or an object such as {{"@entity0": 0.7}}.')
+            cell = ast.literal_eval(re.sub(r"(?<=[: ])(?:nan|NaN|null)(?=\s*[,}])", "None", cell))
+    elif isinstance(cell, str) and cell.startswith("["):
+        cell = cell.strip("[]").replace(",", " ").split()
+    if not isinstance(cell, list):
+        return cell if isinstance(cell, dict) else {}
+    if not order:
+        remedy = "Add a column `candidates` with their order, or give the scores as an object by name."
+        raise Unusable(f"a list of scores is ambiguous, as `export` reorders this data's candidates. {remedy}")
+    if len(cell) != len(order):
+        raise Unusable(f"there are {len(cell)} scores for {len(order)} candidates.")
+    return dict(zip(order, cell, strict=True))
 
 
-def _confidence(row: Row, odd: Oddities) -> float:
-    """Only a number from 0 to 1, or a percentage, is a probability. Any other score of one candidate says nothing."""
-    text = next(filter(None, (_text(row.cells.get(column)) for column in CONFIDENCE)), "1")
+def _number(cell: Any) -> float:
+    """A number or a percentage, with a decimal point or comma. NaN if it is missing."""
+    text = "nan" if cell in (None, "", "null", "None") else typed(str(cell)).replace(",", ".")
     try:
-        value = float(typed(text).removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
-        raise Unusable(f"the score {quoted(text)} is not a number.") from None
-    if 0 <= value <= 1:
-        return value
-    odd["Scores that are no probability, taken as certainty"].append(row.id)
-    return 1
+        raise Unusable(f"the score {quoted(str(cell))} is not a number.") from None
 
 
-def _counted(odd: Oddities) -> list[str]:
-    def some(ids: list[str]) -> str:
-        more = f", and {len(ids) - NAMED:,} more" if len(ids) > NAMED else ""
-        return ", ".join(id[:80] or "(blank)" for id in ids[:NAMED]) + more
-
-    return [f"{what}: {len(ids):,} ({some(ids)})." for what, ids in odd.items()]
+def _notes(faults: Faults) -> list[str]:
+    first = {fault: ", ".join([*ids[:5], "..."] if len(ids) > 5 else ids) for fault, ids in faults.items()}
+    return [f"{fault}: {len(ids):,} ({first[fault]})." for fault, ids in faults.items()]
