@@ -23,6 +23,7 @@ worked for Walker since 1998. Police in Harris have opened an inquiry, but no on
 fell 4% in early trading; its chief executive, Baker, promised to pay $1.5 million to the passengers. Why did it happen?
 Last season, Turner beat Evans 2-1 in the final, with a late goal from Cook. The president will visit next week.
  Clark was the captain of the ferry that ran aground near {}.""".replace("\n", " ")
+TRIAL = Prompt(np.arange(5, 16), np.arange(11) % 2 - 1, 1)  # to see that a model can be read at all
 _GAP: ContextVar[int] = ContextVar("gap")  # in the prompt that this thread is reading
 
 
@@ -52,13 +53,13 @@ class Model:
         self.network.eval().requires_grad_(False).to(device)
         self.network.base_model.register_forward_hook(_only_the_mask)
         with _explained(f"{self.unusable}: it does not give each head's attention, and a guess at the mask"):
-            self._read_a_little()
+            self.read([TRIAL])
 
     def use_int8(self, tokenizer: Any) -> None:
         ids = np.array(tokenizer.encode(SAMPLE.format(tokenizer.mask_token), truncation=True))
         with _explained(f"{self.unusable} in 8 bits. Set `lm_int8` to false"):
             int8.quantise(self.network.base_model, lambda: self.run(Prompt(ids, ids, 0)))
-            self._read_a_little()
+            self.read([TRIAL])
 
     def run(self, prompt: Prompt, **options: Any) -> Any:
         """The network's output. Its logits are [1, 1, vocabulary], for the mask alone."""
@@ -93,6 +94,8 @@ class Model:
             _, firsts, which = np.unique(prompt.owners[places], return_index=True, return_inverse=True)
             at, states = torch.from_numpy(places).to(self.device), torch.cat(out.hidden_states)
             heads = [self._square(layer[0]) for layer in out.attentions]
+            if out.logits.shape[1] != 1 or {layer.shape[1:] for layer in heads} != {(len(prompt.ids),) * 2}:
+                raise ValueError("its output has other shapes")
             values = {
                 "logit": out.logits[0, 0].log_softmax(0)[prompt.ids[places[firsts]][which].tolist(), None],
                 "to": torch.cat([layer[:, gap, at] for layer in heads]).T,
@@ -109,16 +112,6 @@ class Model:
         tokens, width = torch.arange(heads.shape[1], device=heads.device), heads.shape[2]
         place = tokens - tokens[:, None] + width // 2
         return heads[:, tokens[:, None], place.clamp(0, width - 1)] * ((place >= 0) & (place < width))
-
-    @torch.no_grad()
-    def _read_a_little(self) -> None:
-        """Fail unless `read` would find what it takes, in the shapes that it takes."""
-        ids = np.arange(5, 16)
-        out = self.run(prompt := Prompt(ids, ids % 2 - 1, 1), output_attentions=True)
-        shapes = {self._square(layer[0]).shape[1:] for layer in out.attentions}
-        if out.logits.shape[1] != 1 or shapes != {(len(ids), len(ids))}:
-            raise ValueError(f"logits of shape {out.logits.shape}, attention of shapes {shapes}")
-        self.read([prompt])
 
 
 def _only_the_mask(encoder: Any, arguments: Any, output: Any) -> None:
