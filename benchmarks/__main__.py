@@ -21,6 +21,7 @@ HOMES = {
     "scale": "scale",
     "cloze": "cloze",
     "language_model": "language_model",
+    "typed_questions": "typed_questions",
     "busy": "busy",
 }
 QUICK = ["cpu_train", "cpu_predict", "features", "gpu_train"]

@@ -19,7 +19,7 @@ _HOMES = {
     "notebook_settings": "rclib.settings",
     "Study": "rclib.lab.runs.study",
     "predict": "rclib.lab.runs.predict",
-    "answer": "rclib.lab.runs.answer",
+    "answer": "rclib.lab.asking.answer",
     "compare": "rclib.lab.analysis.comparison",
     "load_batches": "rclib.lab.loader",
     "BiRNN": "rclib.gru",

@@ -105,20 +105,24 @@ def answer(
     article: Annotated[Path, typer.Argument(help="A text file.")],
     questions: Annotated[list[str] | None, typer.Argument(help='As in "___ won the final", or "Who won?".')] = None,
     file: Annotated[Path | None, typer.Option("--questions", help="A file with a question on each line.")] = None,
-    dataset: Annotated[str | None, typer.Option(help="The data set whose runs to use. Default: any but demo.")] = None,
-    system: Annotated[str | None, typer.Option(help="Default: the best on dev, or the best with no run.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="Answer with this data set's best run.")] = None,
+    system: Annotated[str | None, typer.Option(help="A system or a run's folder. Default: the language model.")] = None,
     top: Annotated[int, typer.Option(min=1, help="How many names to show.")] = 5,
     changes: Changes = None,
 ) -> None:
     """Answer questions about an article, and show the likeliest names and the supporting sentence."""
     from rclib import answer
-    from rclib.lab.runs.answer import as_text
-    from rclib.lab.runs.typed import typed_or_file
+    from rclib.lab.asking.answer import as_text
 
     parameters = _parameters(changes)
     if named := parameters.keys() & {"article", "question", "system"}:
         raise RclibError(f"`{named.pop()}` is an argument or an option of this command, not a -p parameter.")
-    print(as_text(answer(article, typed_or_file(questions or [], file), dataset, system, **parameters), top))
+    if file and questions:
+        raise RclibError("Give questions, or --questions FILE, but not both.")
+    answers = answer(article, file or questions or [], dataset, system, **parameters)
+    print(as_text(answers, top))
+    if any(found.refusal for found in answers):
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -5,22 +5,24 @@ There is no parse, so a long subject or a rare verb can mislead it. The cloze is
 
 import re
 from collections.abc import Container
-from itertools import pairwise
-
-BLANK = "___"
+from itertools import pairwise, takewhile
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-DO, BE = _words("do does did"), _words("am is are was were")
-AUXILIARIES = DO | BE | _words("has have had will would can could shall should may might must")
+DO, BE, HAVE = _words("do does did"), _words("am is are was were"), _words("has have had")
+AUXILIARIES = DO | BE | HAVE | _words("will would can could shall should may might must")
 DETERMINERS = _words("the a an his her its their our my your this that these those")
 PRONOUNS = _words("he she it they we i you")
 PREPOSITIONS = _words("about against at by for from in into of on over to with after before during under since until")
 PARTICLES = _words("up down out off away back")
 ADVERBS = _words("now next then later today yesterday tomorrow first last again also recently finally not")
+NOT_NAMES = _words(  # as in "what day" and "what was the score"
+    """day days weekday date dates time hour week month year years decade century age number amount sum price cost score
+    percent percentage proportion size height weight length distance speed temperature colour color reason"""
+)
 PAST = dict(
     pair.split(":")
     for pair in _words(
@@ -45,10 +47,12 @@ def as_cloze(question: str, article: Container[str] = ()) -> str | None:
         return None
     wh, before, words = found["wh"].lower(), (found["before"] or "").lower(), found["rest"].split()
     words = ["is", *words] if found["is"] else words
-    gap = [f"{BLANK}'s" if wh == "whose" else BLANK]
+    gap = ["___'s" if wh == "whose" else "___"]
+    if wh in ("what", "which") and _asks_for_no_name(words):
+        return None
     if wh in ("what", "which", "whose"):  # "which team", "whose coach"
         noun = words[: _noun_length(wh, words)]
-        gap, words = gap + noun * (wh == "whose"), words[len(noun) :]
+        gap, words = gap + noun if wh == "whose" else gap, words[len(noun) :]
     auxiliary, *clause = words
     is_oblique = wh == "where" or bool(before)  # what is asked for cannot be the subject
     if auxiliary in AUXILIARIES and (verb := _verb_after_subject(auxiliary, clause)):
@@ -65,6 +69,12 @@ def as_cloze(question: str, article: Container[str] = ()) -> str | None:
         stranded = [clause.pop()] if clause[-1] in PREPOSITIONS else []
         return " ".join([*clause, auxiliary, *_with_gap(stranded, gap, before, wh == "where")])
     return None if is_oblique else " ".join([*gap, *words])
+
+
+def _asks_for_no_name(words: list[str]) -> bool:
+    """Whether the noun after "what", or after "what is", is a time, an amount or the like."""
+    start = words[1:4] if words[0] in BE else words[:2]
+    return any(word in NOT_NAMES for word in takewhile(lambda w: w not in AUXILIARIES | PREPOSITIONS, start))
 
 
 def _noun_length(wh: str, words: list[str]) -> int:
@@ -92,11 +102,7 @@ def _verb_after_subject(auxiliary: str, clause: list[str]) -> int | None:
             possible.append(i)
         elif possible and word[0].isupper() and clause[i - 1] != "of" and first not in DETERMINERS:
             break  # the verb's object
-    if auxiliary in BE | {
-        "has",
-        "have",
-        "had",
-    }:  # only a participle is a verb here: not the "seed" of "is the top seed"
+    if auxiliary in BE | HAVE:  # only a participle is a verb here: not the "seed" of "is the top seed"
         endings = r"\w{3,}(?:ed|ing)|born|\w+(?:[at]ken|[io]ven|[at]ten|osen|own)"
         return next((i for i in possible if re.fullmatch(endings, clause[i]) or clause[i] in PAST.values()), None)
     return next((i for i in possible if clause[i] in PAST), possible[-1] if possible else None)
@@ -109,10 +115,8 @@ def _inflected(verb: str, auxiliary: str, article: Container[str]) -> str:
     stem = re.sub(r"(?<=[^aeiou])y$", "ie", verb)
     if auxiliary == "does":
         return "has" if verb == "have" else stem + ("es" if verb.endswith(("s", "sh", "ch", "x", "o")) else "s")
-    doubled = f"{verb}{verb[-1]}ed"
-    return (PAST | {"have": "had", "do": "did"}).get(
-        verb, doubled if doubled in article else f"{stem.removesuffix('e')}ed"
-    )
+    regular = doubled if (doubled := f"{verb}{verb[-1]}ed") in article else f"{stem.removesuffix('e')}ed"
+    return (PAST | {"have": "had", "do": "did"}).get(verb, regular)
 
 
 def _with_gap(after: list[str], gap: list[str], before: str, is_place: bool) -> list[str]:

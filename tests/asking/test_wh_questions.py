@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rclib.lab.runs.wh_questions import as_cloze
+from rclib.lab.asking.wh_questions import as_cloze
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,15 @@ from rclib.lab.runs.wh_questions import as_cloze
         ("Where is Ann from?", "Ann is from ___"),
         ("Where is the final?", "the final is in ___"),
         ("When did she win?", None),
+        ("What day did he resign?", None),
+        ("On what day of the week did he resign?", None),
+        ("In which year was Ann born?", None),
+        ("What exact time is the final?", None),
+        ("What was the final score?", None),
+        ("What's Ann's age?", None),
+        ("Which team won the day?", "___ won the day"),
+        ("Which city did Time visit?", "Time visited ___"),
+        ("What is the team of the year?", "___ is the team of the year"),
         ("Where?", None),
         ("Ann won.", None),
     ],

@@ -4,15 +4,18 @@ import shutil
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from rclib import RclibError, Study, answer
+from rclib.cli import app
 from rclib.ingest import plain_text
+from rclib.ingest.cloze import Anonymised
 from rclib.ingest.parsers import choose_tagger
-from rclib.lab.runs import answer as answering
-from rclib.lab.runs.answer import SHIPPED, as_text
-from rclib.lab.runs.typed import typed_or_file
+from rclib.lab import reference
+from rclib.lab.asking import typed
+from rclib.lab.asking.answer import as_text
+from rclib.lab.runs.run import SHIPPED
 from rclib.lab.systems.pretrained.network import Model
-from rclib.storage import read_json, write_json
 from tests.ingest.cloze.newsroom import ListTagger
 
 ARTICLE = """Harbor news
@@ -31,15 +34,15 @@ def tagger(monkeypatch):
 @pytest.fixture(autouse=True)
 def shipped(monkeypatch, tmp_path):
     """An empty folder in place of the reference runs."""
-    monkeypatch.setattr(answering, "SHIPPED", tmp_path / "cnn_full" / "runs")
-    return answering.SHIPPED
+    monkeypatch.setattr(reference, "SHIPPED", tmp_path / "cnn_full")
+    return reference.SHIPPED / "runs"
 
 
 def test_with_no_run_and_no_model_word_distance_answers_by_name():
     found = answer(ARTICLE, "___ won the final", language_model="nobody/nothing")
     assert (found.name, found.system) == ("Mara Quill", "word_distance")
     assert found.sentence == "Mara Quill won the final on Sunday, after a long and difficult season."
-    assert "no trained run" in found.note and "RCLIB_OFFLINE" in found.note
+    assert "would do better" in found.note and "RCLIB_OFFLINE" in found.note
     assert found.ranking.probability.is_monotonic_decreasing and found.ranking.probability.sum() == pytest.approx(1)
     assert answer(ARTICLE, "___ lost an oar.", system="word_distance").sentence == "Ash lost his oar."
     assert "Quill" not in found.question.passage
@@ -65,23 +68,59 @@ def test_a_stored_language_model_reads_as_it_is_asked_to(tiny_model, change):
 
 
 def test_the_shipped_readout_is_not_used_with_another_language_model(tiny_model, monkeypatch):
-    monkeypatch.setattr(answering, "SHIPPED", SHIPPED)
+    monkeypatch.setattr(reference, "SHIPPED", SHIPPED)
     found = answer(ARTICLE, "___ won the final", system="masked_lm", language_model=tiny_model)
-    assert (SHIPPED / "masked_lm" / "readout.json").exists() and "run masked_lm-" not in found.note
+    assert (SHIPPED / "runs" / "masked_lm" / "readout.json").exists() and "run masked_lm-" not in found.note
 
 
-def test_with_no_run_the_language_model_answers(tiny_model):
-    found = answer(ARTICLE, "___ won the final", language_model=tiny_model)
-    assert found.system == "masked_lm" and "no trained run" in str(found)
+def test_the_language_model_answers_with_the_shipped_readout_only_if_that_is_named(tiny_model, shipped):
+    unfitted = answer(ARTICLE, "___ won the final", language_model=tiny_model)
+    assert unfitted.system == "masked_lm" and "no readout fitted" in str(unfitted)
+    run = Study("demo", demo_passages=20, language_model=tiny_model, lm_questions=8).run("masked_lm")
+    shutil.copytree(run.folder, shipped / "masked_lm")
+    found = answer(ARTICLE, "___ won the final", system="masked_lm", language_model=tiny_model)
+    assert found.ranking.equals(answer(ARTICLE, "___ won the final", system=str(run.folder)).ranking)
+    assert not found.ranking.equals(unfitted.ranking)
+    assert answer(ARTICLE, "___ won the final", language_model=tiny_model).ranking.equals(unfitted.ranking)
 
 
-def test_a_trained_run_answers_but_the_demos_only_if_asked_for():
-    study = Study("demo", demo_passages=100, parser="none")
+def test_a_users_run_answers_only_when_it_is_named(tmp_path):
+    (dataset := tmp_path / "mine.yaml").write_text("extends: demo\ndemo_passages: 100\nparser: none\n")
+    study = Study(dataset)
     run = study.run("classifier")
-    study.run("max_frequency")
+    study.run("word_distance")
     assert answer(ARTICLE, "___ won the final", language_model="none").system == "word_distance"
-    found = answer(ARTICLE, "___ won the final", "demo")
-    assert found.system == "classifier_no_parse" and run.folder.name in found.note
+    for named in ({"dataset": dataset}, {"dataset": dataset, "system": "classifier"}, {"system": str(run.folder)}):
+        found = answer(ARTICLE, "___ won the final", parser="rules", **named)
+        assert found.system == "classifier_no_parse" and run.id in found.note
+    with pytest.raises(RclibError, match=r"ships no .* Name the --dataset"):
+        answer(ARTICLE, "___ won the final", system="classifier")
+
+
+@pytest.mark.parametrize(
+    ("found", "ranked"),
+    [
+        (["Odile Varnhem", "Varnhem", "Ms Varnhem"], ["Odile Varnhem"]),
+        (["der Lund", "Petra van der Lund"], ["Petra van der Lund"]),
+        (["Ann Roe of Quenby", "Roe", "Quenby"], ["Ann Roe of Quenby", "Quenby"]),
+        (["Ann Roe", "Bo Roe", "Roe"], ["Ann Roe", "Bo Roe", "Roe"]),
+        (["West Virginia", "Virginia"], ["West Virginia", "Virginia"]),
+        (["Real Madrid", "in Madrid"], ["Real Madrid", "Madrid"]),
+    ],
+)
+def test_a_full_name_and_its_surname_are_one_person(found, ranked, monkeypatch):
+    """`found` is what a tagger took for different names."""
+    names = {f"@entity{i}": name.removeprefix("in ") for i, name in enumerate(found)}
+    passage = " , ".join(text.replace(names[marker], marker) for marker, text in zip(names, found, strict=True))
+    monkeypatch.setattr(typed, "anonymise", lambda *_: Anonymised(passage, ["@placeholder won"], names, [None], [0]))
+    assert sorted(answer(", ".join(found), "___ won", system="word_distance").ranking.name) == sorted(ranked)
+
+
+def test_lines_that_are_wrapped_inside_a_name_are_joined():
+    text = """The long race at the harbour ended on Sunday, when a squall forced Tobin
+Ash to turn back at the second buoy. The prize was then handed over by Mara
+Quill, who runs the harbour."""
+    assert set(answer(text, "___ turned back", system="word_distance").ranking.name) == {"Tobin Ash", "Mara Quill"}
 
 
 @pytest.mark.parametrize(
@@ -97,10 +136,11 @@ def test_a_file_as_people_save_it(saved, tmp_path):
 @pytest.mark.parametrize(
     ("article", "question", "message"),
     [
-        (ARTICLE, "when did he win?", "Mark exactly one"),
+        (ARTICLE, "when did he win?", "always a name"),
+        (ARTICLE, ["What day did he win?"], "always a name"),
         (ARTICLE, "___ beat ___", "2 gaps"),
         (ARTICLE, [], "no question"),
-        (ARTICLE, Path("nowhere.txt"), "Give the questions as a text file"),
+        (ARTICLE, Path("nowhere.txt"), "Give a text file"),
         (" \n", "___ won", "empty"),
         ("story.txt", "___ won", "pass a pathlib.Path"),
         ("Nobody is named here.", "___ won", "No names"),
@@ -144,7 +184,7 @@ def test_several_questions_load_the_model_once_and_get_what_they_would_alone(tin
 
 def test_a_reworded_question_is_shown():
     plain, reworded = (answer(ARTICLE, q, system="word_distance") for q in ("___ won the final", "Who won the final?"))
-    assert str(reworded) == f"Question: Who won the final?\nAs a cloze: ___ won the final\n{plain}"
+    assert str(reworded) == str(plain).replace("Question:", "Question: Who won the final?\nAs a cloze:")
 
 
 def test_a_file_of_questions_as_people_save_it(tmp_path):
@@ -154,32 +194,32 @@ def test_a_file_of_questions_as_people_save_it(tmp_path):
     )
     found = answer(ARTICLE, file, system="word_distance")
     assert [own.cloze for own in found] == ["___ won the final", '___ said, "it was close"', "Quill beat ___"]
-    file.write_text("___ won\n\nWhy did he lose?\n")
-    with pytest.raises(RclibError, match=r"q.txt, line 3: 'Why did he lose\?' has 0 gaps"):
-        answer(ARTICLE, file)
 
 
-def test_a_command_line_gives_questions_or_a_file(tmp_path):
-    (file := tmp_path / "my questions").touch()
-    assert typed_or_file([str(file)], None) == typed_or_file([], file) == file
-    assert typed_or_file(["misspelt.txt"], None) == Path("misspelt.txt")
-    assert typed_or_file(["___ won" * 99], None) == ["___ won" * 99]
-    with pytest.raises(RclibError, match="not both"):
-        typed_or_file(["___ won"], file)
+@pytest.mark.parametrize("mark", ["", "1. ", "12)", " (2) ", "Q3: ", "Question 4: ", "Q: ", "- ", "• "])
+def test_a_list_may_be_numbered(mark):
+    assert typed.question_list([f"{mark}Who won?", "2.5 million saw ___", "3:15 was ___'s time"]) == [
+        "Who won?",
+        "2.5 million saw ___",
+        "3:15 was ___'s time",
+    ]
+
+
+def test_a_refused_question_loses_no_other_answer(tmp_path):
+    asked = ["___ won the final", "Why did he lose?", "___ lost his oar"]
+    found = answer(ARTICLE, asked, system="word_distance")
+    assert [each.name for each in found] == ["Mara Quill", None, "Tobin Ash"] and "always a name" in found[1].refusal
+    (tmp_path / "a.txt").write_text(ARTICLE)
+    done = CliRunner().invoke(app, ["answer", str(tmp_path / "a.txt"), *asked, "--system", "word_distance"])
+    assert (done.exit_code, done.stdout) == (1, as_text(found) + "\n")
 
 
 def test_with_no_language_model_the_shipped_reader_answers(shipped, tiny_model):
-    run = Study("demo", demo_passages=20, epochs=1, hidden_size=4, embeddings="random").run("stanford_reader")
-    shutil.copytree(run.folder, shipped / "stanford_reader")
+    shutil.copytree(SHIPPED / "runs" / "match_reader", shipped / "match_reader")
     found = answer(ARTICLE, "___ won", language_model="none")
-    assert found.system == "stanford_reader" and "shipped" in found.note
-    assert found.ranking.equals(answer(ARTICLE, "___ won", "demo", "stanford_reader").ranking)
-    assert found.ranking.equals(answer(ARTICLE, "___ won", system="stanford_reader").ranking)
+    assert found.system == "match_reader" and "would do better" in found.note
+    assert found.ranking.equals(answer(ARTICLE, "___ won", system="match_reader").ranking)
     assert answer(ARTICLE, "___ won", language_model=tiny_model).system == "masked_lm"
-
-    for file in (run.folder / "run.json", shipped / "stanford_reader" / "run.json"):
-        write_json(file, read_json(file) | {"predictions_only": True})
-    assert answer(ARTICLE, "___ won", "demo", language_model="none").system == "word_distance"
 
 
 @pytest.mark.parametrize("parser", ["rules", pytest.param("spacy", marks=pytest.mark.slow)])
@@ -187,11 +227,11 @@ def test_with_no_language_model_the_shipped_reader_answers(shipped, tiny_model):
 def test_the_notebooks_example_comes_out_right_offline(system, parser, monkeypatch):
     if parser == "spacy":
         pytest.importorskip("en_core_web_sm")
-    if system != "word_distance" and not (SHIPPED / system).exists():
+    if system != "word_distance" and not (SHIPPED / "runs" / system).exists():
         pytest.skip(f"no {system} is shipped")
-    monkeypatch.setattr(answering, "SHIPPED", SHIPPED)
+    monkeypatch.setattr(reference, "SHIPPED", SHIPPED)
     monkeypatch.setattr(plain_text, "choose_tagger", choose_tagger)
     notebook = json.loads((Path(__file__).parents[2] / "notebooks" / "08_ask_your_own.ipynb").read_text())
     source = "".join(line for cell in notebook["cells"] for line in cell["source"])
-    article, question = re.search(r'(?s)example = """(.*?)""".*?question or "(.*?)"', source).groups()
+    article, question = re.search(r'(?s)example = """(.*?)""".*?example_question = "(.*?)"', source).groups()
     assert answer(article, question, system=system, parser=parser).name == "Ingrid Halvorsen"

@@ -1,0 +1,1 @@
+"""Answering a user's own questions about an article. See docs/asking.md."""
