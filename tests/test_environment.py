@@ -13,6 +13,8 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
+import rclib
+
 ROOT = Path(__file__).parents[1]
 LOCK = ROOT / "environment.lock.yml"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -74,7 +76,7 @@ def test_the_lock_file_pins_every_dependency_within_its_range():
 
 
 def test_the_citation_names_this_version():
-    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == PROJECT["version"]
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == PROJECT["version"] == rclib.__version__
 
 
 @pytest.fixture

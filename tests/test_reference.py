@@ -3,14 +3,15 @@
 import re
 
 import pandas as pd
+import pytest
 
-from rclib import machine
+from rclib import RclibError, Study, compare, machine
 from rclib.lab.runs.run import Run
 
 ROOT = machine.shipped()
 REFERENCE = ROOT / "outputs" / "reference"
 FULL = REFERENCE / "cnn_full"
-FILES = [file for file in REFERENCE.rglob("*") if file.is_file()]
+FILES = [file for file in (*FULL.rglob("*"), *REFERENCE.glob("demo/*"), REFERENCE / "README.md") if file.is_file()]
 WEIGHTS = [file for file in FILES if file.name in ("weights.pt", "forest.txt")]
 
 
@@ -21,7 +22,7 @@ def test_the_weights_are_under_20_mb_and_the_rest_under_25():
 
 
 def test_it_has_no_news_text_and_no_paths_but_the_demo_has_its_examples():
-    for file in (file for file in FILES if file.suffix not in (".png", ".pdf", ".pt", ".parquet")):
+    for file in (file for file in FILES if file.suffix not in (".png", ".pdf", ".pt", ".parquet", ".npz")):
         text = re.sub(r"base64,[^\"]+", "", file.read_text(encoding="utf-8"))
         assert not re.search(r"/(tmp|home|root|work|Users)/", text), file
         quotes = bool(re.search(r"@entity\d+ +[a-z]+ |[a-z] @entity\d", re.sub(r"<code>.*?</code>|<[^>]+>", "", text)))
@@ -39,7 +40,7 @@ def test_the_predictions_hold_ids_markers_and_numbers_only():
 def test_every_run_is_of_one_corpus_and_of_the_released_code():
     runs = [Run(folder) for folder in FULL.glob("runs/*")]
     assert len({run.record["corpus"] for run in runs}) == 1
-    assert not any(run.record["edited"] for run in runs)
+    assert not any(run.record.get("edited") for run in runs)
 
 
 def test_the_readme_quotes_every_system_that_has_been_run():
@@ -64,3 +65,30 @@ def test_the_demo_leads_to_the_real_report():
         r'href="([^"]+)">the full-size report', (REFERENCE / "demo" / "report.html").read_text("utf-8")
     )
     assert (REFERENCE / "demo" / link).resolve() == (FULL / "report.html").resolve()
+
+
+def test_the_shipped_questions_have_no_words():
+    table = pd.read_parquet(FULL / "questions.parquet")
+    tokens = {token for text in (*table.passage, *table.question) for token in text.split()}
+    assert {token for token in tokens if not re.fullmatch(r"@entity\d+", token)} == {"_", ".", "@placeholder"}
+
+
+def test_reference_gives_the_recorded_scores_with_no_data_and_makes_no_others():
+    study, recorded = Study("reference"), pd.read_csv(FULL / "tables" / "results.csv")
+    for line in recorded[recorded.system.isin(["classifier", "stanford_reader", "word_distance"])].itertuples():
+        run = study.find(line.system)
+        assert run.id == line.run and run.accuracy(study.data.splits[line.split]) == pytest.approx(
+            line.accuracy, abs=1e-3
+        )
+    assert compare(study, "classifier", "stanford_reader").runs.tolist() == ["1", "3"]
+    for system, changes in ((lambda question: "@entity1", {}), ("classifier", {"trees": 3})):
+        with pytest.raises(RclibError, match="no text"):
+            study.run(system, **changes)
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize("system", ["stanford_reader", "match_reader"])
+def test_the_shipped_weights_give_their_recorded_scores_on_the_real_questions(system, real_data, tmp_path):
+    (tmp_path / "real.yaml").write_text(f"eval_path: {real_data / 'sample' / 'cnn'}")
+    questions, run = Study(tmp_path / "real.yaml").data.splits["eval"], Run(FULL / "runs" / system)
+    assert len(questions) == 553 and questions.accuracy(run.system.scores(questions)) == run.accuracy(questions)

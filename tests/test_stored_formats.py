@@ -15,7 +15,7 @@ from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import open_questions
 from rclib.lab.analysis.mistakes.label_files import read_labels
 from rclib.lab.report import write_report
-from rclib.lab.runs.store import Run
+from rclib.lab.runs.run import Run
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format_1"
 RUNS = sorted(file.parent.name for file in FIXTURE.glob("outputs/demo/runs/*/run.json"))
@@ -36,7 +36,7 @@ def test_the_stored_corpus_is_the_one_that_would_be_made(study):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stored_run_gives_its_stored_answers(study, name):
-    run, dev = Run(study.folder / "runs" / name, "cpu"), study.data.dev
+    run, dev = Run(study.folder / "runs" / name, study.settings), study.data.dev
     if run.name == "masked_lm":
         pytest.importorskip("transformers")
         run.record["settings"]["language_model"] = FIXTURE / "model"
@@ -44,7 +44,7 @@ def test_a_stored_run_gives_its_stored_answers(study, name):
     np.testing.assert_allclose(run.system.scores(dev), run.scores(dev), atol=1e-3)
 
 
-def test_the_same_settings_find_the_stored_runs(study, capsys):
+def test_the_same_settings_find_the_stored_runs(study):
     assert len(RUNS) == 10
     for system in (
         "word_distance",
@@ -54,8 +54,9 @@ def test_the_same_settings_find_the_stored_runs(study, capsys):
         "gated_attention",
         "match_reader",
     ):
-        assert (run := study.run(system)).folder.name in RUNS and run.is_earlier
-    assert capsys.readouterr().err.count("an earlier version of rclib made") == 5  # the five that learn
+        assert (run := study.run(system)).folder.name in RUNS
+        assert study.find(system) == run == study.run(system)
+    assert study.run("best_from_scratch").members[0].id in RUNS
     assert "Masked language model" in write_report(study.settings).read_text()
 
 

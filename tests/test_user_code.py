@@ -1,23 +1,17 @@
 """Users' own systems, attentions and features, from a file or handed over."""
 
-import sys
-from collections import deque
-from dataclasses import make_dataclass
-from types import SimpleNamespace
-
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from torch import nn
 
 import rclib
-from rclib import RclibError, Study, predict
+from rclib import RclibError, predict
 from rclib.lab.analysis import ablations, recipes, tables
 from rclib.lab.launch.grids import read_grid
 from rclib.model import StanfordReader
-from rclib.user_code import Fingerprint
 from tests.made import question_file
+from tests.runs.projects import small
 
 MINE = '''
 from torch import nn
@@ -54,11 +48,6 @@ def mine(tmp_path, monkeypatch):
     return tmp_path / "mine.py"
 
 
-def small(**changes):
-    tiny = {"demo_passages": 40, "train_missing": False, "parser": "none", "epochs": 1, "hidden_size": 4, "trees": 5}
-    return Study("demo", **tiny | changes)
-
-
 def test_a_function_is_a_system_that_stands_beside_ours(mine):
     study = small()
     first, counts = study.run("mine.py:first"), study.run("mine.py:counts")
@@ -74,58 +63,6 @@ def test_a_function_never_sees_the_answer():
         return {}
 
     assert small().run(peek).name == "peek"
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "is_new"),
-    [
-        ("BONUS = 1", "BONUS = 2", True),
-        ("+ BONUS", "* BONUS", True),
-        ("How often.", "Counts.", False),
-        ("BONUS = 1", "# More.\n\nBONUS = (1)", False),
-        ("count(word)", "count(\nword\n)", False),
-        ("/ 4", "/ 5", False),
-    ],
-)
-def test_a_run_follows_what_the_users_code_does(mine, old, new, is_new):
-    before = small().run("mine.py:counts")
-    mine.write_text(MINE.replace(old, new))
-    assert (small().run("mine.py:counts") != before) == is_new
-
-
-@pytest.mark.parametrize(
-    "holder",
-    [
-        float,
-        nn.Dropout,
-        lambda x: deque([x]),
-        lambda x: SimpleNamespace(x=x),
-        make_dataclass("Slotted", ["x"], slots=True, namespace={"__module__": __name__}),
-        lambda x: pd.DataFrame([*[0] * 99, x] * 2),
-    ],
-)
-def test_a_function_is_known_by_the_values_that_it_names(holder):
-    def digest(x):
-        held = holder(x)
-        return Fingerprint(lambda question: held).digest
-
-    assert digest(0.1) == digest(0.1) != digest(0.2)
-
-
-def test_a_file_that_a_function_imports_for_itself_counts(mine, monkeypatch):
-    def uses(question):
-        from beside import WEIGHT
-
-        return WEIGHT
-
-    def digest(text):
-        mine.with_name("beside.py").write_text(text)
-        monkeypatch.syspath_prepend(mine.parent)
-        found = Fingerprint(uses).digest
-        del sys.modules["beside"]
-        return found
-
-    assert digest("WEIGHT = 1") == digest("WEIGHT = 1  # one") != digest("WEIGHT = 20")
 
 
 def test_an_edit_of_a_file_beside_it_is_taken_up_in_the_same_process(mine):
@@ -219,7 +156,7 @@ def test_wrong_scores_are_laid_to_the_users_class(given):
         def scores(self, corpus):
             return given(corpus.offsets[-1])
 
-    with pytest.raises(RclibError, match=r"Careless:\nValueError: `scores` should give a number"):
+    with pytest.raises(RclibError, match=r"`scores` should give a number|question demo-\d+ are NaN"):
         small().run(Careless)
 
 

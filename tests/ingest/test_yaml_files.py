@@ -21,12 +21,11 @@ def test_values_are_read_as_they_were_meant(tmp_path, text, value):
 
 
 BAD = {
-    "line 3: `epochs` is set again, after line 1": "epochs: 5\nseed: 1\n'epochs': 2",
-    "`seed` is set again": "grid: {seed: 1, seed: 2}",
-    "nested more than": "a: " + "[" * 50_000,
+    'line 3: found duplicate key "epochs"': "epochs: 5\nseed: 1\n'epochs': 2",
+    'duplicate key "seed"': "grid: {seed: 1, seed: 2}",
+    "depth": "a: " + "[" * 50_000,
     "aliases": BOMB,
-    "repeat too much": MERGES,
-    "line 1: its aliases": "a: &a [*a]",
+    "more than 20 aliases": MERGES,
     "over the limit": "a: " + "x" * 300_000,
     "not UTF-8": "a: caf\xe9",
     "name: value": "- a",

@@ -3,9 +3,16 @@ import shutil
 import pytest
 
 from rclib import Study, machine, predict
-from rclib.lab.runs.reference import ship
 from rclib.lab.runs.run import Run
+from scripts.ship_runs import ship_run
 from tests.made import question_file
+
+
+def shipped(study, tmp_path):
+    (run,) = study.store.runs()
+    run.differences = {}  # as if it were the recipe's, which keeps its weights
+    ship_run(study, run, tmp_path / "shipped")
+    return next((tmp_path / "shipped").iterdir())
 
 
 @pytest.mark.parametrize("system", ["stanford_reader", "match_reader", "classifier"])
@@ -14,12 +21,11 @@ def test_a_shipped_run_needs_nothing_but_its_folder(system, tmp_path):
     vectors.write_text("the 1 2 3 4\nsaid 4 3 2 1\n")
     sizes = {"demo_passages": 20, "epochs": 1, "hidden_size": 4, "embedding_dim": 4}
     study = Study("demo", embeddings=vectors, parser="none", **sizes)
-    study.store.reference = tmp_path / "shipped"
     expected = study.run(system).predictions(study.data.dev).set_index("id")
     if system == "classifier":  # without parses it has another name, under which no weights are shipped
         folder = shutil.copytree(study.run(system).folder, tmp_path / "copy")
     else:
-        (folder,) = ship(study)
+        folder = shipped(study, tmp_path)
     (tmp_path / "new").mkdir()
     for question in study.data.dev:
         (tmp_path / "new" / f"{question.id}.question").write_text(question_file(question))
@@ -33,15 +39,13 @@ def test_a_shipped_run_needs_nothing_but_its_folder(system, tmp_path):
 
 def test_a_shipped_baseline_still_answers_other_questions(tmp_path):
     study = Study("demo", demo_passages=20)
-    study.store.reference = tmp_path / "shipped"
     expected = study.run("word_distance").scores(study.data.train)
-    (folder,) = ship(study)
+    folder = shipped(study, tmp_path)
     assert Run(folder).scores(study.data.train).tolist() == expected.tolist()
 
 
 def test_a_shipped_language_model_keeps_its_readout(tiny_model, tmp_path):
     study = Study("demo", demo_passages=20, lm_questions=8, language_model=tiny_model)
-    study.store.reference = tmp_path / "shipped"
     expected = study.run("masked_lm").scores(study.data.train)
-    (folder,) = ship(study)
+    folder = shipped(study, tmp_path)
     assert Run(folder).scores(study.data.train).tolist() == pytest.approx(expected.tolist())

@@ -8,7 +8,7 @@ import pytest
 from rclib import RclibError, Study, predict
 from rclib.ingest.demo import demo_questions
 from rclib.ingest.formats.spreadsheets import write_csv
-from rclib.lab.analysis.recipes import command, departures
+from rclib.lab.analysis.recipes import command
 from rclib.lab.runs import store as runs
 from rclib.lab.systems import ranker
 from rclib.lab.systems.linear import log_loss
@@ -49,34 +49,6 @@ def test_a_run_that_dies_before_its_record_is_written_is_not_finished(monkeypatc
     assert small().run("classifier") == small().find("classifier")
 
 
-def test_results_list_each_systems_latest_run_and_no_variant():
-    study = small()
-    study.run("max_frequency")
-    study.run("stanford_reader")
-    latest = study.run("stanford_reader", hidden_size=5)
-    study.run("stanford_reader", "dot_attention")
-    results = pd.read_csv(study.folder / "results.csv").set_index(["system", "split"])
-    assert list(results.index) == [
-        (s, split) for s in ("max_frequency", "stanford_reader") for split in ("dev", "test")
-    ]
-    row = results.loc["stanford_reader", "test"]
-    assert (row.run, row.n, row.data) == (latest.folder.name, len(study.data.splits["test"]), "demo data, test")
-    assert row.accuracy == pytest.approx(100 * latest.predictions(study.data.splits["test"]).correct.mean(), abs=0.001)
-
-
-def test_tables_follow_the_latest_run_and_print_commands_that_fill_their_holes():
-    latest, tables = small().run("stanford_reader"), Study("demo", **DATA)
-    assert tables.find("stanford_reader") == latest
-    assert departures(tables, latest) == {"epochs": 1, "hidden_size": 4}
-    assert Study("demo", **DATA, epochs=2).find("stanford_reader") is None
-    assert tables.find("stanford_reader", "lstm", seed=1) is None
-
-    words = shlex.split(command(tables, "stanford_reader", "lstm", seed=1))
-    assert words[:4] == ["rclib", "run", "demo", "03"]
-    filler = Study("demo", **dict(zip(words[5::3], words[6::3], strict=True)))
-    assert filler.run(filler.settings.system, filler.settings.variant) == tables.find("stanford_reader", "lstm", seed=1)
-
-
 def test_runs_with_and_without_parses_are_never_compared(monkeypatch):
     small().run("classifier", "without_frequency")
     small().run("classifier", "only_frequency")
@@ -112,8 +84,9 @@ def test_an_ensemble_is_the_mean_and_hills_leaves_out_the_questions_entities():
 @pytest.mark.parametrize("system", ["word_distance", "classifier", "stanford_reader", "stanford_reader_ensemble"])
 def test_predict_gives_the_runs_answers_without_reading_answers_or_names(system, tmp_path):
     study = small()
-    members = [study.run(system.removesuffix("_ensemble"), seed=seed) for seed in (0, 1)]
-    run = study.ensemble(members) if system.endswith("_ensemble") else members[-1]
+    run = study.run(system.removesuffix("_ensemble"))
+    if system.endswith("_ensemble"):
+        run = study.ensemble([run, study.run("stanford_reader", seed=1)])
     (tmp_path / "asked").mkdir()
     for q in study.data.dev:
         (tmp_path / "asked" / f"{q.id}.question").write_text(
@@ -161,3 +134,25 @@ def test_best_needs_its_model_and_says_so_before_training_anything(tiny_model):
     assert best.members[-1].record["train_questions"] == 20 and best.members[-1].settings.lm_words is not None
     assert small().find("masked_lm") == best.members[-1] and small().find("best") == best
     assert small(language_model=tiny_model, lm_words=7).find("masked_lm") is None
+
+
+def test_results_list_one_run_of_each_system_under_its_title_and_no_variant():
+    study = small()
+    study.run("max_frequency")
+    own = study.run("stanford_reader")
+    study.run("stanford_reader", hidden_size=5)
+    study.run("stanford_reader", "dot_attention")
+    results = pd.read_csv(study.folder / "results.csv").set_index(["system", "split"])
+    assert list(results.index) == [(s, k) for s in ("max_frequency", "stanford_reader") for k in ("dev", "test")]
+    row, test = results.loc["stanford_reader", "test"], study.data.splits["test"]
+    assert (row.run, row.n, row.data, row.label) == (own.id, len(test), "demo data, test", own.title)
+    assert row.accuracy == pytest.approx(100 * own.predictions(test).correct.mean(), abs=0.001)
+
+
+def test_the_command_for_a_missing_run_makes_that_run():
+    study = small()
+    spec = study.spec("stanford_reader", "lstm", seed=1)
+    words = shlex.split(command(study, spec))
+    assert words[:4] == ["rclib", "run", "demo", "03"] and study.stored(spec) is None
+    filler = Study("demo", **dict(zip(words[5::3], words[6::3], strict=True)))
+    assert filler.run(filler.chosen()) == study.find("stanford_reader", "lstm", seed=1)

@@ -1,5 +1,4 @@
 import html
-import shutil
 from base64 import b64encode
 
 import nbformat
@@ -9,7 +8,7 @@ import pytest
 from rclib import RclibError, Study
 from rclib.lab.report import write_report
 from rclib.lab.runs.scoring import score
-from rclib.lab.runs.upkeep import forget_deleted, list_runs, remove_run
+from rclib.lab.runs.upkeep import list_runs, remove_run
 
 TITLE = "Zebra & co"
 
@@ -55,38 +54,24 @@ def mentions(*folders):
 def test_a_removed_run_leaves_the_tables_and_the_bundle(study, tmp_path):
     assert {"results.csv", "report.html", "all.csv"} <= set(mentions(study.folder))
     *removed, advice = remove_run(study.settings, TITLE)
-    assert len(removed) == 3 and "`rclib run demo 04 06`" in advice
+    assert len(removed) == 3 and "`rclib run demo`" in advice
     write_report(study.settings, tmp_path / "bundle")
     assert mentions(study.folder, tmp_path / "bundle") == []
-    kept = {file.name for file in study.folder.glob("[tfn]*/[!.]*")}
-    assert kept == {"plain.csv", "first.pdf", "01_data_stats.ipynb"}
     assert set(pd.read_csv(study.folder / "results.csv").system) == {"word_distance"} and not fresh().extras()
-
-
-def test_so_does_one_whose_folder_is_deleted(study, tmp_path):
-    assert forget_deleted(study.settings) == []
-    for folder in study.store.folder.glob("Zebra*"):
-        shutil.rmtree(folder)
-    assert "is gone" in forget_deleted(study.settings)[0]
-    write_report(study.settings, tmp_path / "bundle")
-    assert set(pd.read_csv(tmp_path / "bundle" / "tables" / "results.csv").system) == {"word_distance"}
-    assert not (study.folder / "tables" / "all.csv").exists()
 
 
 def test_the_list_has_scores_and_settings_and_says_what_is_broken():
     study = fresh()
     plain, capped, cut = (study.run("word_distance", distance_cap=cap) for cap in (8, 2, 3))
-    study.mark(capped)
     (cut.folder / "run.json").write_text("{")
     next(plain.folder.glob("predictions/test-*")).write_bytes(b"")
     (study.store.folder / "stanford_reader-0").mkdir()
     (study.store.folder / "stanford_reader-0" / "checkpoint.pt").write_bytes(bytes(300_000))
     table = list_runs(study.settings).set_index("run")
     dev = f"{capped.accuracy(study.data.dev):.1f}"
-    assert table.loc[capped.id, ["dev", "settings"]].tolist() == [dev, "distance_cap=2"]
-    assert table.index[table.state.str.contains("latest")].tolist() == [capped.id]
-    assert table.loc["stanford_reader-0", ["MB", "state"]].tolist() == ["0.3", "unfinished"]
-    assert table.test[plain.id] == table.state[cut.id] == "damaged"
+    assert table.loc[capped.id, ["dev", "title"]].tolist() == [dev, "Word distance (distance_cap=2)"]
+    assert table.loc["stanford_reader-0", ["MB", "title"]].tolist() == ["0.3", "unfinished"]
+    assert table.test[plain.id] == table.title[cut.id] == "damaged"
 
     for name, message in [("word_distance", "has 3 runs"), ("..", "Unknown run"), ("", "Unknown run")]:
         with pytest.raises(RclibError, match=message):

@@ -1,0 +1,174 @@
+"""A name means one run: what decides a hyperparameter, and what a run is called."""
+
+import random
+from functools import partial
+
+import pandas as pd
+import pytest
+import torch
+
+from rclib import RclibError, Study, compare, load_settings, predict
+from rclib.lab.systems.neural import NeuralSystem
+from tests.runs.projects import NET, small, write_project
+
+
+class Sized(torch.nn.Module):
+    def __init__(self, vocabulary_size, hidden_size=8, kernel_size=5):
+        super().__init__()
+        self.E, self.kernel_size = torch.nn.Embedding(vocabulary_size, hidden_size), kernel_size
+
+    def forward(self, candidates):
+        return self.E(candidates).sum(2)
+
+
+def nth(question, place=0):
+    return question.candidates[place]
+
+
+def test_a_throwaway_run_never_takes_the_recipes_name(tmp_path):
+    study = Study(write_project(tmp_path))
+    throwaway = study.run("stanford_reader", train_fraction=0.5, hidden_size=12)
+    assert throwaway.title == "Stanford reader (train_fraction=0.5, hidden_size=12)"
+    assert compare(study.settings.dataset, "stanford_reader").index.tolist() == [throwaway.title]
+    recipes = study.run("stanford_reader")
+    Study(study.settings, hidden_size=5).run("stanford_reader")
+    assert Study(study.settings.dataset).find("stanford_reader") == recipes and recipes.title == "Stanford reader"
+    assert compare(study.settings.dataset, "stanford_reader").index.tolist() == ["Stanford reader"]
+    assert set(pd.read_csv(study.folder / "results.csv").run) == {recipes.id}
+    assert compare(study.settings.dataset, "stanford_reader", hidden_size=12).index[0] == throwaway.title
+
+
+def test_reading_trains_nothing_and_writes_nothing(monkeypatch):
+    study = small(train_missing=True)
+    study.run("stanford_reader")
+    monkeypatch.setattr(NeuralSystem, "fit", lambda *_: pytest.fail("trained"))
+    before = {file: file.stat().st_mtime_ns for file in study.folder.rglob("*")}
+    reader = small(train_missing=True)
+    assert reader.find("deep_lstm") is None and list(map(bool, reader.seeds("stanford_reader").values())) == [1, 0, 0]
+    assert len(reader.results()) == 2 and len(compare(reader, "stanford_reader")) == 1
+    with pytest.raises(RclibError, match="has not been run"):
+        compare(reader, "deep_lstm")
+    assert {file: file.stat().st_mtime_ns for file in study.folder.rglob("*")} == before
+
+
+def test_a_default_in_the_users_constructor_counts(tmp_path):
+    assert small().spec(Sized).settings.hidden_size == 4  # the caller's
+    run = Study("demo", demo_passages=40, epochs=1).run(Sized)
+    assert run.settings.hidden_size == 8 and run.title == "Sized (epochs=1)"
+    assert torch.load(run.folder / "weights.pt")["E.weight"].shape[1] == 8
+    (tmp_path / "net.py").write_text(NET.replace("vocabulary_size)", "vocabulary_size, hidden_size=8)"))
+    (tmp_path / "mine.yaml").write_text("extends: demo\n'net.py:Net.hidden_size': 9\n")
+    assert Study(tmp_path / "mine.yaml").spec(f"{tmp_path}/net.py:Net").settings.hidden_size == 9
+
+
+def test_the_callers_value_beats_every_line_of_the_file():
+    assert Study(load_settings("demo"), epochs=77).spec("deep_lstm").settings.epochs == 77
+    settings = Study("cnn_full").spec("stanford_reader", "tanh_attention", epochs=77, hidden_size=7).settings
+    assert (settings.epochs, settings.hidden_size, settings.attention) == (77, 7, "tanh")
+    assert Study("cnn_full").spec("stanford_reader", "tanh_attention").settings.hidden_size == 64
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_change_is_in_the_spec_and_its_title_wherever_it_is_given(seed):
+    rng = random.Random(seed)
+    dataset, system = (
+        rng.choice(["demo", "cnn", "cnn_full"]),
+        rng.choice(["deep_lstm", "match_reader", "gated_attention"]),
+    )
+    changes = {name: rng.randint(600, 999) for name in rng.sample(["epochs", "hidden_size", "batch_size", "seed"], 2)}
+    specs = Study(dataset).spec(system, **changes), Study(dataset, **changes).spec(system)
+    for spec in specs:
+        assert spec.differences == {name: str(value) for name, value in changes.items()}
+    assert specs[0].choices == specs[1].choices != Study(dataset).spec(system).choices
+
+
+@pytest.mark.parametrize(
+    ("system", "variant", "changes", "message"),
+    [
+        ("attentive_reader", None, {"attention": "dot"}, "always tanh"),
+        ("stanford_reader", "lstm", {"rnn": "gru"}, "always lstm"),
+        ("word_distance", None, {"hidden_size": 3}, "no effect"),
+        ("classifier", None, {"demo_passages": 30}, "Give it to the Study"),
+        (Sized, None, {"kernel_sise": 3}, "Did you mean 'kernel_size'"),
+        (Sized, None, {"kernel_size": "three"}, "cannot be 'three'"),
+        ("stanford_reader", None, {"kernel_size": 3}, "Unknown parameter"),
+    ],
+)
+def test_an_argument_that_cannot_be_honoured_is_refused(system, variant, changes, message):
+    with pytest.raises(RclibError, match=message):
+        small().run(system, variant, **changes)
+
+
+def test_a_command_refuses_a_change_that_none_of_its_systems_takes(tmp_path):
+    with pytest.raises(RclibError, match="`hidden_size` would have no effect on Word distance"):
+        compare("demo", "word_distance", demo_passages=40, hidden_size=3)
+    with pytest.raises(RclibError, match="Did you mean 'place'"):
+        compare("demo", "word_distance", nth, demo_passages=40, plase=1)
+    with pytest.raises(RclibError, match="no effect"):
+        predict("word_distance", tmp_path, epochs=3)
+    with pytest.raises(RclibError, match="always tanh"):
+        Study("demo", system="attentive_reader", attention="dot").chosen()
+
+
+def test_an_argument_of_the_users_own_names_the_run(tmp_path):
+    study = small()
+    run = study.run(Sized, kernel_size=3)
+    assert "kernel_size=3" in run.title and run.system.reader.kernel_size == 3
+    assert run == study.run(Sized, kernel_size="3") == small(system=Sized, kernel_size=3).run(Sized)
+    assert run != study.run(Sized) == study.run(Sized, kernel_size=5)
+    assert compare("demo", "word_distance", nth, demo_passages=40, place="1").index[1] == "nth (place=1)"
+
+
+def test_two_partials_of_one_function_are_two_rows():
+    study = small()
+    runs = [study.run(partial(nth, place=place)) for place in (1, 2)]
+    assert [run.title for run in study.extras()] == ["nth (place=1)", "nth (place=2)"]
+    assert [set(run.choices(study.data.dev)) for run in runs] == [{1}, {2}]
+    assert len(compare(study, partial(nth, place=1), partial(nth, place=2))) == 2
+
+
+def test_settings_that_a_system_reads_without_naming_them_make_their_own_run(tmp_path):
+    class Dumps:
+        def __init__(self, settings):
+            self.place = settings.model_dump()["hops"]
+
+        def fit(self, *_):
+            return []
+
+        save = load = fit
+
+        def scores(self, corpus):
+            return corpus.normalise(1.0 + (corpus.candidate_numbers() == self.place))
+
+    assert [small(hops=n).run(Dumps).choices(small().data.dev)[0] for n in (1, 2)] == [1, 2]
+    (tmp_path / "v.txt").write_text("the 1 2 3 4\n")
+    assert small(embeddings=tmp_path / "v.txt", embedding_dim=4).run(Sized) != small(embedding_dim=4).run(Sized)
+
+
+def test_the_same_name_in_another_file_is_another_system(tmp_path):
+    study = Study(write_project(tmp_path))
+    for name, place in (("a", 0), ("b", 2)):
+        (tmp_path / f"{name}.py").write_text(NET.replace("PLACE", str(place)))
+        study.run(f"{tmp_path}/{name}.py:Net")
+    found = predict(f"{tmp_path}/a.py:Net", tmp_path / "data" / "dev.jsonl", study.settings.dataset)
+    assert found.prediction.tolist() == [question.candidates[0] for question in study.data.dev]
+    with pytest.raises(RclibError, match=r"a\.py:Net or .*b\.py:Net"):
+        compare(study, "Net")
+
+
+def test_two_data_sets_of_one_base_name_share_nothing(tmp_path):
+    first, second = (Study(write_project(tmp_path / name)) for name in "ab")
+    first.run("classifier")
+    assert second.find("classifier") is None and second.folder != first.folder
+    with pytest.raises(RclibError, match="no finished run"):
+        predict("classifier", tmp_path / "b" / "data", second.settings.dataset)
+    second.run("word_distance")
+    assert [set(study.results().system) for study in (first, second)] == [{"classifier_no_parse"}, {"word_distance"}]
+
+
+def test_a_project_that_is_moved_keeps_its_runs(tmp_path, monkeypatch):
+    write_project(tmp_path / "here").with_name("net.py").write_text(NET.replace("PLACE", "1"))
+    made = Study(tmp_path / "here" / "mine.yaml").run(f"{tmp_path}/here/net.py:Net")
+    (tmp_path / "here").rename(tmp_path / "there")
+    monkeypatch.setattr(NeuralSystem, "fit", lambda *_: pytest.fail("trained again"))
+    assert Study(tmp_path / "there" / "mine.yaml").run(f"{tmp_path}/there/net.py:Net") == made
