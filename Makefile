@@ -30,7 +30,7 @@ lab: setup
 	    path=$$(printenv $$name); \
 	    case "$$path" in "" | /* | "~"*) ;; *) export "$$name=$$PWD/$$path" ;; esac; \
 	done; \
-	$(VENV) exec .venv/bin/python -m jupyterlab
+	$(VENV) exec .venv/bin/python -m jupyterlab --LabApp.default_url=/lab/tree/notebooks/01_data_stats.ipynb
 
 lint: setup
 	.venv/bin/python -m ruff check .

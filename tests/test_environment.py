@@ -137,4 +137,4 @@ def test_macos_without_conda_is_told_at_once(checkout):
 
 def test_relative_folders_keep_their_meaning_in_jupyterlab(checkout):
     said = make(checkout, "lab", RCLIB_DATA="/my data", RCLIB_OUTPUTS="my outputs").stdout
-    assert said.endswith(f"-m jupyterlab data=/my data outputs={checkout}/my outputs\n")
+    assert said.endswith(f"notebooks/01_data_stats.ipynb data=/my data outputs={checkout}/my outputs\n")

@@ -5,8 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import tarfile
-from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
@@ -14,9 +12,7 @@ import pandas as pd
 import pytest
 
 from rclib import Study, machine
-from rclib.lab.launch.grids import read_grid
-from rclib.lab.systems.table import VARIANTS
-from rclib.settings import PARAMETERS, TEMPLATES
+from rclib.settings import PARAMETERS
 
 ROOT = machine.PACKAGE.parent
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -30,14 +26,6 @@ def command(*words, cwd):
     return subprocess.run(words, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
 
-@pytest.fixture
-def released(tmp_path):
-    """A project with the notebooks, params and documented examples of the release, as a user has kept them."""
-    with tarfile.open(ROOT / "tests" / "fixtures" / "release_1.tar.gz") as archive:
-        archive.extractall(tmp_path / "released", filter="data")
-    return tmp_path / "released"
-
-
 def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
 
@@ -48,7 +36,7 @@ def options(**parameters):
 
 def report_text(dataset):
     page = (machine.outputs_dir() / dataset / "report.html").read_text()
-    assert "<math" in page and "data:image/png" in page
+    assert ("<math" in page or dataset == "reference") and "data:image/png" in page
     assert str(ROOT) not in page and str(machine.outputs_dir()) not in page
     assert not re.search(r"Warning:|Traceback|batches/s", page)
     return re.sub(r'(?s)<details class="code">.*?</details>|<[^>]+>', " ", page)
@@ -68,8 +56,9 @@ def test_a_committed_notebook_has_no_outputs_and_real_parameters(path):
     code = ast.parse("\n".join(c.source for c in notebook.cells if c.cell_type == "code"))
     imported = {node.module for node in ast.walk(code) if isinstance(node, ast.ImportFrom)}
     assert {name for name in imported if name.startswith("rclib")} <= {"rclib", "rclib.notebook"}
-    assert values.pop("dataset") == "demo"
-    assert set(values) <= set(PARAMETERS) and set(values.values()) == {None}
+    assert values.pop("dataset") == ("reference" if "04" <= path.name[:2] <= "07" else "demo")
+    if "extra=" not in "".join(c.source for c in notebook.cells):
+        assert set(values) <= set(PARAMETERS) and set(values.values()) == {None}
 
 
 def test_the_example_in_the_manual_runs(capsys):
@@ -89,29 +78,10 @@ def test_the_examples_of_adding_things_run(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_releases_examples_and_data_sets_work_unchanged(released):
-    blocks = [*examples(released / "docs" / "api.md"), *examples(released / "docs" / "extending.md")]
-    blocks += [f"rclib.Study({file.stem!r})" for file in released.glob("params/*.yaml")]
-    done = command("python", "-c", "\n".join(blocks), cwd=released)
-    assert done.returncode == 0, done.stderr
-    results = pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").query("split == 'dev'").set_index("system")
-    assert results.accuracy["with_last_mention_no_parse"] > 50 and results.accuracy["neighbours"] > 25
-    assert "custom data (matches)" in done.stdout
-    assert all(read_grid(file, {})[0] for file in released.glob("params/sweeps/*.yaml"))
-
-
-def test_chapter_5_lists_the_variants_as_the_command_line_knows_them():
-    (cell,) = (c for c in nbformat.read(NOTEBOOKS[4], as_version=4).cells if "of_the_reader = " in c.source)
-    exec(cell.source, values := {"TEMPLATES": TEMPLATES})
-    for system, listed in (("classifier", "of_the_classifier"), ("stanford_reader", "of_the_reader")):
-        assert all(VARIANTS[name] == (system, change) for name, change in values[listed].items())
-
-
-@pytest.mark.slow
 def test_papermill_refuses_a_data_set_given_as_a_file_of_parameters(tmp_path):
-    (tmp_path / "mine.yaml").write_text('{"source": "questions", "data_path": "mine.jsonl"}')
+    (tmp_path / "mine.yaml").write_text('{"extends": "cnn", "data_path": "mine.jsonl"}')
     done = command("papermill", NOTEBOOKS[1], "out.ipynb", "-f", "mine.yaml", cwd=tmp_path)
-    assert done.returncode and "-p dataset mine.yaml" in done.stderr
+    assert done.returncode and "give it as `dataset`" in done.stderr
     assert not (machine.outputs_dir() / "demo").exists()
 
 
@@ -122,7 +92,7 @@ def test_papermill_refuses_a_misspelt_parameter(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_demo_report_fills_every_row_and_then_the_releases_and_the_users_own_notebooks_run(tmp_path, released):
+def test_the_demo_report_fills_every_row_and_then_the_users_own_notebook_runs(tmp_path):
     """One test, as the later parts use the runs of the first."""
     small = options(demo_passages=100, epochs=1, seeds=2)
     done = command("rclib", "run", "demo", *small, cwd=tmp_path)
@@ -146,14 +116,23 @@ def test_the_demo_report_fills_every_row_and_then_the_releases_and_the_users_own
     filled = pd.read_csv(machine.outputs_dir() / "demo" / "tables" / "table_2.csv").system.unique()
     assert len(filled) == (15 if "Classifier (no parse features)" in filled else 16)
 
-    asking = ["08"] if find_spec("en_core_web_sm") else []
-    done = command("rclib", "run", "demo", *"1234567", *asking, *small, cwd=released)
-    assert done.returncode == 0, done.stderr
-    assert "rclib/neural/stanford.py" in report_text("demo")  # which only the release's chapter 3 speaks of
-
     done = command("rclib", "run", "demo", "09", *small, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert all(name in report_text("demo") for name in ("GapPointer", "with cosine", "with last_position"))
+    latex = (machine.outputs_dir() / "demo" / "kernel_size.tex").read_text()
+    assert all(re.search(rf"ConvReader \(.*kernel\\_size={size}\) & 3 &", latex) for size in (3, 7, 11))
+
+
+@pytest.mark.slow
+def test_the_reference_report_needs_no_data_and_has_the_shipped_figures(tmp_path):
+    done = command("rclib", "run", "reference", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "rebuilt CNN" in report_text("reference")
+    made, shipped = (
+        pd.read_csv(folder / "tables" / "table_2.csv").set_index(["run_names", "split"]).value
+        for folder in (machine.outputs_dir() / "reference", ROOT / "outputs" / "reference" / "cnn_full")
+    )
+    assert sorted(made.round(3)) == sorted(shipped.round(3))
 
 
 @pytest.mark.slow

@@ -50,9 +50,9 @@ def test_a_mistake_is_named_with_a_suggestion(changes, message):
 
 def test_a_change_beats_a_recipe_which_beats_the_file(tmp_path):
     (tmp_path / "mine.yaml").write_bytes("\ufeffextends: cnn\r\nepochs: 5\r\ndeep_lstm.epochs: 1\r\n".encode())
-    assert load_settings(tmp_path / "mine.yaml").for_system("stanford_reader").epochs == 5
-    assert load_settings(tmp_path / "mine.yaml").for_system("deep_lstm").epochs == 1
-    assert load_settings(tmp_path / "mine.yaml", epochs=2).for_system("deep_lstm").epochs == 2
+    assert Study(tmp_path / "mine.yaml").spec("stanford_reader").settings.epochs == 5
+    assert Study(tmp_path / "mine.yaml").spec("deep_lstm").settings.epochs == 1
+    assert Study(tmp_path / "mine.yaml", epochs=2).spec("deep_lstm").settings.epochs == 2
 
 
 def test_a_mistake_in_a_file_names_the_file(tmp_path):

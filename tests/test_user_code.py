@@ -54,7 +54,7 @@ def test_a_function_is_a_system_that_stands_beside_ours(mine):
     dev = study.data.dev
     assert first.accuracy(dev) == pytest.approx(100 * np.mean(dev.answers == 0))
     np.testing.assert_array_equal(counts.correct(dev), study.run("max_frequency").correct(dev))
-    assert {"first", "counts"} <= set(study.results().system) & set(tables.table_2_rows(small()))
+    assert {"first", "counts"} <= set(study.results().system) & {row.title for row in tables.table_2_rows(small())}
 
 
 def test_a_function_never_sees_the_answer():
@@ -84,7 +84,7 @@ def test_a_module_is_trained_reports_only_what_it_reads_and_answers_later(mine, 
     study = small()
     run = study.run("mine.py:Tiny")
     assert run.history.updates.iloc[-1] > 0 and run.settings.hidden_size == 4
-    assert not {"attention_loss", "copy_init", "rnn"} & set(recipes.recipe(study, "mine.py:Tiny").index)
+    assert not {"attention_loss", "copy_init", "rnn"} & set(recipes.recipe(study.spec("mine.py:Tiny")).index)
     assert small(attention_loss=3).run("mine.py:Tiny") == run != small(embedding_dim=6).run("mine.py:Tiny")
     (tmp_path / "one.question").write_text(question_file(study.data.dev[0]))
     assert predict(run.folder, tmp_path / "one.question").prediction[0] == run.predictions(study.data.dev).prediction[0]
@@ -92,7 +92,7 @@ def test_a_module_is_trained_reports_only_what_it_reads_and_answers_later(mine, 
 
 def test_an_attention_gives_a_system_of_its_own_and_leaves_the_papers(mine):
     plain, own = small().run("stanford_reader"), small(attention="mine.py:scaled").run("stanford_reader")
-    assert own.title == "Stanford reader with scaled" and small().find("stanford_reader") == plain
+    assert own.plain_title == "Stanford reader with scaled" and small().find("stanford_reader") == plain
     assert small().extras() == [own]
 
 
@@ -117,9 +117,9 @@ def test_a_subclass_of_the_papers_reader_is_a_system():
 def test_a_feature_gets_a_line_in_table_3(mine, in_settings):
     plain, whole = small().run("classifier"), small(features="all,mine.py:length").run("classifier")
     assert whole.system.columns[-1] == "length"
-    study = small(train_missing=True, **{"features": "all,mine.py:length"} if in_settings else {})
-    without, with_it, alone = ablations.own_features(study, tables.row_of(plain))["length"]
-    assert (without.runs, with_it.runs) == ([plain], [whole]) and alone.runs[0].system.columns == ["length"]
+    study = small(**{"features": "all,mine.py:length"} if in_settings else {})
+    without, with_it = ablations.feature_pairs(study, "without")["length"]
+    assert (list(without.runs), list(with_it.runs)) == ([plain], [whole])
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_a_throwaway_run_never_takes_the_recipes_name(tmp_path):
 def test_reading_trains_nothing_and_writes_nothing(monkeypatch):
     study = small(train_missing=True)
     study.run("stanford_reader")
-    monkeypatch.setattr(NeuralSystem, "fit", lambda *_: pytest.fail("trained"))
+    monkeypatch.setattr(NeuralSystem, "save", lambda *_: pytest.fail("trained"))
     before = {file: file.stat().st_mtime_ns for file in study.folder.rglob("*")}
     reader = small(train_missing=True)
     assert reader.find("deep_lstm") is None and list(map(bool, reader.seeds("stanford_reader").values())) == [1, 0, 0]
@@ -170,5 +170,5 @@ def test_a_project_that_is_moved_keeps_its_runs(tmp_path, monkeypatch):
     write_project(tmp_path / "here").with_name("net.py").write_text(NET.replace("PLACE", "1"))
     made = Study(tmp_path / "here" / "mine.yaml").run(f"{tmp_path}/here/net.py:Net")
     (tmp_path / "here").rename(tmp_path / "there")
-    monkeypatch.setattr(NeuralSystem, "fit", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr(NeuralSystem, "save", lambda *_: pytest.fail("trained again"))
     assert Study(tmp_path / "there" / "mine.yaml").run(f"{tmp_path}/there/net.py:Net") == made

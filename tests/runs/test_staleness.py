@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
 import rclib
 from rclib import RclibError, Study, compare, machine, predict
@@ -113,7 +112,7 @@ def test_a_new_version_keeps_a_run_whose_answers_replay_and_then_notices_edits(m
     edited = small().run("stanford_reader")
     assert edited != first
     monkeypatch.setattr(rclib, "__version__", "100.0")
-    monkeypatch.setattr(StanfordReader, "attend", lambda _, p, q, padding: (p[:, None, :, 0], torch.ones_like(q)))
+    monkeypatch.setattr(StanfordReader, "predict", lambda _, o, q, candidates: o[:, :1] * candidates)
     assert small().run("stanford_reader") not in (first, edited)
 
 

@@ -25,7 +25,7 @@ def small(**changes):
 def test_a_finished_run_is_reused_until_something_that_affects_it_changes(monkeypatch):
     first = small().run("stanford_reader")
     assert small(seed=1).run("stanford_reader") != first != small(demo_passages=41).run("stanford_reader")
-    monkeypatch.setattr(NeuralSystem, "fit", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr(NeuralSystem, "save", lambda *_: pytest.fail("trained again"))
     assert small(trees=5, device="cpu", checkpoint_seconds=1).run("stanford_reader") == first
 
 
@@ -53,7 +53,7 @@ def test_runs_with_and_without_parses_are_never_compared(monkeypatch):
     small().run("classifier", "without_frequency")
     small().run("classifier", "only_frequency")
     unparsed = small().run("classifier")
-    monkeypatch.setattr(ranker, "choose_parser", lambda *_: ScriptedParser())
+    monkeypatch.setattr(ranker, "choose_parser", lambda name, *_: None if name == "none" else ScriptedParser())
     monkeypatch.setattr(ScriptedParser, "name", "spacy")
     parsed, tables = small(parser="auto").run("classifier"), small(parser="auto")
     assert tables.find("classifier") == parsed != unparsed == small(parser="none").find("classifier")

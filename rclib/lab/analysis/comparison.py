@@ -1,20 +1,18 @@
 """One table of some systems, fit for a paper: accuracies with intervals, and paired differences from the first."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from rclib import user_code
 from rclib.errors import RclibError, unknown
 from rclib.ingest.formats.spreadsheets import write_csv
 from rclib.lab.analysis.ablations import difference
-from rclib.lab.analysis.intervals import accuracy
 from rclib.lab.analysis.markup import STARTS, latex, markdown
 from rclib.lab.analysis.recipes import command
-from rclib.lab.analysis.tables import Row
-from rclib.lab.runs import lookup
+from rclib.lab.analysis.tables import Row, exact_row, row_of
 from rclib.lab.runs.run import Run, is_finished
 from rclib.lab.runs.spec import Spec, hyperparameter_changes, refuse_unused, split_changes
 from rclib.lab.runs.study import Study, left_out_notes
@@ -27,7 +25,7 @@ from rclib.storage import write_text
 def compare(dataset: str | Path | Settings | Study, *systems: Any, out: Any = None, **changes: Any) -> pd.DataFrame:
     """The table, as text. `out` also writes it to a .tex, .md or .csv file.
 
-    A system is a name, a user's code or a run. Runs that follow each other and differ only in their seeds share a row.
+    A system is a name, a user's code, a spec or a run.
     """
     kind = Path(out).suffix.lower() if out else ".md"
     if kind not in STARTS:
@@ -42,10 +40,17 @@ def compare(dataset: str | Path | Settings | Study, *systems: Any, out: Any = No
     if isinstance(dataset, Study) and parameters:
         study = Study(dataset.settings, **parameters)
     study.forget_checks()
-    _refuse_unused(
-        study, listed, {k: v for k, v in hyperparameter_changes(study.settings).items() if k in changes}, arguments
-    )
-    rows = _grouped([_runs(study, system, arguments) for system in listed])
+    parts = [_parts(study, system, arguments) for system in listed]
+    specs = [part for each in parts for part in each if isinstance(part, Spec)]
+    if len(specs) == sum(map(len, parts)):  # a stored run is checked when it is looked up
+        refuse_unused(specs, {k: v for k, v in hyperparameter_changes(study.settings).items() if k in changes})
+    for name in arguments.keys() - (taken := [name for spec in specs for name in spec.argument_names]):
+        raise unknown("parameter", name, [*PARAMETERS, *taken])
+    rows = [_row(study, system, each) for system, each in zip(listed, parts, strict=True)]
+    titles = [row.title for row in rows]
+    for n, row in enumerate(rows):
+        if titles.count(row.title) > 1:
+            rows[n] = replace(row, title=f"{row.title} ({n + 1}: {row.runs[0].id[-16:-10]})")
     numbers = _numbers(rows, study)
     table = _readable(numbers, study)
     notes = [f"{run.title}: {note}" for row in rows for run in row.runs[:1] for note in _notes(run, study)]
@@ -69,133 +74,89 @@ def _notes(run: Run, study: Study) -> list[str]:
     return [*filter(None, [run.warning]), *left_out_notes(run, study.data), *(run.notes if run.code else [])]
 
 
-def _spec(study: Study, system: Any, arguments: dict[str, Any]) -> Spec | None:
-    """The spec of a system, a variant or a user's code, with those of the arguments that it takes."""
-    if isinstance(system, str) and system in VARIANTS:
-        return study.spec(VARIANTS[system][0], system)
-    if isinstance(system, Run | Path) or not (
-        user_code.is_name(system := user_code.name_of(system)) or system in SYSTEMS
-    ):
-        return None
-    spec = study.spec(system)
-    return study.spec(system, **{name: value for name, value in arguments.items() if spec.honours(name, value)})
-
-
-def _refuse_unused(study: Study, systems: list[Any], changes: dict[str, Any], arguments: dict[str, Any]) -> None:
-    """Refuse a change that none of the systems takes. A stored run that is named is checked when it is looked up."""
-    names = [part.strip().removesuffix(ENSEMBLE) for s in systems if isinstance(s, str) for part in _blended(s)]
-    specs = [_spec(study, system, {}) for system in (*names, *(s for s in systems if not isinstance(s, str)))]
-    known = list(filter(None, specs))
-    taken = [name for spec in known for name in spec.argument_names]
-    taken += [name for run in study.extras() if run.name in names for name in run.record.get("arguments", ())]
-    for name in arguments.keys() - taken:
-        raise unknown("parameter", name, [*PARAMETERS, *taken])
-    if changes and all(specs):
-        refuse_unused(known, changes)
-
-
-def _blended(name: str) -> list[str]:
-    return name.split("+") if not Path(name.partition(":")[0]).exists() else [name]
-
-
-def _runs(study: Study, system: Any, arguments: dict[str, Any]) -> list[Run]:
-    """A system's runs, one for each seed. Nothing is trained: only a function, a baseline or a blend `a+b` is run."""
-    if isinstance(system, Run):
+def _parts(study: Study, system: Any, arguments: dict[str, Any]) -> list[Any]:
+    """What a system is made of, which is several things for a blend `a+b`: specs, or else runs and their names."""
+    if isinstance(system, Run | Spec | Path):
         return [system]
-    if isinstance(system, str | Path) and system not in SYSTEMS and is_finished(Path(system)):
-        return [study.run(Path(system))]
-    if isinstance(system, str) and len(parts := _blended(system)) > 1 and not study.find(system):
-        return [study.blend([run for part in parts for run in _runs(study, part.strip(), arguments)])]
-    if spec := _spec(study, system, arguments):
-        return _runs_of(study, spec, may_stand_in=not (isinstance(system, str) and system in VARIANTS))
-    if system.endswith(ENSEMBLE) and _spec(study, system.removesuffix(ENSEMBLE), {}):
-        if len(seeds := _runs(study, system.removesuffix(ENSEMBLE), arguments)) < 2:
-            raise RclibError(f"{system} needs runs with two seeds or more, and there is one.")
-        return [study.ensemble(seeds)]
-    return _stored_runs(study, system, arguments)
-
-
-def _runs_of(study: Study, spec: Spec, may_stand_in: bool) -> list[Run]:
-    if not spec.entry.learns or spec.settings.trained_on or ("train" not in study.data.splits and study.data.has_text):
-        return [study.run(spec)]  # which trains nothing here, and says so if it would have to
-    if spec.entry.members and all(all(study.seeds(member).values()) for member in spec.entry.members):
-        return [study.run(spec)]
-    if runs := [run for run in study.seeds(spec).values() if run]:
-        return runs
-    if may_stand_in and (run := study.find(spec)):
-        return _with_other_seeds(study, run)
-    raise RclibError(f"{spec.title} has not been run. `{command(study, spec)}` makes it.")
-
-
-def _stored_runs(study: Study, name: str, arguments: dict[str, Any]) -> list[Run]:
-    """A run by its id or title, or a user's system by its short name. A function is not called again."""
-    settings = study.settings.model_copy(update={"arguments": arguments})
-    runs = study.store.runs(data_hash=study.data_hash)
-    if run := study.find(name) if not arguments else None:
-        if disagreements := lookup.disagreements(run, settings):
-            raise RclibError(f"{name} was run with another `{disagreements[0]}`.")
-        return [run] if name == run.id else _with_other_seeds(study, run)
-    for run in (run for run in runs if run.name == name and not lookup.disagreements(run, settings)):
-        return _with_other_seeds(study, run)
+    name = user_code.name_of(system)
+    if name in SYSTEMS or user_code.is_name(name):
+        taken = study.spec(name).argument_names
+        return [study.spec(name, **{key: value for key, value in arguments.items() if key in taken})]
+    if name in VARIANTS:
+        return [study.spec(VARIANTS[name][0], name)]
+    if is_finished(Path(name)):
+        return [Path(name)]
+    if study.find(name) and name.removesuffix(ENSEMBLE) not in SYSTEMS:
+        return [name]
+    if "+" in name:
+        return [part for each in name.split("+") for part in _parts(study, each.strip(), arguments)]
+    if name.endswith(ENSEMBLE):
+        return _parts(study, name.removesuffix(ENSEMBLE), arguments)
     if any(name in (run.name, run.id) for run in study.store.runs()):
         raise RclibError(f"{name} was run on other questions, or with other values. Give the -p that it was made with.")
     raise unknown("system or run", name, [*SYSTEMS, *(run.name for run in study.extras())])
 
 
+def _row(study: Study, system: Any, parts: list[Any]) -> Row:
+    runs = [run for part in parts for run in _runs(study, part)]
+    if len(parts) > 1:
+        return row_of(study.blend(runs))
+    if isinstance(system, str) and system.endswith(ENSEMBLE) and not runs[0].name.endswith(ENSEMBLE):
+        if len(runs) < 2:
+            raise RclibError(f"{system} needs runs with two seeds or more, and there is one.")
+        return row_of(study.ensemble(runs))
+    return row_of(*runs)
+
+
+def _runs(study: Study, part: Any) -> list[Run]:
+    """A system's runs, one for each seed. Nothing is trained: only a function or a baseline is run."""
+    if isinstance(part, Run):
+        return [part]
+    if isinstance(part, Path):
+        return [study.run(part)]
+    if isinstance(part, Spec):
+        can_blend = part.entry.members and all(all(study.seeds(name).values()) for name in part.entry.members)
+        is_test_only = "train" not in study.data.splits and study.data.has_text
+        if not part.entry.learns or part.settings.trained_on or is_test_only or can_blend:
+            return [study.run(part)]  # which trains nothing here, and says so if it would have to
+    if not (run := study.find(part)):
+        raise RclibError(f"{part.title} has not been run. `{command(study, part)}` makes it.")
+    runs = [run] if part == run.id else _with_other_seeds(study, run)
+    for each in (each for each in runs if each.can_answer and each.record.get("kind") in ("reader", "fitted")):
+        study.replay(each, Spec(each.record["system"], entry(each.record["system"]), each.settings))
+    return [each for each in runs if each.is_outdated == run.is_outdated]
+
+
 def _with_other_seeds(study: Study, run: Run) -> list[Run]:
-    """A stored run and those that differ only in their seed. One that no longer replays says so in its title."""
-    seeds = {run.settings.seed: run}
-    for other in study.store.runs(f"{run.name}-", study.data_hash) if "seed" in run.record["settings"] else []:
-        if (other.group_title, other.code) == (run.group_title, run.code) and "seed" not in study.settings.changes:
+    """A reader's run, and those that differ only in their seed: as many as `seeds` asks for, or else all."""
+    seeds, asked = {run.settings.seed: run}, study.settings.changes
+    for other in study.store.runs(f"{run.name}-", study.data_hash) if "updates" in run.history else []:
+        same = (other.group_title, other.code, other.record["inputs"]) == (
+            run.group_title,
+            run.code,
+            run.record["inputs"],
+        )
+        if same and "seed" not in asked:
             seeds.setdefault(other.settings.seed, other)
-    for each in seeds.values():
-        if each.record.get("kind") in ("reader", "fitted") and each.can_answer:
-            spec = Spec(each.record["system"], entry(each.record["system"]), each.settings)
-            lookup.is_up_to_date(each, spec, study.data.dev)
-    return [each for each in seeds.values() if each.is_outdated == run.is_outdated]
-
-
-def _grouped(systems: list[list[Run]]) -> list[Row]:
-    """A row for each system. Neighbours that are single runs of one spec, with different seeds, share a row."""
-    groups: list[list[Run]] = []
-    for runs in systems:
-        last = groups[-1] if groups else []
-        is_alike = (
-            last and len(runs) == 1 and (last[0].group_title, last[0].code) == (runs[0].group_title, runs[0].code)
-        )
-        if is_alike and runs[0].settings.seed not in [run.settings.seed for run in last]:
-            last += runs
-        else:
-            groups.append(list(runs))
-    titles = [runs[0].group_title if len(runs) > 1 else runs[0].title for runs in groups]
-    return [
-        Row(
-            f"{title} ({n}: {runs[0].id[-16:-10]})" if titles.count(title) > 1 else title,
-            runs[0].record["system"],
-            runs,
-        )
-        for n, (title, runs) in enumerate(zip(titles, groups, strict=True), 1)
-    ]
+    return [seeds[seed] for seed in sorted(seeds)][: asked.get("seeds")]
 
 
 def _numbers(rows: list[Row], study: Study) -> pd.DataFrame:
     data, lines = study.data, []
-    seeds = study.seeds("stanford_reader").values() if any(row.is_reader and len(row.runs) < 2 for row in rows) else ()
-    reader = Row("", "stanford_reader", list(filter(None, seeds)))  # a reader with one seed is taken to vary as it does
+    has_one_seed = any(row.is_reader and len(row.runs) < 2 for row in rows)
+    reader = exact_row(study, "stanford_reader") if has_one_seed else None  # whose spread stands in for theirs
     for row in rows:
-        scored = {split: np.all([run.scored(c) for run in row.runs], axis=0) for split, c in data.scored.items()}
-        if not any(mask.any() for mask in scored.values()):
+        if not (parts := row.parts(data)):
             notes = left_out_notes(row.runs[0], data)
             raise RclibError(" ".join([f"{row.title} has no score on the questions of {data.label}.", *notes]))
-        for split, corpus in ((split, corpus) for split, corpus in data.scored.items() if scored[split].any()):
-            right = np.mean([run.correct(corpus) for run in row.runs], axis=0)[scored[split]]
-            line = {"system": row.title, "split": split, "n": len(right), "runs": len(row.runs)}
-            line |= dict(zip(("accuracy", "low", "high"), accuracy(right), strict=True))
-            if row is not rows[0] and (gap := difference(row, rows[0], corpus, reader)):
+        for split, part in parts.items():
+            line = {"system": row.title, "split": split, "n": len(part), "runs": len(row.runs)}
+            line |= dict(zip(("accuracy", "low", "high"), row.accuracy(part), strict=True))
+            if row is not rows[0] and (gap := difference(row, rows[0], part, reader)):
                 line |= dict(zip(("difference", "difference_low", "difference_high"), gap, strict=True))
-            line |= pd.DataFrame([run.text_scores(corpus) for run in row.runs]).mean().to_dict()
-            about = {"data": data.label_of(split), "left_out": row.runs[0].left_out(corpus)}
-            lines.append(line | about | {"warning": row.runs[0].warning})
+            line |= pd.DataFrame([run.text_scores(part) for run in row.runs]).mean().to_dict()
+            left_out = row.runs[0].left_out(data.splits[split])
+            lines.append(line | {"data": data.label_of(split), "left_out": left_out, "warning": row.warning})
     table = pd.DataFrame(lines)
     return table[sorted(table, key=lambda name: name in ("data", "left_out", "warning"))]
 

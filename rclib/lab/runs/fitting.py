@@ -167,7 +167,7 @@ class Fitter:
         if missing := {split: corpus for split, corpus in self.data.scored.items() if not run.stored(corpus)}:
             with user_code.reporting_errors(spec.system):
                 self._score(spec, run.system, run.folder, missing)
-            return Run(run.folder, self.store.settings)
+            run.forget_predictions()
         return run
 
     def call(self, spec: Spec, included: Mapping[str, np.ndarray]) -> Run:
@@ -224,7 +224,8 @@ class Fitter:
             origin = lender.record["data"].removeprefix("Data: ").partition(". Questions:")[0]
             record = {key: lender.record[key] for key in ("system", "settings", "history")}
             record |= {"name": f"{lender.name}_from_elsewhere", "title": f"{lender.plain_title}, trained on {origin}"}
-            warning = f"{lender.warning} {'' if lender.knows_its_articles else UNCHECKED}".strip()
+            is_unchecked = any(part.record["history"] and not len(part.articles) for part in lender.members or [lender])
+            warning = f"{lender.warning} {UNCHECKED if is_unchecked else ''}".strip()
             record |= {"borrowed": str(lender.folder), "differences": lender.differences, "warning": warning}
             return self.store.finish(folder, record | self._about_data())
 

@@ -1,5 +1,6 @@
 """Which stored run a spec means. Nothing here trains, writes or downloads."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from rclib.ingest.vectors import locate_vectors
 from rclib.lab.runs import source
 from rclib.lab.runs.run import Run, replay_sample
 from rclib.lab.runs.spec import INPUTS, Spec, hyperparameter_changes
-from rclib.lab.runs.store import RunStore, nearest
+from rclib.lab.runs.store import RunStore
 from rclib.lab.systems.table import NO_PARSE
 from rclib.settings import Settings, in_words
 
@@ -48,7 +49,7 @@ def runs_of(store: RunStore, spec: Spec, data_hash: str | None) -> list[Run]:
     found = []
     for run in store.runs(spec.name, data_hash):
         record = run.record
-        if run.name.removesuffix(NO_PARSE) != spec.name or "choices" not in record:
+        if run.name.removesuffix(NO_PARSE) != spec.name:
             continue
         if run.code != spec.code:
             if [Path(name).name for name in run.code] != [Path(name).name for name in spec.code]:
@@ -78,7 +79,7 @@ def matching(store: RunStore, spec: Spec, data_hash: str, inputs: dict[str, Any]
         same_inputs = not record["inputs"] or inputs in (None, record["inputs"])
         return record["choices"] == {k: v for k, v in spec.choices.items() if k in known} and same_inputs
 
-    runs = [run for run in runs_of(store, spec, data_hash) if matches(run.record)]
+    runs = [run for run in runs_of(store, spec, data_hash) if "choices" in run.record and matches(run.record)]
     return [run for run in runs if not any(file.endswith(".py") for file in run.record.get("edited", ()))]
 
 
@@ -106,30 +107,51 @@ def same_losses(recorded: list[float], losses: list[float]) -> bool:
 
 def is_up_to_date(run: Run, spec: Spec, dev: Corpus) -> bool:
     """Whether today's code would make this run: the same source, the same first updates, and the same answers."""
-    if run.is_outdated or run.record.get("predictions_only") or spec.entry.kind == "function":
-        return not run.is_outdated
-    is_this_version = run.record.get("version") == rclib.__version__
-    run.is_outdated = is_this_version and not same_losses(run.record["losses"], first_losses(spec, dev))
-    if not run.is_outdated:
-        try:
-            system = run.load(spec.entry, spec.settings)
-        except RclibError:
-            run.check_files()  # unless one is damaged, the weights no longer fit the code
-            run.is_outdated = True
-        else:
-            run.is_outdated = not run.replays(system, dev)
-            vars(run).update({} if run.is_outdated else {"system": system})
+    if run.has_replayed is None and not run.is_outdated and run.can_answer and spec.entry.kind != "function":
+        run.has_replayed = _replays(run, spec, dev)
     return not run.is_outdated
 
 
-def stand_in(store: RunStore, spec: Spec, data_hash: str | None) -> Run | None:
-    """For reading: the run nearest to a spec, of those that have the values which the caller asked for."""
-    runs = [run for run in runs_of(store, spec, data_hash) if not disagreements(run, spec.settings)]
-    return nearest(run for run in runs if not run.record.get("ablation") or run.record["choices"] == spec.choices)
+def _replays(run: Run, spec: Spec, dev: Corpus) -> bool:
+    is_this_version = run.record.get("version") == rclib.__version__
+    if is_this_version and not same_losses(run.record["losses"], first_losses(spec, dev)):
+        return False
+    try:
+        system = run.load(spec.entry, spec.settings)
+    except RclibError:
+        run.check_files()  # unless one is damaged, the weights no longer fit the code
+        return False
+    if replays := run.replays(system, dev):
+        run.system = system
+    return replays
+
+
+def nearest(runs: Iterable[Run]) -> Run | None:
+    """Of runs that are newest first, the one that differs least from the recipe."""
+    return min(runs, key=lambda run: (len(run.differences), run.is_outdated), default=None)
+
+
+def named(store: RunStore, system: Any, settings: Settings, data_hash: str | None) -> Run | None:
+    """For reading: the `nearest` run of a system that has the values which the caller asked for.
+
+    `system` may be a spec, or what a run is called: its id, its title, or the short name of a user's code.
+    """
+    if isinstance(system, Spec):
+        runs = runs_of(store, system, data_hash)
+        runs = [run for run in runs if not run.record.get("ablation") or run.record.get("choices") == system.choices]
+        return nearest(run for run in runs if not disagreements(run, system.settings))
+    runs = [run for run in store.runs(data_hash=data_hash) if not disagreements(run, settings)]
+    plain = [run for run in runs if system in (run.name, run.plain_title) and not run.record.get("ablation")]
+    runs = plain or [run for run in runs if system in (run.id, run.title)]
+    if len(files := {run.record["system"] for run in runs}) > 1:
+        raise RclibError(f"{system} may mean {' or '.join(sorted(files))}. Name one of those.")
+    return nearest(runs)
 
 
 def disagreements(run: Run, settings: Settings) -> list[str]:
     """The hyperparameters that the caller has set, and that a run had other values of."""
+    if run.members:
+        return [name for member in run.members for name in disagreements(member, settings) if name != "seed"]
     had = run.record["settings"] | dict.fromkeys(settings.arguments) | run.record.get("arguments", {})
     values = settings.model_dump(mode="json", exclude={"arguments", "changes"}) | settings.arguments
     asked = [*hyperparameter_changes(settings), *settings.arguments]

@@ -15,11 +15,11 @@ from rclib.ingest.datasets import load_dataset, open_questions
 from rclib.lab import reference
 from rclib.lab.runs import lookup
 from rclib.lab.runs.predictions import Predictions
-from rclib.lab.runs.run import Run, is_finished, is_ours
+from rclib.lab.runs.run import Run, is_finished
 from rclib.lab.runs.spec import hyperparameter_changes, make_spec, refuse_unused, split_changes
-from rclib.lab.runs.store import RunStore, hash_of_data, nearest
+from rclib.lab.runs.store import RunStore, hash_of_data
 from rclib.lab.systems.functions import Function, flat_scores
-from rclib.lab.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, entry, notebook_of
+from rclib.lab.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, notebook_of
 from rclib.settings import Settings, in_words, load_settings
 
 
@@ -91,35 +91,20 @@ def trained_run(system: Any, settings: Settings) -> Run:
 def find_trained(system: str, settings: Settings) -> Run | None:
     """`trained_run` for a name, or None. It opens the data only if the runs are of several versions of it."""
     is_known = system in SYSTEMS or user_code.is_name(system)
+    name = make_spec(settings, system).name if is_known else system
     if settings.trained_on and is_finished(folder := Path(settings.trained_on)):
         run = open_folder(folder, settings)
-        name = make_spec(settings, system).name if is_known else system
         return _checked(run, settings) if run.name.removesuffix(NO_PARSE) == name else None
     if settings.trained_on:
-        given = {name: value for name, value in settings.changes.items() if name in ("system", "parser")}
-        changes = given | hyperparameter_changes(settings) | {"system": system if user_code.is_name(system) else None}
-        settings = load_settings(settings.trained_on, device=settings.device, **changes)
-    store = RunStore(settings)
-    runs = (
-        [] if settings.source == "reference" else store.runs(make_spec(settings, system).name if is_known else system)
-    )
-    hashes = {run.record["corpus"] for run in runs}
-    data_hash = hash_of_data(load_dataset(settings)) if len(hashes) > 1 else None
-    if runs and is_known and not entry(system).members:
-        found = lookup.stand_in(store, make_spec(settings, system), data_hash)
-    else:
-        named = (run for run in runs if run.name == system and data_hash in (None, run.record["corpus"]))
-        found = only_system([run for run in named if not lookup.disagreements(run, settings)])
-    if not found and settings.name in ("cnn_full", "reference") and (shipped := reference.shipped_run(system)):
+        given = {"device": settings.device, "parser": settings.changes.get("parser"), "system": settings.system}
+        settings = load_settings(settings.trained_on, **given | hyperparameter_changes(settings))
+    store, found = RunStore(settings), None
+    if settings.source != "reference" and (hashes := {run.record["corpus"] for run in store.runs(name)}):
+        data_hash = hash_of_data(load_dataset(settings)) if len(hashes) > 1 else None
+        found = lookup.named(store, make_spec(settings, system) if is_known else system, settings, data_hash)
+    if not found and settings.name in ("cnn_full", "reference") and (shipped := reference.shipped_run(name)):
         return None if lookup.disagreements(shipped, settings) else shipped
     return found
-
-
-def only_system(runs: list[Run]) -> Run | None:
-    """The nearest to its recipe of the runs of one name, unless that name is shared by the code of several files."""
-    if len(files := {run.record["system"] for run in runs if not is_ours(run.name)}) > 1:
-        raise RclibError(f"{runs[0].name} may mean {' or '.join(sorted(files))}. Name one of those.")
-    return nearest(runs)
 
 
 def open_folder(folder: Path, settings: Settings) -> Run:

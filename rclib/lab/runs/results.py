@@ -6,9 +6,8 @@ import pandas as pd
 
 from rclib import machine
 from rclib.ingest.datasets import Dataset
-from rclib.lab.runs.lookup import disagreements
+from rclib.lab.runs.lookup import disagreements, nearest
 from rclib.lab.runs.run import Run, is_ours
-from rclib.lab.runs.store import nearest
 from rclib.lab.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS
 from rclib.settings import Settings
 from rclib.storage import Damaged

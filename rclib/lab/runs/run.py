@@ -10,7 +10,7 @@
     verified.json                       what replaces parts of run.json, since the run was last found to be up to date
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -50,7 +50,10 @@ class Run:
             self.record |= read_json(folder / "verified.json")
         self.name: str = self.record["name"]  # the system's, with `_no_parse` or `_ensemble` where that applies
         self.id: str = self.record.get("id", folder.name)  # a shipped run's folder may have a plainer name
+        self.plain_title: str = self.record.get("title") or table.title(self.name)
+        self.notes: list[str] = self.record.get("notes", [])
         self.members = [Run(_member_folder(folder, id), study) for id in self.record.get("members", [])]
+        self.has_replayed: bool | None = None  # whether today's code gives its answers, once that has been tried
         self._predictions: dict[str, Predictions | None] = {}
 
     def __repr__(self) -> str:
@@ -72,10 +75,6 @@ class Run:
     @property
     def history(self) -> pd.DataFrame:
         return pd.DataFrame(self.record["history"])
-
-    @property
-    def plain_title(self) -> str:
-        return self.record.get("title") or table.title(self.name)
 
     @cached_property
     def differences(self) -> dict[str, str]:
@@ -107,24 +106,20 @@ class Run:
         return next((member.warning for member in self.members if member.warning), self.record.get("warning", ""))
 
     @property
-    def notes(self) -> list[str]:
-        return self.record.get("notes", [])
-
-    @property
     def code(self) -> list[str]:
         """The names of the user's functions and classes that it is made of."""
         return list(filter(user_code.is_name, [self.record["system"], *users_parts(self.record["settings"])]))
 
-    @cached_property
+    @property
     def is_outdated(self) -> bool:
-        """Whether its source has changed since. A failed replay sets this too."""
+        """Whether it is known to be of earlier code: its source has changed, or it has failed to replay."""
         if "borrowed" in self.record:
             return self.lender is None or self.lender.is_outdated
         if self.study and self.study.source == "reference":
             return False
         if any(member.is_outdated or member.record["finished"] > self.record["finished"] for member in self.members):
             return True
-        return not source.is_unchanged(self.record, self.code)
+        return self.has_replayed is False or not source.is_unchanged(self.record, self.code)
 
     @cached_property
     def lender(self) -> "Run | None":
@@ -209,12 +204,6 @@ class Run:
         lenders = [self.lender] if "borrowed" in self.record and self.lender else []
         return np.concatenate([found, *(run.articles for run in (*self.members, *lenders))])
 
-    @property
-    def knows_its_articles(self) -> bool:
-        if self.members:
-            return all(member.knows_its_articles for member in self.members)
-        return bool(len(self.articles)) or not self.record.get("history")
-
     def seen(self, corpus: Corpus) -> np.ndarray:
         """For each question, whether the system was trained on its article."""
         return articles.seen(corpus, self.articles)
@@ -236,6 +225,9 @@ class Run:
                 found = whole.of(corpus)
             self._predictions[corpus.fingerprint] = found
         return self._predictions[corpus.fingerprint]
+
+    def forget_predictions(self) -> None:
+        self._predictions.clear()
 
     def answers(self, corpus: Corpus) -> Predictions:
         """The stored predictions or, failing those, new ones."""
@@ -263,12 +255,12 @@ class Run:
     def covers(self, corpus: Corpus) -> bool:
         return bool(self.scored(corpus).all())
 
+    def has_scores(self, splits: Mapping[str, Corpus]) -> bool:
+        return all(map(self.stored, splits.values()))
+
     def left_out(self, corpus: Corpus) -> int:
         """How many questions are out of its score because it was trained on their articles."""
         return found.left_out if (found := self.stored(corpus)) is not None else 0
-
-    def has_scores(self, splits: dict[str, Corpus]) -> bool:
-        return all(file_of(self.folder, corpus) for corpus in splits.values())
 
     def scores(self, corpus: Corpus) -> np.ndarray:
         return self.answers(corpus).scores

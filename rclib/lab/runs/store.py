@@ -1,6 +1,5 @@
 """Where a data set's runs are kept: `outputs/<dataset>/runs/`."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from glob import escape
 from pathlib import Path
@@ -13,12 +12,11 @@ from rclib.lab.runs.run import FORMAT, SHIPPED, Run
 from rclib.settings import Settings
 from rclib.storage import Damaged, digest, is_writable, read_json, write_json
 
-_reported: set[str] = set()
-
 
 class RunStore:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.opened: dict[tuple[Path, int], Run | None] = {}  # so that each run is read, and replayed, once
 
     @property
     def folder(self) -> Path:
@@ -31,23 +29,25 @@ class RunStore:
         """The finished runs whose names start so, newest first. A damaged one is reported, and passed over."""
         folders = [self.folder, SHIPPED / "runs"] if self.settings.source == "reference" else [self.folder]
         files = [file for folder in folders for file in folder.glob(f"{escape(prefix)}*/run.json")]
-        runs = (run for file in files if (run := self._read(file.parent)))
+        runs = (run for file in files if (run := self._read(file)))
         on_data = (run for run in runs if data_hash in (None, run.record["corpus"]))
         return sorted(on_data, key=lambda run: run.record.get("verified", run.record["finished"]), reverse=True)
 
-    def _read(self, folder: Path) -> Run | None:
-        try:
-            return Run(folder, self.settings)
-        except Damaged as error:
-            if str(error) not in _reported:
-                print(f"The run {folder.name} is left out. {error}", file=machine.notices())
-                _reported.add(str(error))
-            return None
+    def _read(self, file: Path) -> Run | None:
+        if (key := (file, file.stat().st_mtime_ns)) not in self.opened:
+            try:
+                self.opened[key] = Run(file.parent, self.settings)
+            except Damaged as error:
+                print(f"The run {file.parent.name} is left out. {error}", file=machine.notices())
+                self.opened[key] = None
+        return self.opened[key]
 
     def finish(self, folder: Path, record: dict[str, Any]) -> Run:
         """Mark a folder as a finished run."""
         write_json(folder / "run.json", {"format": FORMAT, **record, **provenance(), "finished": now()})
-        return Run(folder, self.settings)
+        run = self.opened[folder / "run.json", (folder / "run.json").stat().st_mtime_ns] = Run(folder, self.settings)
+        run.has_replayed = True
+        return run
 
     def mark_verified(self, run: Run, update: dict[str, Any]) -> None:
         """Note that a run has been found to be up to date, which puts it before others of the same spec."""
@@ -56,11 +56,6 @@ class RunStore:
         if is_writable(run.folder):
             earlier = read_json(file) if (file := run.folder / "verified.json").exists() else {}
             write_json(file, earlier | update)
-
-
-def nearest(runs: Iterable[Run]) -> Run | None:
-    """Of runs that are newest first, the one that differs least from the recipe."""
-    return min(runs, key=lambda run: (len(run.differences), run.is_outdated), default=None)
 
 
 def hash_of_data(data: Dataset) -> str:

@@ -21,7 +21,7 @@ from rclib.lab import reference
 from rclib.lab.chapters import specs_to_run
 from rclib.lab.runs import lookup, results
 from rclib.lab.runs.fitting import Fitter, borrowed_id, find_combined
-from rclib.lab.runs.predict import find_trained, only_system, trained_run
+from rclib.lab.runs.predict import find_trained, trained_run
 from rclib.lab.runs.predictions import Predictions, file_of
 from rclib.lab.runs.run import Run, is_finished, is_ours
 from rclib.lab.runs.spec import Spec, hyperparameter_changes, make_spec, refuse_unused
@@ -40,7 +40,6 @@ class Study:
         self.settings = settings.changed(**changes) if isinstance(dataset, Settings) else settings
         check_names(self.settings)
         self.store = RunStore(self.settings)
-        self._up_to_date: dict[str, bool] = {}  # by run, so that tables replay each one once
 
     @property
     def folder(self) -> Path:
@@ -84,8 +83,7 @@ class Study:
                     "A finished run takes no variant or hyperparameters. To fine-tune it, set `init_from`."
                 )
             return self._recorded(self._from_folder(trained_run(system, self.settings)))
-        if not isinstance(system, Spec):
-            user_code.unload()
+        self.forget_checks()
         spec = self.spec(system, variant, **changes)
         with _interruptible():
             return self._recorded(self._make(spec))
@@ -194,7 +192,6 @@ class Study:
 
     def _announce(self, run: Run) -> None:
         """Say what a reader of its score should know."""
-        self._up_to_date[run.id] = True
         for note in [*run.notes, *left_out_notes(run, self.data)]:
             print(f"{run.title}: {note}", file=machine.notices())
 
@@ -220,33 +217,27 @@ class Study:
         if not lookup.matching(self.store, spec, self.data_hash, None):
             return None
         inputs = None if self.is_reference else lookup.offline_inputs(spec)
-        for run in lookup.matching(self.store, spec, self.data_hash, inputs):
-            if not run.is_outdated and (inputs is None or self._replays(run, spec)):
-                return run
-        return None
+        runs = lookup.matching(self.store, spec, self.data_hash, inputs)
+        return next((run for run in runs if (not run.is_outdated if inputs is None else self.replay(run, spec))), None)
 
-    def _replays(self, run: Run, spec: Spec) -> bool:
-        if run.id not in self._up_to_date:
-            try:
-                self._up_to_date[run.id] = lookup.is_up_to_date(run, spec, next(iter(self.data.scored.values())))
-            except Damaged as error:  # its predictions are checked when they are read
-                print(f"The run {run.id} cannot answer new questions. {error}", file=machine.notices())
-                self._up_to_date[run.id] = True
-        return self._up_to_date[run.id]
+    def replay(self, run: Run, spec: Spec) -> bool:
+        """Whether a run is up to date. One whose weights are damaged still has its stored predictions."""
+        try:
+            return lookup.is_up_to_date(run, spec, next(iter(self.data.scored.values())))
+        except Damaged as error:
+            print(f"The run {run.id} cannot answer new questions. {error}", file=machine.notices())
+            run.has_replayed = True
+            return True
 
     def find(self, system: Any, variant: str | None = None, seed: int | None = None) -> Run | None:
         """The run that a name means. If there is none, another run of that system may stand in, under its own title."""
         if isinstance(system, str) and system not in SYSTEMS and not user_code.is_name(system):
-            runs = self.store.runs(data_hash=self.data_hash)
-            named = [run for run in runs if system in (run.name, run.plain_title) and not run.record.get("ablation")]
-            run = only_system([run for run in named if not lookup.disagreements(run, self.settings)])
-            return run or next((run for run in runs if system in (run.title, run.id)), None)
+            return lookup.named(self.store, system, self.settings, self.data_hash)
         spec = self.spec(system, variant)
-        if run := self.stored(spec if seed is None else spec.with_seed(seed)):
+        run = self.stored(spec if seed is None else spec.with_seed(seed))
+        if run or spec.is_ablation or variant or seed is not None:
             return run
-        if variant is None and seed is None and (run := lookup.stand_in(self.store, spec, self.data_hash)):
-            run.is_outdated |= not self._up_to_date.get(run.id, True)
-        return run
+        return lookup.named(self.store, spec, self.settings, self.data_hash)
 
     def seeds(self, system: Any, variant: str | None = None, **changes: Any) -> dict[int, Run | None]:
         """A system's run for each seed that the settings ask for."""
@@ -256,7 +247,7 @@ class Study:
     def forget_checks(self) -> None:
         """Have the next look-up load the user's files, and replay runs, afresh."""
         user_code.unload()
-        self._up_to_date.clear()
+        self.store.opened.clear()
 
     def extras(self) -> list[Run]:
         """The runs that are not of rclib's systems: users' systems, scored files, and systems trained elsewhere."""

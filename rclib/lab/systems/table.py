@@ -203,6 +203,8 @@ def _users_entry(given: Any, name: str) -> Entry:
         raise RclibError(f"The class {name} is neither a torch module, nor a class with fit, scores, save and load.")
     defaults = {}
     for argument, function in user_code.signature(code, skip=0 if kind == "reader" else 1):
+        if argument.name == "outputs":
+            shared.append("predict_over")
         if argument.name in HYPERPARAMETERS:
             shared.append(argument.name)
         has_default = argument.default is not argument.empty and argument.default is not None
