@@ -202,7 +202,7 @@ def test_the_browser_holds_all_that_fits_and_else_covers_the_categories(monkeypa
     assert (said, [question["id"] for question in content["questions"]]) == ("All 30 questions", list(data.dev.ids))
     monkeypatch.setattr(browser, "MAX_BYTES", 20_000)
     said, content = held(browser.browser_html(*arguments))
-    assert said == "6 of 30 questions"
+    assert said == "5 of 30 questions"
     assert len({question["kinds"][0] for question in content["questions"]}) == 5
     assert all(q["id"] in content["passages"][q["passage"]][0] for q in content["questions"])
 

@@ -86,7 +86,7 @@ def test_paths_start_at_the_grid():
         ({"notebook": 3, "system": "classifier"}, {}, "Notebook 02 runs"),
         ({"notebook": 2, "variant": "lstm"}, {}, "variant of classifier"),
         ({"notebook": 3, "trees": [1, 2]}, {}, "`trees` would have no effect"),
-        ({"notebook": 3}, {"slurm": [1]}, "Unknown Slurm option"),
+        ({"notebook": 3}, {"slurm": [1]}, "`slurm` should hold"),
         ({"notebook": 9}, {}, "Unknown notebook"),
         ({"seed": 0}, {}, "needs a `notebook`"),
         ("03", {}, "list of blocks"),

@@ -69,7 +69,6 @@ def warn_if_slow(study: Study, chapters: Collection[str] = ("03",)) -> None:
             f"With no GPU, this takes {_duration(seconds)}. For real results sooner, use the data set `cnn_full` "
             "(a few hours on a CPU) or `reference` (the shipped predictions, with no download or training).",
             file=sys.__stderr__,  # which reaches both the notebook and papermill's terminal
-            flush=True,
         )
 
 

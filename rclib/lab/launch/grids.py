@@ -99,16 +99,18 @@ def _task(file: Path, point: dict[str, Any], changes: Mapping[str, Any]) -> Task
 
 
 def _slurm_options(values: Any) -> SlurmOptions:
-    _check_keys("Slurm option", values if isinstance(values, dict) else [values], SlurmOptions.model_fields)
+    if not isinstance(values, dict):
+        raise RclibError("`slurm` should hold lines of the form `name: value`.")
+    _check_keys("Slurm option", values, SlurmOptions.model_fields)
     try:
-        return SlurmOptions.model_validate(values)
+        return SlurmOptions(**values)
     except ValidationError as error:
         problem = error.errors()[0]
-        name = ".".join(map(str, problem["loc"]))
-        raise RclibError(f"Slurm option '{name}' cannot be {problem['input']!r}. {problem['msg']}.") from None
+        name, value = problem["loc"][0], problem["input"]
+        raise RclibError(f"Slurm option '{name}' cannot be {value!r}. {problem['msg']}.") from None
 
 
 def _check_keys(kind: str, names: Iterable[Any], known: Collection[str]) -> None:
     for name in names:
-        if str(name) not in known:
+        if name not in known:
             raise unknown(kind, str(name), known)

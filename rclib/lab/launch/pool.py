@@ -29,8 +29,8 @@ def threads(count: int) -> dict[str, str]:
 
 def slots(tasks: Sequence[Task], jobs: int | None) -> list[dict[str, str]]:
     """The environment of each parallel job: its share of the cores, and a GPU if the tasks leave that choice open."""
-    cards = []
-    if {task.settings.device for task in tasks} & {"auto", "cuda"} and (found := len(gpus())):
+    cards, devices = [], {task.settings.device for task in tasks} - {"cpu"}
+    if devices and devices <= {"auto", "cuda"} and (found := len(gpus())):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(found))))
         cards = [card for card in visible.split(",") if card not in ("", "-1")]
     count = min(len(tasks), jobs or len(cards) or min(machine.cores(), MOST_CPU_JOBS))
@@ -46,20 +46,18 @@ def run_here(tasks: Sequence[Task], jobs: int | None, outcomes: dict[Path, Outco
 
     def run(task: Task) -> None:
         slot, log, state = free.get(), task.out.with_suffix(".log"), "failed"
-        env = threads(int(slot["OMP_NUM_THREADS"])) if task.settings.device.startswith("cuda:") else slot
-        print(f"started   {task.title}  {log}", file=sys.stderr, flush=True)
+        print(f"started   {task.title}  {log}", file=sys.stderr)
         outcomes[task.out] = Outcome("interrupted", log)
+        log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("a", encoding="utf-8") as file:
             try:
-                execute(task.notebook, task.settings, task.out, env, file)
+                execute(task.notebook, task.settings, task.out, slot, file)
                 state = "finished"
             except Exception as error:  # one failure does not stop the other tasks
                 print(f"rclib: {error}" if isinstance(error, RclibError) else traceback.format_exc(), file=file)
         outcomes[task.out] = Outcome(state, log)
-        print(f"{state:9} {task.title}", file=sys.stderr, flush=True)
+        print(f"{state:9} {task.title}", file=sys.stderr)
         free.put(slot)
 
-    for task in tasks:
-        task.out.parent.mkdir(parents=True, exist_ok=True)
     with ThreadPool(free.qsize()) as pool:
         pool.map(run, tasks, chunksize=1)

@@ -48,22 +48,20 @@ def run_on_slurm(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None,
         raise RclibError(f"This sweep is still in the queue. Wait for it, or end it: scancel {' '.join(active)}")
     submitted = _submit(tasks, options, jobs, name, folder / "slurm")
     array = submitted[0].job_id.partition("_")[0]
-    print(f"Submitted job {array}, logging to {folder / 'slurm'}. Ctrl-C cancels it.", file=sys.stderr, flush=True)
-    outcomes |= {task.out: Outcome("pending") for task in tasks}
+    print(f"Submitted job {array}, logging to {folder / 'slurm'}. Ctrl-C cancels it.", file=sys.stderr)
     try:
         _follow(name, list(zip(tasks, submitted, strict=True)), outcomes)
     except KeyboardInterrupt:
         if subprocess.run(["scancel", array], check=False).returncode == 0:
-            left = [task.out for task in tasks if outcomes[task.out].state not in ENDS]
-            outcomes |= {out: Outcome("cancelled", outcomes[out].log) for out in left}
+            outcomes |= {task.out: Outcome("cancelled") for task in tasks if outcomes[task.out].state not in ENDS}
         raise
 
 
 def _check_text(folder: Path, options: SlurmOptions) -> None:
     """Refuse what would not stay text in a job's script, where a line break starts a line of shell."""
-    if found := next((letter for letter in str(folder) if letter in "%\\" or not letter.isprintable()), None):
+    if found := re.search(r"[%\\\x00-\x1f]", str(folder)):
         raise RclibError(
-            f"Slurm cannot log to {str(folder)!r}, because {found!r} means something else in a job's script. "
+            f"Slurm cannot log to {str(folder)!r}, because {found[0]!r} means something else in a job's script. "
             "Rename the data set, the grid or the folder that has it."
         )
     for text in (options.partition, options.account, *options.sbatch, *options.sbatch.values()):
@@ -103,7 +101,7 @@ def _follow(name: str, jobs: Sequence[tuple[Task, Any]], outcomes: dict[Path, Ou
     while ended < 2:
         time.sleep(min(LONGEST_PAUSE, 1 + (time.monotonic() - started) / 30))
         if (queued := _squeue(name)) is None:
-            print("Slurm does not answer. Still waiting.", file=sys.stderr, flush=True)
+            print("Slurm does not answer. Still waiting.", file=sys.stderr)
             continue
         for task, job in jobs:
             before, result, log = outcomes[task.out].state, job.paths.result_pickle, job.paths.stdout
@@ -112,7 +110,7 @@ def _follow(name: str, jobs: Sequence[tuple[Task, Any]], outcomes: dict[Path, Ou
                 state = "finished"
             state = state or queued.get(job.job_id.partition("_")[0] + "_", "lost")
             if state != before:
-                print(f"{state:9} {task.title}", file=sys.stderr, flush=True)
+                print(f"{state:9} {task.title}", file=sys.stderr)
             outcomes[task.out] = Outcome(state, log if log.exists() else None)
         ended = ended + 1 if all(outcomes[task.out].state in ENDS for task, _ in jobs) else 0
 

@@ -52,7 +52,7 @@
     const fits = (q, menu, i) => !menu.value || (q.choices[i] !== null && +menu.value === +q.answers.includes(q.choices[i]));
     found = questions.filter(
       (q) =>
-        (!kind || q.kinds.includes(+kind)) &&
+        (!kind || q.kinds.includes(about.kinds[kind])) &&
         outcomes.every((menu, i) => fits(q, menu, i)) &&
         sought.every((term) => [searchable[q.passage], padded(q.question), padded(q.id)].some((text) => text.includes(term))),
     );
@@ -102,7 +102,7 @@
     );
     const body = make("p", "");
     for (const token of tokens) body.append(token, " ");
-    const kinds = q.kinds.map((kind) => about.kinds[kind]).join("; ");
+    const kinds = q.kinds.join("; ");
     return [
       make("p", "", make("b", "", kinds), " ", make("small", "", `${q.id}; ${about.splits[q.split]}`)),
       make(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from rclib import machine
 from rclib.data.corpus import Corpus
-from rclib.data.questions import Question
+from rclib.errors import RclibError
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.analysis.mistakes.labels import Labels
@@ -45,68 +46,65 @@ def browser_html(
     """Every labelled question, up to `size` of them and about `MAX_BYTES`. Where scripts do not run, it lists a few."""
     tags = pd.concat([each.categories.map(dict(each.titles)) + f" ({each.source})" for each in labels], axis=1)
     kinds = list(dict.fromkeys(f"{title} ({each.source})" for each in labels for title in each.titles.values()))
+    order = _varied(tags, correct.loc[tags.index], seed)[:size]
     passages: dict[str, int] = {}  # each is stored once, with its names
-    held: dict[str, list[int]] = {split: [] for split in data.scored}
+    held: dict[str, dict[int, Entry]] = {split: {} for split in data.scored}
     room = MAX_BYTES
-    for split, i in _varied(tags, correct.loc[tags.index], seed)[:size]:
-        passage = _passage(data.splits[split][i])
+    for split, i in order:
+        question = data.splits[split][i]
+        passage = _json([question.passage, question.names])
         room -= ENTRY_BYTES + (0 if passage in passages else len(passage.encode()))
         if room < 0:
             break
-        passages.setdefault(passage, len(passages))
-        held[split].append(i)
-
-    entries, listed = [], list[tuple[Entry, str]]()
-    for split, rows in held.items():
-        for i, question, entry in _entries(runs, data.splits[split], sorted(rows)):
-            numbers = [kinds.index(tag) for tag in tags.loc[split, i].dropna()]
-            entries.append(entry | {"split": split, "kinds": numbers, "passage": passages[_passage(question)]})
-            if len(listed) < LISTED:
-                chosen = {name: marker for name, marker in zip(runs, entry["choices"], strict=True) if marker}
-                listed.append((entries[-1], passage_html(question, choices=chosen)))
+        held[split][i] = {
+            "id": question.id,
+            "question": question.question,
+            "answers": question.answers,
+            "passage": passages.setdefault(passage, len(passages)),
+            "split": split,
+            "kinds": list(tags.loc[split, i].dropna()),
+        }
+    entries = [entry for split in held for entry in _explained(runs, data.splits[split], held[split])]
+    listed = [(tags.loc[split, i].dropna(), passage_html(data.splits[split][i])) for split, i in order[:LISTED]]
     about = {"systems": list(runs), "kinds": kinds, "splits": {split: data.label_of(split) for split in held}}
     content = f'{{"about":{_json(about)},"passages":[{",".join(passages)}],"questions":{_json(entries)}}}'
-    return TEMPLATES.get_template("browser.html").render(
-        about=about,
-        content=content,
-        key=digest(content),
-        listed=listed,
-        held=len(entries),
-        total=len(tags),
-        seed=seed,
-        styles=STYLES,
+    template = TEMPLATES.get_template("browser.html", globals={"styles": STYLES})
+    return template.render(
+        about=about, content=content, key=digest(content), listed=listed, entries=entries, tags=tags, seed=seed
     )
 
 
 def _varied(tags: pd.DataFrame, correct: pd.DataFrame, seed: int) -> pd.Index:
     """The questions in a random order that takes turns among categories and, within each, among outcomes."""
-    kind, outcome = (["|".join(map(str, row)) for row in part.to_numpy()] for part in (tags, correct))
-    table = pd.DataFrame({"kind": kind, "outcome": outcome}, tags.index).sample(frac=1, random_state=seed)
-    for turns in (["kind", "outcome"], ["kind"]):
-        table = table.iloc[np.argsort(table.groupby(turns).cumcount().to_numpy(), kind="stable")]
+    table = pd.concat([tags, correct], axis=1, ignore_index=True).sample(frac=1, random_state=seed)
+    for turns in (table.columns, range(tags.shape[1])):
+        table = table.iloc[table.groupby(list(turns), dropna=False).cumcount().argsort(kind="stable")]
     return table.index
 
 
-def _entries(runs: Mapping[str, Run], corpus: Corpus, rows: list[int]) -> Iterator[tuple[int, Question, Entry]]:
-    """Each system's stored choice, the attention of the first that has any, and the contributions of any that do."""
+def _explained(runs: Mapping[str, Run], corpus: Corpus, entries: Mapping[int, Entry]) -> Iterator[Entry]:
+    """Add each system's stored choice, the attention of the first that has any, and any template contributions."""
+    rows = sorted(entries)
     some, choices, shares, reader = corpus.take(rows), [], {}, None
     for number, run in enumerate(runs.values() if rows else ()):
         choices.append(run.predictions(corpus)["prediction"].to_dict() if run.scored(corpus).any() else {})
-        system: Any = run.system if run.can_answer else None
+        system: Any = None
+        if run.can_answer and run.record.get("kind") != "function":  # opening a function would call it
+            with suppress(RclibError):  # its weights are damaged, or its code has changed
+                system = run.system
         if hasattr(system, "contributions"):
             shares[number] = system.contributions(some)
         if reader is None and getattr(system, "attends", False):
             reader, attention = number, _attention(system, some)
-    for i, question in enumerate(some):
-        chosen = [column.get(rows[i]) for column in choices]
-        entry: Entry = {"id": question.id, "question": question.question, "answers": question.answers}
-        entry |= {"choices": chosen, "shares": []}
+    for i, row in enumerate(rows):
+        chosen = [column.get(row) for column in choices]
+        entry = entries[row] | {"choices": chosen, "shares": []}
         if reader is not None:
             entry["attention"] = [reader, *attention_marks(attention[i])]
         for number, table in shares.items():
             candidates = table.iloc[slice(*some.offsets[i : i + 2])].set_axis(some.candidates(i))
-            entry["shares"].append([number, " ".join(table), _compared(candidates, question.answers, chosen[number])])
-        yield rows[i], question, entry
+            entry["shares"].append([number, " ".join(table), _compared(candidates, entry["answers"], chosen[number])])
+        yield entry
 
 
 def _compared(shares: pd.DataFrame, answers: Sequence[str], choice: str | None) -> list[list[Any]]:
@@ -122,10 +120,6 @@ def _attention(reader: Any, corpus: Corpus) -> list[np.ndarray]:
     with machine.empty_cache():
         apart = corpus_of(corpus)
         return [reader.attention(apart, i)[:length] for i, length in enumerate(apart.passage_lengths)]
-
-
-def _passage(question: Question) -> str:
-    return _json([question.passage, question.names])
 
 
 def _json(value: Any) -> str:

@@ -1,5 +1,6 @@
 """A folder to publish: the report, its tables and figures as files, and the settings behind them."""
 
+import shutil
 import sys
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from rclib.storage import atomic, json_text, locked
 FIGURES_ONLY = """results table_1 train_and_eval classifier table_2 table_3 reader_ablations training_size
     claims rule_categories probes beyond costs beyond_categories unsolved real_names model_categories
     unanswerable beyond_unanswerable ceiling recipes""".split()  # noqa: SIM905
-RECORDED = ("settings", "inputs", "members", "train_questions", "seconds", "commit", "versions", "hardware", "path")
+RECORDED = "settings arguments inputs members train_questions seconds commit versions hardware path".split()  # noqa: SIM905
 
 
 def write_bundle(out: Path, page: str, results: Results, chapters: Sequence[Chapter], settings: Settings) -> Path:
@@ -34,7 +35,7 @@ def write_bundle(out: Path, page: str, results: Results, chapters: Sequence[Chap
             (scratch / "report.html").write_text(page, encoding="utf-8")
             for table in tables:
                 if settings.show_text or table.stem in FIGURES_ONLY:
-                    (scratch / "tables" / table.name).write_bytes(table.read_bytes())
+                    shutil.copy(table, scratch / "tables")
                 else:
                     print(f"Left out tables/{table.name}, which may quote the data.", file=sys.stderr)
             commands = []

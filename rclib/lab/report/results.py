@@ -100,8 +100,8 @@ class Results:
 
 
 def _is_stopped(record: dict[str, Any]) -> bool:
-    most, history = record["settings"].get("max_updates"), record.get("history") or [{}]
-    return bool(most) and history[-1].get("updates", 0) >= most
+    most = record["settings"].get("max_updates")
+    return bool(most) and any(point.get("updates", 0) >= most for point in record["history"])
 
 
 def _read(file: Path, *columns: str) -> list[Line]:
