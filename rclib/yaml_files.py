@@ -1,5 +1,7 @@
 """YAML files of `name: value` lines. YAML 1.2 refuses a repeated name, and reads 010 as ten."""
 
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +16,13 @@ MAX_ALIASES = 20  # aliases of aliases grow exponentially when they are written 
 
 def read_yaml(file: Path) -> dict[str, Any]:
     """The names and values of a file. Whatever is wrong with it is an error of one line."""
-    yaml = YAML(typ="safe", pure=True)
-    yaml.max_depth = 20
-    yaml.constructor.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # a date stays text
     try:
         if file.stat().st_size > MAX_BYTES:
             raise RclibError(f"{file} is over the limit of {MAX_BYTES:,} bytes for a file of settings.")
         text = file.read_text(encoding="utf-8-sig")
         if text.count("*") > MAX_ALIASES and sum(isinstance(e, AliasEvent) for e in YAML().parse(text)) > MAX_ALIASES:
             raise RclibError(f"{file} has more than {MAX_ALIASES} aliases (*name). Write some of the values out.")
-        values = yaml.load(text) or {}
+        values = deepcopy(_parse(text)) or {}
     except UnicodeError:
         raise RclibError(f"{file} cannot be read: it is not UTF-8 text. Save it as UTF-8.") from None
     except (YAMLError, OSError, ValueError, LookupError, RecursionError) as error:
@@ -33,3 +32,11 @@ def read_yaml(file: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise RclibError(f"{file} should hold lines of the form `name: value`.")
     return {str(key): value for key, value in values.items()}
+
+
+@cache
+def _parse(text: str) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = 20
+    yaml.constructor.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # a date stays text
+    return yaml.load(text)

@@ -3,6 +3,7 @@
 import platform
 import subprocess
 import sys
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -22,6 +23,7 @@ def commit() -> str:
     return _output("git", "-C", str(machine.PACKAGE), "describe", "--always", "--dirty=, with changes") or "unknown"
 
 
+@cache
 def versions() -> str:
     found = [f"{name} {known.version}" for name in LIBRARIES for known in list(metadata.distributions(name=name))[:1]]
     return ", ".join([f"Python {platform.python_version()}", *found])
