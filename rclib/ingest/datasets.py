@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 
 from rclib import machine
@@ -12,12 +11,11 @@ from rclib.data.corpus import Corpus
 from rclib.data.questions import SPLITS, Fault, Question
 from rclib.errors import RclibError
 from rclib.ingest import cache, demo
-from rclib.ingest.cloze.stories import read_several
 from rclib.ingest.formats.reading import read_questions
 from rclib.ingest.formats.remarks import Remarks
 from rclib.ingest.plain_text import anonymised, require_parser
 from rclib.ingest.prepare import Prepared, prepare
-from rclib.ingest.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, official_lists, story_paths
+from rclib.ingest.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, official_lists
 from rclib.ingest.sources import downloads
 from rclib.ingest.splits import divide, hold_out, keep_apart, read_ids
 from rclib.ingest.vectors import own_glove
@@ -216,14 +214,6 @@ def is_prepared(settings: Settings) -> bool:
         return True
     tagger = require_parser(settings, "Rebuilding questions from stories")
     return tagger.is_on_disk and bool(Rebuilding(path, settings, []).finished())
-
-
-def few_stories(settings: Settings, most: int) -> int | None:
-    """How many stories there are to rebuild, if they are on this machine and fewer than `most`."""
-    if not (path := _on_this_machine(settings)) or not needs_rebuilding(path, settings):
-        return None
-    count = sum(1 for _ in islice(read_several(story_paths(path)), most))
-    return count if count < most else None
 
 
 def _download_name(settings: Settings) -> str | None:

@@ -119,8 +119,3 @@ def test_the_kernel_and_its_workers_end_with_their_parent(project, number, statu
         finally:
             parent.kill()
     wait_until(lambda: not any(is_running(int(pid)) for pid in Path("pids").read_text().split()), 10)
-
-
-def test_a_full_disk_is_named(project):
-    with pytest.raises(RclibError, match="The disk is full"):
-        execute(write_notebook(project, "01_data", "raise OSError(28, 'No space left on device')"), load_settings())

@@ -86,13 +86,13 @@ def test_paths_start_at_the_grid():
         ({"notebook": 3, "system": "classifier"}, {}, "Notebook 02 runs"),
         ({"notebook": 2, "variant": "lstm"}, {}, "variant of classifier"),
         ({"notebook": 3, "trees": [1, 2]}, {}, "`trees` would have no effect"),
-        ({"notebook": 3}, {"slurm": [1]}, "`slurm` should hold"),
+        ({"notebook": 3}, {"slurm": [1]}, "`slurm`: .* dictionary"),
         ({"notebook": 9}, {}, "Unknown notebook"),
         ({"seed": 0}, {}, "needs a `notebook`"),
-        ("03", {}, "list of blocks"),
-        ({"notebook": 3}, {"slrum": {}}, "Did you mean 'slurm'"),
-        ({"notebook": 3}, {"slurm": {"gpu": 1}}, "Did you mean 'gpus'"),
-        ({"notebook": 3}, {"slurm": {"minutes": "long"}}, "'minutes' cannot be 'long'"),
+        ("03", {}, "`runs.1`: Input should be a valid dictionary"),
+        ({"notebook": 3}, {"slrum": {}}, "`slrum`: Extra"),
+        ({"notebook": 3}, {"slurm": {"gpu": 1}}, "`slurm.gpu`: Extra"),
+        ({"notebook": 3}, {"slurm": {"minutes": "long"}}, "`slurm.minutes`: .* integer"),
     ],
 )
 def test_a_fault_anywhere_starts_nothing(block, keys, message):

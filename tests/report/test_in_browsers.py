@@ -261,7 +261,7 @@ def test_labels_survive_a_kernel_restart(lab, chromium, study, tmp_path):
     run_cell()
     widget_says("Question 1 of 5")
     widget_says(AWKWARD)
-    assert len(find(chromium, "details summary")) == 5  # not trusted, so the browser is a plain list
+    assert "trust the notebook" in find(chromium, ".example-browser")[0].text
     ActionChains(chromium).double_click(button("Paraphrasing")).perform()
     widget_says("Question 2 of 5")
     click("Ambiguous / hard")

@@ -340,7 +340,7 @@ def test_no_local_path_is_shown(tmp_path):
     said = showing({"text/markdown": f"Read {plain(path)}, wrote {machine.outputs_dir()}/demo."})
     store_chapter(injected, said, papermill={"parameters": {"data_path": path}})
     text = page().text
-    assert "data_path = 'questions.jsonl'" in text
+    assert "data_path = …/questions.jsonl" in text
     assert "some one" not in text
     assert str(tmp_path) not in text
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from rclib import machine
-from rclib.ingest.datasets import OFFICIAL_SIZES, few_stories, is_prepared, to_download
+from rclib.ingest.datasets import OFFICIAL_SIZES, is_prepared, to_download
 from rclib.lab.chapters import chapter_specs, trains
 from rclib.lab.runs.provenance import gpus
 from rclib.lab.runs.spec import Spec
@@ -42,9 +42,7 @@ def forecast(study: Study, chapters: Collection[str]) -> Forecast:
         tokens = next(iter(study.data.splits.values())).passage_lengths.mean()
     else:
         sizes, tokens = OFFICIAL_SIZES.get(settings.source.removesuffix("_stories"), OFFICIAL_SIZES["cnn"]), TOKENS
-        if stories := few_stories(settings, 5000):
-            sizes = {"train": stories * QUESTIONS_A_PASSAGE}
-        work[f"prepare about {sum(sizes.values()):,} questions"] = PREPARING * sum(sizes.values())
+        work["prepare the questions, taken to be as many as the official ones"] = PREPARING * sum(sizes.values())
 
     wanted = {spec.title: spec for each in chapters if trains(study, each) for spec in chapter_specs(study, each)}
     specs = [spec for spec in wanted.values() if spec.entry.learns and not spec.entry.members]

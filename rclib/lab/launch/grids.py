@@ -1,15 +1,14 @@
 """A sweep's YAML file, expanded into tasks and checked before any of them starts."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
-from rclib.errors import RclibError, unknown
+from rclib.errors import RclibError
 from rclib.lab.chapters import chapter_specs
 from rclib.lab.launch import notebooks
 from rclib.lab.runs.spec import Spec, hyperparameter_changes, refuse_unused
@@ -19,10 +18,8 @@ from rclib.storage import digest
 from rclib.yaml_files import read_yaml
 
 
-class SlurmOptions(BaseModel):
+class SlurmOptions(BaseModel, extra="forbid"):
     """What each job asks for. `docs/sweeps.md` describes them."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     minutes: int = Field(default=720, ge=3, strict=True)  # Slurm warns up to two minutes before the end
     requeues: Natural = 20
@@ -35,8 +32,13 @@ class SlurmOptions(BaseModel):
     sbatch: dict[str, str | int | bool] = {}
 
 
-@dataclass(frozen=True)
-class Task:
+class Grid(BaseModel, extra="forbid"):
+    dataset: Text | None = None
+    slurm: SlurmOptions = SlurmOptions()
+    runs: list[dict[str, Any]] = Field(min_length=1)
+
+
+class Task(NamedTuple):
     """One notebook with one set of settings."""
 
     notebook: Path
@@ -59,32 +61,31 @@ def read_grid(file: Path, changes: Mapping[str, Any]) -> tuple[list[Task], Slurm
     """The tasks of a grid, each once. `changes` go to all of them, and win over the grid's own values."""
     values = read_yaml(file)
     try:
-        _check_keys("key", values, ("dataset", "slurm", "runs"))
-        blocks = values.get("runs")
-        if not blocks or not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
-            raise RclibError('`runs` should be a list of blocks, such as `- {notebook: "03", seed: [0, 1]}`.')
-        points = (point for block in blocks for point in _crossed({"dataset": values.get("dataset"), **block}))
+        grid = Grid.model_validate(values)
+        points = (point for block in grid.runs for point in _crossed({"dataset": grid.dataset, **block}))
         tasks = {task.out: task for task in (_task(file, point, changes) for point in points)}
-        return list(tasks.values()), _slurm_options(values.get("slurm") or {})
+        return list(tasks.values()), grid.slurm
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise RclibError(f"{file}: `{'.'.join(map(str, problem['loc']))}`: {problem['msg']}.") from None
     except RclibError as error:
         raise RclibError(f"{file}: {error}") from None
 
 
-def _crossed(block: dict[Any, Any]) -> Iterator[dict[str, Any]]:
+def _crossed(block: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Every combination of a block's lists. One value of `features` is a list already, so it takes a list of lists."""
     axes = {}
     for name, value in block.items():
         if value == []:
             raise RclibError(f"`{name}` is an empty list, which would leave its block with no runs.")
         several = isinstance(value, list) and (name != "features" or any(isinstance(item, list) for item in value))
-        axes[str(name)] = value if several else [value]
+        axes[name] = value if several else [value]
     return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
 
 
 def _task(file: Path, point: dict[str, Any], changes: Mapping[str, Any]) -> Task:
-    for name in ("dataset", "notebook"):
-        if point.get(name) is None:
-            raise RclibError(f"Every run needs a `{name}`.")
+    if point["dataset"] is None or "notebook" not in point:
+        raise RclibError("Every run needs a `notebook` and a `dataset`.")
     notebook = notebooks.choose([str(point.pop("notebook"))])[0]
     settings = load_settings(**{**with_absolute_paths(point, file.parent), **changes})
     shown = {name: in_words(value) for name, value in settings.changes.items() if name in point}
@@ -96,21 +97,3 @@ def _task(file: Path, point: dict[str, Any], changes: Mapping[str, Any]) -> Task
         study.spec(specs[-1].system, settings.variant)  # which refuses a variant of another system
         refuse_unused(specs, {k: v for k, v in hyperparameter_changes(settings).items() if k in point})
     return task
-
-
-def _slurm_options(values: Any) -> SlurmOptions:
-    if not isinstance(values, dict):
-        raise RclibError("`slurm` should hold lines of the form `name: value`.")
-    _check_keys("Slurm option", values, SlurmOptions.model_fields)
-    try:
-        return SlurmOptions(**values)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        name, value = problem["loc"][0], problem["input"]
-        raise RclibError(f"Slurm option '{name}' cannot be {value!r}. {problem['msg']}.") from None
-
-
-def _check_keys(kind: str, names: Iterable[Any], known: Collection[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise unknown(kind, str(name), known)

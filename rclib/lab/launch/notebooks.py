@@ -4,16 +4,15 @@ import logging
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, TextIO
 
 import nbformat
 
-from rclib import machine, user_code
+from rclib import machine
 from rclib.errors import RclibError, unknown
 from rclib.lab.launch.jupyter import kernel_manager
-from rclib.settings import DATA, Settings
+from rclib.settings import DATA, Settings, in_words
 from rclib.storage import remove, write_text
 
 NUMBERED = "[0-9][0-9]_*.ipynb"
@@ -64,13 +63,6 @@ def choose(numbers: Sequence[str]) -> list[Path]:
     return sorted(chosen) or chapters()
 
 
-def data_settings(settings: Settings) -> dict[str, Any]:
-    """The settings that decide which questions a notebook reads."""
-    values = {name: getattr(settings, name) for name in DATA if name != "dataset"}
-    is_looked_up = settings.source != "demo" and not settings.data_path
-    return values | {"RCLIB_DATA": str(machine.data_dir()) if is_looked_up else None}
-
-
 def execute(
     notebook: Path, settings: Settings, out: Path | None = None, env: Mapping[str, str] = {}, log: TextIO | None = None
 ) -> Path:
@@ -82,8 +74,7 @@ def execute(
     failed = out.parent / "failed" / out.name
     changes = {name: list(value) if isinstance(value, tuple) else value for name, value in settings.changes.items()}
     print(f"Running {notebook.stem} on {settings.name}", file=log, flush=True)
-    short = None if len(tempfile.gettempdir().encode()) < 60 else "/tmp"  # a socket's path has at most 104 bytes
-    with tempfile.TemporaryDirectory(prefix="rclib-", dir=short) as scratch:
+    with tempfile.TemporaryDirectory(prefix="rclib-", dir="/tmp") as scratch:  # a socket's path must be short
         copy = Path(scratch, "executed.ipynb")
         try:
             executed = papermill.execute_notebook(
@@ -107,26 +98,19 @@ def execute(
             write_text(failed, copy.read_text(encoding="utf-8"))
             if error.traceback == [f"RclibError: {error.evalue}"]:
                 raise RclibError(error.evalue) from None
-            if error.ename == "OSError" and "No space left" in error.evalue:
-                raise RclibError(f"The disk is full ({error.evalue}). Make room, and run the same command.") from None
             error.add_note(f"The notebook, as far as it ran: {failed}")
             raise
-    executed.metadata.rclib = {**executed.metadata.get("rclib", {}), "data": data_settings(settings)}
+    executed.metadata.setdefault("rclib", {})["data"] = settings.model_dump(include=set(DATA) - {"dataset"})
     write_text(out, nbformat.writes(executed) + "\n")
     remove(failed)
-    took = timedelta(seconds=round(executed.metadata.papermill.duration))
-    print(f"Finished {notebook.stem} in {took}", file=log, flush=True)
     return out
 
 
 def _destination(notebook: Path, settings: Settings) -> Path:
     """Another system or a variant is a side experiment, so its notebook does not replace the report's chapter."""
-    words = [user_code.short(settings.attention)] if user_code.is_name(settings.changes.get("attention")) else []
-    # A user's system changes only chapter 3. The other chapters show it beside rclib's.
-    is_other = settings.system != settings.unchanged().system
-    if is_other and (notebook.name.startswith("03") or not user_code.is_name(settings.system)):
-        words.insert(0, user_code.short(settings.system))
-    if settings.variant:
-        words.append(settings.variant)
-    name = f"variants/{notebook.stem}-{'-'.join(words)}.ipynb" if words else notebook.name
+    name, system = notebook.name, settings.system
+    if settings.variant and name.startswith(("02", "03")):
+        name = f"variants/{notebook.stem}-{settings.variant}.ipynb"
+    elif system != settings.unchanged().system and name.startswith("03"):
+        name = f"variants/{notebook.stem}-{in_words(system)}.ipynb"
     return settings.claim_folder() / "notebooks" / name

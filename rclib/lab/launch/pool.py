@@ -10,7 +10,6 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from rclib import machine
-from rclib.errors import RclibError
 from rclib.lab.launch.grids import Task
 from rclib.lab.launch.notebooks import execute
 from rclib.lab.runs.provenance import gpus
@@ -54,7 +53,7 @@ def run_here(tasks: Sequence[Task], jobs: int | None, outcomes: dict[Path, Outco
                 execute(task.notebook, task.settings, task.out, slot, file)
                 state = "finished"
             except Exception as error:  # one failure does not stop the other tasks
-                print(f"rclib: {error}" if isinstance(error, RclibError) else traceback.format_exc(), file=file)
+                file.writelines(traceback.format_exception_only(error))
         outcomes[task.out] = Outcome(state, log)
         print(f"{state:9} {task.title}", file=sys.stderr)
         free.put(slot)

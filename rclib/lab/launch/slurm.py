@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import submitit
-from submitit.core.utils import FailedJobError, pickle_load
+from submitit.core.utils import FailedJobError
 
 from rclib.errors import RclibError
 from rclib.lab.launch.grids import SlurmOptions, Task
@@ -40,7 +40,12 @@ class Job(submitit.helpers.Checkpointable):
 def run_on_slurm(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, outcomes: dict[Path, Outcome]) -> None:
     """Submit the tasks and wait for them, keeping `outcomes` up to date. Ctrl-C cancels them."""
     folder = tasks[0].out.parent
-    _check_text(folder, options)
+    texts = (options.partition, options.account, *options.sbatch, *options.sbatch.values())
+    if re.search(r"[%\\]", str(folder)) or not all(str(text).isprintable() for text in (folder, *texts)):
+        raise RclibError(
+            f"Slurm would misread a line break in an option, or a line break, % or backslash in {str(folder)!r}. "
+            "Rename the data set, the grid or the folder, or put shell lines in `setup`."
+        )
     name = re.sub(r"[^\w.]+", "-", f"rclib-{folder.name}-{digest(folder)[:6]}")  # squeue would split it at a comma
     if not shutil.which("squeue") or (queued := _squeue(name)) is None:
         raise RclibError("Slurm does not answer. Try `squeue` to see why, or leave out --slurm to run here.")
@@ -55,20 +60,6 @@ def run_on_slurm(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None,
         if subprocess.run(["scancel", array], check=False).returncode == 0:
             outcomes |= {task.out: Outcome("cancelled") for task in tasks if outcomes[task.out].state not in ENDS}
         raise
-
-
-def _check_text(folder: Path, options: SlurmOptions) -> None:
-    """Refuse what would not stay text in a job's script, where a line break starts a line of shell."""
-    if found := re.search(r"[%\\\x00-\x1f]", str(folder)):
-        raise RclibError(
-            f"Slurm cannot log to {str(folder)!r}, because {found[0]!r} means something else in a job's script. "
-            "Rename the data set, the grid or the folder that has it."
-        )
-    for text in (options.partition, options.account, *options.sbatch, *options.sbatch.values()):
-        if not str(text).isprintable():
-            raise RclibError(
-                f"The Slurm option {text!r} has a line break or a control character. Shell goes in `setup`."
-            )
 
 
 def _submit(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, name: str, folder: Path) -> list[Any]:
@@ -104,11 +95,9 @@ def _follow(name: str, jobs: Sequence[tuple[Task, Any]], outcomes: dict[Path, Ou
             print("Slurm does not answer. Still waiting.", file=sys.stderr)
             continue
         for task, job in jobs:
-            before, result, log = outcomes[task.out].state, job.paths.result_pickle, job.paths.stdout
-            state = queued.get(job.job_id, before if before in ENDS else None)
-            if state is None and result.exists() and pickle_load(result)[0] == "success":
-                state = "finished"
-            state = state or queued.get(job.job_id.partition("_")[0] + "_", "lost")
+            before, log = outcomes[task.out].state, job.paths.stdout
+            unlisted = before if before in ENDS else queued.get(job.job_id.partition("_")[0] + "_", "lost")
+            state = queued.get(job.job_id, unlisted)
             if state != before:
                 print(f"{state:9} {task.title}", file=sys.stderr)
             outcomes[task.out] = Outcome(state, log if log.exists() else None)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from rclib import machine
-from rclib.errors import RclibError
 from rclib.lab.launch.notebooks import NUMBERED
 from rclib.storage import atomic
 
@@ -13,11 +12,9 @@ GUIDE = Path(__file__).with_name("starter_guide.md")
 
 def copy_out(folder: Path) -> tuple[list[Path], list[Path]]:
     """Copy the files that the folder lacks. Returns those, and those that it has in another form and keeps."""
-    if folder.exists() and not folder.is_dir():
-        raise RclibError(f"{folder} is a file. Name a folder.")
     copied, kept = [], []
-    sources = sorted(file for pattern in SHIPPED for file in machine.shipped().glob(pattern))
-    targets = {folder / source.relative_to(machine.shipped()): source for source in sources}
+    root = machine.shipped()
+    targets = {folder / file.relative_to(root): file for pattern in SHIPPED for file in root.glob(pattern)}
     for target, source in (targets | {folder / "README.md": GUIDE}).items():
         content = source.read_bytes()
         if not target.exists():

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from rclib import machine
-from rclib.ingest.datasets import Dataset, is_prepared
+from rclib.ingest.datasets import is_prepared
 from rclib.lab.launch.grids import Task, read_grid
-from rclib.lab.launch.notebooks import data_settings
 from rclib.lab.launch.pool import Outcome, run_here
 from rclib.lab.launch.slurm import run_on_slurm
 from rclib.lab.runs.study import Study
@@ -20,11 +19,11 @@ def sweep(
 ) -> bool:
     """Run a grid, print each task's state, and say whether all succeeded."""
     tasks, options = read_grid(machine.locate(grid), changes)
-    outcomes, loaded = {}, dict[str, Dataset]()
+    outcomes = {}
     for task in tasks:
         # A dry run does not prepare data only to learn that nothing has been run on it.
         is_checked = not dry_run or ((task.settings.folder / "runs").is_dir() and is_prepared(task.settings))
-        state = "already done" if is_checked and _is_done(task, loaded, dry_run) else "to run"
+        state = "already done" if is_checked and _is_done(task, dry_run) else "to run"
         outcomes[task.out] = Outcome(state)
     left = [task for task in tasks if outcomes[task.out].state == "to run" and not dry_run]
     try:
@@ -44,11 +43,9 @@ def sweep(
     return dry_run or counts.keys() <= {"finished", "already done"}
 
 
-def _is_done(task: Task, loaded: dict[str, Dataset], dry_run: bool) -> bool:
-    """Whether its runs are stored. Asking prepares the data, once for all the tasks that share it."""
+def _is_done(task: Task, dry_run: bool) -> bool:
+    """Whether its runs are stored. Asking prepares the data, so that the tasks find it in the cache."""
     study = Study(task.settings, device="cpu")  # a cluster's login node may have no GPU
-    key = repr([data_settings(task.settings), task.settings.dataset, task.settings.parser, task.settings.parser_model])
-    study.data = loaded[key] = loaded.get(key) or study.data
     specs = [spec for spec in task.specs(study) if study.can_run(spec)]
     if not dry_run:
         study.check_ready(specs)

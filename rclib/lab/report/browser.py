@@ -22,7 +22,6 @@ from rclib.storage import digest
 
 MAX_BYTES = 10_000_000
 ENTRY_BYTES = 1000  # a question with its attention and contributions, roughly
-LISTED = 5  # questions that show where scripts do not run
 
 Entry = dict[str, Any]  # a question, as browser.js reads it
 
@@ -43,14 +42,13 @@ def browser_html(
     size: int | None = None,
     seed: int = 0,
 ) -> str:
-    """Every labelled question, up to `size` of them and about `MAX_BYTES`. Where scripts do not run, it lists a few."""
+    """Every labelled question, up to `size` of them and about `MAX_BYTES`."""
     tags = pd.concat([each.categories.map(dict(each.titles)) + f" ({each.source})" for each in labels], axis=1)
     kinds = list(dict.fromkeys(f"{title} ({each.source})" for each in labels for title in each.titles.values()))
-    order = _varied(tags, correct.loc[tags.index], seed)[:size]
     passages: dict[str, int] = {}  # each is stored once, with its names
     held: dict[str, dict[int, Entry]] = {split: {} for split in data.scored}
     room = MAX_BYTES
-    for split, i in order:
+    for split, i in _varied(tags, correct.loc[tags.index], seed)[:size]:
         question = data.splits[split][i]
         passage = _json([question.passage, question.names])
         room -= ENTRY_BYTES + (0 if passage in passages else len(passage.encode()))
@@ -65,21 +63,16 @@ def browser_html(
             "kinds": list(tags.loc[split, i].dropna()),
         }
     entries = [entry for split in held for entry in _explained(runs, data.splits[split], held[split])]
-    listed = [(tags.loc[split, i].dropna(), passage_html(data.splits[split][i])) for split, i in order[:LISTED]]
     about = {"systems": list(runs), "kinds": kinds, "splits": {split: data.label_of(split) for split in held}}
     content = f'{{"about":{_json(about)},"passages":[{",".join(passages)}],"questions":{_json(entries)}}}'
     template = TEMPLATES.get_template("browser.html", globals={"styles": STYLES})
-    return template.render(
-        about=about, content=content, key=digest(content), listed=listed, entries=entries, tags=tags, seed=seed
-    )
+    return template.render(about=about, content=content, key=digest(content), entries=entries, tags=tags, seed=seed)
 
 
 def _varied(tags: pd.DataFrame, correct: pd.DataFrame, seed: int) -> pd.Index:
-    """The questions in a random order that takes turns among categories and, within each, among outcomes."""
+    """The questions in a random order that takes turns among the combinations of category and outcome."""
     table = pd.concat([tags, correct], axis=1, ignore_index=True).sample(frac=1, random_state=seed)
-    for turns in (table.columns, range(tags.shape[1])):
-        table = table.iloc[table.groupby(list(turns), dropna=False).cumcount().argsort(kind="stable")]
-    return table.index
+    return table.index[table.groupby(list(table), dropna=False).cumcount().argsort(kind="stable")]
 
 
 def _explained(runs: Mapping[str, Run], corpus: Corpus, entries: Mapping[int, Entry]) -> Iterator[Entry]:

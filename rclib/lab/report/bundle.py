@@ -25,10 +25,8 @@ def write_bundle(out: Path, page: str, results: Results, chapters: Sequence[Chap
     source, out = settings.folder, out.expanduser().resolve()
     tables = [*source.glob("results.csv"), *source.glob("tables/*.csv")]
     with locked(source / "results.csv"):
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            raise RclibError(f"{out} is in use. Name a new or empty folder.")
-        if out == Path.cwd():  # which the rename would take from under the shell
-            raise RclibError("The folder cannot be the current one. Name a new folder inside it.")
+        if out == Path.cwd() or (out.exists() and any(out.iterdir())):
+            raise RclibError(f"{out} is in use. Name a new or empty folder, other than the current one.")
         with atomic(out) as scratch:
             for name in ("tables", "figures"):
                 (scratch / name).mkdir(parents=True)

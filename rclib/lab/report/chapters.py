@@ -1,14 +1,12 @@
 """Executed notebooks as the report's chapters."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rclib.errors import RclibError
 from rclib.lab.launch import notebooks
 from rclib.lab.report.markup import TEMPLATES, Prose
-from rclib.settings import HYPERPARAMETERS, PARAMETERS, PATHS, Settings, load_settings
+from rclib.settings import HYPERPARAMETERS, PARAMETERS, PATHS, Settings
 
 TITLE = re.compile(r"\s*# +(?:\d+\. +)?(.+)\n?")  # the page numbers the chapters itself
 LEFT_OUT = "*Passages and questions are left out of this copy.*"
@@ -27,18 +25,13 @@ class Chapter:
 
         parameters = papermill.get("parameters", {}) if is_executed else {}
         self.paths = [Path(value).expanduser() for value in parameters.values() if _is_path(value)]
-        shown = by_base_name({name: value for name, value in parameters.items() if show_text or name != "question"})
+        self.changes = by_base_name(
+            {k: v for k, v in parameters.items() if k not in ("dataset", "article", "question")}
+        )
         for cell in self.cells:
-            tags = cell.metadata.get("tags", ())
-            if "text" in tags and not show_text:
+            if not show_text and "text" in cell.metadata.get("tags", ()):
                 cell.update(source=LEFT_OUT if cell.cell_type == "code" else "", cell_type="markdown", outputs=[])
-            elif "injected-parameters" in tags:
-                cell.source = "\n".join(["# Parameters", *(f"{name} = {value!r}" for name, value in shown.items())])
-        self.changes = {name: value for name, value in shown.items() if name != "dataset"}
         self.data, self.finished = about.get("data"), papermill.get("end_time") or ""
-        if parameters and not self.data:  # papermill's own command ran it
-            with suppress(RclibError):
-                self.data = notebooks.data_settings(load_settings(**parameters))
 
         self.warnings = []
         if changed := [name for name in self.changes if name in HYPERPARAMETERS or name not in PARAMETERS]:
@@ -60,13 +53,15 @@ def read_chapters(settings: Settings, has_news: bool) -> list[Chapter]:
     """A chapter for each of the project's notebooks, whether or not it has been run."""
     executed = {file.name: file for file in settings.folder.glob(f"notebooks/{notebooks.NUMBERED}")}
     files = {file.name: file for file in notebooks.chapters()} | executed
-    hidden = {"lab-only"} if has_news else {"lab-only", "news"}
+    hidden = {"lab-only", "injected-parameters"}  # the page lists the parameters itself
+    if not has_news:
+        hidden.add("news")
     if settings.source == "reference":  # which has none to show
         hidden.add("text")
     chapters = [Chapter(file, name in executed, settings.show_text, hidden) for name, file in sorted(files.items())]
     known = sorted((chapter for chapter in chapters if chapter.data), key=lambda chapter: chapter.finished)
     for chapter in known:
-        if names := [name for name, value in known[-1].data.items() if chapter.data.get(name) != value]:
+        if names := [name for name, value in known[-1].data.items() if chapter.data.get(name, value) != value]:
             chapter.warnings.append(
                 f"This chapter was run on other data than the present results: it differs in {', '.join(names)} "
                 f"from chapter {int(known[-1].number)}, which was run last."

@@ -56,9 +56,9 @@ class Results:
         self.is_news = is_papers_task(family, self.about.get("origin"))
         self.corpus = published.reference(family) if self.is_news or family in published.CBT else None
         self.corpus_title = TITLES.get(self.corpus or "")
-        self.comparisons = _read(folder / "tables" / "claims.csv", "claim", "verdict")
-        self.ceiling = _read(folder / "tables" / "ceiling.csv", "claim", "verdict")
-        self.lines = _read(folder / "results.csv", "system", "run", "split", "n", "accuracy", "data")
+        self.comparisons = _read(folder / "tables" / "claims.csv", "verdict")
+        self.ceiling = _read(folder / "tables" / "ceiling.csv", "verdict")
+        self.lines = _read(folder / "results.csv", "run")
         self.has_news = self.is_news or any("real CNN" in line["data"] for line in self.lines)
         self.open = cache(RunStore(settings).open)
 
@@ -67,7 +67,7 @@ class Results:
         for line in self.lines:
             column = line["column"] = f"{line['split']} {line['data']}"
             self.columns[column] = max(self.columns.get(column, line), line, key=lambda each: int(each["n"]))
-        table = _read(folder / "tables" / "table_2.csv", "system", "split", "n", "value", "run_names", "data")
+        table = _read(folder / "tables" / "table_2.csv", "run_names")
         saved = (self._saved_row(list(lines)) for _, lines in groupby(table, lambda line: line["system"]))
         self.rows = list(filter(None, saved))
         for line in self.lines:
@@ -104,12 +104,12 @@ def _is_stopped(record: dict[str, Any]) -> bool:
     return bool(most) and any(point.get("updates", 0) >= most for point in record["history"])
 
 
-def _read(file: Path, *columns: str) -> list[Line]:
-    """The lines of a table, as text, or none if there is no such file. It is damaged if it lacks one of `columns`."""
+def _read(file: Path, column: str) -> list[Line]:
+    """The lines of a table, as text, or none if there is no such file. It is damaged if it lacks `column`."""
     if not file.exists():
         return []
     with opened(file, "Delete it, and run the notebooks again."):
         table = pd.read_csv(file, dtype=str, keep_default_na=False)
-        if not set(columns) <= set(table):
+        if column not in table:
             raise ValueError(file)
         return table.map(as_typed).to_dict("records")

@@ -14,13 +14,12 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pandas as pd
 import pytest
 
-from rclib import RclibError, Study, load_settings, machine, storage
+from rclib import RclibError, load_settings, machine, storage
 from rclib.ingest.cloze import build_cloze, read_url_lists
 from rclib.ingest.cloze.survey import CASELESS
 from rclib.ingest.datasets import is_prepared, load_dataset, to_download
 from rclib.ingest.parsers import RuleTagger
 from rclib.ingest.sources import downloads
-from rclib.lab.launch.forecast import forecast
 from tests.ingest.cloze.newsroom import ARTICLE, HIGHLIGHTS, TOKENISED, ListTagger, story
 from tests.made import write_files
 
@@ -214,9 +213,3 @@ def test_listed_stories_that_are_missing_are_counted(tmp_path):
     assert "missing" not in load(data_path=stories(tmp_path / "all"), splits=urls).describe()
     some = load(data_path=stories(tmp_path / "some", range(5)), splits=urls)
     assert "Of the 4 stories listed for dev and test, 3 are missing." in some.describe()
-
-
-def test_a_few_stories_are_not_forecast_as_the_whole_corpus(tmp_path):
-    study = Study("cnn_full", data_path=stories(tmp_path / "all"), splits=lists(tmp_path / "lists"))
-    expected = forecast(study, ["02", "03"])
-    assert "about 32 questions" in str(expected) and sum(expected.work.values()) < 60
