@@ -14,7 +14,7 @@ dependencies:
   - ipython>=7.34
   - ipywidgets>=7.7.1
   - jinja2>=3.1.2
-  - joblib>=1.4.2
+  - joblib>=1.5
   - jupyter_client>=7.4.9
   - jupyter_core>=5.3
   - jupyterlab>=4.2
@@ -30,20 +30,15 @@ dependencies:
   - numpy>=2.0
   - pandas>=2.2.2
   - papermill>=2.6
-  - pillow>=10.3
   - platformdirs>=4.2
-  - psutil>=5.9.5
   - pyarrow>=17
   - pydantic>=2.9
-  - pygments>=2.17
-  - pyyaml>=6.0.1
   - requests>=2.32.3
   - ruamel.yaml>=0.18.6
   - scipy>=1.13
   - seaborn>=0.13.2
   - stanza>=1.10.1
   - submitit>=1.5.2
-  - tenacity>=8.2.3
   - pytorch>=2.6
   - tqdm>=4.66.3
   - typer>=0.16
@@ -58,8 +53,10 @@ dependencies:
   - transformers>=5
   # Tests and checks
   - mypy
+  - psutil
   - pytest
   - pytest-xdist
+  - pyyaml
   - ruff
   - selenium
   - pip:

@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,6 @@ from rclib.errors import RclibError
 
 PACKAGE = Path(__file__).parent
 UNATTENDED = "RCLIB_UNATTENDED"  # set in the kernels that rclib starts, whose standard error goes to the terminal
-ANNOUNCED = "RCLIB_ANNOUNCED"  # the outputs folder that the user has been told of, by this process or its parent
 THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # How long an idle thread spins before it sleeps. The libraries' own milliseconds are taken from threads that have work
 # as soon as another program wants a core; no spinning at all makes each small step wait for a thread to wake.
@@ -34,11 +33,8 @@ def shipped() -> Path:
 
 def project_root() -> Path:
     """The nearest folder, from here up, with `notebooks/` and `params/`; failing that, rclib's checkout, or here."""
-    return _project(Path.cwd(), *Path.cwd().parents, PACKAGE.parent) or Path.cwd()
-
-
-def _project(*folders: Path) -> Path | None:
-    return next((each for each in folders if (each / "notebooks").is_dir() and (each / "params").is_dir()), None)
+    folders = (Path.cwd(), *Path.cwd().parents, PACKAGE.parent)
+    return next((each for each in folders if (each / "notebooks").is_dir() and (each / "params").is_dir()), Path.cwd())
 
 
 def locate(path: str | Path) -> Path:
@@ -55,15 +51,8 @@ def data_dir() -> Path:
 
 
 def outputs_dir() -> Path:
-    """The folder for results. If neither the user nor a project has chosen it, its path is printed once."""
-    if chosen := os.environ.get("RCLIB_OUTPUTS"):
-        return Path(chosen).expanduser().resolve()
-    folder = (project_root() / "outputs").resolve()
-    if os.environ.get(ANNOUNCED) != str(folder) and not _project(Path.cwd(), *Path.cwd().parents):
-        os.environ[ANNOUNCED] = str(folder)
-        remedy = "To choose another place, set RCLIB_OUTPUTS, or work in a folder that `rclib init` made."
-        print(f"Results go to {folder}. {remedy}", file=notices())
-    return folder
+    """The folder for results."""
+    return Path(os.environ.get("RCLIB_OUTPUTS") or project_root() / "outputs").expanduser().resolve()
 
 
 def cache_dir() -> Path:
@@ -88,16 +77,6 @@ def empty_cache() -> Iterator[None]:
             yield
         finally:
             _OTHER_CACHE.reset(before)
-
-
-def first_writable(*folders: Path) -> Path:
-    """Where a download can go, as the folder of raw data may be read-only."""
-    for folder in folders:
-        with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-            return folder
-    raise RclibError(f"Neither {' nor '.join(map(str, folders))} can be written to. Set RCLIB_DATA to another.")
 
 
 @contextmanager

@@ -57,9 +57,8 @@ def stored(path: Path) -> Iterator[Path]:
     """`atomic`, with a checksum. A kill may leave the file with no checksum, but never with a wrong one."""
     with atomic(path) as scratch:
         yield scratch
-        checksum = _checksum(scratch)
         _checksum_file(path).unlink(missing_ok=True)
-    write_text(_checksum_file(path), checksum)
+    add_checksum(path)
 
 
 @contextmanager
@@ -97,10 +96,9 @@ def _checksum_file(path: Path) -> Path:
 
 
 def _stored_checksum(path: Path) -> str:
-    try:
+    with suppress(FileNotFoundError, NotADirectoryError):
         return _checksum_file(path).read_text(encoding="latin-1")
-    except (FileNotFoundError, NotADirectoryError):
-        return ""
+    return ""
 
 
 def _checksum(path: Path) -> str:
@@ -123,7 +121,8 @@ def remove(path: Path) -> None:
 
 def is_writable(folder: Path) -> bool:
     """Whether files could be made in a folder, which need not exist yet."""
-    return os.access(next(place for place in (folder, *folder.absolute().parents) if place.exists()), os.W_OK)
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
 @contextmanager
@@ -190,7 +189,6 @@ def source_hash(*paths: Path) -> str:
     for path in paths:
         if not path.is_dir():
             hashes.append(_code_hash(path.read_bytes(), path.suffix))
-            continue
         for file in sorted(path.rglob("*")):
             name = file.relative_to(path).as_posix()
             if file.is_file() and not NOT_SOURCE.search(name):

@@ -56,7 +56,6 @@ def test_every_import_is_declared():
     known_as = {
         "bs4": "beautifulsoup4",
         "yaml": "pyyaml",
-        "PIL": "pillow",
         "ruamel": "ruamel.yaml",
         "cuda": "cuda-bindings",
     }

@@ -10,7 +10,7 @@ from rclib import RclibError, machine, storage
 @pytest.fixture
 def bare(monkeypatch):
     """An environment in which nothing about threads or outputs has been said."""
-    said = (*machine.THREAD_COUNTS, *machine.SHORT_SPIN, "OMP_WAIT_POLICY", "RCLIB_OUTPUTS", machine.ANNOUNCED)
+    said = (*machine.THREAD_COUNTS, *machine.SHORT_SPIN, "OMP_WAIT_POLICY", "RCLIB_OUTPUTS")
     monkeypatch.setattr(os, "environ", {name: value for name, value in os.environ.items() if name not in said})
 
 
@@ -31,13 +31,11 @@ def test_threads_spin_briefly_unless_the_user_has_a_policy(bare):
     assert machine.SHORT_SPIN.items() <= os.environ.items()
 
 
-def test_outside_a_project_the_outputs_are_announced_once(bare, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    folder, _ = machine.outputs_dir(), machine.outputs_dir()
-    assert capsys.readouterr().err.count(f"Results go to {folder}.") == 1
+def test_a_project_has_its_own_outputs(bare, tmp_path, monkeypatch):
     for name in ("notebooks", "params"):
         (tmp_path / name).mkdir()
-    assert machine.outputs_dir() == tmp_path.resolve() / "outputs" and not capsys.readouterr().err
+    monkeypatch.chdir(tmp_path / "notebooks")
+    assert machine.outputs_dir() == tmp_path.resolve() / "outputs"
 
 
 def test_read_only_outputs_get_a_cache_elsewhere(monkeypatch):

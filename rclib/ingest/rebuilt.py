@@ -30,7 +30,7 @@ class Rebuilding:
 
     def finished(self) -> Path | None:
         """The folder, if a build has been finished there."""
-        return next(filter(is_built, self.folders), None)
+        return next((folder for folder in self.folders if (folder / "manifest.json").exists()), None)
 
     def build(self) -> Path:
         """The folder of questions, which are made first unless they are there and undamaged."""
@@ -38,12 +38,6 @@ class Rebuilding:
             return whole
         cloze.build_cloze(self.paths, self.folders[0], self.tagger, skip_bad=self.skip_bad, splits=self.splits)
         return self.folders[0]
-
-
-def is_built(folder: Path) -> bool:
-    """Whether `build_cloze` has finished this folder of the cache."""
-    manifest = folder / "manifest.json"
-    return folder.parent in cache.places("rebuilt") and manifest.exists() and storage.is_intact(manifest)
 
 
 def needs_rebuilding(path: Path, settings: Settings) -> bool:

@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 from rclib import machine
 from rclib.data.corpus import Corpus, Store
 from rclib.data.questions import PLACEHOLDER, is_marker
-from rclib.ingest import cache
+from rclib.ingest.cache import code_hash
 from rclib.ingest.parsers import Parser, Word, parallel_map
-from rclib.storage import Damaged, digest, locked, opened, source_hash, stored
+from rclib.storage import Damaged, digest, locked, opened, stored
 
-SOURCE = ("trees.py", "parsers/interface.py", "parsers/with_spacy.py", "parsers/with_stanza.py")
-RECIPE = source_hash(*(Path(__file__).parent / name for name in SOURCE))  # after an edit, sentences are parsed again
+# After an edit of this code, sentences are parsed again.
+RECIPE = code_hash("trees.py", "parsers/interface.py", "parsers/with_spacy.py", "parsers/with_stanza.py")
 NAME = "Morgan"  # taggers stumble on `@entity12`, so every marker and the placeholder are shown as this
 LONGEST = 120  # a longer run of tokens is a list or a table, not a sentence, so each piece of it gets a tree
 CHUNK_TOKENS = 20_000
@@ -27,8 +27,8 @@ COLUMNS = ("token", "head", "relation", "lemma", "tag")
 class Parses:
     """Arrays that run beside `store.words`. They are zero where `parsed` is false."""
 
-    def __init__(self, folders: tuple[Path, ...], tokens: int) -> None:
-        self.folders = folders
+    def __init__(self, folder: Path, tokens: int) -> None:
+        self.folder = folder
         self.parsed = np.zeros(tokens, np.bool_)
         self.heads = np.zeros(tokens, np.int16)  # how far to the right the head is; 0 for a root
         self.relations = np.zeros(tokens, np.int16)  # a value of `relation_numbers`
@@ -40,7 +40,7 @@ class Parses:
 
     def refresh(self) -> None:
         """Take in the chunks that this or another process has written."""
-        for chunk in sorted({file for folder in self.folders for file in folder.glob("*.parquet")} - self._loaded):
+        for chunk in sorted(set(self.folder.glob("*.parquet")) - self._loaded):
             with suppress(Damaged), opened(chunk):  # the sentences of a damaged chunk are parsed again
                 table = pq.read_table(chunk)
                 at = table["token"].to_numpy()
@@ -82,11 +82,8 @@ def all_sentences(corpus: Corpus) -> np.ndarray:
 
 
 def _parse(store: Store, parser: Parser, starts: np.ndarray, ends: np.ndarray, task: str) -> Parses:
-    folders = cache.places("parses", f"{store.fingerprint}-{digest(RECIPE, parser.identity)}")
-    folder, parses = folders[0], _open(tuple(folders), len(store.words))
-    parses.refresh()
-    if parses.parsed[starts].all():
-        return parses
+    folder = machine.cache_dir() / "parses" / f"{store.fingerprint}-{digest(RECIPE, parser.identity)}"
+    parses = _open(folder, len(store.words))
     with locked(folder):
         parses.refresh()
         missing = ~parses.parsed[starts]

@@ -57,12 +57,11 @@ def own_glove(dim: int) -> Path | None:
 
 def _vectors(path: Path, dim: int, wanted: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
     """The first vector, and those of the wanted words, of the first file at `path` that is `dim` wide."""
-    problem = f"{path} holds no word vectors. Expected text with a word and {dim} numbers on each line."
+    problem = f"{path} holds no word vectors. Expected UTF-8 text or word2vec's binary form, not a whole model."
     for member in members(path):
         if not is_single(path) and member.path.suffix.lower() not in (".txt", ".vec", ".bin"):
             continue
-        start = member.start()
-        start = start.removeprefix(BOM_UTF8).lstrip()
+        start = member.start().removeprefix(BOM_UTF8).lstrip()
         header, is_binary = _HEADER.match(start), re.search(rb"[\0-\x08]", start[:4096])
         first_row = re.split(rb"[\r\n]", start)[0]
         width = int(header[2]) if header else len(re.findall(rb"\s(?:[-+.]*\d|nan)", first_row))
@@ -70,12 +69,7 @@ def _vectors(path: Path, dim: int, wanted: Collection[str]) -> Iterator[tuple[st
             read = _binary if header and is_binary else _text
             yield from read(member, dim, wanted, int(header[1]) if header else 0)
             return
-        if is_binary and not header:
-            problem = (
-                f"{member.label} is not UTF-8 text: it may be UTF-16, or a binary file, such as a whole fastText or "
-                "gensim model. `embeddings` takes vectors as text (.txt, .vec) or in word2vec's binary form."
-            )
-        elif width:
+        if width and (header or not is_binary):
             problem = f"{member.label}, line 1: found vectors of width {width}, but `embedding_dim` is {dim}."
     raise RclibError(problem)
 

@@ -122,7 +122,7 @@ def test_a_download_happens_once(serve, paths):
     ("path", "cause"),
     [
         ("quota", "web page"),
-        ("disguised", "web page"),
+        ("disguised", "wrong checksum"),
         ("wrong", "wrong checksum"),
         ("cut", "cut off"),
         ("stall", "timed out"),
@@ -157,12 +157,20 @@ def test_a_dropped_connection_or_a_busy_host_is_tried_again(serve, path, expecte
     assert list(filter(None, requests)) == expected
 
 
-@pytest.mark.parametrize(("left", "starts"), [(BODY[:500], [0, 500]), (BODY, [0]), (b"wrong", [0, 5, 0])], ids=range(3))
+@pytest.mark.parametrize(("left", "starts"), [(BODY[:500], [0, 500]), (BODY, [0])], ids=range(2))
 def test_a_later_run_goes_on_from_what_was_left(serve, left, starts):
     requests = serve("ranges")
     put(f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text=left.decode())
     assert obtain("cnn").read_bytes() == BODY
     assert requests == starts and kept() == ["cnn.tgz"]
+
+
+def test_a_damaged_part_is_removed(serve):
+    serve("ranges")
+    put(f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text="wrong")
+    with pytest.raises(RclibError, match="wrong checksum"):
+        obtain("cnn")
+    assert obtain("cnn").read_bytes() == BODY
 
 
 def test_drive_is_asked_as_gdown_asks_it(serve, tmp_path):

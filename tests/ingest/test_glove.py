@@ -87,7 +87,7 @@ def test_other_forms_of_the_same_vectors(tmp_path, name):
         ("a.txt", PLAIN + bytes(100), "line 4.*cut short"),
         ("a.bin", FORMS["a.bin"][:-5], "cut short"),
         ("a.vec.gz", FORMS["a.vec.gz"][:-10], "truncated"),
-        ("cc.bin", b"\xba\x16O/\x0c\0\0\0", "binary file, such as a whole fastText"),
+        ("cc.bin", b"\xba\x16O/\x0c\0\0\0", "not a whole model"),
     ],
     ids=range(7),
 )

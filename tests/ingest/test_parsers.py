@@ -9,7 +9,6 @@ import threading
 import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count, islice
 from pathlib import Path
 
 import psutil
@@ -156,13 +155,8 @@ def test_stanzas_own_variables_say_where_its_models_are(mirror, monkeypatch):
     assert (choose_parser("stanza").folder / "en/ner/a.pt").exists()
 
 
-def test_an_index_of_another_layout_is_passed_over(mirror):
-    (choose_parser("stanza").folder / "resources.json").write_text('{"en": {"default_processors": {}}}')
-    assert not choose_parser("stanza").is_on_disk
-
-
 def test_models_that_stanza_cannot_load_get_one_line(mirror):
-    with pytest.raises(RclibError, match=r"^Stanza \S+ cannot load the models in .*delete that folder.*$"):
+    with pytest.raises(RclibError, match=r"^Stanza cannot load the models in .*delete that folder.*$"):
         choose_parser("stanza").parse([MET])
 
 
@@ -181,16 +175,18 @@ def test_a_silent_server_is_given_up(monkeypatch):
             choose_parser("stanza").parse([MET])
 
 
-def test_workers_give_results_in_order_and_read_little_ahead(monkeypatch):
+def test_workers_give_results_in_order_and_keep_their_parser(monkeypatch):
+    def work(parser, n):
+        parser.calls += 1
+        return n, os.getpid(), os.environ["MKL_NUM_THREADS"], parser.calls
+
     monkeypatch.setattr(machine, "cores", lambda: 2)
-    jobs = count()
-    results = parallel_map(lambda parser, n: (n, os.getpid(), os.environ["OMP_NUM_THREADS"]), ListTagger(), jobs)
-    numbers, pids, threads = zip(*islice(results, 20), strict=True)
-    results.close()
+    monkeypatch.setenv("MKL_NUM_THREADS", "2")
+    numbers, pids, threads, calls = zip(*parallel_map(work, ListTagger(), iter(range(20))), strict=True)
     assert numbers == tuple(range(20))
     assert os.getpid() not in pids
     assert set(threads) == {"1"}
-    assert next(jobs) < 30
+    assert max(calls) >= 10
 
 
 def test_a_workers_error_reaches_the_caller(monkeypatch):
@@ -210,13 +206,13 @@ def test_work_stays_in_this_process(monkeypatch, cores, jobs, gpu):
 
 
 UNGUARDED = """
-import itertools, os, sys
+import os, sys
 sys.path.insert(0, sys.argv[1])
 from rclib import machine
 from rclib.ingest.parsers import parallel_map
 from tests.ingest.cloze.newsroom import ListTagger
 machine.cores = lambda: 2
-for pid in parallel_map(lambda parser, job: os.getpid(), ListTagger(), itertools.count()):
+for pid in parallel_map(lambda parser, job: os.getpid(), ListTagger(), range(10)):
     print(pid, flush=True)
     input()
 """

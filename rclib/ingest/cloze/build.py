@@ -11,6 +11,7 @@ from typing import Any
 from rclib import machine, storage
 from rclib.data.questions import MAX_QUESTION_TOKENS, PLACEHOLDER, SPLITS, is_marker
 from rclib.errors import RclibError
+from rclib.ingest.cache import code_hash
 from rclib.ingest.cloze.markers import Article, without_full_stop
 from rclib.ingest.cloze.stories import Story
 from rclib.ingest.cloze.survey import Survey
@@ -19,11 +20,8 @@ from rclib.ingest.parsers import Parser, parallel_map
 
 FORMAT = 1  # of the folder that is written
 # The code that reads stories and makes questions of them. After an edit of it, they are built again.
-SOURCE = (
-    *("cloze", "parsers", "sources/archives.py", "../data/questions.py"),
-    *("formats/cells.py", "formats/lines.py", "formats/records.py", "formats/split_names.py"),
-)
-RECIPE = storage.source_hash(*(machine.PACKAGE / "ingest" / name for name in SOURCE))
+READERS = ("formats/cells.py", "formats/lines.py", "formats/records.py", "formats/split_names.py")
+RECIPE = code_hash("cloze", "parsers", "sources/archives.py", "../data/questions.py", *READERS)
 MAX_ARTICLE_TOKENS = 2000
 STORIES_PER_SHARD = 100
 STORY_DROPS = ("unreadable", "duplicate", "no_body", "no_highlights", "too_long", "no_question")
@@ -45,7 +43,12 @@ def questions_of(story: Story, parser: Parser) -> tuple[list[dict[str, Any]], Co
     bullets = [without_full_stop(tokenise(highlight)) for highlight in dict.fromkeys(story.highlights)]
     highlights = article.rewrite([tokens for tokens in bullets if len(tokens) <= MAX_QUESTION_TOKENS])
     counts = Counter(highlight_too_long=len(bullets) - len(highlights))
-    key, split, passage, present = story.id, story.split, " ".join(article.tokens), set(article.tokens)
+    key, split, passage, present = (
+        story.given_id or story.key,
+        story.split,
+        " ".join(article.tokens),
+        set(article.tokens),
+    )
     questions = []
     for h, tokens in enumerate(highlights):
         for i, token in enumerate(tokens):
@@ -105,17 +108,13 @@ def build_cloze(
 def is_whole(out: Path) -> bool:
     """Whether a folder is finished, and has all of its questions as they were written."""
     with suppress(storage.Damaged):
-        return _shards_hold(out, storage.read_json(out / "manifest.json")["questions"])
+        expected = sum(storage.read_json(out / "manifest.json")["questions"].values())
+        return expected == sum(file.read_bytes().count(b"\n") for file in _shards(out) if storage.is_intact(file))
     return False
 
 
 def _shards(out: Path) -> list[Path]:
     return [file for file in out.glob("questions/*.jsonl") if file.stem.isdigit()]
-
-
-def _shards_hold(out: Path, counts: Mapping[str, int]) -> bool:
-    found = sum(file.read_bytes().count(b"\n") for file in _shards(out) if storage.is_intact(file))
-    return found == sum(counts.get(split, 0) for split in SPLITS)
 
 
 def _earlier_build(out: Path) -> dict[str, Any]:
@@ -141,8 +140,6 @@ def _write_shards(
     for file in _shards(out):
         if int(file.stem) >= counts["shards"]:
             storage.remove(file)
-    if not _shards_hold(out, counts):  # one is damaged
-        return _write_shards(survey, out, parser, plan, {})
     stories = islice(survey, counts["done"], None)
     batches = iter(lambda: list(islice(stories, STORIES_PER_SHARD)), [])
     with machine.progress(total=len(survey.places), initial=counts["done"], desc="Building", unit=" stories") as bar:

@@ -102,8 +102,6 @@ def anonymise(
     body = sentences(article)
     if not body:
         raise RclibError("The article is empty.")
-    if answers is not None and len(answers) != len(questions):
-        raise RclibError(f"There are {len(questions)} questions and {len(answers)} answers. Give one answer for each.")
     lines = []
     for question in questions:
         sides = GAP.split(question)

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +22,12 @@ from rclib.ingest.sources.archives import ARCHIVE_SUFFIXES, Member, is_single, m
 
 HIGHLIGHT = "@highlight"
 COLUMNS = ("article", "highlights")
-MAX_STORY_CHARACTERS = 2_000_000  # a long news story has 15,000
 
 _TAG = re.compile(r"</?(?:s|t|q|n|p|li|ul|sep|eos|br ?/?)>|@highlight|\\[rn]|\[(?:x_)?sep\]", re.IGNORECASE)
 _BETWEEN_HIGHLIGHTS = re.compile(r"(?<= [.!?])(?<! \. .)(?: (?![.\"')])|(?=[A-Z]))|[|•\t]")
 _NUMBER = re.compile(r"(?:^| )[1-9][.)] ")
 _WEAK_BREAK = re.compile(r"; *| {2,}")
 _BULLET = re.compile(r"([-*–]) ")
-_BRACKET = re.compile("-[LR][RSC]B-")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,14 +45,9 @@ class Story:
 
     @property
     def is_caseless(self) -> bool:
-        """Whether the article has no capitalised word ("CNN" and "-LRB-" are none), or the highlights no capital."""
-        text = " ".join(self.paragraphs)
-        has_case = any(left.isupper() and right.islower() for left, right in pairwise(text))
-        return bool(text) and (not has_case or _BRACKET.sub("", " ".join(self.highlights)).islower())
-
-    @property
-    def id(self) -> str:
-        return self.given_id or self.key
+        """Whether the article has no capitalised word ("CNN" is none), or the highlights have no capital."""
+        has_case = re.search("[A-Z][a-z]", " ".join(self.paragraphs))
+        return bool(self.paragraphs) and (not has_case or " ".join(self.highlights).islower())
 
     @property
     def split(self) -> str:
@@ -114,14 +106,10 @@ def _tidy(texts: Iterable[str]) -> tuple[str, ...]:
 def _story_file(member: Member) -> Story | Fault:
     """The article, then each highlight under a line that says `@highlight`."""
     blocks: list[list[str]] = [[]]
-    size = 0
     for item in lines(member):
         if isinstance(item, Fault):
             return Fault(item.file, item.line, item.cause)  # the file is one record, so it can always be skipped
-        number, text = item
-        size += len(text) + 1
-        if size > MAX_STORY_CHARACTERS:
-            return Fault(member.label, number, f"the story is over the limit of {MAX_STORY_CHARACTERS:,} characters.")
+        _, text = item
         if text.strip().lower() == HIGHLIGHT:
             blocks.append([])
         else:

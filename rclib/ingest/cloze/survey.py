@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from rclib import machine, storage
-from rclib.data.questions import FAULTS_SHOWN, Fault, too_many_skipped
+from rclib.data.questions import Fault
 from rclib.errors import RclibError
 from rclib.ingest.cloze.stories import Story, read_several
 from rclib.ingest.cloze.url_lists import with_listed_split
@@ -62,23 +62,14 @@ class Survey:
             raise RclibError(f"{self.label} changed while it was being read. Run this again, into a new folder.")
 
     def _readable(self, skip_bad: bool, remarks: Remarks) -> Iterator[Story]:
-        faults: list[Fault] = []
         for story in machine.progress(read_several(self.paths, remarks), desc="Checking stories", unit=" stories"):
-            self.counts["read"] += 1
+            self.counts.update(read=1, unreadable=isinstance(story, Fault))
             if isinstance(story, Story):
                 yield with_listed_split(story, self.splits) if self.splits else story
             elif story.fatal:
                 raise RclibError(str(story))
-            elif skip_bad:
-                self.counts["unreadable"] += 1
-                if too_many_skipped(self.counts["unreadable"], len(self.places)):
-                    raise RclibError(f"{story}\nStopped, because most of the stories cannot be read.")
-            else:
-                faults.append(story)
-                if len(faults) == FAULTS_SHOWN:
-                    break
-        if faults:
-            raise RclibError("\n".join([*map(str, faults), "Correct such stories, or leave them out with --skip-bad."]))
+            elif not skip_bad:
+                raise RclibError(f"{story}\nCorrect such stories, or leave them out with --skip-bad.")
 
 
 def first_stories(paths: list[Path]) -> list[Story]:

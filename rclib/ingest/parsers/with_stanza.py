@@ -1,7 +1,6 @@
 """The Stanza back end, and where its models come from. Stanza is imported when a model is first used."""
 
 import os
-from collections.abc import Iterable
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -35,7 +34,7 @@ class StanzaParser(Parser):
 
     @cached_property
     def identity(self) -> str:
-        names = _stanza_files(storage.read_json(self.folder / "resources.json"), STANZA_SYNTAX + STANZA_NAMES)
+        names = _stanza_files(storage.read_json(self.folder / "resources.json"))
         files = [self.folder / "en" / name for name in names]
         return f"stanza-en-{storage.digest([storage.file_digest(file) for file in files if file.is_file()])}"
 
@@ -83,29 +82,19 @@ class StanzaParser(Parser):
                 logging_level="ERROR",
             )
         except Exception as error:  # a model of another release fails wherever its layout first differs
-            cause = " ".join(f"{type(error).__name__}: {error}".split())[:100]
             raise RclibError(
-                f"Stanza {metadata.version('stanza')} cannot load the models in {folder} ({cause}). They are "
-                "missing, damaged or from another release: delete that folder and `-p parser stanza` fetches them "
-                "again, or use `-p parser spacy`."
+                f"Stanza cannot load the models in {folder} ({error!r:.100}). If they are damaged or from another "
+                "release, delete that folder and `-p parser stanza` fetches them again. Or use `-p parser spacy`."
             ) from error
 
 
-def _stanza_files(index: dict[str, Any], processors: Iterable[str]) -> dict[str, str]:
+def _stanza_files(index: dict[str, Any]) -> dict[str, str]:
     """The default English model of each processor, and what those depend on: file name under `en/` -> MD5."""
     english = index.get("en", {})
     defaults = english.get("packages", {}).get("default", {})
-    models = [(processor, defaults[processor]) for processor in processors if processor in defaults]
+    models = [(kind, defaults[kind]) for kind in STANZA_SYNTAX + STANZA_NAMES if kind in defaults]
     models += [(d["model"], d["package"]) for kind, name in models for d in english[kind][name].get("dependencies", [])]
     return {f"{kind}/{name}.pt": english[kind][name]["md5"] for kind, name in models}
-
-
-def _can_parse(folder: Path) -> bool:
-    try:
-        names = _stanza_files(storage.read_json(folder / "resources.json"), STANZA_SYNTAX)
-    except (RclibError, OSError, LookupError):  # missing, damaged, or of another release
-        return False
-    return bool(names) and all((folder / "en" / name).is_file() for name in names)
 
 
 def _stanza_release() -> str:
@@ -125,39 +114,33 @@ def stanza_folder() -> Path | None:
         user_cache_path("stanza", "StanfordNLP", _stanza_release()) / "resources",
         Path.home() / "stanza_resources",
     ]
-    return next((Path(place) for place in places if place and _can_parse(Path(place))), None)
+    folders = [Path(place) for place in places if place and Path(place, "resources.json").is_file()]
+    return next((folder for folder in folders if any(folder.glob("en/depparse/*.pt"))), None)
 
 
 def _download_stanza() -> Path:
     """Fetch the models that are missing or differ, from the addresses that Stanza's own downloader would use."""
     import requests
 
-    from rclib.ingest.sources.transfer import TIMEOUT, NotFetched, has_hash, transfer
+    from rclib.ingest.sources.transfer import TIMEOUT, NotFetched, transfer
 
-    folder = machine.data_dir() / "stanza"
-    if machine.offline():
-        raise _no_stanza("RCLIB_OFFLINE forbids downloading them", folder)
-    target, release = machine.first_writable(folder, machine.cache_dir() / "stanza"), _stanza_release()
+    folder, release = machine.data_dir() / "stanza", _stanza_release()
+    target = folder if storage.is_writable(folder) else machine.cache_dir() / "stanza"
     address = f"{os.environ.get('STANZA_RESOURCES_URL', STANZA_INDEX)}/resources_{release}.json"
     try:
-        with storage.locked(target):
-            reply = requests.get(address, timeout=TIMEOUT)
-            reply.raise_for_status()
-            index, mirror = reply.json(), os.environ.get("STANZA_MODEL_URL", "default")
-            pattern = index["url"] if mirror.lower() == "default" else mirror
-            for name, md5 in _stanza_files(index, STANZA_SYNTAX + STANZA_NAMES).items():
-                file = target / "en" / name
-                if not file.is_file() or not has_hash(file, md5):
-                    transfer(pattern.format(resources_version=release, lang="en", filename=name), md5, file)
-            storage.write_text(target / "resources.json", reply.text)  # last, so that a part never passes for the whole
-    except (OSError, ValueError, NotFetched) as error:
-        raise _no_stanza(f"the download failed ({error})", folder) from error
+        if machine.offline():
+            raise NotFetched("RCLIB_OFFLINE is set")
+        reply = requests.get(address, timeout=TIMEOUT)
+        reply.raise_for_status()
+        index, mirror = reply.json(), os.environ.get("STANZA_MODEL_URL", "default")
+        pattern = index["url"] if mirror.lower() == "default" else mirror
+        for name, md5 in _stanza_files(index).items():
+            transfer(pattern.format(resources_version=release, lang="en", filename=name), md5, target / "en" / name)
+    except (OSError, NotFetched) as error:
+        raise RclibError(
+            f"Stanza's English models are missing, and the download failed ({error}). On a machine with a network, "
+            f"run `python -c \"import stanza; stanza.download('en', model_dir='stanza')\"` and put resources.json and "
+            f"en/ from that folder in {folder}. Or use spaCy, with `-p parser spacy`."
+        ) from error
+    storage.write_text(target / "resources.json", reply.text)  # last, so that a part never passes for the whole
     return target
-
-
-def _no_stanza(cause: str, folder: Path) -> RclibError:
-    return RclibError(
-        f"Stanza's English models are missing: {cause}. On a machine with a network, run "
-        f"`python -c \"import stanza; stanza.download('en', model_dir='stanza')\"` and put resources.json and en/ "
-        f"from that folder in {folder}. Or use spaCy, with `-p parser spacy`."
-    )

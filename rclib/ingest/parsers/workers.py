@@ -1,11 +1,9 @@
-"""Running a parser on all cores, with one loaded model in each process. The workers end with the work."""
+"""Running a parser on all cores, with one loaded model in each process."""
 
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -14,31 +12,21 @@ from rclib.ingest.parsers.interface import Parser
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+IDLE_SECONDS = 20  # after this long with no job, a worker ends and frees its model
 
 
 def parallel_map(function: Callable[[Parser, Job], Result], parser: Parser, jobs: Iterable[Job]) -> Iterator[Result]:
-    """`function(parser, job)` for each job, in order, on all cores. Only a few jobs are read ahead."""
+    """`function(parser, job)` for each job, in order, on all cores. Jobs are read as workers need them."""
     jobs = iter(jobs)
     first = list(islice(jobs, machine.cores()))
     if len(first) < 2 or parser.on_gpu:
-        yield from (function(parser, job) for job in chain(first, jobs))
-        return
-
-    from loky import ProcessPoolExecutor  # unlike multiprocessing, it does not run the caller's script again
+        return (function(parser, job) for job in chain(first, jobs))
+    from joblib import Parallel, delayed, parallel_config
 
     _ = parser.identity  # finds or downloads the models here, once
-    one_thread = dict.fromkeys([*machine.THREAD_COUNTS, "BLIS_NUM_THREADS"], "1")
-    pool = ProcessPoolExecutor(len(first), initializer=_start_worker, initargs=(parser, os.getpid()), env=one_thread)
-    pending: deque[Future[Result]] = deque()
-    try:
-        for job in chain(first, jobs):
-            pending.append(pool.submit(_work, function, job))
-            if len(pending) > 2 * len(first):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(kill_workers=True)
+    setup = {"initializer": _start_worker, "initargs": (parser, os.getpid()), "idle_worker_timeout": IDLE_SECONDS}
+    with parallel_config("loky", inner_max_num_threads=1, **setup):
+        return Parallel(len(first), return_as="generator")(delayed(_work)(function, job) for job in chain(first, jobs))
 
 
 _worker_parser: Parser

@@ -4,11 +4,9 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from rclib import machine, storage
 from rclib.errors import RclibError
-from rclib.ingest import cache
 from rclib.ingest.formats.split_names import splits_in
 from rclib.ingest.sources.archives import ARCHIVE_SUFFIXES, is_web_page
 
@@ -29,21 +27,34 @@ DOWNLOADS = {name: Download(**entry) for name, entry in _ENTRIES.items()}
 
 def available(name: str) -> Path | None:
     """The archive or folder, if it is on this machine. It needs no checksum: a part, or a new archive, will do."""
-    copies = [path for root in (machine.data_dir(), *cache.places("downloads")) for path in _copies(name, root)]
+    copies = [path for root in _folders() for path in _copies(name, root)]
     # A web page saved under the archive's name is the last resort, so that reading it says what it is.
     return min(copies, key=is_web_page, default=None)
 
 
 def obtain(name: str) -> Path:
-    """The archive or folder, downloaded if it is not on this machine."""
+    """The archive or folder, downloaded if it is not on this machine. Each mirror resumes where another stopped."""
     if path := available(name):
         return path
-    download = DOWNLOADS[name]
-    if machine.offline():
-        raise _missing(download, ["RCLIB_OFFLINE is set"])
-    target = machine.first_writable(machine.data_dir(), cache.places("downloads")[0]) / download.file
-    with storage.locked(target):
-        return available(name) or _fetch(download, target)
+    from rclib.ingest.sources.transfer import NotFetched, transfer
+
+    download, folder, reasons = DOWNLOADS[name], machine.data_dir(), []
+    target = next(filter(storage.is_writable, _folders())) / download.file
+    for url, sha256 in download.mirrors.items():
+        try:
+            return transfer(url, sha256, target)
+        except NotFetched as error:
+            reasons.append(f"  {url} ({error})")
+    raise RclibError(
+        f"{download.file} is not in {folder}, and could not be downloaded from\n" + "\n".join(reasons) + "\n"
+        f"Save it as {folder / download.file} (or unpacked, as {folder / download.folders[0]}), "
+        f"or set RCLIB_DATA to the folder that has it.\n{download.without}"
+    )
+
+
+def _folders() -> list[Path]:
+    """The data folder and, as that may be read-only, one in the cache."""
+    return [machine.data_dir(), machine.cache_dir() / "downloads"]
 
 
 def _copies(name: str, root: Path) -> Iterator[Path]:
@@ -56,29 +67,3 @@ def _copies(name: str, root: Path) -> Iterator[Path]:
     yield from (root / folder for folder in download.folders if any((root / folder).glob("[!.]*")))
     if any(splits_in(entry.stem) for entry in (root / name).glob("[!.]*")):
         yield root / name
-
-
-def _missing(download: Download, reasons: list[str]) -> RclibError:
-    folder = machine.data_dir()
-    return RclibError(
-        f"{download.file} is not in {folder}, and could not be downloaded ({'; '.join(reasons)}).\n"
-        f"Get it from {' or '.join(download.mirrors)}\n"
-        f"and save it as {folder / download.file} (or unpacked, as {folder / download.folders[0]}), "
-        f"or set RCLIB_DATA to the folder that has it.\n{download.without}"
-    )
-
-
-def _fetch(download: Download, target: Path) -> Path:
-    """Try each mirror. One goes on from where another, or an earlier run, stopped."""
-    from rclib.ingest.sources.transfer import NotFetched, transfer
-
-    reasons = []
-    for url, sha256 in download.mirrors.items():
-        try:
-            transfer(url, sha256, target)
-            return target
-        except NotFetched as error:
-            reasons.append(f"{urlsplit(url).netloc}: {error}")
-        except OSError as error:
-            raise RclibError(f"Cannot write {target} ({error.strerror}). Free some space or set RCLIB_DATA.") from error
-    raise _missing(download, reasons)

@@ -10,40 +10,38 @@ from pathlib import Path
 
 import requests
 
-from rclib import machine
-from rclib.ingest.sources.archives import is_web_page
+from rclib import machine, storage
 
 TIMEOUT = (5.0, 45.0)  # seconds to connect, and to wait for the next byte: Drive is slow to start on a large file
 PAUSES = (1.0, 2.0, 4.0, 8.0)  # seconds, between tries that bring no new byte
-BUSY = ("HTTP 408", "HTTP 429", "HTTP 5")
+TRANSIENT = ("HTTP 408", "HTTP 429", "HTTP 5", "cut off")
 USER_AGENT = (  # gdown's, as Drive's pages depend on it
     "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_10_1) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/39.0.2171.95 "
     "Safari/537.36"
 )
-_CUT = "the download was cut off"
-_PAGE = "it sent a web page in place of the file, as Google Drive does when a file is over its quota"
 
 
 class NotFetched(Exception):
     """Why a host did not give the file."""
 
 
-def transfer(url: str, checksum: str, target: Path) -> None:
-    """Download to `target`, if the content has this SHA-256 or MD5. What arrives is kept for the next try."""
+def transfer(url: str, checksum: str, target: Path) -> Path:
+    """Download to `target`, unless it has this SHA-256 or MD5 already. What arrives is kept for the next try."""
+    if machine.offline():
+        raise NotFetched("RCLIB_OFFLINE is set")
     partial = target.with_name(f".{target.name}.{checksum[:8]}.download")
-    partial.parent.mkdir(parents=True, exist_ok=True)
-    print(f"Downloading {target.name} to {target.parent}", file=machine.notices())
-    for _ in range(2 if partial.exists() else 1):  # the fault may be in what an earlier run left
+    with storage.locked(target):
+        if target.exists() and _has_hash(target, checksum):
+            return target
+        print(f"Downloading {target.name} to {target.parent}", file=machine.notices())
         _download_with_retries(url, partial)
-        if has_hash(partial, checksum):
-            partial.replace(target)
-            return
-        cause = _PAGE if is_web_page(partial) else "wrong checksum, so it was removed"
-        partial.unlink()
-    raise NotFetched(cause)
+        if not _has_hash(partial, checksum):
+            partial.unlink()
+            raise NotFetched("wrong checksum, so it was removed")
+        return partial.replace(target)
 
 
-def has_hash(file: Path, checksum: str) -> bool:
+def _has_hash(file: Path, checksum: str) -> bool:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "md5" if len(checksum) == 32 else "sha256").hexdigest() == checksum
 
@@ -59,7 +57,7 @@ def _download_with_retries(url: str, file: Path) -> None:
             if _size(file) > most:
                 most, pauses = _size(file), list(PAUSES)
             cause = _cause(error)
-            if not pauses or not (most > start or cause.startswith((_CUT, *BUSY))):
+            if not pauses or not (most > start or cause.startswith(TRANSIENT)):
                 raise NotFetched(cause) from error
             time.sleep(pauses.pop(0))
 
@@ -78,7 +76,7 @@ def _download(url: str, file: Path) -> None:
             try:
                 url = get_url_from_gdrive_confirmation(reply.text)
             except (FileURLRetrievalError, KeyError) as error:
-                raise NotFetched(_PAGE) from error
+                raise NotFetched("a web page came in its place, as when a file is over its quota") from error
         total, start = int(reply.headers.get("Content-Length", 0)), _size(file)
         if 0 < start < total:  # only the file itself is asked for a range, never Drive's page
             reply.close()
@@ -101,5 +99,5 @@ def _cause(error: requests.RequestException) -> str:
     if "timed out" in str(error):
         return "timed out"
     if isinstance(error, requests.exceptions.ChunkedEncodingError) or "aborted" in str(error):
-        return _CUT
+        return "cut off"
     return "no secure connection could be made" if "SSL" in str(error) else "unreachable"

@@ -44,7 +44,6 @@ def test_an_answer_neither_makes_an_entity_nor_picks_between_two():
         (" \n", [], None, "empty"),
         (ARTICLE, ["Who spoke?"], None, "0 gaps"),
         (ARTICLE, ["___ met ___"], None, "2 gaps"),
-        (ARTICLE, ["___ spoke"], [], "one answer for each"),
     ],
 )
 def test_bad_input(article, questions, answers, message):

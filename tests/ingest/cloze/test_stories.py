@@ -78,12 +78,11 @@ def test_copies_of_an_article_share_a_split(tmp_path):
     ("name", "content", "message"),
     [
         ("a.story", b"Fine\n\nCaf\xe9", "a.story, line 3: not UTF-8"),
-        ("a.story", ("word " * 100_000 + "\n") * 5, "a.story, line 5: the story is over the limit"),
         ("a.jsonl", json.dumps({"article": 3, "highlights": "x"}), "a.jsonl, line 1: 'article' must be text"),
         ("a.jsonl", json.dumps({"article": "\ud83d", "highlights": "x"}), "a.jsonl, line 1: "),
         ("a.csv", "article,summary\nx,y\n", "no column named 'highlights'"),
     ],
-    ids=["encoding", "size", "type", "surrogate", "column"],
+    ids=["encoding", "type", "surrogate", "column"],
 )
 def test_faults(tmp_path, name, content, message):
     (fault,) = read(tmp_path, name, content)
@@ -125,5 +124,5 @@ def test_a_tables_own_ids_and_splits_are_kept(tmp_path):
     rows = [{"id": 7, "split": "Validation"}, {"id": "b"}, {"split": "holdout"}]
     text = json.dumps([{"article": ARTICLE, "highlights": HIGHLIGHTS} | row for row in rows])
     first, second, fault = read(tmp_path, "news_test.json", text)
-    assert [(first.id, first.split), (second.id, second.split)] == [("7", "dev"), ("b", "test")]
+    assert [(first.given_id, first.split), (second.given_id, second.split)] == [("7", "dev"), ("b", "test")]
     assert "unknown split 'holdout'" in fault.cause
