@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from rclib.lab.runs.predictions import Predictions
 
 from rclib import machine
 from rclib.data.questions import Question
@@ -18,6 +17,7 @@ from rclib.lab.analysis.mistakes.label_files import read_labels, save_label
 from rclib.lab.analysis.mistakes.labels import Labels, authors_labels, by_question, file_labels, known_labels
 from rclib.lab.analysis.mistakes.widget import Labeller
 from rclib.lab.report import browser
+from rclib.lab.runs.predictions import Predictions
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.study import Study
 from rclib.settings import Settings

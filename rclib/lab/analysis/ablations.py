@@ -26,7 +26,7 @@ def difference(a: Row, b: Row, corpus: Corpus, like: Row | None = None) -> Estim
         return None
     value, low, high = paired(a.correct(common), b.correct(common), common.passages)
     margin = max(high - value, value - low)  # one end may have been cut at 100
-    most = max(like if like and like.covers(common) else a, a, b, key=lambda row: len(row.runs))
+    most = max(like if like and like.scored(common).all() else a, a, b, key=lambda row: len(row.runs))
     readers = [(row, row if len(row.runs) > 1 else most) for row in (a, b) if row.is_reader]
     if readers and len(most.runs) > 1:
         error = math.sqrt(sum((seeded.spread(common) or 0) ** 2 / len(row.runs) for row, seeded in readers))

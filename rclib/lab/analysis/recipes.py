@@ -19,9 +19,9 @@ FOR_ANALYSIS = ("seeds", "train_missing", "train_beyond", "labels", "other_label
 
 
 def recipe(spec: Spec) -> pd.DataFrame:
-    """The hyperparameters that a system reads, beside the defaults, which are the paper's."""
+    """The hyperparameters that a system reads, beside the paper's. With `trained_on` it reads none."""
     both = {"this run": spec.settings, "paper": Settings(embedding_init="uniform")}
-    names = [name for name in spec.entry.uses if name not in ("seed", "eval_every")]
+    names = [name for name in spec.entry.uses if name not in ("seed", "eval_every") and not spec.settings.trained_on]
     return pd.DataFrame({k: {name: in_words(getattr(v, name)) for name in names} for k, v in both.items()})
 
 

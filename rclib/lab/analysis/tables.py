@@ -1,6 +1,6 @@
 """Tables of the runs that have been made, such as the paper's Table 2. Nothing here trains."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,9 +39,6 @@ class Row:
     def scored(self, corpus: Corpus) -> np.ndarray:
         """A mask of the questions that are in the score of all its runs."""
         return np.all([run.scored(corpus) for run in self.runs] or [np.zeros(len(corpus))], axis=0)
-
-    def covers(self, corpus: Corpus) -> bool:
-        return bool(self.scored(corpus).all())
 
     def parts(self, data: Dataset) -> dict[str, Corpus]:
         """Its scored questions, for each split that has any."""
@@ -120,9 +117,9 @@ def warning_of(runs: Iterable[Run | Row]) -> str:
     return " ".join(f"{run.title}: {run.warning}" for run in runs if run.warning)
 
 
-def coverage(n: int, corpus: Corpus) -> str:
+def coverage(n: int, questions: Sized) -> str:
     """What follows a figure that is on only n of some questions."""
-    return f" (n = {n:,}; {len(corpus) - n:,} left out)" if n < len(corpus) else ""
+    return f" (n = {n:,}; {len(questions) - n:,} left out)" if n < len(questions) else ""
 
 
 def score_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:

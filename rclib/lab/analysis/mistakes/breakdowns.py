@@ -10,7 +10,7 @@ from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis import intervals
 from rclib.lab.analysis.mistakes.labels import Labels, by_question
 from rclib.lab.analysis.plots import show
-from rclib.lab.analysis.tables import row_of, warning_of
+from rclib.lab.analysis.tables import coverage, row_of, warning_of
 from rclib.lab.runs.run import Run
 
 Runs = Mapping[str, Run]  # by title
@@ -75,8 +75,7 @@ def rates(groups: pd.DataFrame, runs: Runs, data: Dataset) -> pd.DataFrame:
 
     def rate(values: pd.Series) -> str:
         known = values.dropna()
-        part = f" (n = {len(known):,}; {len(values) - len(known):,} left out)" if values.hasnans else ""
-        return f"{intervals.accuracy(known.to_numpy()):.0f}{part}" if len(known) else "–"
+        return f"{intervals.accuracy(known.to_numpy()):.0f}{coverage(len(known), values)}" if len(known) else "–"
 
     right = outcomes(runs, data).loc[groups.index]
     lines = [
