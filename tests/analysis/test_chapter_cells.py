@@ -71,6 +71,7 @@ def test_lambdamart_pushes_the_answer_up_and_its_strongest_rival_down():
     assert push.sum() == pytest.approx(0) and -1e-4 < push["far"] < 0 < push["answer"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "tables"),
     [

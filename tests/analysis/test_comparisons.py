@@ -159,8 +159,9 @@ def test_every_ablation_has_the_controls_budget_and_its_command_makes_that_run(t
     (tmp_path / "mine.yaml").write_text("extends: demo\ndemo_passages: 20\nepochs: 2\ncontrol.epochs: 1\n")
     study = Study(tmp_path / "mine.yaml", rnn="lstm", relabel=True, trees=5)
     with kernel() as lab:
-        lab.text("05", dataset=str(tmp_path / "mine.yaml"), rnn="lstm", parser="none", train_missing=False)
-        for cell in code_cells("05")[2:7]:
+        first, *cells = code_cells("05")[:7]
+        first += f"\ndataset = {str(tmp_path / 'mine.yaml')!r}\nrnn = 'lstm'\nparser = 'none'\ntrain_missing = False"
+        for cell in (first, *cells):
             assert not lab.run(cell.replace("more = {}", "more = {'more_dropout': {'dropout': 0.5}}"))[1]
         pairs = lab.names["pairs"]
     assert pairs["more_dropout"][0].runs[0].settings.epochs == 1
