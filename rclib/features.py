@@ -4,13 +4,14 @@ They are compiled loops. `tests/plain_features.py` says the same in plain Python
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rclib import machine
 from rclib.data.corpus import Corpus
-from rclib.data.examples import Example, Examples, Parses, compiled, distance, example, examples_of, places_of
+from rclib.data.examples import Example, Examples, compiled, distance, example, examples_of, places_of
 
 # Each template's columns, with the way that each should move a candidate: up (1) or down (-1).
 COLUMNS = {
@@ -171,7 +172,7 @@ def feature_names(templates: tuple[str, ...], parsed: bool) -> list[str]:
     return [name for template in templates for name in COLUMNS[template] if parsed or name not in PARSE_COLUMNS]
 
 
-def feature_table(corpus: Corpus, parses: Parses | None, templates: tuple[str, ...] = TEMPLATES) -> pd.DataFrame:
+def feature_table(corpus: Corpus, parses: Any, templates: tuple[str, ...] = TEMPLATES) -> pd.DataFrame:
     """A row for each candidate of each question. Without parses, the columns that need them are left out."""
     examples = examples_of(corpus, parses)
     features = np.zeros((corpus.offsets[-1], len(DIRECTIONS)), np.float32)

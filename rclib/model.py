@@ -97,7 +97,7 @@ class StanfordReader(nn.Module):
     def encode(self, passages: Tensor, questions: Tensor) -> tuple[Tensor, Tensor]:
         """A contextual embedding p~_i for each passage token [P, T, h], and one vector q for each question [B, h]."""
         x = self.E(torch.cat([passages.flatten(), questions.flatten()]))  # one lookup for both
-        x = dropout(x, self.dropout) if self.training else x
+        x = dropout(x, self.dropout, self.training)
         p, q = x.split([passages.numel(), questions.numel()])
         p_lengths, q_lengths = (passages != PAD).sum(1).clamp(min=1), (questions != PAD).sum(1).clamp(min=1)
         p = self.passage_rnn(p.unflatten(0, passages.shape), p_lengths)

@@ -9,12 +9,10 @@ The shapes are named as in `model.py`. What is only there for speed is in `rclib
 
 import io
 import math
-import signal
-import threading
 import time
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -195,7 +193,7 @@ def train(trainer: Trainer, dev: Batches, folder: Path | None = None, title: str
         print(f"Resuming after update {progress.updates:,} of {total:,}", file=machine.notices())
     saved, started = time.monotonic(), time.monotonic() - progress.seconds
     module.train()
-    with machine.progress(total=total, initial=progress.updates, unit=" batches") as bar, _held_interrupt() as stop:
+    with machine.progress(total=total, initial=progress.updates, unit=" batches") as bar:
         while progress.updates < total:
             epoch, done = divmod(progress.updates, per_epoch)
             bar.set_description(f"{title}, epoch {epoch + 1}/{math.ceil(total / per_epoch)}", refresh=False)
@@ -208,15 +206,13 @@ def train(trainer: Trainer, dev: Batches, folder: Path | None = None, title: str
                 progress.seconds = time.monotonic() - started
                 bar.update()
 
-                ends_epoch, stopping = step == len(order), stop.is_set()
+                ends_epoch = step == len(order)
                 if ends_epoch or step % h.eval_every == 0:
                     evaluate(trainer, dev, progress, folder)
                     bar.set_postfix(dev=f"{progress.history[-1]['dev_accuracy']:.1f}%", refresh=False)
-                if folder and (ends_epoch or stopping or time.monotonic() - saved >= h.checkpoint_seconds):
+                if folder and (ends_epoch or time.monotonic() - saved >= h.checkpoint_seconds):
                     save_checkpoint(folder / CHECKPOINT, trainer, progress)
                     saved = time.monotonic()
-                if stopping:
-                    raise KeyboardInterrupt
     module.load_state_dict(progress.best_weights)
     return progress.history
 
@@ -234,8 +230,8 @@ def evaluate(trainer: Trainer, dev: Batches, progress: Progress, folder: Path | 
             f"Training diverged by update {progress.updates:,}: the loss went from {progress.first_loss:.3g} to "
             f"{loss:.3g}, and the largest weight is {largest:.3g}. Lower `learning_rate`."
         )
-    with_room = trainer.graphs.making_room
-    accuracy = dev.corpus.accuracy(with_room(lambda: reader.predict(dev, trainer.hyperparameters.batch_size)))
+    scores = trainer.graphs.making_room(lambda: reader.predict(dev, trainer.hyperparameters.batch_size))
+    accuracy = dev.corpus.accuracy(scores)
     reader.module.train()
     if all(accuracy > point["dev_accuracy"] for point in history):
         progress.best_weights = {name: x.to("cpu", copy=True) for name, x in reader.module.state_dict().items()}
@@ -298,24 +294,3 @@ def load_tensors(path: Path, *remedy: str) -> Any:
             if archive.testzip() or any(member.external_attr & 0x10 for member in archive.infolist()):
                 raise zipfile.BadZipFile
         return torch.load(path, "cpu", weights_only=True)
-
-
-@contextmanager
-def _held_interrupt() -> Iterator[threading.Event]:
-    """Ctrl-C only sets the event, as half an update cannot be saved. A second one interrupts at once."""
-    asked, usual = threading.Event(), signal.default_int_handler
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is not usual:
-        yield asked
-        return
-
-    def hold(*_: object) -> None:
-        signal.signal(signal.SIGINT, usual)
-        asked.set()
-
-    signal.signal(signal.SIGINT, hold)
-    try:
-        yield asked
-    finally:
-        signal.signal(signal.SIGINT, usual)
-    if asked.is_set():
-        raise KeyboardInterrupt

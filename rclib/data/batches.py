@@ -1,6 +1,6 @@
 """Batches: chosen once on the host, then assembled on the device from a corpus that is kept there."""
 
-from functools import cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -67,15 +67,10 @@ class Batches:
     ) -> None:
         self.corpus, self.relabel, self.shuffle, self.device = corpus, relabel, shuffle, torch.device(device)
         self.ids = torch.from_numpy(vocabulary.translate(corpus.store)).to(device)  # lexicon -> vocabulary
-        self.marker_order = torch.from_numpy(np.random.RandomState(0).permutation(len(vocabulary.markers) + 1))
-        self.marker_order = self.marker_order.to(device)
-        self._arrays: dict[str, Tensor] = {}
-
-    def array(self, name: str) -> Tensor:
-        """One of the store's arrays, on the device. On the CPU this is still the memory map."""
-        if name not in self._arrays:
-            self._arrays[name] = torch.from_numpy(getattr(self.corpus.store, name)).to(self.device)
-        return self._arrays[name]
+        order = np.random.RandomState(0).permutation(len(vocabulary.markers) + 1)
+        self.marker_order = torch.from_numpy(order).to(device)
+        # The store's arrays by name, each moved to the device once. On the CPU they are still the memory maps.
+        self.array = cache(lambda name: torch.from_numpy(getattr(corpus.store, name)).to(device))
 
     def index(self, cut: Cut) -> Tensor:
         """All that the device needs to know of a cut, in one tensor. `Batch` takes it apart."""
@@ -114,10 +109,10 @@ class Sharing(NamedTuple):
 
 
 class Batch:
-    """The tensors that a reader can ask for. Those that few readers need are made when first asked for."""
+    """The tensors that a reader can ask for. Those that few readers need are made on request."""
 
-    PER_PASSAGE = ("passages", "passage_lengths", "entities", "positions", "passage_stems", "sentences")
-    PER_QUESTION = ("questions", "question_lengths", "gaps", "candidates", "mentions", "question_stems", "sharing")
+    PER_PASSAGE = ("passages", "passage_lengths", "entities", "positions", "sentences")
+    PER_QUESTION = ("questions", "question_lengths", "gaps", "candidates", "mentions", "matches", "sharing")
 
     def __init__(self, source: Batches, index: Tensor, shape: Shape, training: bool) -> None:
         self.shape, self._array = shape, source.array
@@ -127,16 +122,17 @@ class Batch:
         self.answers = self._array("answers")[rows].long()  # [B] candidate numbers
 
         self._p, self._in_p = _spans(self._array("passage_starts"), passages, shape.T)
-        self._q, self._in_q = _spans(self._array("question_starts"), rows, shape.L)
+        q_at, self._in_q = _spans(self._array("question_starts"), rows, shape.L)
         c, in_c = _spans(self._array("candidate_starts"), passages, shape.C)
         self.passage_lengths, self.question_lengths = self._in_p.sum(1), self._in_q.sum(1)  # [P] and [B]
         self.entities = self._array("entities")[self._p].long().where(self._in_p, -1)  # [P, T] candidate numbers, or -1
 
-        p, q = source.ids[self._array("words")[self._p]], source.ids[self._array("words")[self._q]]
+        self._p_words, self._q_words = self._array("words")[self._p], self._array("words")[q_at]
+        p, q = source.ids[self._p_words], source.ids[self._q_words]
         if source.relabel or source.shuffle:
             markers = FIRST_MARKER + self._marker_numbers(source, training)
             p = _relabeled(p, self.entities, markers)
-            q = _relabeled(q, self._array("entities")[self._q].long(), self.sharing.per_question(markers))
+            q = _relabeled(q, self._array("entities")[q_at].long(), self.sharing.per_question(markers))
             c = _relabeled(c, torch.arange(shape.C, device=c.device).expand_as(c), markers)
         else:
             c = source.ids[self._array("candidates")[c]]
@@ -153,28 +149,24 @@ class Batch:
             return torch.rand(numbers.shape, device=source.device).argsort(1)
         return source.marker_order[(numbers + self.passage_lengths[:, None]) % count]  # mixed, but the same each time
 
-    @cached_property
+    @property
     def mentions(self) -> Tensor:
         """[B, C, T], true where a token is that candidate."""
         numbers = torch.arange(self.shape.C, device=self.entities.device)
         return self.sharing.per_question(self.entities)[:, None] == numbers[:, None]
 
-    @cached_property
+    @property
     def positions(self) -> Tensor:
         """[P, M], the positions of each passage's entities, padded with those of plain words."""
         return (self.entities < 0).byte().argsort(dim=1, stable=True)[:, : self.shape.M]
 
-    @cached_property
-    def passage_stems(self) -> Tensor:
-        """[P, T], equal where two words are, endings aside, in the vocabulary or not; -1 in the padding."""
-        return self._array("stems")[self._array("words")[self._p]].where(self._in_p, -1)
+    @property
+    def matches(self) -> Tensor:
+        """[B, L, T], true where a word of the question is a token of the passage, endings aside, known or not."""
+        p, q = self._array("stems")[self._p_words], self._array("stems")[self._q_words]
+        return q.where(self._in_q, -2)[:, :, None] == self.sharing.per_question(p.where(self._in_p, -1))[:, None]
 
-    @cached_property
-    def question_stems(self) -> Tensor:
-        """[B, L], -2 in the padding."""
-        return self._array("stems")[self._array("words")[self._q]].where(self._in_q, -2)
-
-    @cached_property
+    @property
     def sentences(self) -> Tensor:
         """[P, T], which of its passage's sentences each token is in."""
         sentences = torch.searchsorted(self._array("sentence_starts"), self._p, right=True)

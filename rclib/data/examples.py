@@ -1,7 +1,7 @@
 """One question at a time as plain arrays, the form that the compiled feature templates read."""
 
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +11,6 @@ from rclib.data.words import is_content
 from rclib.storage import source_hash
 
 compiled = cached_jit(source_hash(Path(__file__)))  # also for the functions elsewhere that call these
-
-
-class Parses(Protocol):
-    """Dependency trees, as arrays that run beside a store's words. See `Text`."""
-
-    heads: np.ndarray
-    relations: np.ndarray
-    verbs: np.ndarray
 
 
 class Text(NamedTuple):
@@ -52,7 +44,8 @@ class Examples(NamedTuple):
     offsets: np.ndarray
 
 
-def examples_of(corpus: Corpus, parses: Parses | None = None) -> Examples:
+def examples_of(corpus: Corpus, parses: Any = None) -> Examples:
+    """`parses` has the arrays `heads`, `relations` and `verbs` of `Text`, for all the store's words."""
     store, rows, nothing = corpus.store, corpus.rows, np.zeros(0, np.int16)
     tree = (parses.heads, parses.relations, parses.verbs) if parses else (nothing, nothing, nothing.astype(np.bool_))
     starts = store.question_starts

@@ -2,5 +2,6 @@
 
 from rclib.gru.birnn import BiRNN, ends
 from rclib.gru.cpu.ops import additive, bmm, dropout
+from rclib.gru.stock import at
 
-__all__ = ["BiRNN", "additive", "bmm", "dropout", "ends"]
+__all__ = ["BiRNN", "additive", "at", "bmm", "dropout", "ends"]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rclib.gru.stock import stock_rnn
+from rclib.gru.stock import at, stock_rnn
 
 CELLS = {"gru": nn.GRU, "lstm": nn.LSTM}
 
@@ -72,6 +72,5 @@ def _is_on_card(x: Tensor) -> bool:
 
 def ends(states: Tensor, lengths: Tensor) -> Tensor:
     """Each direction's final state, [B, 2H]: the forward one at the last token, the backward one at the first."""
-    size = states.shape[2] // 2
-    last = (lengths - 1)[:, None, None].expand(-1, 1, size)  # [B, 1, H]
-    return torch.cat([states[:, :, :size].gather(1, last)[:, 0], states[:, 0, size:]], dim=1)
+    rightwards, leftwards = states.chunk(2, dim=2)
+    return torch.cat([at(rightwards, lengths[:, None] - 1), leftwards[:, :1]], dim=2)[:, 0]

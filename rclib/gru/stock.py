@@ -35,12 +35,12 @@ def stock_rnn(
 
 def _mirrored(layer: nn.Module, x: Tensor, mirror: Tensor) -> Tensor:
     """The backward direction's states [B, T, H], in reading order."""
-    return _reorder(layer(_reorder(x, mirror))[0], mirror)
+    return at(layer(at(x, mirror))[0], mirror)
 
 
-def _reorder(x: Tensor, order: Tensor) -> Tensor:
-    """Rearrange the time steps of x [B, T, D], each row by its own order [B, T]."""
-    return x.gather(1, order[:, :, None].expand_as(x))
+def at(states: Tensor, positions: Tensor) -> Tensor:
+    """Each row's states [B, T, h] at its positions [B, M]: [B, M, h]."""
+    return states.gather(1, positions[:, :, None].expand(-1, -1, states.shape[2]))
 
 
 @cache

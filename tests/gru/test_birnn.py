@@ -121,7 +121,7 @@ def test_one_thread_and_two_give_the_same_bits(threads):
 
 @pytest.mark.parametrize("count", [1, 3, 8])
 def test_results_repeat_exactly_whatever_the_reused_memory_held(count, threads, monkeypatch):
-    monkeypatch.setattr(buffers, "LEAST_KEPT_BYTES", 1)
+    monkeypatch.setattr(buffers, "LEAST_KEPT", 1)
     threads(count)
     layer, x, lengths = example(B=17)
     first = [tensor.clone() for tensor in with_gradients(layer(x, lengths), layer, x)]
@@ -130,7 +130,7 @@ def test_results_repeat_exactly_whatever_the_reused_memory_held(count, threads, 
 
 
 def test_several_passes_can_be_alive_and_be_differentiated_twice(monkeypatch):
-    monkeypatch.setattr(buffers, "LEAST_KEPT_BYTES", 1)
+    monkeypatch.setattr(buffers, "LEAST_KEPT", 1)
     layer, x, lengths = example(D=20, H=10)
     ours = layer(layer(x, lengths), lengths) + layer(2 * x, lengths)
     theirs = packed(layer, packed(layer, x, lengths)[0], lengths)[0] + packed(layer, 2 * x, lengths)[0]
@@ -140,7 +140,7 @@ def test_several_passes_can_be_alive_and_be_differentiated_twice(monkeypatch):
 
 
 def test_callers_on_several_threads_do_not_disturb_each_other(threads, monkeypatch):
-    monkeypatch.setattr(buffers, "LEAST_KEPT_BYTES", 1)
+    monkeypatch.setattr(buffers, "LEAST_KEPT", 1)
     threads(2)
     cases = [example() for _ in range(8)]
 
@@ -189,7 +189,7 @@ def test_tanh_is_accurate():
     assert np.abs(x - expected).max() < 1e-6
 
 
-@pytest.mark.skipif(not simd.X86, reason="denormals are flushed only on x86")
+@pytest.mark.skipif(not torch.set_flush_denormal(False), reason="this processor cannot flush denormals")
 def test_denormals_are_flushed_inside_the_layer_and_not_outside():
     layer, x, lengths = example()
     states = layer(x, lengths)
@@ -227,7 +227,7 @@ def test_wrong_shapes_are_refused():
 
 
 def test_a_block_is_lent_again_only_when_its_last_view_is_gone():
-    buffers.release()
+    buffers._blocks.clear()
     view = torch.from_numpy(buffers.borrow(1024, 1024)[:1])
     address = view.data_ptr()
     other = buffers.borrow(1024, 1024)
@@ -237,7 +237,7 @@ def test_a_block_is_lent_again_only_when_its_last_view_is_gone():
 
 
 def test_growing_batches_do_not_pile_up_blocks():
-    buffers.release()
+    buffers._blocks.clear()
     for rows in (300, 600, 1200, 2400):
         buffers.borrow(rows, 1024)
     assert len(buffers._blocks) == 1

@@ -37,7 +37,7 @@ def gated_attention(reader, b):
     x = reader.E(b.passages)[0]
     for hop in range(3):
         if hop == 2 and reader.flag:
-            x = torch.cat([x, reader.flag(torch.isin(b.passage_stems[0], b.question_stems[0]).long())], 1)
+            x = torch.cat([x, reader.flag(torch.isin(b.passages[0], b.questions[0]).long())], 1)
         D, Q = (
             reader.passage_rnns[hop](x[None], b.passage_lengths)[0],
             reader.question_rnns[hop](reader.E(b.questions), b.question_lengths)[0],
@@ -62,9 +62,9 @@ def test_a_batch_follows_the_equations(plain, flag):
 def test_the_match_reader_measures_distances_to_words_it_has_no_vector_for():
     system = started("match_reader", who_won(0, 5))
     b = batch_of(system, one("zebras ran . then @entity1 saw one zebra", "@placeholder zebra okapi"))
-    exact = b.question_stems[:, :, None] == b.passage_stems[:, None]
     entities = b.entities.gather(1, b.positions)
-    pairs = pair_features(exact, exact.float(), b.sentences, b.positions, entities, torch.arange(3)[None])[0, 0] / 2
+    pairs = pair_features(b.matches, b.matches.float(), b.sentences, b.positions, entities, torch.arange(3)[None])
+    pairs = pairs[0, :, 0] / 2
     np.testing.assert_allclose(pairs[1, [0, 2, 6]], [np.exp(-3 / 3), np.exp(-4 / 3), 1], rtol=1e-5)
     np.testing.assert_allclose(pairs[2, [1, 3, 6]], [np.exp(-FAR / 12), 0, 0], atol=1e-6)
 

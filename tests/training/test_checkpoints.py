@@ -3,7 +3,6 @@
 import json
 import random
 import shutil
-import signal
 
 import numpy as np
 import pandas as pd
@@ -34,20 +33,18 @@ def fitted(corpus, folder, **changes):
     return system, [point | {"seconds": 0} for point in history]
 
 
-def interrupted(corpus, folder, presses):
-    """Ctrl-C in the middle of the third update."""
+def interrupted(corpus, folder):
+    """Ctrl-C at the end of the fourth update, before its checkpoint."""
     update, calls = Trainer.update, []
 
     def pressing(*arguments):
         calls.append(update(*arguments))
-        for _ in range(presses * (len(calls) == 3)):
-            signal.raise_signal(signal.SIGINT)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
 
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with none
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "update", pressing)
-        fitted(corpus, folder)
-    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+        fitted(corpus, folder, checkpoint_seconds=0)
     return folder / "checkpoint.pt"
 
 
@@ -68,18 +65,14 @@ def as_released(folder):
         checksum.unlink()
 
 
-def test_an_interrupt_finishes_the_update_and_saves_it(corpus, tmp_path):
-    assert load_tensors(interrupted(corpus, tmp_path, presses=1))["progress"]["updates"] == 3
+def test_after_an_interrupt_training_goes_on_from_the_last_checkpoint(corpus, tmp_path):
+    assert load_tensors(interrupted(corpus, tmp_path))["progress"]["updates"] == 3
     assert_as_if_never_stopped(corpus, tmp_path)
-
-
-def test_a_second_interrupt_saves_no_half_update(corpus, tmp_path):
-    assert not interrupted(corpus, tmp_path, presses=2).exists()
 
 
 @pytest.mark.parametrize("released", [False, True])
 def test_a_damaged_checkpoint_is_named_and_training_starts_again(corpus, tmp_path, released, capsys):
-    checkpoint = interrupted(corpus, tmp_path, presses=1)
+    checkpoint = interrupted(corpus, tmp_path)
     if released:
         as_released(tmp_path)
     flip(checkpoint, 0.5)

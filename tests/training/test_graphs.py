@@ -85,7 +85,6 @@ def card(monkeypatch):
         "stream": nullcontext,
         "synchronize": lambda: None,
         "empty_cache": lambda: released.append("cache"),
-        "get_sync_debug_mode": lambda: 0,
         "set_sync_debug_mode": lambda mode: watch.__enter__() if mode else watch.__exit__(None, None, None),
     }
     monkeypatch.setattr(graphs, "cuda", SimpleNamespace(**stand_ins))

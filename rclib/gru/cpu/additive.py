@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from rclib.gru.cpu.buffers import borrow
 from rclib.gru.cpu.kernels import kernel, tanh
 from rclib.gru.cpu.simd import LANES, load, store
 
@@ -23,9 +22,9 @@ class Additive(torch.autograd.Function):
         if queries.shape != (B, m) or w.shape != (m,) or passage.min() < 0 or passage.max() >= P:
             raise ValueError("the keys, queries and passages do not fit each other")  # the kernels check no bounds
         ctx.save_for_backward(keys, queries, w, passage)
-        lanes = borrow(B * T, LANES)
-        _forward(*_matrices(keys, queries, w), T * passage.numpy(), lanes)
-        return torch.from_numpy(lanes).sum(1).view(B, T)
+        relevances = keys.new_empty(B, T)
+        _forward(*_matrices(keys, queries, w, relevances, keys.new_empty(LANES)), T * passage.numpy())
+        return relevances
 
     @staticmethod
     @once_differentiable
@@ -42,15 +41,18 @@ def _matrices(*tensors: Tensor) -> list[Array]:
 
 
 @kernel
-def _forward(keys: Array, queries: Array, w: Array, firsts: Array, lanes: Array) -> None:
-    """Question b's keys begin at row firsts[b]. Each row of `lanes` adds up to one result."""
-    T = len(lanes) // len(queries)
+def _forward(keys: Array, queries: Array, w: Array, relevances: Array, lanes: Array, firsts: Array) -> None:
+    """Question b's keys begin at row firsts[b]. `lanes` is room for one vector."""
     for b in range(len(queries)):
-        for t in range(T):
+        for t in range(relevances.shape[1]):
             total = load(w, 0, 0) * tanh(load(keys, firsts[b] + t, 0) + load(queries, b, 0))
             for j in range(LANES, w.shape[1], LANES):
                 total = total + load(w, 0, j) * tanh(load(keys, firsts[b] + t, j) + load(queries, b, j))
-            store(lanes, b * T + t, 0, total)
+            store(lanes, 0, 0, total)
+            relevance = lanes[0, 0]
+            for j in range(1, LANES):
+                relevance += lanes[0, j]
+            relevances[b, t] = relevance
 
 
 @kernel
@@ -60,6 +62,8 @@ def _backward(
     for b in range(len(queries)):
         for t in range(gradient.shape[1]):
             k, given = firsts[b] + t, gradient[b, t]
+            if given == 0:  # as in the padding, and for a question that has ended
+                continue
             for j in range(0, w.shape[1], LANES):
                 y = tanh(load(keys, k, j) + load(queries, b, j))
                 d_sum = given * load(w, 0, j) * (1.0 - y * y)

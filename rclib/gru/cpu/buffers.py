@@ -8,9 +8,9 @@ import threading
 import weakref
 
 import numpy as np
+import torch
 
-CACHE_LINE = 64
-LEAST_KEPT_BYTES = 1 << 20
+LEAST_KEPT = 1 << 18  # floats
 HEADROOM = 1.25  # batches vary in size, and pages that are never touched cost nothing
 
 _blocks: list[tuple[np.ndarray, weakref.ref[np.ndarray]]] = []  # each with its latest loan
@@ -18,16 +18,12 @@ _lock = threading.Lock()
 
 
 def borrow(rows: int, columns: int) -> np.ndarray:
-    """An unset float32 matrix that begins on a cache line. It is the caller's while any view or tensor of it lives."""
-    size = 4 * rows * columns
-    memory = _aligned(size) if size < LEAST_KEPT_BYTES else _lend(size)
-    return memory.view(np.float32).reshape(rows, columns)
+    """An unset float32 matrix. It is the caller's while any view or tensor of it lives.
 
-
-def release() -> None:
-    """Give the kept blocks back to the system; those on loan go when their loans end."""
-    with _lock:
-        _blocks.clear()
+    Its memory is torch's, which unlike numpy's begins on a cache line, so that no vector lies across two.
+    """
+    size = rows * columns
+    return (_new(size) if size < LEAST_KEPT else _lend(size)).reshape(rows, columns)
 
 
 def _lend(size: int) -> np.ndarray:
@@ -40,14 +36,12 @@ def _lend(size: int) -> np.ndarray:
         else:
             if idle:
                 del _blocks[idle[-1][1]]
-            block = _aligned(int(size * HEADROOM))
+            block = _new(int(size * HEADROOM))
         # Going through a memoryview makes numpy tie every later view to `loan` itself, rather than to the block.
-        loan = np.frombuffer(block.data, np.uint8, size)
+        loan = np.frombuffer(block.data, np.float32, size)
         _blocks.append((block, weakref.ref(loan)))
         return loan
 
 
-def _aligned(size: int) -> np.ndarray:
-    memory = np.empty(size + CACHE_LINE, np.uint8)
-    skip = -memory.ctypes.data % CACHE_LINE
-    return memory[skip : skip + size]
+def _new(size: int) -> np.ndarray:
+    return torch.empty(size, dtype=torch.float32, device="cpu").numpy()

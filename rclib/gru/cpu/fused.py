@@ -6,7 +6,7 @@ batch from start to finish. Results are added in a fixed order, so a given numbe
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, reduce
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from torch.autograd.function import once_differentiable
 
 from rclib.gru.cpu import kernels
 from rclib.gru.cpu.buffers import borrow
+from rclib.gru.cpu.ops import no_denormals
 from rclib.gru.cpu.simd import LANES
 
 Array = np.ndarray
@@ -133,7 +134,6 @@ def _scratch(job: Job, *widths: int) -> list[Array]:
 
 
 def _zeros(rows: int, columns: int) -> Array:
-    """Unlike numpy's, these begin on a cache line, so no vector lies across two."""
     matrix = borrow(rows, columns)
     matrix.fill(0.0)
     return matrix
@@ -143,6 +143,7 @@ def _run(work: Callable[[int], None], count: int, threaded: bool) -> None:
     """Call work(0) .. work(count - 1), on as many threads as torch may use, this one among them."""
     threads = min(count, torch.get_num_threads()) if threaded else 1
 
+    @no_denormals()
     def take_turns(first: int) -> None:
         for index in range(first, count, threads):
             work(index)
@@ -163,27 +164,20 @@ def _whole_vectors(size: int) -> int:
     return -(-size // LANES) * LANES
 
 
-def _weights(parameters: Sequence[Tensor], direction: int) -> tuple[Array, Array]:
-    """One direction's matrices, [GP, D + 1] and [GP, P + 1], each with its bias as the last column."""
+def _weights(parameters: Sequence[Tensor], direction: int) -> Iterator[Array]:
+    """One direction's matrices, [GP, D + 1] and [GP, P + 1], filled out with zeros. The last column is the bias."""
     w_input, b_input, w_hidden, b_hidden = (p.detach().numpy() for p in parameters[4 * direction : 4 * direction + 4])
-    _, G, _, P = _sizes(parameters)
-    return _join(w_input, b_input, G, w_input.shape[1]), _join(w_hidden, b_hidden, G, P)
-
-
-def _join(weight: Array, bias: Array, G: int, columns: int) -> Array:
-    """A weight [GH, width] and its bias [GH] as one matrix [GP, columns + 1], filled out with zeros."""
-    H, width = len(weight) // G, weight.shape[1]
-    gates = np.zeros((G, _whole_vectors(H), columns + 1), np.float32)
-    gates[:, :H, :width] = weight.reshape(G, H, width)
-    gates[:, :H, -1] = bias.reshape(G, H)
-    return gates.reshape(-1, columns + 1)
+    _, G, H, P = _sizes(parameters)
+    for weight, bias, columns in ((w_input, b_input, w_input.shape[1]), (w_hidden, b_hidden, P)):
+        gates = np.zeros((G, P, columns + 1), np.float32)
+        gates[:, :H, : weight.shape[1]], gates[:, :H, -1] = weight.reshape(G, H, -1), bias.reshape(G, H)
+        yield gates.reshape(G * P, -1)
 
 
 def _split(matrix: Array, G: int, H: int, width: int) -> tuple[Tensor, Tensor]:
-    """Undo `_join`."""
+    """A weight [GH, width] and its bias [GH], from a matrix laid out as those of `_weights`."""
     gates = matrix.reshape(G, -1, matrix.shape[1])[:, :H]
-    weight, bias = gates[:, :, :width].copy(), gates[:, :, -1].copy()
-    return torch.from_numpy(weight.reshape(G * H, width)), torch.from_numpy(bias.reshape(G * H))
+    return torch.from_numpy(gates[:, :, :width].copy()).view(-1, width), torch.from_numpy(gates[:, :, -1].flatten())
 
 
 def _panels(matrix: Array) -> Array:
@@ -200,6 +194,5 @@ def _panels(matrix: Array) -> Array:
 def _zero_padded(lengths: Array, width: int, features: int) -> Array:
     """A flattened batch [B * T, features], zero in the padding and unset elsewhere."""
     batch = borrow(len(lengths) * width, features)
-    for row, length in enumerate(lengths.tolist()):
-        batch[row * width + length : (row + 1) * width] = 0.0
+    batch[np.flatnonzero(np.arange(width) >= lengths[:, None])] = 0.0
     return batch

@@ -28,20 +28,7 @@ import numpy as np
 from numba import njit
 
 from rclib.compiled import cached_jit
-from rclib.gru.cpu.simd import (
-    LANES,
-    SOURCE_HASH,
-    TILE_ROWS,
-    WIDEST,
-    address_of,
-    clip,
-    flush_denormals,
-    load,
-    multiply_tile,
-    prefetch,
-    restore_mode,
-    store,
-)
+from rclib.gru.cpu.simd import LANES, SOURCE_HASH, TILE_ROWS, WIDEST, address_of, clip, load, multiply_tile, store
 from rclib.storage import source_hash
 
 Array = np.ndarray
@@ -121,9 +108,10 @@ def copy_row(source: Array, i: int, left: int, target: Array, k: int, start: int
 
 
 @inlined
-def prefetch_row(matrix: Array, i: int, left: int, width: int) -> None:
-    for j in range(left, left + width, LANES):
-        prefetch(address_of(matrix, i, j))
+def store_each(matrix: Array, i: int, j: int, P: int, vectors: tuple) -> None:
+    """Store the vectors in row i, at columns j, P + j, 2P + j and so on."""
+    for gate, value in enumerate(vectors):
+        store(matrix, i, gate * P + j, value)
 
 
 @inlined
@@ -140,11 +128,7 @@ def gru_step(s: Scratch, P: int, top: int, running: int, tape: Array) -> None:
             n = tanh(load(s.from_input, k, 2 * P + j) + r * q)
             store(s.hidden, i, j, n + z * (h - n))
             if len(tape):
-                store(tape, k, j, h)
-                store(tape, k, P + j, r)
-                store(tape, k, 2 * P + j, z)
-                store(tape, k, 3 * P + j, n)
-                store(tape, k, 4 * P + j, q)
+                store_each(tape, k, j, P, (h, r, z, n, q))
 
 
 @inlined
@@ -159,12 +143,8 @@ def gru_step_back(s: Scratch, d_hidden: Array, P: int, top: int, running: int, t
             d_n = d_new * (1.0 - z) * (1.0 - n * n)  # these three are taken before the tanh or sigmoid
             d_z = d_new * (h - n) * z * (1.0 - z)
             d_r = d_n * q * r * (1.0 - r)
-            store(s.from_input, k, j, d_r)
-            store(s.from_input, k, P + j, d_z)
-            store(s.from_input, k, 2 * P + j, d_n)
-            store(s.from_hidden, k, j, d_r)
-            store(s.from_hidden, k, P + j, d_z)
-            store(s.from_hidden, k, 2 * P + j, d_n * r)
+            store_each(s.from_input, k, j, P, (d_r, d_z, d_n))
+            store_each(s.from_hidden, k, j, P, (d_r, d_z, d_n * r))
             store(d_hidden, i, j, d_new * z)
             store(s.hidden, k, j, h)
 
@@ -181,11 +161,7 @@ def lstm_step(s: Scratch, P: int, top: int, running: int, tape: Array) -> None:
             c = load(s.cells, row, j)
             store(s.cells, row, j, f * c + i * g)
             if len(tape):
-                store(tape, k, j, load(s.hidden, row, j))
-                store(tape, k, P + j, c)
-                store(tape, k, 2 * P + j, i)
-                store(tape, k, 3 * P + j, f)
-                store(tape, k, 4 * P + j, g)
+                store_each(tape, k, j, P, (load(s.hidden, row, j), c, i, f, g))
     for row in range(running):
         k = top + row
         for j in range(0, P, LANES):
@@ -193,8 +169,7 @@ def lstm_step(s: Scratch, P: int, top: int, running: int, tape: Array) -> None:
             shown = tanh(load(s.cells, row, j))
             store(s.hidden, row, j, o * shown)
             if len(tape):
-                store(tape, k, 5 * P + j, o)
-                store(tape, k, 6 * P + j, shown)
+                store_each(tape, k, 5 * P + j, P, (o, shown))
 
 
 @inlined
@@ -207,10 +182,8 @@ def lstm_step_back(s: Scratch, d_hidden: Array, P: int, top: int, running: int, 
             g, o, shown = load(tape, k, 4 * P + j), load(tape, k, 5 * P + j), load(tape, k, 6 * P + j)
             d_new = load(d_hidden, row, j) + load(s.hidden, k, j)
             d_c = load(s.cells, row, j) + d_new * o * (1.0 - shown * shown)
-            store(s.from_hidden, k, j, d_c * g * i * (1.0 - i))
-            store(s.from_hidden, k, P + j, d_c * c * f * (1.0 - f))
-            store(s.from_hidden, k, 2 * P + j, d_c * i * (1.0 - g * g))
-            store(s.from_hidden, k, 3 * P + j, d_new * shown * o * (1.0 - o))
+            d_i, d_f, d_g = d_c * g * i * (1.0 - i), d_c * c * f * (1.0 - f), d_c * i * (1.0 - g * g)
+            store_each(s.from_hidden, k, j, P, (d_i, d_f, d_g, d_new * shown * o * (1.0 - o)))
             store(s.cells, row, j, d_c * f)
             store(s.hidden, k, j, load(tape, k, j))
 
@@ -233,7 +206,6 @@ def forward(
     steps, capacity, is_gru = len(starts) - 1, len(s.inputs), len(w_hidden) * LANES == GRU_GATES * P
     for k in range(capacity):
         s.inputs[k, D] = s.hidden[k, P] = 1.0
-    mode = flush_denormals()
 
     first = 0
     while first < steps:  # the chunk is steps first .. last - 1
@@ -255,11 +227,7 @@ def forward(
                 lstm_step(s, P, top, running, kept)
             for i in range(running):
                 copy_row(s.hidden, i, 0, states, tokens[starts[step] + i], column, H)
-                later = tokens[min(starts[step] + i + count, len(tokens) - 1)]
-                prefetch_row(x, later, 0, D)
-                prefetch_row(states, later, column, H)
         first = last
-    restore_mode(mode)
 
 
 @kernel
@@ -290,7 +258,6 @@ def backward(
     steps, capacity, is_gru = len(starts) - 1, len(s.inputs), GP == GRU_GATES * P
     for k in range(capacity):
         s.inputs[k, D] = s.hidden[k, P] = 1.0
-    mode = flush_denormals()
 
     last = steps
     while last > 0:  # the chunk is steps first .. last - 1
@@ -309,12 +276,6 @@ def backward(
                 gru_step_back(s, d_hidden, P, top, running, kept)
             else:
                 lstm_step_back(s, d_hidden, P, top, running, kept)
-            for i in range(running):
-                earlier = tokens[max(starts[step] + i - count, 0)]
-                prefetch_row(x, earlier, 0, D)
-                prefetch_row(d_states, earlier, column, H)
-                if len(d_x):
-                    prefetch_row(d_x, tokens[starts[step] + i], 0, D)
             matmul(s.from_hidden[top : top + running, :GP], w_hidden, d_hidden, is_gru, tape[:0])
 
         half = len(soon) // 2
@@ -325,4 +286,3 @@ def backward(
             for k in range(count):
                 copy_row(d_inputs, k, 0, d_x, tokens[base + k], 0, D)
         last = first
-    restore_mode(mode)

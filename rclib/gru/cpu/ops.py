@@ -1,5 +1,8 @@
 """Operations around the GRU that are slow on a CPU in their stock form. Elsewhere they are the stock ones."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,10 +13,21 @@ from torch import Tensor
 from rclib.gru.cpu.buffers import borrow
 
 
-def dropout(x: Tensor, rate: float) -> Tensor:
+@contextmanager
+def no_denormals() -> Iterator[None]:
+    """Have this thread treat denormal numbers as zero. Gradients that fade over 800 steps become so, and are slow."""
+    were_zero = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(were_zero)
+
+
+def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:
     """Dropout from 16 random bits a value, several times quicker than a draw for each. torch's generator seeds it."""
-    if not _is_plain(x) or rate == 0:
-        return F.dropout(x, rate)
+    if not (training and rate and _is_plain(x)):
+        return F.dropout(x, rate, training)
     generator = np.random.PCG64(int(torch.randint(2**62, ())))
     bits = generator.random_raw(-(-x.numel() // 4)).view(np.uint16)[: x.numel()]
     mask = borrow(1, x.numel())

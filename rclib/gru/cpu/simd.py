@@ -1,11 +1,10 @@
-"""Vector instructions for numba: sixteen floats as one value, a tile of a matrix product, and the denormal switch.
+"""Vector instructions for numba: sixteen floats as one value, and a tile of a matrix product.
 
 Each `@intrinsic` runs at compile time and writes LLVM instructions, which LLVM fits to the processor at hand: a vector
 is one AVX-512 register, two AVX2 registers or four NEON ones. Nothing here checks bounds.
 """
 
 import operator
-import platform
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -90,21 +89,6 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     return types.void(matrix, types.intp, types.intp, vector), emit
 
 
-def _prefetch(builder: Any, address: Any) -> None:
-    address = builder.inttoptr(address, cgutils.voidptr_t)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))  # data, to read, into L2
-
-
-@intrinsic
-def prefetch(typing: Any, address: Any) -> Any:
-    """Start to bring the cache line at an address from memory. Any address is safe."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _prefetch(builder, values[0])
-
-    return types.void(types.intp), emit
-
-
 @intrinsic
 def address_of(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Where matrix[row, column] is, or would be."""
@@ -168,7 +152,8 @@ def multiply_tile(typing: Any, a: Any, panels: Any, c: Any, place: Any, add: Any
         def tile(rows: list[Any], strips: list[Any]) -> None:
             sums = [[cgutils.alloca_once_value(builder, FLOATS(None)) for _ in strips] for _ in rows]
             with cgutils.for_range(builder, depth) as loop:
-                _prefetch(builder, builder.add(soon, builder.mul(loop.index, pace)))
+                wanted = builder.inttoptr(builder.add(soon, builder.mul(loop.index, pace)), cgutils.voidptr_t)
+                _call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, INT32(0), INT32(2), INT32(1))  # data, into L2
                 places = ([strip, loop.index, index(0)] for strip in strips)
                 b_k = [builder.load(_address(context, builder, panels, panels_value, at), align=4) for at in places]
                 for row, totals in zip(rows, sums, strict=True):
@@ -196,39 +181,3 @@ def multiply_tile(typing: Any, a: Any, panels: Any, c: Any, place: Any, add: Any
                         tile(rows, [builder.add(panel, index(j)) for j in range(wide)])
 
     return types.void(a, panels, c, types.UniTuple(types.intp, 4), types.boolean, types.UniTuple(types.intp, 2)), emit
-
-
-# Gradients that fade over hundreds of steps become denormal, and x86 processors can be many times slower on those.
-# Two bits of each thread's MXCSR register make it treat them as zero. Other processors are left as they are.
-X86 = platform.machine().lower() in ("x86_64", "amd64")
-DENORMALS_ARE_ZERO = 0x8040
-
-
-def _mxcsr(builder: Any, instruction: str, slot: Any) -> None:
-    if X86:
-        _call(builder, f"llvm.x86.sse.{instruction}", ir.VoidType(), builder.bitcast(slot, cgutils.voidptr_t))
-
-
-@intrinsic
-def flush_denormals(typing: Any) -> Any:
-    """Treat denormal numbers as zero in this thread. Returns the former mode, for `restore_mode`."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        slot = cgutils.alloca_once_value(builder, INT32(0))
-        _mxcsr(builder, "stmxcsr", slot)
-        former = builder.load(slot)
-        builder.store(builder.or_(former, INT32(DENORMALS_ARE_ZERO)), slot)
-        _mxcsr(builder, "ldmxcsr", slot)
-        return former
-
-    return types.uint32(), emit
-
-
-@intrinsic
-def restore_mode(typing: Any, mode: Any) -> Any:
-    """Undo `flush_denormals`."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _mxcsr(builder, "ldmxcsr", cgutils.alloca_once_value(builder, values[0]))
-
-    return types.void(types.uint32), emit

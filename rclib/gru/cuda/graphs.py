@@ -32,7 +32,7 @@ def padded_shapes(shapes: list[Any]) -> dict[Any, Any]:
     while len(groups) < min(MOST_GRAPHS, len(sizes) // BATCHES_PER_GRAPH) and groups[-1][0]:
         groups += [_best_split(sizes, part) for part in groups.pop()[1]]
         groups.sort(key=lambda group: group[0])
-    padded = {}
+    padded: dict[Any, Any] = {}
     for members in (np.concatenate(parts) for _, parts in groups):
         largest = shapes[0]._make(sizes[members].max(0).tolist())._replace(padded=True)
         padded |= {shapes[i]: largest for i in members}
@@ -103,10 +103,11 @@ class Graphs:
         pool, stream = cuda.graph_pool_handle(), cuda.Stream()  # libraries keep their workspaces by stream
         cuda.synchronize()
         try:
-            with cuda.stream(stream), _same_random_numbers(self.batches.device):
+            with cuda.stream(stream), keeping_random_state(self.batches.device):
                 for shape in sorted(examples, key=lambda shape: -tokens(np.array(shape))):
                     self._capture(trainer, examples[shape][0], examples[shape][-1], pool, stream)
         finally:
+            trainer.reader.module.train()
             cuda.synchronize()
 
     def _capture(self, trainer: Any, cut: Any, other: Any, pool: Any, stream: cuda.Stream) -> None:
@@ -118,22 +119,19 @@ class Graphs:
             torch._foreach_zero_(gradients)
             return trainer.backward(batches.assemble(padded, True, index))
 
-        reader.module.eval()
-        try:
-            with torch.no_grad():
-                _check("padding changes the loss", *(reader.loss(batches.assemble(each)) for each in (padded, cut)))
-        finally:
-            reader.module.train()
+        with torch.no_grad():  # and with no dropout
+            reader.module.eval()
+            _check("padding changes the loss", *(reader.loss(batches.assemble(each)) for each in (padded, cut)))
+        reader.module.train()
 
         # The eager pass is also a rehearsal. Waiting for the card would spoil a capture, and is safer found here.
         index, other_index = batches.index(padded), batches.index(other._replace(shape=shape))
-        mode = cuda.get_sync_debug_mode()
-        with _same_random_numbers(batches.device):
+        with keeping_random_state(batches.device):
             cuda.set_sync_debug_mode("error")
             try:
                 loss, wanted = backward(other_index), parameters_to_vector(gradients)
             finally:
-                cuda.set_sync_debug_mode(mode)
+                cuda.set_sync_debug_mode(0)
 
         graph = cuda.CUDAGraph()
         try:
@@ -151,8 +149,8 @@ def _check(fault: str, found: Tensor, wanted: Tensor) -> None:
         raise RuntimeError(fault)
 
 
-def _same_random_numbers(device: torch.device) -> Any:
-    """After this context, the generators give again what they gave within it."""
+def keeping_random_state(device: torch.device) -> Any:
+    """After this context, the random generators are as they were before it."""
     return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 

@@ -4,9 +4,8 @@ The names of the module's arguments say what it is given: sizes and settings for
 `forward`.
 """
 
-import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, fields
 from functools import cache, partial
 from pathlib import Path
@@ -22,7 +21,9 @@ from rclib.data.corpus import Corpus
 from rclib.data.vocabulary import Vocabulary
 from rclib.errors import RclibError
 from rclib.gru.birnn import Recurrent
+from rclib.gru.cpu.ops import no_denormals
 from rclib.gru.cuda.fused import tf32
+from rclib.gru.cuda.graphs import keeping_random_state
 from rclib.ingest.vectors import locate_vectors, read_vectors
 from rclib.lab.systems.readers.attention import UserAttention
 from rclib.lab.systems.readers.layers import copy_init, favour_markers
@@ -44,7 +45,7 @@ class NeuralSystem:
         self.path = ""  # the device and the fast paths that `fit` really used
 
     def fit(self, corpus: Corpus, dev: Corpus, folder: Path | None) -> list[dict[str, float]]:
-        with self.on_device(), torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+        with self.on_device(), keeping_random_state(self.device):
             torch.manual_seed(self.settings.seed)
             self.start(corpus)
             trainer = self.trainer(corpus)
@@ -173,9 +174,8 @@ class NeuralSystem:
         save_tensors(weights, folder / "weights.pt")
 
     def load(self, folder: Path, remedy: str = REMEDY) -> None:
-        with storage.opened(folder / "vocabulary.json", remedy) as path:
-            saved = json.loads(path.read_bytes())
-            self.vocabulary, self.coverage = Vocabulary(saved["markers"], saved["words"]), saved["coverage"]
+        saved = storage.read_json(folder / "vocabulary.json", remedy)
+        self.vocabulary, self.coverage = Vocabulary(saved["markers"], saved["words"]), saved["coverage"]
         weights = load_tensors(folder / "weights.pt", remedy)
         self._build()
         try:
@@ -189,20 +189,15 @@ class NeuralSystem:
     @contextmanager
     def on_device(self) -> Iterator[None]:
         """Where the reader's work is done: on its card, or with the CPU's slow denormal numbers off."""
-        with ExitStack() as stack:
-            if self.device.type == "cuda":
-                stack.enter_context(torch.cuda.device(self.device))
-                stack.enter_context(tf32(self.settings.tf32))
-            elif torch.tensor(1e-40).item() and torch.set_flush_denormal(True):  # unless the caller already has
-                stack.callback(torch.set_flush_denormal, False)  # gradients through 800 steps become denormal, and slow
-            try:
+        card, settings = self.device.type == "cuda", self.settings
+        try:
+            with torch.cuda.device(self.device if card else -1), tf32(settings.tf32) if card else no_denormals():
                 yield
-            except torch.OutOfMemoryError as error:
-                raise RclibError(
-                    f"{self.device} ran out of memory. Lower `batch_size` (now {self.settings.batch_size}), "
-                    f"or else `hidden_size` (now {self.settings.hidden_size}). The corpus, which "
-                    "stays on the device, takes 6 bytes a token whatever they are."
-                ) from error
+        except torch.OutOfMemoryError as error:
+            raise RclibError(
+                f"{self.device} ran out of memory. Lower `batch_size` (now {settings.batch_size}), or `hidden_size` "
+                f"(now {settings.hidden_size}). The corpus stays on the device, and takes 6 bytes a token."
+            ) from error
 
 
 @cache

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from rclib.data.batches import Sharing
 from rclib.data.vocabulary import PAD
-from rclib.gru import additive, ends
+from rclib.gru import additive, at, ends
 from rclib.gru.birnn import OneWayLSTM
-from rclib.lab.systems.readers.layers import WithEmbedding, at, copy_init, masked_softmax, output_layer
+from rclib.lab.systems.readers.layers import WithEmbedding, copy_init, masked_softmax, output_layer
 from rclib.model import encoder
 
 

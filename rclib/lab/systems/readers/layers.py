@@ -21,8 +21,7 @@ class Embedding(nn.Embedding):
         self.dropout = dropout
 
     def forward(self, ids: Tensor) -> Tensor:
-        x = super().forward(ids)
-        return dropout(x, self.dropout) if self.training else x
+        return dropout(super().forward(ids), self.dropout, self.training)
 
 
 class WithEmbedding(nn.Module):
@@ -60,11 +59,6 @@ def copy_init(output: nn.Linear, states: Tensor, joint: nn.Linear | None = None)
 
 def masked_softmax(scores: Tensor, padding: Tensor) -> Tensor:
     return scores.masked_fill(padding, -torch.inf).softmax(-1)
-
-
-def at(states: Tensor, positions: Tensor) -> Tensor:
-    """Each row's states [B, T, h] at its positions [B, M]: [B, M, h]."""
-    return states.gather(1, positions[:, :, None].expand(-1, -1, states.shape[2]))
 
 
 def pointer_sum(attention: Tensor, entities: Tensor, candidates: Tensor, how: str = "sum") -> Tensor:

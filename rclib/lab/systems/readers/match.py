@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from rclib.data.batches import Sharing
 from rclib.data.vocabulary import FIRST_MARKER, PAD, UNKNOWN
-from rclib.gru import bmm, ends
-from rclib.lab.systems.readers.layers import WithEmbedding, at, masked_softmax, pointer_sum
+from rclib.gru import at, bmm, ends
+from rclib.lab.systems.readers.layers import WithEmbedding, masked_softmax, pointer_sum
 from rclib.model import encoder
 
 WIDTH = 32  # of what is kept about a pair, a mention and an entity
@@ -36,9 +36,8 @@ class MatchReader(WithEmbedding):
         self.sides = nn.Embedding(2 * REACH + 1, WIDTH)
         nn.init.normal_(self.sides.weight, std=0.1)
         self.context, self.wanted = nn.Linear(h, 2 * WIDTH), nn.Linear(2 * h, 2 * WIDTH)
-        self.score = nn.Sequential(
-            nn.Linear(6 * WIDTH + ENTITY_FEATURES, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, 1)
-        )
+        inputs = 6 * WIDTH + ENTITY_FEATURES
+        self.score = nn.Sequential(nn.Linear(inputs, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, 1))
 
     def forward(
         self,
@@ -48,34 +47,30 @@ class MatchReader(WithEmbedding):
         gaps: Tensor,
         entities: Tensor,
         positions: Tensor,
-        passage_stems: Tensor,
-        question_stems: Tensor,
+        matches: Tensor,
         sentences: Tensor,
         sharing: Sharing,
     ) -> Tensor:
         # Every entity is the same word here, so nothing can be learnt from a marker's number.
-        p, q = (
-            ids.where((ids < FIRST_MARKER) | (ids >= self.first_word), FIRST_MARKER) for ids in (passages, questions)
-        )
+        p, q = (x.where((x < FIRST_MARKER) | (x >= self.first_word), FIRST_MARKER) for x in (passages, questions))
         centres, entities = map(sharing.per_question, (positions, entities.gather(1, positions)))  # [B, M]
         offsets = torch.arange(q.shape[1], device=q.device) - gaps[:, None]  # [B, L] from the placeholder
         with torch.no_grad():
-            exact = question_stems[:, :, None] == sharing.per_question(passage_stems)[:, None]  # [B, L, T]
             p_unit, q_unit = (F.normalize(self.E.weight[x], dim=2) * (x >= self.first_word)[:, :, None] for x in (p, q))
-            similar = bmm(q_unit, sharing.per_question(p_unit).mT).float().clamp(min=0).masked_fill(exact, 1)
-            pairs = pair_features(exact, similar, sharing.per_question(sentences), centres, entities, offsets)
+            similar = bmm(q_unit, sharing.per_question(p_unit).mT).float().clamp_(min=0).masked_fill_(matches, 1)
+            pairs = pair_features(matches, similar, sharing.per_question(sentences), centres, entities, offsets)
             rank = (q - self.first_word).clamp(min=0).where(q != UNKNOWN, len(self.E.weight))  # commonest first
-            total = exact.sum(2)
+            total = matches.sum(2)
             words = torch.stack([rank.log1p() / 5, total.log1p(), total > 0, q == FIRST_MARKER], 2)
-            asked = exact.gather(2, centres[:, None].expand(-1, q.shape[1], -1)).any(1)  # [B, M]
+            asked = matches.gather(2, centres[:, None].expand(-1, q.shape[1], -1)).any(1)  # [B, M]
 
         # What the question's words say for each mention, and for its entity at whichever mention suits each word.
         lengths = (q != PAD).sum(1)
         Q = self.question_rnn(self.E(q), lengths)  # [B, L, h]
         words, places = torch.cat([Q, words], 2), offsets.clamp(-REACH, REACH) + REACH
         worth = (self.worth(words) + self.sides(places)).sigmoid() * (q != PAD)[:, :, None]  # [B, L, WIDTH]
-        evidence = (self.pair(pairs) + (self.word(words) + self.place(places))[:, None]).tanh()  # [B, M, L, WIDTH]
-        matched = (evidence * worth[:, None]).sum(2)  # [B, M, WIDTH]
+        evidence = (self.pair(pairs) + (self.word(words) + self.place(places))[:, :, None]).tanh_()  # [B, L, M, WIDTH]
+        matched = (evidence * worth[:, :, None]).sum(1)  # [B, M, WIDTH]
         matched = matched - _mean(matched, (entities >= 0)[:, None])
 
         # Whether the entity is the kind of thing that the placeholder wants, from the words around its mentions.
@@ -90,15 +85,15 @@ class MatchReader(WithEmbedding):
 
 
 def pair_features(
-    exact: Tensor, similar: Tensor, sentences: Tensor, centres: Tensor, entities: Tensor, offsets: Tensor
+    matches: Tensor, similar: Tensor, sentences: Tensor, centres: Tensor, entities: Tensor, offsets: Tensor
 ) -> Tensor:
-    """[B, M, L, PAIR_FEATURES], from how each question word matches each token, exactly and in meaning [B, L, T]."""
-    B, L, T = exact.shape
+    """[B, L, M, PAIR_FEATURES], from how each question word matches each token, exactly and in meaning [B, L, T]."""
+    B, L, T = matches.shape
     at = centres[:, None].expand(-1, L, -1)  # [B, L, M]
     aligned = at + offsets[:, :, None]  # where the word would be, if the question lay over the mention
-    counts = exact.cumsum(2)
+    counts = matches.cumsum(2)
     total, before = counts[:, :, -1:], counts.gather(2, at)
-    left = torch.searchsorted(counts, before - exact.gather(2, at).long())  # the nearest match on each side
+    left = torch.searchsorted(counts, before - matches.gather(2, at).long())  # the nearest match on each side
     right = torch.searchsorted(counts, before + 1)
     to_left = (at - left).float().where(counts.gather(2, left) > 0, FAR)
     to_right = (right - at).float().where(right < T, FAR)
@@ -110,18 +105,16 @@ def pair_features(
     near = [closest.gather(2, sentences.gather(2, at) + 1 + step) for step in (0, -1, 1)]
     over = [similar.gather(2, i.clamp(0, T - 1)) * (i >= 0) * (i < T) for i in (aligned, aligned - 1, aligned + 1)]
     here = (near[0] == 1).float()
-    anywhere = (
-        F.pad(torch.zeros_like(here), (0, 1)).scatter_reduce(2, entities + 1, here, "amax").gather(2, entities + 1)
-    )
+    anywhere = F.pad(0 * here, (0, 1)).scatter_reduce(2, entities + 1, here, "amax").gather(2, entities + 1)
+    distances = [(side, scale) for side in (own_side, other_side) for scale in (3, 12)]
+    distances += [((own_side - offsets.abs()[:, :, None]).abs(), 2), (torch.minimum(to_left, to_right), 50)]
     pairs = [
-        *((-distance / scale).exp() for distance in (own_side, other_side) for scale in (3, 12)),
-        (-(own_side - offsets.abs()[:, :, None]).abs() / 2).exp(),
-        (-torch.minimum(to_left, to_right) / 50).exp(),
-        *(here, near[0] ** 3, near[1] ** 6, near[2] ** 6),
-        *((over[0] == 1).float(), over[0] ** 3, torch.maximum(over[1], over[2]) ** 6),
-        *(anywhere, exact.gather(2, at).float(), here / total.clamp(min=1)),
+        *((distance / -scale).clamp_(min=-80).exp_() for distance, scale in distances),  # exp is slow to underflow
+        *(here, near[0] ** 3, (near[1] ** 3) ** 2, (near[2] ** 3) ** 2),
+        *((over[0] == 1).float(), over[0] ** 3, (torch.maximum(over[1], over[2]) ** 3) ** 2),
+        *(anywhere, matches.gather(2, at).float(), here / total.clamp(min=1)),
     ]
-    return 2 * torch.stack([feature.mT for feature in pairs], 3)
+    return torch.stack(pairs).mul_(2).movedim(0, 3)
 
 
 def _mean(x: Tensor, among: Tensor) -> Tensor:

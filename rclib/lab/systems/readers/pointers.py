@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from rclib.data.batches import Sharing
 from rclib.data.vocabulary import PAD
-from rclib.gru import bmm, dropout, ends
-from rclib.lab.systems.readers.layers import WithEmbedding, at, masked_softmax, pointer_sum
+from rclib.gru import at, bmm, dropout, ends
+from rclib.lab.systems.readers.layers import WithEmbedding, masked_softmax, pointer_sum
 from rclib.model import encoder
 
 
@@ -48,7 +48,7 @@ class GatedAttentionReader(WithEmbedding):
         widths[-1] += 2 if question_flag else 0
         self.passage_rnns = nn.ModuleList(encoder(width, hidden_size, rnn) for width in widths)
         self.question_rnns = nn.ModuleList(encoder(self.E.embedding_dim, hidden_size, rnn) for _ in widths)
-        self.flag = nn.Embedding(2, 2) if question_flag else None  # their qe-comm
+        self.flag: Any = nn.Embedding(2, 2) if question_flag else None  # their qe-comm
 
     def forward(
         self,
@@ -57,25 +57,21 @@ class GatedAttentionReader(WithEmbedding):
         candidates: Tensor,
         gaps: Tensor,
         entities: Tensor,
-        passage_stems: Tensor,
-        question_stems: Tensor,
+        matches: Tensor,
         sharing: Sharing,
     ) -> Tensor:
-        x, lengths, words, hops = self.E(passages), (passages != PAD).sum(1), self.E(questions), len(self.passage_rnns)
-        shared = True  # until the question has a part in it, x has a row for each passage
+        x, lengths, words = self.E(passages), (passages != PAD).sum(1), self.E(questions)
         for hop, (passage_rnn, question_rnn) in enumerate(zip(self.passage_rnns, self.question_rnns, strict=True), 1):
-            if hop == hops and self.flag is not None:
-                asked = (sharing.per_question(passage_stems)[:, :, None] == question_stems[:, None]).any(2)
-                x, shared = torch.cat([sharing.per_question(x) if shared else x, self.flag(asked.long())], 2), False
-            D = (
-                sharing.per_question(passage_rnn(x, lengths))
-                if shared
-                else passage_rnn(x, sharing.per_question(lengths))
-            )
-            Q = question_rnn(words, (questions != PAD).sum(1))  # [B, L, h], and D is [B, T, h]
-            if hop < hops:
+            is_last = hop == len(self.passage_rnns)
+            if flagged := is_last and self.flag is not None:
+                x = torch.cat([sharing.per_question(x) if hop == 1 else x, self.flag(matches.any(1).long())], 2)
+            if hop == 1 and not flagged:  # the question has no part in it yet
+                D = sharing.per_question(passage_rnn(x, lengths))  # [B, T, h]
+            else:
+                D = passage_rnn(x, sharing.per_question(lengths))
+            Q = question_rnn(words, (questions != PAD).sum(1))  # [B, L, h]
+            if not is_last:
                 alpha = masked_softmax(bmm(D, Q.mT), (questions == PAD)[:, None])  # [B, T, L]
-                x, shared = D * bmm(alpha, Q), False
-                x = dropout(x, self.E.dropout) if self.training else x
+                x = dropout(D * bmm(alpha, Q), self.E.dropout, self.training)
         s = masked_softmax(bmm(at(Q, gaps[:, None]), D.mT)[:, 0], sharing.per_question(passages == PAD))
         return pointer_sum(s, sharing.per_question(entities), candidates)  # the loss renormalises over the candidates
