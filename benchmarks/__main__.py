@@ -17,6 +17,7 @@ HOMES = {
     "gpu_train": "training",
     "gpu_launches": "training",
     "shapes": "shapes",
+    "readers": "readers",
     "features": "features",
     "scale": "scale",
     "cloze": "cloze",

@@ -1,4 +1,4 @@
-"""Time and peak memory on a corpus of CNN's size, and on a tenth of it. Each stage runs in a process of its own."""
+"""Time and peak memory on corpora of CNN's size, a tenth of it, and Daily Mail's. Each stage has its own process."""
 
 import hashlib
 import io
@@ -21,7 +21,7 @@ from rclib.lab.systems.table import entry
 from rclib.settings import Settings
 from tests.made import ScriptedParser, question_file
 
-SIZES = (38_000, 380_000)
+SIZES = {38_000: 128, 380_000: 128, 880_000: 256}  # questions, and the reader's units
 TREES = 20
 
 
@@ -62,9 +62,9 @@ def rank(data: Dataset, settings: Settings) -> None:
         ranker.Classifier(settings).fit(data.train, data.dev, Path())
 
 
-def _measured(stage: Callable[[Dataset, Settings], None], archive: Path) -> dict[str, float]:
+def _measured(stage: Callable[[Dataset, Settings], None], archive: Path, units: int) -> dict[str, float]:
     settings = Settings(source="cnn", data_path=str(archive), embeddings="random", device="cpu", trees=TREES)
-    started = time.perf_counter()
+    settings, started = settings.but(hidden_size=units), time.perf_counter()
     stage(load_dataset(settings), settings)
     seconds = time.perf_counter() - started
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
@@ -77,12 +77,13 @@ def scale() -> dict[str, Any]:
     stages = {"prepare": open_only, "reopen": open_only, "train": train, "rank": rank}
     found: dict[str, Any] = {name: {} for name in stages}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-        for size in SIZES:
+        for size, units in SIZES.items():
             archive = machine.outputs_dir() / f"{size}.tgz"
             fresh.submit(write_archive, archive, size).result()
             for name, stage in stages.items():
-                found[name][size] = fresh.submit(_measured, stage, archive).result()
+                found[name][size] = fresh.submit(_measured, stage, archive, units).result()
+            archive.unlink()
     for by_size in found.values():
-        small, large = by_size.values()
+        small, large, _ = by_size.values()
         by_size["growth"] = {measure: large[measure] / small[measure] for measure in small}
     return found
