@@ -72,13 +72,14 @@ def check(
     changes: Changes = None,
 ) -> None:
     """Read questions, and print their statistics and every fault as JSON."""
+    from rclib.data.questions import MAX_FAULTS
     from rclib.ingest.check import check
     from rclib.settings import Settings
 
     found = check(path, Settings().but(**_parameters(changes)), answers, only)
     print(json.dumps(found, indent=2, ensure_ascii=False))
     if faults := found["faults"]:
-        raise RclibError(found["notes"][0] if found["stopped"] else f"Faults: {len(faults):,}.")
+        raise RclibError(f"Faults: {len(faults):,}. At most {MAX_FAULTS:,} are listed.")
 
 
 @app.command()

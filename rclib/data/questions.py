@@ -25,7 +25,6 @@ MAX_ENTITIES = 5_000
 MAX_LINE_CHARACTERS = 1_000_000
 FAULTS_SHOWN = 5
 MAX_FAULTS = 1_000  # a listing of faults stops here
-MAX_SKIPPED = 100_000  # and `skip_bad` here, if they outnumber the good records
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +40,7 @@ class Question:
     category: str = ""  # one of CATEGORIES, where the source knows it
     rank: tuple[str, int] = ("", 0)  # (file name, record number): an order that is the same in every container
     # cnn, dailymail, cbt_ne or cbt_cn; unnamed_news or unnamed_cbt, for their layouts where nothing says which;
-    # record; table; or choices, for a row that names its own candidates
+    # record; table; choices, for a row that names its own candidates; or reordered, if those are just its markers
     kind: str = field(default="", compare=False, repr=False)
     place: tuple[str, int | None] = field(default=("", None), compare=False, repr=False)  # file and line, for messages
     other_answers: tuple[str, ...] = ()  # as right as `answer`, which is the one that is trained on
@@ -85,16 +84,6 @@ def left_out_notes(left_out: Iterable[LeftOut]) -> list[str]:
         f"Questions left out{f' of {split}' if split else ''} because {reason}: {count:,}."
         for (reason, split), count in counts.items()
     ]
-
-
-def too_many_skipped(bad: int, good: int) -> bool:
-    return bad >= MAX_SKIPPED and bad > good
-
-
-def listed(faults: Sequence[Fault], most: int = FAULTS_SHOWN) -> list[str]:
-    """The first faults, as lines of a message."""
-    more = [f"And {len(faults) - most:,} more."] if len(faults) > most else []
-    return [*map(str, faults[:most]), *more]
 
 
 def is_marker(token: str) -> bool:

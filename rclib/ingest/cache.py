@@ -1,4 +1,4 @@
-"""The cache of derived data: where it is, and small values that are kept there."""
+"""The cache of derived data: the keys of what is kept there, and small values."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,23 +10,21 @@ from rclib import machine, storage
 Value = TypeVar("Value")
 
 
-def places(*parts: str) -> list[Path]:
-    """A path in the cache, to write to; then, if the outputs are read-only, the same in the cache that they hold."""
-    kept = machine.outputs_dir() / "cache"
-    return [root.joinpath(*parts) for root in (machine.cache_dir(), *([] if storage.is_writable(kept) else [kept]))]
-
-
 def code_hash(*names: str) -> str:
     """A hash of some of this package's files and folders, for the key of what they make."""
     return storage.source_hash(*(machine.PACKAGE / "ingest" / name for name in names))
 
 
+def content_digest(path: Path) -> str:
+    """A hash of a large file, cached until the file changes."""
+    return remembered("digests", storage.stamp(path), lambda: storage.file_digest(path)[:16])
+
+
 def remembered(kind: str, key: str, make: Callable[[], Value]) -> Value:
     """A cached JSON value. It is made again if its file is missing or damaged."""
-    files = places(kind, f"{key}.json")
-    for file in filter(storage.has_checksum, files):
+    file = machine.cache_dir() / kind / f"{key}.json"
+    if storage.has_checksum(file):
         with suppress(storage.Damaged):
             return storage.read_json(file)
-    value = make()
-    storage.write_json(files[0], value)
+    storage.write_json(file, value := make())
     return value

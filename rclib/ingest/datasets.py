@@ -8,11 +8,10 @@ from pathlib import Path
 
 from rclib import machine
 from rclib.data.corpus import Corpus
-from rclib.data.questions import SPLITS, Fault, Question
+from rclib.data.questions import Fault, Question
 from rclib.errors import RclibError
 from rclib.ingest import cache, demo
 from rclib.ingest.formats.reading import read_questions
-from rclib.ingest.formats.remarks import Remarks
 from rclib.ingest.plain_text import anonymised, require_parser
 from rclib.ingest.prepare import Prepared, prepare
 from rclib.ingest.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, official_lists
@@ -57,7 +56,7 @@ class Dataset:
     eval_kind: str = ""
     notes: list[str] = field(default_factory=list)
     has_text: bool = True  # False for the shipped results, whose questions have their words blanked out
-    reorders_candidates: bool = False  # the files list some question's candidates in another order than `export` does
+    reorders_candidates: bool = False  # the files may list candidates in another order than `export` does
 
     @property
     def train(self) -> Corpus:
@@ -102,17 +101,14 @@ class Dataset:
         """A paragraph on what the data is, and what its figures can and cannot be compared with."""
         official = OFFICIAL_SIZES[self.family] if self.family and self.origin == "partial" else {}
         sizes = ", ".join(
-            f"{split} {len(self.splits.get(split, ())):,}"
-            + (f" of the official {official[split]:,}" if official else "")
-            for split in SPLITS
-            if "train" in self.splits or split in self.splits
+            f"{split} {len(corpus):,}" + (f" of the official {official[split]:,}" if split in official else "")
+            for split, corpus in self.splits.items()
         )
         sentences = [
-            f"Data: {self.label}.",
-            f"Questions: {sizes}." if sizes else "",
+            f"Data: {self.label}. Questions: {sizes}.",
             "" if "train" in self.splits else "There is no train split: this data is only for scoring.",
             CAUTIONS.get(self.origin),
-            f"Only scored, as eval: {len(self.splits['eval']):,} {self.eval_kind}." if "eval" in self.splits else "",
+            f"Only scored, as eval: {self.eval_kind}." if "eval" in self.splits else "",
         ]
         return " ".join(filter(None, [*sentences, *self.notes]))
 
@@ -142,29 +138,27 @@ def _load(settings: Settings, notes: list[str]) -> Dataset:
         notes += read_json(path / "manifest.json").get("notes", [])
     else:
         found = open_questions(path, settings, notes)
-    for note in notes:  # what was passed over or left out must not wait for someone to ask
+    splits = divide(found.corpus, settings.split_seed, notes, "choices" in found.kinds)
+    for note in notes:  # what was passed over, left out or split at random must not wait for someone to ask
         print(note, file=machine.notices())
     origin, family = _origin(found, path, settings.source.removesuffix("_stories"))
-    splits = divide(found.corpus, settings.split_seed, notes, "choices" in found.kinds)
     if family and origin == "partial" and _is_official(splits, found.left_out, family):
         origin = "official"
     eval_kind = f"{origin} questions" if "eval" in splits else ""
-    return Dataset(settings.name, family, origin, splits, eval_kind, notes, True, found.reorders_candidates)
+    return Dataset(settings.name, family, origin, splits, eval_kind, notes, True, _reorders(found))
 
 
 def _with_eval(path: Path, settings: Settings) -> Dataset:
-    """The data set, with the questions at `path` as its eval split. They may be all that it has."""
+    """The data set, with the questions at `path` in place of any eval split of its own. They may be all that it has."""
     data = Dataset(settings.name, None, "custom", {})
     extra = open_questions(path, settings, data.notes, pooled=True)
     if settings.source != "questions" or settings.data_path:
         data = _load(settings, data.notes)
-    if "eval" in data.splits:
-        data.notes.append("`eval_path` takes the place of the data set's own eval questions.")
     keep_apart(data.splits, extra.corpus, data.origin == "rebuilt", data.notes)
     data.splits["eval"] = extra.corpus
-    origin, family = _origin(extra, path, None)
+    origin, family = _origin(extra, path, "")
     kind = f"real {TITLES[family]} questions (partial)" if family else f"{origin} questions"
-    return replace(data, eval_kind=kind, reorders_candidates=data.reorders_candidates or extra.reorders_candidates)
+    return replace(data, eval_kind=kind, reorders_candidates=data.reorders_candidates or _reorders(extra))
 
 
 def open_questions(
@@ -181,28 +175,26 @@ def open_questions(
     """
     if not path.exists():
         raise RclibError(f"{path} does not exist.")
-    remarks, only = Remarks(), settings.source[4:] if settings.source.startswith("cbt_") else None
+    only, passed_over = settings.source[4:] if settings.source.startswith("cbt_") else None, list[str]()
 
     def read() -> Iterator[Question | Fault]:
-        records = read_questions(mend() if mend else path, answers=answers, only=only, remarks=remarks, pooled=pooled)
+        records = read_questions(mend() if mend else path, passed_over, answers=answers, only=only, pooled=pooled)
         for record in anonymised(records, settings):
             yield record if answers or isinstance(record, Fault) else replace(record, split=None)
 
     code = cache.code_hash("formats", "sources/archives.py", "plain_text.py", "cloze", "parsers")
     key = [code, stamp(path), answers, pooled, only, settings.tagger or settings.parser, settings.parser_model]
-    found = prepare(key, read, settings.skip_bad, remarks)
-    if found.skipped:
-        notes.append(f"Bad records skipped in {path.name}: {found.skipped:,}.")
+    found = prepare(key, read, settings.skip_bad, passed_over)
     notes += found.notes
     return found
 
 
-def to_download(settings: Settings) -> list[tuple[str, int | None]]:
-    """The name and, if it is known, the size in bytes of each file that a run would fetch. No host is asked."""
+def to_download(settings: Settings) -> list[str]:
+    """The files that a run would fetch. No host is asked."""
     names = _missing(settings)
     if settings.embeddings == "glove" and not own_glove(settings.embedding_dim):
         names.append("glove")
-    return [(downloads.DOWNLOADS[name].file, downloads.DOWNLOADS[name].size) for name in names]
+    return [downloads.DOWNLOADS[name].file for name in names]
 
 
 def is_prepared(settings: Settings) -> bool:
@@ -236,14 +228,18 @@ def _missing(settings: Settings) -> list[str]:
     return names
 
 
-def _origin(found: Prepared, path: Path, claimed: str | None) -> tuple[str, str | None]:
+def _origin(found: Prepared, path: Path, claimed: str) -> tuple[str, str | None]:
     """The questions' origin and family. The `claimed` family is believed only if their layout does not say."""
-    claimed = claimed if claimed in TITLES else None
     if found.kinds == ["table"] and is_rebuilt(path):
-        return "rebuilt", claimed
-    vouched = {"unnamed_news": NEWS, "unnamed_cbt": TITLES.keys() - NEWS}
-    whose, *others = {claimed if claimed in vouched.get(kind, ()) else kind for kind in found.kinds}
-    return ("partial", whose) if whose in TITLES and not others else ("custom", None)
+        return "rebuilt", claimed if claimed in TITLES else None
+    unnamed = "unnamed_news" if claimed in NEWS else "unnamed_cbt"
+    family, *others = {claimed if kind == unnamed else kind for kind in found.kinds}
+    return ("partial", family) if family in TITLES and not others else ("custom", None)
+
+
+def _reorders(found: Prepared) -> bool:
+    """Whether the files list candidates of their own."""
+    return not {"table", "unnamed_news", *NEWS}.issuperset(found.kinds)
 
 
 def _is_official(splits: dict[str, Corpus], left_out: dict[str, int], family: str) -> bool:

@@ -13,11 +13,11 @@ from rclib.data.questions import ALL_SPLITS, Question
 from rclib.errors import RclibError
 from rclib.storage import atomic
 
+_COLUMNS = ("id", "passage", "question", "answer", "candidates", "answers", "answer_texts", "names", "category")
+
 
 def export(splits: Mapping[str, Corpus], out: Path) -> list[Path]:
     """Write `<split>.jsonl` for each split, all or none. A file with other content is never replaced."""
-    if out.is_file():
-        raise RclibError(f"{out} is a file. Name a folder for the questions.")
     for split in ALL_SPLITS:
         if split not in splits and (file := out / f"{split}.jsonl").exists():
             raise RclibError(f"{file} is not of this data set, and would be read with it. Name another folder.")
@@ -36,15 +36,5 @@ def export(splits: Mapping[str, Corpus], out: Path) -> list[Path]:
 
 
 def _line(q: Question) -> str:
-    row = {
-        "id": q.id,
-        "passage": q.passage,
-        "question": q.question,
-        "answer": q.answer,
-        "candidates": q.candidates,
-        "answers": q.other_answers and q.answers,
-        "answer_texts": q.answer_texts,
-        "names": q.names,
-        "category": q.category,
-    }
+    row = {name: getattr(q, name) for name in _COLUMNS} | {"answers": q.other_answers and q.answers}
     return json.dumps({name: value for name, value in row.items() if value}, ensure_ascii=False) + "\n"

@@ -5,7 +5,7 @@ import json
 import tempfile
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -27,24 +27,20 @@ from rclib.data.questions import (
     Question,
     is_marker,
     left_out_notes,
-    listed,
     sentence_starts,
-    too_many_skipped,
 )
 from rclib.errors import RclibError
 from rclib.ingest import cache
-from rclib.ingest.formats.remarks import Remarks
+from rclib.ingest.sources.archives import passed_over_notes
 
 _COLUMNS = "split rank id passage words gap answer category other_answers answer_texts"  # questions sort by these
 
 
 class Prepared(NamedTuple):
     corpus: Corpus
-    skipped: int  # bad records
     kinds: list[str]  # see `Question.kind`
     left_out: dict[str, int]  # valid records that cannot be scored, by split
     notes: list[str]
-    reorders_candidates: bool  # see `Dataset`
 
 
 @dataclass(slots=True)
@@ -57,21 +53,20 @@ class _Passage:
 
 
 def prepare(
-    source: Any, read: Callable[[], Iterable[Question | Fault]], skip_bad: bool = False, remarks: Remarks | None = None
+    source: Any, read: Callable[[], Iterable[Question | Fault]], skip_bad: bool = False, passed_over: Sequence[str] = ()
 ) -> Prepared:
-    """The corpus that `read` yields, and writes `remarks` about.
+    """The corpus that `read` yields, with notes on what it left out and on the files that it adds to `passed_over`.
 
     `source` is any JSON value that changes when the questions would. A source that was seen before is not read again,
     unless what was stored of it is damaged.
     """
     key = storage.digest(source, skip_bad, cache.code_hash("prepare.py", "../data/questions.py"))
-    entries = cache.places("sources", f"{key}.json")
-    with storage.locked(entries[0]):
-        for entry in entries:
-            with suppress(storage.Damaged):
-                return _open(entry)
-        storage.write_json(entries[0], _store(read(), skip_bad, remarks or Remarks()))
-        return _open(entries[0])
+    entry = machine.cache_dir() / "sources" / f"{key}.json"
+    with storage.locked(entry):
+        with suppress(storage.Damaged):
+            return _open(entry)
+        storage.write_json(entry, _store(read(), skip_bad, passed_over))
+        return _open(entry)
 
 
 def corpus_of(questions: Iterable[Question]) -> Corpus:
@@ -82,7 +77,7 @@ def corpus_of(questions: Iterable[Question]) -> Corpus:
 
 def _open(entry: Path) -> Prepared:
     fingerprint, *facts = storage.read_json(entry)
-    return Prepared(_open_corpus(entry.parent.with_name("corpora") / fingerprint), *facts)
+    return Prepared(_open_corpus(machine.cache_dir() / "corpora" / fingerprint), *facts)
 
 
 def _open_corpus(folder: Path) -> Corpus:
@@ -91,16 +86,16 @@ def _open_corpus(folder: Path) -> Corpus:
     return Corpus.open(folder)
 
 
-def _store(records: Iterable[Question | Fault], skip_bad: bool, remarks: Remarks) -> list[Any]:
+def _store(records: Iterable[Question | Fault], skip_bad: bool, passed_over: Sequence[str]) -> list[Any]:
     """Store the valid questions. The result is a cache entry: the fields of `Prepared`, with a fingerprint first."""
-    kinds: Counter[str] = Counter()
+    kinds: set[str] = set()
     faults: list[Fault] = []
     left_out: list[LeftOut] = []
 
     def valid() -> Iterator[Question]:
         for record in machine.progress(records, desc="Reading", unit=" questions"):
             if isinstance(record, Question):
-                kinds[record.kind] += 1
+                kinds.add(record.kind)
                 yield record
             elif isinstance(record, LeftOut):
                 left_out.append(record)
@@ -108,13 +103,11 @@ def _store(records: Iterable[Question | Fault], skip_bad: bool, remarks: Remarks
                 raise RclibError(str(record))
             else:
                 faults.append(record)
-                if too_many_skipped(len(faults), kinds.total()):
-                    raise RclibError("\n".join([*listed(faults), f"Stopped after {len(faults):,} faults."]))
                 if len(faults) == FAULTS_SHOWN and not skip_bad:
                     break
         if faults and not (kinds and skip_bad):
             remedy = "`rclib check PATH` lists the faults; `skip_bad` leaves bad records out, if others are good."
-            raise RclibError("\n".join([*listed(faults), remedy]))
+            raise RclibError("\n".join([*map(str, faults[:FAULTS_SHOWN]), remedy]))
         if not kinds:
             raise RclibError(" ".join(["There are no questions to read.", *left_out_notes(left_out)]))
 
@@ -129,8 +122,14 @@ def _store(records: Iterable[Question | Fault], skip_bad: bool, remarks: Remarks
                 storage.remove(folder)
                 with storage.atomic(folder) as temporary:
                     draft.rename(temporary)
-    by_split, notes = Counter(each.split or "" for each in left_out), remarks.notes() + left_out_notes(left_out)
-    return [folder.name, len(faults), sorted(kinds), by_split, notes, remarks.reorders_candidates]
+    skipped = [f"Bad records skipped: {len(faults):,}, the first at {faults[0]}"] if faults else []
+    by_split = Counter(each.split or "" for each in left_out)
+    return [
+        folder.name,
+        sorted(kinds),
+        by_split,
+        [*skipped, *passed_over_notes(passed_over), *left_out_notes(left_out)],
+    ]
 
 
 def _collect(questions: Iterable[Question], scratch: IO[bytes]) -> tuple[list[str], list[_Passage], pd.DataFrame]:

@@ -1,20 +1,21 @@
 """A data set of stories: its questions, rebuilt into the cache the first time that they are asked for."""
 
+import re
 from itertools import islice
 from pathlib import Path
 
-from rclib import storage
+from rclib import machine, storage
 from rclib.errors import RclibError
-from rclib.ingest import cache, cloze
+from rclib.ingest import cloze
 from rclib.ingest.cloze.build import is_whole
 from rclib.ingest.cloze.survey import first_stories
-from rclib.ingest.formats.reading import SHARD
 from rclib.ingest.formats.records import records
 from rclib.ingest.plain_text import require_parser
 from rclib.ingest.sources import downloads
 from rclib.ingest.sources.archives import members
 from rclib.settings import Settings
 
+SHARD = re.compile(r"questions/[0-9]{5}\.jsonl$")
 COLUMNS = {"id", "split", "passage", "question", "answer", "names"}
 
 
@@ -26,18 +27,17 @@ class Rebuilding:
         self.tagger = require_parser(settings, "Rebuilding questions from stories")
         self.splits = _splits(path, settings, notes)
         inputs = [*map(storage.stamp, self.paths), self.splits, self.skip_bad]
-        self.folders = cache.places("rebuilt", storage.digest(inputs, self.tagger.identity, cloze.RECIPE))
+        self.folder = machine.cache_dir() / "rebuilt" / storage.digest(inputs, self.tagger.identity, cloze.RECIPE)
 
     def finished(self) -> Path | None:
         """The folder, if a build has been finished there."""
-        return next((folder for folder in self.folders if (folder / "manifest.json").exists()), None)
+        return self.folder if (self.folder / "manifest.json").exists() else None
 
     def build(self) -> Path:
         """The folder of questions, which are made first unless they are there and undamaged."""
-        if whole := next(filter(is_whole, self.folders), None):
-            return whole
-        cloze.build_cloze(self.paths, self.folders[0], self.tagger, skip_bad=self.skip_bad, splits=self.splits)
-        return self.folders[0]
+        if not is_whole(self.folder):
+            cloze.build_cloze(self.paths, self.folder, self.tagger, skip_bad=self.skip_bad, splits=self.splits)
+        return self.folder
 
 
 def needs_rebuilding(path: Path, settings: Settings) -> bool:

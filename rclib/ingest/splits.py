@@ -1,4 +1,4 @@
-"""Dividing a corpus into train, dev and test, and finding what they have in common."""
+"""Dividing a corpus into train, dev and test, and keeping scored questions out of train and dev."""
 
 import json
 from collections import defaultdict
@@ -16,10 +16,6 @@ from rclib.ingest.formats.lines import read_lines
 from rclib.storage import digest
 
 TRAIN, DEV, TEST = range(3)
-_IF_KEPT = {
-    "train": "Their questions are left out of a trained system's score.",
-    "dev": "Those articles also help to choose a model.",
-}
 
 
 def divide(corpus: Corpus, seed: int, notes: list[str], has_candidates: bool = False) -> dict[str, Corpus]:
@@ -48,15 +44,9 @@ def divide(corpus: Corpus, seed: int, notes: list[str], has_candidates: bool = F
     if DEV not in given and TRAIN in given:
         notes.append(f"There is no dev split, so a tenth of the training passages serves as one (seed {seed}).")
         assign(given == TRAIN, [DEV])
-    splits = {name: corpus.take(given == split) for split, name in enumerate(ALL_SPLITS) if split in given}
-    if "train" not in splits:
-        return splits
-    if "dev" not in splits:
+    if DEV not in given and TRAIN in given:
         raise RclibError("A data set needs at least two passages, one to train on and one for dev.")
-    for name in list(splits)[1:]:
-        if shared := len(np.intersect1d(splits[name].passages, splits["train"].passages)):
-            notes.append(f"Passages in both train and {name}: {shared:,}. {_IF_KEPT['train']}")
-    return splits
+    return {name: corpus.take(given == split) for split, name in enumerate(ALL_SPLITS) if split in given}
 
 
 def _unmarked(store: Store, passage: int) -> str:
@@ -78,8 +68,8 @@ def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list
         corpus = splits[split]
         key = digest(corpus.fingerprint, extra.fingerprint, cloze.RECIPE)
         if shared := remembered("overlaps", key, partial(_shared_articles, corpus, extra)):
-            found = f"Articles in both {split} and eval: {len(shared):,}"
-            notes.append(f"{found}, dropped from {split}." if drop else f"{found}. {_IF_KEPT[split]}")
+            fate = "dropped from" if drop else "still in"
+            notes.append(f"Articles in both {split} and eval: {len(shared):,}, {fate} {split}.")
             if drop:
                 splits[split] = corpus.take(~np.isin(corpus.passages, shared))
             if not len(splits[split]):
@@ -88,7 +78,7 @@ def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list
 
 def read_ids(path: Path) -> set[str]:
     """An id on each line, or the name of a story's file. A line that starts with # is a comment."""
-    ids = {text.strip(' \t"').removesuffix(".story") for _, text in read_lines(path)}
+    ids = {text.strip(' \t"').removesuffix(".story") for text in read_lines(path)}
     return {id for id in ids if id and not id.startswith("#")}
 
 

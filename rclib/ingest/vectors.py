@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from rclib import machine
-from rclib.data.questions import Fault
 from rclib.errors import RclibError
 from rclib.ingest.formats.lines import lines
 from rclib.ingest.sources import downloads
-from rclib.ingest.sources.archives import READ_ERRORS, Member, is_single, members, why_unreadable
+from rclib.ingest.sources.archives import Member, is_single, members, read_errors
 
 GLOVE_WIDTHS = (50, 100, 200, 300)
 
@@ -78,8 +77,6 @@ def _text(member: Member, dim: int, wanted: Collection[str], promised: int) -> I
     """Only the first row and the wanted ones are parsed. `promised` is the header's count, if there is a header."""
     count, last = -1 if promised else 0, ""
     for line in lines(member):
-        if isinstance(line, Fault):
-            raise RclibError(str(line))
         if not (word := _FIELD.search(line[1])):
             continue
         count, (number, last) = count + 1, line
@@ -96,7 +93,7 @@ def _text(member: Member, dim: int, wanted: Collection[str], promised: int) -> I
 def _binary(member: Member, dim: int, wanted: Collection[str], promised: int) -> Iterator[tuple[str, np.ndarray]]:
     """After the header: each word, a space, and its float32 numbers."""
     read = member.stream.read
-    try:
+    with read_errors(member.label):
         member.stream.readline()
         for count in range(promised):
             letters = bytearray()
@@ -107,8 +104,6 @@ def _binary(member: Member, dim: int, wanted: Collection[str], promised: int) ->
                 raise RclibError(f"{member.label} has {count:,} of the {promised:,} vectors that it promises. {_CUT}")
             if word in wanted or not count:
                 yield word, _vector(np.frombuffer(numbers, "<f4"), dim, f"{member.label}, vector {count + 1}")
-    except READ_ERRORS as error:
-        raise RclibError(f"{member.label}: {why_unreadable(error)}") from error
 
 
 def _vector(cells: list[str] | np.ndarray, dim: int, where: str) -> np.ndarray:

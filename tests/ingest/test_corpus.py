@@ -47,8 +47,8 @@ def test_a_fault_stops_the_build_and_leaves_nothing_unless_skipping_is_asked_for
     with pytest.raises(RclibError, match=r"a\.csv, line 7: the passage is empty"):
         prepare("source", lambda: records)
     assert not [file for file in machine.cache_dir().rglob("*") if file.is_file() and file.suffix != ".lock"]
-    corpus, skipped, *_ = prepare("source", lambda: records, skip_bad=True)
-    assert (len(corpus), skipped) == (len(records) - 1, 1)
+    found = prepare("source", lambda: records, skip_bad=True)
+    assert len(found.corpus) == len(records) - 1 and "skipped: 1, the first at a.csv, line 7" in found.notes[0]
     with pytest.raises(RclibError, match="truncated"):
         prepare("other", lambda: [*records, Fault("a.tgz", None, "truncated", fatal=True)], skip_bad=True)
 

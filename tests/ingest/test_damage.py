@@ -82,12 +82,12 @@ def test_damaged_notes_are_made_again():
     assert remembered("kind", "key", lambda: 3) == 3
 
 
-def test_a_read_only_cache_is_used_and_left_alone(monkeypatch):
+def test_read_only_outputs_are_left_alone(monkeypatch):
     first, outputs = prepare("a", lambda: random_questions(0)).corpus, machine.outputs_dir()
     before = {file: file.stat().st_mtime_ns for file in outputs.rglob("*")}
     monkeypatch.setattr(storage, "is_writable", lambda folder: not folder.is_relative_to(outputs))  # even for root
-    assert prepare("a", lambda: pytest.fail("read again")).corpus.fingerprint == first.fingerprint
-    assert not corpus_of(random_questions(1)).store.folder.is_relative_to(outputs)
+    again = prepare("a", lambda: random_questions(0)).corpus
+    assert again.fingerprint == first.fingerprint and not again.store.folder.is_relative_to(outputs)
     assert {file: file.stat().st_mtime_ns for file in outputs.rglob("*")} == before
 
 

@@ -116,7 +116,7 @@ def test_plain_text_questions_are_anonymised(tmp_path):
 @needs_parser
 def test_a_plain_answer_that_is_not_a_name_is_a_fault_and_never_a_candidate(tmp_path):
     (tmp_path / "q.csv").write_text("passage,question,answer\nSo Ada Brown bought butter.,Brown bought ___,butter\n")
-    with pytest.raises(RclibError, match=r"q\.csv, line 2: the answer 'butter' is not .* 'Ada Brown'"):
+    with pytest.raises(RclibError, match=r"q\.csv, line 2: the answer 'butter' is not .*'Ada Brown'"):
         datasets.open_questions(tmp_path / "q.csv", load_settings("demo"), [])
 
 
@@ -140,13 +140,10 @@ def test_a_table_never_passes_for_the_official_corpus(tmp_path):
     assert load_dataset(load_settings("cnn", data_path=tmp_path / "q")).origin == "custom"
 
 
-def test_a_question_with_no_split_follows_its_passage_and_shared_passages_are_reported(tmp_path):
-    questions = [q if i % 2 else replace(q, split=None) for i, q in enumerate(demo_questions(30))]
-    settings = load_settings("demo", data_path=json_lines(tmp_path / "q.jsonl", questions, "split"))
-    assert "Passages in both" not in load_dataset(settings).describe()
-    json_lines(
-        tmp_path / "q.jsonl",
-        [*questions, replace(next(q for q in questions if q.split == "train"), split="test")],
-        "split",
-    )
-    assert "Passages in both train and test: 1." in load_dataset(settings).describe()
+def test_a_question_with_no_split_follows_its_passage(tmp_path):
+    questions = list(demo_questions(30))
+    given = [q if i % 2 else replace(q, split=None) for i, q in enumerate(questions)]
+    data = load_dataset(load_settings("demo", data_path=json_lines(tmp_path / "q.jsonl", given, "id", "split")))
+    assert {id: split for split, corpus in data.splits.items() for id in corpus.ids} == {
+        q.id: q.split for q in questions
+    }

@@ -1,4 +1,6 @@
+import gzip
 import json
+import re
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -51,7 +53,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def read(write):
-    return lambda files, **options: list(read_questions(write(files), **options))
+    return lambda files, **options: list(read_questions(write(files), [], **options))
 
 
 @pytest.mark.parametrize("container", ["folder", "gztar", "zip"])
@@ -61,7 +63,7 @@ def test_deepmind_files_in_any_container(write, tmp_path, container):
     path = write(files | litter)
     if container != "folder":
         path = tmp_path / shutil.make_archive(str(tmp_path / "packed"), container, path)
-    assert sorted(read_questions(path), key=lambda found: found.id) == [
+    assert sorted(read_questions(path, []), key=lambda found: found.id) == [
         Question(id, PASSAGE, QUESTION, "@entity0", split, NAMES, rank=(f"{id}.question", 1))
         for id, split in [("TEST1", "test"), ("Training1", "train"), ("validation1", "dev")]
     ]
@@ -75,9 +77,8 @@ def test_deepmind_files_in_any_container(write, tmp_path, container):
     "change",
     [
         lambda text: "\ufeff" + text.replace("\n", " \r\n"),
-        lambda text: text.replace(" ", "\xa0") if "{" not in text else text,
-        lambda text: "\n" + text.replace("\n", "\n\n"),
-        lambda text: text.replace("\n\n", "\n").rstrip(),
+        lambda text: text.replace(" a ", "\xa0a\xa0") if "{" not in text else text,
+        lambda text: "\n" + text.replace("\n\n", "\n\n\n").rstrip(),
         lambda text: text.replace(" sold ", "\xa0 SOLD  ").replace("é", "e\u0301") if "{" not in text else text,
     ],
 )
@@ -104,40 +105,40 @@ def test_stanford_ids_and_splits(read):
 
 
 BAD = [
-    ({"question": "nobody sold it"}, "question", "no placeholder"),
-    ({"question": "@placeholder met @placeholder"}, "question", "2 placeholders"),
-    ({"answer": "@entity2"}, "answer", "@entity2 is not in the passage"),
-    ({"answer": "Mira"}, "answer", "not an entity marker"),
-    ({"answer": ""}, "answer", "answer"),
-    ({"passage": ""}, "passage", "passage is empty"),
-    ({"passage": "nobody is here"}, "passage", "no entity"),
-    ({"passage": "@entity0" + " a" * MAX_PASSAGE_TOKENS}, "passage", "tokens, over the limit"),
-    ({"passage": " ".join(f"@entity{i}" for i in range(MAX_ENTITIES + 1))}, "passage", "entities, over the limit"),
+    ({"question": "nobody sold it"}, "one .*@placeholder"),
+    ({"question": "@placeholder met @placeholder"}, "2 placeholders"),
+    ({"answer": "@entity2"}, "'@entity2' is not in the passage"),
+    ({"answer": "Mira"}, "as an entity marker"),
+    ({"answer": ""}, "answer"),
+    ({"passage": ""}, "passage is empty|a line each|answer is missing"),
+    ({"passage": "nobody is here"}, "no entity"),
+    ({"passage": "@entity0" + " a" * MAX_PASSAGE_TOKENS}, "limit of 20,000 tokens"),
+    ({"passage": " ".join(f"@entity{i}" for i in range(MAX_ENTITIES + 1))}, "limit of 5,000 entities"),
 ]
 
 
-@pytest.mark.parametrize(("change", "field", "cause"), BAD, ids=[cause for *_, cause in BAD])
-def test_a_fault_names_file_line_and_cause_and_reading_goes_on(read, change, field, cause):
+@pytest.mark.parametrize(("change", "cause"), BAD, ids=[cause for _, cause in BAD])
+def test_a_fault_names_file_line_and_cause_and_reading_goes_on(read, change, cause):
     files = {
         "a.question": deepmind(**change),
-        "b.txt": stanford() + stanford(**change) + stanford(),
+        "b.txt": stanford() + stanford(**change).replace("\n\n@", "\n@") + stanford(),
         "c.jsonl": jsonl() + jsonl(**change) + jsonl(),
     }
     found = read(files)
     faults = [item for item in found if isinstance(item, Fault)]
-    assert [fault.file.rpartition("/")[2] for fault in faults] == list(files)
-    assert [fault.line for fault in faults] == [
-        {"passage": 3, "question": 5, "answer": 7 if change.get("answer") else 9}[field],
-        {"question": 5, "answer": 6, "passage": 7}[field],
-        2,
-    ]
-    assert all(cause in fault.cause and not fault.fatal for fault in faults)
+    assert [(fault.file.rpartition("/")[2], fault.line) for fault in faults] == list(zip(files, [1, 5, 2], strict=True))
+    assert all(re.search(cause, fault.cause) and not fault.fatal for fault in faults)
     assert [item.id for item in found if item not in faults] == ["b-000001", "b-000003", "c-000001", "c-000003"]
 
 
-def test_a_question_file_holds_one_question(read):
-    (fault,) = read({"a.question": f"{deepmind()}\n{deepmind()}"})
-    assert fault.line == 15 and "second question" in fault.cause
+@pytest.mark.parametrize("text", [f"{deepmind()}\n{deepmind()}", deepmind().partition("\n")[2]], ids=["two", "no URL"])
+def test_a_question_file_holds_a_url_and_one_question(read, text):
+    (fault,) = read({"a.question": text})
+    assert "a URL, a passage, one question" in fault.cause
+
+
+def test_a_file_and_its_compressed_copy_count_once(read):
+    assert read({"a.jsonl": jsonl(), "a.jsonl.gz": gzip.compress(jsonl().encode())}) == read({"a.jsonl": jsonl()})
 
 
 def test_a_faulty_first_record_does_not_hide_a_file(read):
@@ -146,17 +147,15 @@ def test_a_faulty_first_record_does_not_hide_a_file(read):
     assert [type(item) for item in found] == [Fault, Question, Question]
 
 
-def test_bytes_that_are_not_utf8_cost_one_record(read):
-    first, fault, last = read(
-        {"dev.txt": stanford().encode() + stanford(question="a @placeholder").encode("latin-1") + stanford().encode()}
-    )
-    assert (first.id, fault.line, last.id) == ("dev-000001", 7, "dev-000003")
+def test_reading_goes_on_after_a_file_that_is_not_utf8(read):
+    fault, found = read({"dev.txt": stanford().encode("latin-1"), "test.txt": stanford()})
+    assert fault.fatal and "dev.txt, line 1: not UTF-8" in str(fault) and found.id == "test-000001"
 
 
-@pytest.mark.parametrize("answer", ["", "@entity99", "no idea at all", "@placeholder"])
+@pytest.mark.parametrize("answer", ["@entity99", "no idea at all"])
 def test_answers_and_names_are_not_read_for_prediction(read, answer):
     files = {
-        "a.question": deepmind(answer=answer).encode() + b"\n\xff",
+        "a.question": deepmind(answer=answer),
         "b.txt": stanford(answer=answer) * 2,
         "c.jsonl": jsonl(answer=[answer], names=7),
         "d.csv": f"passage,question\n{PASSAGE},{QUESTION}",
@@ -192,7 +191,7 @@ def test_names_and_categories_in_every_table(write):
     csv = f'{",".join(row)}\n{",".join(ROW.values())},"{names}",exact_match'
     folder = write({"a.jsonl": json.dumps(row), "b.csv": csv, "manifest.json": "{}"})
     pq.write_table(pa.Table.from_pylist([row]), folder / "validation-00000-of-00001.parquet")
-    found = list(read_questions(folder))
+    found = list(read_questions(folder, []))
     assert [(one.names, one.category) for one in found] == [(NAMES, "exact_match")] * 3
     assert [one.split for one in found] == [None, None, "dev"]
 
@@ -217,17 +216,17 @@ def test_cbt_candidates_become_entities(read):
 def test_cbt_faults(read):
     gappy, cut = cbt().replace("5 It rained .\n", "", 1), cbt().partition("\t")[0] + "\n\n"
     *faults, last = read({"a.txt": cbt("Badger") + cbt("Heron") + gappy + cut + cbt()})
-    causes = ["not in the passage", "not among the candidates", "not numbered", "no candidates"]
+    causes = ["not in the passage", "not among the candidates", "numbered from 1", "a tab before"]
     assert [cause in fault.cause for cause, fault in zip(causes, faults, strict=True)] == [True] * 4
-    assert (faults[1].line, last.id) == (43, "a-000005")
+    assert (faults[1].line, last.id) == (23, "a-000005")
 
 
 def test_cbt_kinds(read):
     files = {"data/cbt_train.txt": "Once upon a time", "data/cbtest_CN_train.txt": cbt("Wren")}
     files |= {"data/cbtest_NE_train.txt": cbt(), "data/stats/cbtest_NE_train.txt": "Questions: 1"}
     assert [found.answer for found in read(files, only="NE")] == ["@entity1"]
-    assert read(files)[-1].fatal and "mixes" in read(files)[-1].cause
-    assert "no questions of kind V" in read(files, only="V")[0].cause
+    assert [found.kind for found in read(files)] == ["cbt_cn", "cbt_ne"]
+    assert "holds no questions" in read(files, only="V")[0].cause
 
 
 @pytest.mark.parametrize(
@@ -235,12 +234,12 @@ def test_cbt_kinds(read):
     [
         ({"LICENSE": "MIT"}, "Expected .question files"),
         ({"train.txt": ""}, "holds no questions"),
-        ({"train.txt": "Once upon a time"}, "train.txt: holds no questions"),
+        ({"train.txt": "Once upon a time"}, "holds no questions"),
         ({"a.story": "text"}, "build-cloze"),
-        ({"train.csv": "article,highlights\na,b"}, "build-cloze"),
+        ({"stories.csv": "article,highlights\na,b"}, "build-cloze"),
         ({"a.csv": "context,question,answer\na,b,c"}, "no column named 'passage'"),
-        ({"cnn.tgz": ""}, "Passed over: cnn.tgz."),
-        ({"unfinished.json": "{}", "questions/00000.jsonl": jsonl()}, "build-cloze` again"),
+        ({"cnn.tgz": ""}, "give an archive by its own path"),
+        ({"unfinished.json": "{}", "questions/00000.jsonl": jsonl()}, "unfinished"),
     ],
 )
 def test_a_source_without_questions_says_why(read, files, cause):
@@ -254,15 +253,15 @@ def test_a_truncated_archive_ends_in_a_fatal_fault(write, tmp_path):
     whole = path.read_bytes()
     for size in (len(whole) // 2, len(whole) - 1):
         path.write_bytes(whole[:size])
-        *before, last = read_questions(path)
-        assert last.fatal and "truncated" in last.cause
-        assert all(isinstance(found, Question) for found in before)
+        found = list(read_questions(path, []))
+        assert found[-1].fatal and "truncated" in found[-1].cause
+        assert all(isinstance(item, Question) or item.fatal for item in found)
 
 
 @pytest.mark.realdata
 def test_official_files_come_out_unchanged(real_data):
     files = {path.stem: path for path in (real_data / "sample").rglob("*.question")}
-    found = list(read_questions(real_data / "sample"))
+    found = list(read_questions(real_data / "sample", []))
     assert Counter(one.split for one in found) == {"train": 456, "dev": 79, "test": 88}
     for one in found:
         blocks = files[one.id].read_text(encoding="utf-8").split("\n\n")

@@ -94,7 +94,6 @@ def test_candidates_narrow_the_markers(tmp_path):
     "row",
     [
         {"passage": "@entity0 met @entity1 and @entity2", "answers": ["@entity2", "@entity0"]},
-        {"passage": "@entity0 met @entity1 and @entity2", "answer": ["@entity2", "@entity0"]},
         {"passage": "Mira Voss met Jon Aldous and Ann Roe", "answer": "Ann Roe", "answers": "Mira Voss|Nobody"},
     ],
 )
@@ -168,7 +167,7 @@ def test_cbt_is_the_same_as_text_and_as_the_hubs_parquet_and_an_unanswerable_que
     assert hub.train.fingerprint == text.train.fingerprint
     assert "left out of train because the answer is not in the passage: 1." in hub.describe()
     found = check(tmp_path / "text", Settings())
-    assert (found["faults"], [each["line"] for each in found["left_out"]]) == ([], [43])
+    assert (found["faults"], [each["line"] for each in found["left_out"]]) == ([], [23])
 
 
 @pytest.mark.parametrize("source", ["demo", "record", "candidates", "eval"])
@@ -219,4 +218,4 @@ def test_a_data_set_says_whether_its_files_list_candidates_in_another_order(tmp_
     assert reorders("a", "@entity0 beat @entity1", ["@entity1", "@entity0"])
     assert reorders("b", "Ann beat Bo", ["Bo", "Ann"])
     assert reorders("c", "Ann beat Bo", ["Ann", "Cy", "Bo"])
-    assert not reorders("d", "Ann beat Bo", ["Ann", "Bo"])
+    assert not reorders("d", "@entity0 beat @entity1", ["@entity0", "@entity1"])

@@ -13,7 +13,7 @@ from rclib.ingest.formats.reading import read_questions
 def read(tmp_path):
     def read(row, **options):
         (tmp_path / "q.jsonl").write_text(json.dumps(row))
-        (found,) = read_questions(tmp_path / "q.jsonl", **options)
+        (found,) = read_questions(tmp_path / "q.jsonl", [], **options)
         return found
 
     return read
@@ -96,7 +96,7 @@ def test_offsets_that_were_counted_another_way_are_a_fault(read, text, counted, 
 
 
 def test_the_answer_shows_wrong_offsets_where_no_space_does(read):
-    assert "offsets do not fit the text" in read(superglue("小鹿把篮子借给了山羊了吗", last=0)).cause
+    assert "not among the candidates" in read(superglue("小鹿把篮子借给了山羊了吗", last=0)).cause
 
 
 def test_a_tagger_may_cut_a_word_now_and_then(read):

@@ -21,7 +21,7 @@ def read(name, data):
 
 
 def outline(items):
-    return [(item.line, "fatal" if item.fatal else "fault") if isinstance(item, Fault) else item[0] for item in items]
+    return [(item.line, "fault") if isinstance(item, Fault) else item[0] for item in items]
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def outline(items):
     [
         ("a.csv", 'id,label\na,"x, y"\nb,z\n'),
         ("a.CSV", "\ufeff ID ;Label;;\r\na;x, y;;\r\n;;;\r\n\r\nb ; z"),
-        ("a.csv", "sep=;\nMy labels, checked\n\nid;label\na;x, y\nid;label\nb;z\n"),
+        ("a.csv", "sep=;\nMy labels, checked\n\nid;label\na;x, y\nb;z\n"),
         ("a.csv", 'label, id\n"x, y", "a"\nz, b\n'),
         ("a.tsv", "id\tlabel\na\tx, y\nb\tz\n"),
         ("a.jsonl", '\ufeff{"ID": "a", "Label ": "x, y"}\r\n\r\n{"id": "b", "label": "z"}'),
@@ -48,26 +48,35 @@ def test_long_short_and_multiline_rows():
     ]
 
 
+def test_reading_goes_on_after_a_bad_row():
+    assert outline(read("a.csv", "id,label\na,x,y\nb,z\n")) == [(2, "fault"), 3]
+    rows = '{"id": 1, "label": 2}\n{"id": 1}\n{"id"\n3\n{"id": 1, "label": 2}'
+    assert outline(read("a.jsonl", rows)) == [1, (2, "fault"), (3, "fault"), (4, "fault"), 5]
+
+
 @pytest.mark.parametrize(
-    ("name", "data", "expected"),
+    ("name", "data", "message"),
     [
-        ("a.csv", b"id,label\na,x,y\nb,z\n", [(2, "fault"), 3]),
-        ("a.csv", b'id,label\na,"caf\xe9\nmore"\nb,z\n', [(2, "fault"), 4]),
-        ("a.csv", b'id,label\na,x\nb,"cut', [2, (3, "fatal")]),
-        ("a.csv", b'id,label\na,"stray\nb,"z"\nc,z\n', [(2, "fatal")]),
-        ("a.csv", b"id,lable\na,x\n", [(1, "fatal")]),
-        ("a.csv", b"id,label,label\na,x,y\n", [(1, "fatal")]),
-        ("a.csv", b"", [(None, "fatal")]),
-        ("a.jsonl", b'{"id": 1}\n{"id"\n3\n{"id": 1, "label": 2}', [(1, "fault"), (2, "fault"), (3, "fault"), 4]),
-        ("a.jsonl", b'[\n{"id": 1, "label": 2}\n]', [2]),
-        ("a.json", b'[\n{"id": 1, "label": 2},\n{"id": 2, "la', [2, (3, "fatal")]),
-        ("a.json", b'[{"id": 1, "label": 2}]\n[{"id": 2, "label": 2}]', [1, (1, "fatal")]),
-        ("a.jsonl", b'{"other": 1}\n{"other": 2}', [(1, "fatal")]),
-        ("a.parquet", b"PAR1 and no more", [(None, "fatal")]),
+        ("a.csv", b'id,label\na,"caf\xe9\nmore"\nb,z\n', "line 2: not UTF-8"),
+        ("a.csv", b'id,label\na,x\nb,"cut', "line 3: a quote is not closed"),
+        ("a.csv", b'id,label\na,"stray\nb,"z"\nc,z\n', "line 2: a quote is not closed"),
+        ("a.csv", b"id,lable\na,x\n", "no column named 'label'.*'lable'"),
+        ("a.csv", b"id,label,label\na,x,y\n", "line 1: two columns are named 'label'"),
+        ("a.json", b'[\n{"id": 1, "label": 2},\n{"id": 2, "la', "truncated.*line 3"),
+        ("a.json", b'[{"id": 1, "label": 2}]\n[{"id": 2, "label": 2}]', "Extra data: line 2"),
+        ("a.json", b'{"data": [{"id": 1, "label": 2}]}', "no column named.*'data'"),
+        ("a.parquet", b"PAR1 and no more", "truncated"),
     ],
 )
-def test_faults_have_their_lines(name, data, expected):
-    assert outline(read(name, data)) == expected
+def test_a_table_that_cannot_be_read_says_why(name, data, message):
+    with pytest.raises(RclibError, match=f"{name}.*{message}"):
+        read(name, data)
+
+
+def test_a_json_array_over_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("rclib.ingest.formats.records.MAX_ARRAY_BYTES", 10)
+    with pytest.raises(RclibError, match="Save it as JSON Lines"):
+        read("a.json", '[{"id": 1, "label": 2}]')
 
 
 def test_parquet():

@@ -14,11 +14,10 @@ from rclib.ingest.cloze.tokens import plain, sentence_texts
 from rclib.ingest.cloze.wrapping import is_wrapped, unwrap
 from rclib.ingest.formats.cells import cell, unpacked
 from rclib.ingest.formats.lines import lines
-from rclib.ingest.formats.records import TABLE_SUFFIXES, is_other_json, records
-from rclib.ingest.formats.remarks import Remarks
+from rclib.ingest.formats.records import TABLE_SUFFIXES, records
 from rclib.ingest.formats.split_names import SPLIT_NAMES, file_split, folder_split, splits_in
 from rclib.ingest.formats.validation import Invalid
-from rclib.ingest.sources.archives import ARCHIVE_SUFFIXES, Member, is_single, members
+from rclib.ingest.sources.archives import ARCHIVE_SUFFIXES, Member, SourceError, is_single, members
 
 HIGHLIGHT = "@highlight"
 COLUMNS = ("article", "highlights")
@@ -59,41 +58,40 @@ class Story:
         return {0: "dev", 1: "test"}.get(bucket, "train")
 
 
-def read_stories(path: Path, remarks: Remarks | None = None, split: str | None = None) -> Iterator[Story | Fault]:
-    """The stories in a folder, an archive, a folder of archives or a file. `remarks` is told of other files.
+def read_stories(path: Path, passed_over: list[str] | None = None, split: str | None = None) -> Iterator[Story | Fault]:
+    """The stories in a folder, an archive, a folder of archives or a file. Other files go in `passed_over`.
 
     `split` is for the stories that are given none.
     """
-    remarks = remarks or Remarks()
     for member in members(path):
-        if member.on_disk and member.path.name.lower().endswith(ARCHIVE_SUFFIXES):
-            yield from read_stories(Path(member.label), remarks, _held(file_split(member)) or split)
+        if member.path.name.lower().endswith(ARCHIVE_SUFFIXES) and path.is_dir():
+            yield from read_stories(Path(member.label), passed_over, _held(file_split(member)) or split)
             continue
         story = None
         for story in _stories(member, is_single(path)):
             if isinstance(story, Story):
                 story = replace(story, given_split=story.given_split or split) if split else story
-                remarks.saw(member, story.given_split)
             yield story
-        if story is None:
-            remarks.pass_over(member)
+        if story is None and passed_over is not None:
+            passed_over.append(member.name)
 
 
-def read_several(paths: Sequence[Path], remarks: Remarks | None = None) -> Iterator[Story | Fault]:
+def read_several(paths: Sequence[Path], passed_over: list[str] | None = None) -> Iterator[Story | Fault]:
     """Among several folders or archives, each one's name may give a split, as it would inside a folder."""
     for path in paths:
         named = splits_in(path.name) if len(paths) > 1 else ()
-        yield from read_stories(path, remarks, _held(min(named)) if len(named) == 1 else None)
+        yield from read_stories(path, passed_over, _held(min(named)) if len(named) == 1 else None)
 
 
 def _stories(member: Member, expected: bool) -> Iterator[Story | Fault]:
     suffix = member.path.suffix.lower()
     if suffix == ".story":
-        yield _story_file(member)
+        try:
+            yield _story_file(member)
+        except SourceError as error:  # the file is one record, so it can always be skipped
+            yield replace(error.fault, fatal=False)
     elif suffix in TABLE_SUFFIXES:
-        for i, record in enumerate(records(member, COLUMNS)):
-            if not i and not expected and is_other_json(member, record):
-                return
+        for record in records(member, COLUMNS, optional=not expected and suffix == ".json"):
             yield record if isinstance(record, Fault) else _row(member, *record)
 
 
@@ -106,10 +104,7 @@ def _tidy(texts: Iterable[str]) -> tuple[str, ...]:
 def _story_file(member: Member) -> Story | Fault:
     """The article, then each highlight under a line that says `@highlight`."""
     blocks: list[list[str]] = [[]]
-    for item in lines(member):
-        if isinstance(item, Fault):
-            return Fault(item.file, item.line, item.cause)  # the file is one record, so it can always be skipped
-        _, text = item
+    for _, text in lines(member):
         if text.strip().lower() == HIGHLIGHT:
             blocks.append([])
         else:
@@ -135,7 +130,7 @@ def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
     try:
         id, split = cell(row, "id"), cell(row, "split")
     except Invalid as error:
-        return error.at(member.label, line)
+        return Fault(member.label, line, str(error))
     if split and split.lower() not in SPLIT_NAMES:
         return Fault(member.label, line, f"unknown split {split[:40]!r}. Use train, dev or test.")
     return Story(

@@ -11,7 +11,7 @@ from rclib.data.questions import Fault
 from rclib.errors import RclibError
 from rclib.ingest.cloze.stories import Story, read_several
 from rclib.ingest.cloze.url_lists import with_listed_split
-from rclib.ingest.formats.remarks import Remarks
+from rclib.ingest.sources.archives import passed_over_notes
 
 CASELESS = 20  # the input is refused if most of this many first stories have no capitals
 
@@ -26,14 +26,14 @@ class Survey:
         self.paths, self.splits, self.label = paths, splits, ", ".join(map(str, paths))
         self.places: dict[str, Place] = {}  # by the hash of the story's text
         self.counts: Counter[str] = Counter()
-        remarks, key_of_id, counts = Remarks(), dict[str, str](), self.counts
-        for story in self._readable(skip_bad, remarks):
+        passed_over, key_of_id, counts = list[str](), dict[str, str](), self.counts
+        for story in self._readable(skip_bad, passed_over):
             key, place = story.key, (story.given_id, story.given_split)
             if story.given_id and key_of_id.setdefault(story.given_id, key) != key:
                 raise RclibError(f"Two different stories in {self.label} have the id '{story.given_id[:50]}'.")
             counts.update(duplicate=key in self.places, single=len(story.highlights) == 1)
             self.places[key] = min(self.places.get(key, place), place, key=_held_out_first)
-        self.notes = remarks.notes(about_splits=not splits)
+        self.notes = passed_over_notes(passed_over)
         if not self.places:
             raise RclibError(
                 f"{self.label} holds no stories that can be read. They are .story files, or JSON, CSV or Parquet "
@@ -61,13 +61,11 @@ class Survey:
         if left:
             raise RclibError(f"{self.label} changed while it was being read. Run this again, into a new folder.")
 
-    def _readable(self, skip_bad: bool, remarks: Remarks) -> Iterator[Story]:
-        for story in machine.progress(read_several(self.paths, remarks), desc="Checking stories", unit=" stories"):
+    def _readable(self, skip_bad: bool, passed_over: list[str]) -> Iterator[Story]:
+        for story in machine.progress(read_several(self.paths, passed_over), desc="Checking stories", unit=" stories"):
             self.counts.update(read=1, unreadable=isinstance(story, Fault))
             if isinstance(story, Story):
                 yield with_listed_split(story, self.splits) if self.splits else story
-            elif story.fatal:
-                raise RclibError(str(story))
             elif not skip_bad:
                 raise RclibError(f"{story}\nCorrect such stories, or leave them out with --skip-bad.")
 

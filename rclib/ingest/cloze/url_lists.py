@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rclib.data.questions import SPLITS, Fault
+from rclib.data.questions import SPLITS
 from rclib.errors import RclibError
 from rclib.ingest.cloze.stories import Story
 from rclib.ingest.formats.lines import lines
@@ -58,10 +58,8 @@ def with_listed_split(story: Story, splits: Mapping[str, str]) -> Story:
 def _names(member: Member) -> dict[str, int]:
     """Each story of a list, with its line. A title may stand above them, but no line among them is dropped."""
     names: dict[str, int] = {}
-    for line in lines(member):
-        if isinstance(line, Fault):
-            raise RclibError(str(line))
-        number, text = line[0], line[1].strip().strip('"')
+    for number, line in lines(member):
+        text = line.strip().strip('"')
         is_url = re.match(r"[a-z]+://", text)
         name = hashlib.sha1(text.encode()).hexdigest() if is_url else text.lower().removesuffix(".story")
         if STORY_NAME.fullmatch(name):

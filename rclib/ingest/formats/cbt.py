@@ -8,79 +8,43 @@ from typing import Any
 
 from rclib.data.questions import PLACEHOLDER, Fault, Question
 from rclib.ingest.formats.cells import cell, cells
-from rclib.ingest.formats.lines import Line, unchecked_lines
+from rclib.ingest.formats.choices import with_markers
+from rclib.ingest.formats.layouts import blocks
 from rclib.ingest.formats.records import Record
-from rclib.ingest.formats.validation import Invalid, Unanswerable, check, quoted, tidy, unglue
+from rclib.ingest.formats.validation import unglue
 from rclib.ingest.sources.archives import Member
 
-FILE_NAME = re.compile(r"cbtest_(NE|CN|V|P)(?![a-z])", re.IGNORECASE)
 COLUMNS = ("sentences", "question", "options")  # of the Hub's tables, with `answer`
-GAP = "XXXXX"
-_CONTEXT_LINES = 20
-_LAYOUT = f"An example is {_CONTEXT_LINES} lines, then question, answer and candidates (a|b|c) between tabs."
+QUERY = rb"XXXXX.*\t.*\|"  # the last line of an example
 
 
 def kind_of(path: PurePosixPath) -> str:
-    """NE, CN, V or P, from a name such as `cbtest_NE_train.txt`, the Hub's `NE/train-00000.parquet`, or `cbt-ne`."""
-    words = (word for part in path.parts[:-4:-1] for word in re.split("[^A-Z]+", part.upper()))
-    return next((word for word in words if word in ("NE", "CN") or (word in ("V", "P") and word in path.parts)), "")
-
-
-def is_query(text: str) -> bool:
-    """Whether a line is the last of an example."""
-    return "\t" in text and "|" in text.rpartition("\t")[2]
+    """NE, CN, V or P, from a name such as `cbtest_NE_train.txt` or the Hub's `NE/train-00000.parquet`."""
+    found = re.findall(r"(?<![A-Za-z])((?i:NE|CN)|V|P)(?![A-Za-z0-9])", str(path))
+    return found[-1].upper() if found else ""
 
 
 def rows(member: Member) -> Iterator[Record | Fault]:
     """The examples of a text file, as rows of the Hub's tables."""
-    for example in _examples(member):
-        line, texts = example[-1][0], [text for _, text in example]
-        numbers, _, rests = zip(*(text.partition(" ") for text in texts), strict=True)
-        is_numbered = 2 * sum(map(str.isdigit, numbers)) > len(numbers)
-        if not is_query(texts[-1]):
-            yield Fault(member.label, line, f"the example has no candidates. {_LAYOUT}")
-        elif is_numbered and list(numbers) != [str(i + 1) for i in range(len(texts))]:
-            yield Fault(member.label, line, f"the lines above are not numbered 1 to {len(texts)}. {_LAYOUT}")
+    for line, texts in blocks(member):
+        *context, query = (text.removeprefix(f"{number} ") for number, text in enumerate(texts, 1))
+        if query == texts[-1] or "\t" not in query:
+            cause = "an example is lines numbered from 1, then a blank one. The last has a tab before the answer."
+            yield Fault(member.label, line, cause)
         else:
-            *context, query = rests if is_numbered else texts
             asked, *answer, options = query.split("\t")
-            passage = [" ".join(context)]
-            yield line, {"sentences": passage, "question": asked, "answer": " ".join(answer), "options": options}
+            yield line, {"sentences": context, "question": asked, "answer": " ".join(answer), "options": options}
 
 
-def _examples(member: Member) -> Iterator[list[Line]]:
-    example: list[Line] = []
-    for number, text in unchecked_lines(member):
-        if not (text := "\t".join(map(tidy, text.lstrip().split("\t")))):
-            continue
-        if text.startswith("1 ") and example and example[0][1].startswith("1 "):  # the one before was cut short
-            yield example
-            example = []
-        example.append((number, text))
-        if is_query(text) or len(example) > _CONTEXT_LINES:
-            yield example
-            example = []
-    if example:
-        yield example
-
-
-def question(row: Mapping[str, Any], base: Question, candidates: list[str]) -> Question:
-    spellings = {word.lower(): word for word in reversed(candidates)}
-    words = " ".join(cells(row, "sentences", None)).lower().split()
-    # Numbered by first mention, so that the order of the list does not show.
-    mentioned = dict.fromkeys(word for word in words if word in spellings)
-    markers = {word: f"@entity{i}" for i, word in enumerate(mentioned)}
-    answer = (base.answer or "").lower()
-    if base.answer and answer not in spellings:
-        raise Invalid("answer", f"the answer {quoted(base.answer)} is not among the candidates.")
-    if words and (not markers or (answer and answer not in markers)):
-        raise Unanswerable(base.answer)
-    asked = unglue(cell(row, "question").replace(GAP, PLACEHOLDER).lower()).split(" ")
-    found = replace(
-        base,
-        passage=" ".join(map(markers.get, words, words)),
-        question=" ".join(map(markers.get, asked, asked)),
-        answer=markers.get(answer),
-        names={marker: spellings[word] for word, marker in markers.items()},
+def question(row: Mapping[str, Any], base: Question, kind: str) -> Question:
+    """The text is tokenised already, and each candidate is one word."""
+    names = {(word.lower(),): word for word in reversed(cells(row, "options"))}
+    passage, asked = (
+        [(word,) if (word,) in names else word for word in text.split()]
+        for text in (
+            " ".join(cells(row, "sentences")).lower(),
+            unglue(cell(row, "question").replace("XXXXX", PLACEHOLDER).lower()),
+        )
     )
-    return check(found)
+    base = replace(base, kind=f"cbt_{kind.lower()}" if kind else "unnamed_cbt")
+    return with_markers(base, passage, asked, names, [(answer.lower(),) for answer in base.answers])

@@ -3,31 +3,27 @@
 import ast
 import json
 import re
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from rclib.ingest.formats.lines import text_fault
+from rclib.ingest.formats.lines import is_text
 from rclib.ingest.formats.validation import Invalid, tidy
 
-_STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
-_PRINTED_LIST = re.compile(
-    rf"\[\s*(?:(?:{_STRING.pattern})[\s,]*)*+\]|\((?:(?:{_STRING.pattern}), ?)++(?:{_STRING.pattern})?\)"
-)
+_STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
+_PRINTED_LIST = rf"\[\s*(?:(?:{_STRING})[\s,]*)*+\]|\((?:(?:{_STRING}), ?)++(?:{_STRING})?\)"
 
 
 def cell(row: Mapping[str, Any], column: str) -> str:
     return as_text(row.get(column), column)
 
 
-def cells(row: Mapping[str, Any], column: str, separator: str | None = "|") -> list[str]:
-    """The texts of a list, or of text with a separator. Empty ones are dropped."""
+def cells(row: Mapping[str, Any], column: str) -> list[str]:
+    """The texts of a list, or of `a|b|c`. Empty ones are dropped."""
     value = unpacked(row.get(column))
     if not isinstance(value, list):
-        value = value.split(separator) if separator and isinstance(value, str) else [value]
-    texts = (as_text(item.get("text") if isinstance(item, dict) else item, column) for item in value)
-    return list(filter(None, texts))
+        value = as_text(value, column).split("|")
+    return [text for item in value if (text := as_text(item, column))]
 
 
 def as_text(value: Any, column: str) -> str:
@@ -35,18 +31,16 @@ def as_text(value: Any, column: str) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if not isinstance(value, str | int | float):
-        raise Invalid(column, f"the {column} is of type {type(value).__name__}, not text.")
-    if cause := text_fault(str(value)):
-        raise Invalid(column, f"the {column} is {cause}")
+    if not isinstance(value, str | int | float) or not is_text(str(value)):
+        raise Invalid(f"the {column} is not text: {ascii(value)[:40]}.")
     return tidy(str(value))
 
 
 def unpacked(value: Any) -> Any:
     """A list of texts that JSON, Python or NumPy printed into a CSV cell, as a list. Anything else stays as it is."""
-    if isinstance(value, str) and _PRINTED_LIST.fullmatch(value.strip()):
+    if isinstance(value, str) and re.fullmatch(_PRINTED_LIST, value.strip()):
         with suppress(ValueError):
             return json.loads(value)
-        with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
-            return [ast.literal_eval(text) for text in _STRING.findall(value)]
+        with suppress(ValueError, SyntaxError):
+            return list(map(ast.literal_eval, re.findall(_STRING, value)))
     return value

@@ -15,8 +15,8 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*")  # cnnTest and CNNTe
 
 
 def file_split(member: Member) -> str | None:
-    """The split that a word of a file's name gives, or else the nearest folder above it."""
-    named = splits_in(member.path.stem)
+    """The split that a word of a file's name gives, or else the nearest folder. A .question file's name is its id."""
+    named = splits_in(member.path.stem) if member.path.suffix.lower() != ".question" else ()
     if len(named) > 1 and folder_split(member) not in named:
         cause = f"has {' and '.join(sorted(named))} in its name. Rename it, or give each row a `split`."
         raise SourceError(member.label, cause)
@@ -26,10 +26,7 @@ def file_split(member: Member) -> str | None:
 def folder_split(member: Member) -> str | None:
     """The nearest folder's split. The top folder counts only if its whole name is a split: not `my_test_data`."""
     for folder in member.path.parts[-2::-1]:
-        if folder == member.source:
-            if folder.lower() in SPLIT_NAMES:
-                return SPLIT_NAMES[folder.lower()]
-        elif len(named := splits_in(folder)) == 1:
+        if len(named := splits_in(folder)) == 1 and (folder != member.source or folder.lower() in SPLIT_NAMES):
             return min(named)
     return None
 
@@ -37,7 +34,13 @@ def folder_split(member: Member) -> str | None:
 def plain_split(member: Member) -> str | None:
     """The split in a name with no other word, such as `dev`, `train-00000-of-00003` or `cbtest_NE_valid_2000ex`."""
     found = re.fullmatch(r"(?:cbtest_[a-z]+_)?([a-z]+)(?:[-_][0-9].*)?", member.path.stem.lower())
-    return SPLIT_NAMES.get(found[1]) if found else None
+    return SPLIT_NAMES.get(found[1]) if found and member.path.suffix.lower() != ".question" else None
+
+
+def pooled_split(member: Member) -> str | None:
+    """For questions that are scored together. It only orders them, but stored predictions depend on that order."""
+    folders = (SPLIT_NAMES.get(folder.lower()) for folder in member.path.parts[-2::-1])
+    return plain_split(member) or next(filter(None, folders), None)
 
 
 @lru_cache(maxsize=100)

@@ -9,30 +9,28 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from rclib.data.questions import Fault
 from rclib.errors import RclibError
 
-TAR_SUFFIXES = (".tgz", ".tar.gz", ".tar", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
-ARCHIVE_SUFFIXES = (*TAR_SUFFIXES, ".zip")
-READ_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+ARCHIVE_SUFFIXES = (".tgz", ".tar.gz", ".tar", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".zip")
 
 _DECOMPRESSORS = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _HIDDEN = re.compile(r"(^|/)(\.[^/]|~\$|__MACOSX)")  # what editors and operating systems leave beside a user's files
+# Parquet and JSON raise ValueError; zipfile raises RuntimeError for an encrypted file.
+_FORMAT_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError)
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
+class Member(NamedTuple):
     """One file. Its stream is open until the next member is asked for. `a.csv.gz` is `a.csv`, decompressed."""
 
     path: PurePosixPath  # with the folders above it, which may name its split
-    label: str  # how messages name it
+    label: str  # how messages name it; for a file that is not in an archive, its path
     stream: io.BufferedReader
-    on_disk: bool = False  # a file of its own, so seeking is cheap
     source: str = ""  # the name of the folder or the archive that was asked for, without an archive's suffix
 
     @property
@@ -42,36 +40,45 @@ class Member:
 
     def start(self) -> bytes:
         """Its first 64 KB, which stay unread."""
-        try:
+        with read_errors(self.label):
             return self.stream.peek()
-        except READ_ERRORS as error:
-            raise SourceError(self.label, why_unreadable(error)) from error
 
 
 class SourceError(RclibError):
     """A file or an archive that cannot be read to its end."""
 
     def __init__(self, file: object, cause: str, line: int | None = None) -> None:
-        super().__init__(file, cause, line)
         self.fault = Fault(str(file), line, cause, fatal=True)
 
     def __str__(self) -> str:
         return str(self.fault)
 
 
+@contextmanager
+def read_errors(file: object) -> Iterator[None]:
+    """Turn the errors of reading a file into a SourceError."""
+    try:
+        yield
+    except (OSError, *_FORMAT_ERRORS) as error:
+        cause = f"is truncated, unreadable or not in the format that its name says ({error})."
+        raise SourceError(file, cause) from error
+
+
 def members(path: Path) -> Iterator[Member]:
     """Every file at `path`, which is a folder, an archive or a file. Hidden files are left out."""
+    if not path.exists():
+        raise SourceError(path, "does not exist.")
+    if is_web_page(path):
+        raise SourceError(path, "is an HTML page, not the data. Delete it and fetch the file again, in a browser.")
     source = path.resolve().name if path.name in ("", "..") else path.name
-    source = next((source[: -len(end)] for end in ARCHIVE_SUFFIXES if source.lower().endswith(end)), source)
-    try:
-        for name, label, stream in _files(path, source):
-            inner, on_disk = PurePosixPath(name), isinstance(stream, io.FileIO)
-            if (module := _DECOMPRESSORS.get(inner.suffix.lower())) and not name.lower().endswith(TAR_SUFFIXES):
-                inner, stream, on_disk = inner.with_suffix(""), module.open(stream), False
+    source = re.sub(f"(?i)({'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})$", "", source)
+    with read_errors(path):
+        for name, label, stream in _on_disk(path, source) if path.is_dir() or is_single(path) else _in_archive(path):
+            inner = PurePosixPath(name)
+            if (module := _DECOMPRESSORS.get(inner.suffix.lower())) and not name.lower().endswith(ARCHIVE_SUFFIXES):
+                inner, stream = inner.with_suffix(""), module.open(stream)
             with io.BufferedReader(stream, 1 << 16) as buffered:
-                yield Member(inner, label, buffered, on_disk, source)
-    except (*READ_ERRORS, RuntimeError) as error:  # zipfile's RuntimeError is for an encrypted file
-        raise SourceError(getattr(error, "filename", None) or path, why_unreadable(error)) from error
+                yield Member(inner, label, buffered, source)
 
 
 def is_single(path: Path) -> bool:
@@ -79,50 +86,35 @@ def is_single(path: Path) -> bool:
     return not path.is_dir() and not path.name.lower().endswith(ARCHIVE_SUFFIXES)
 
 
-def why_unreadable(error: Exception) -> str:
-    """One of READ_ERRORS, in a user's terms."""
-    if isinstance(error, OSError) and error.strerror:
-        return f"cannot be read ({error.strerror})."
-    detail = str(error).partition("\n")[0].rstrip(":")
-    return f"is truncated, damaged or not in the format that its name says ({detail}). Fetch it again."
-
-
 def is_web_page(path: Path) -> bool:
+    """A download site sends one when a file is over its quota or needs a sign-in."""
     if not path.is_file():  # looking into a pipe would use it up
         return False
     with path.open("rb") as file:
         return bool(re.match(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", file.read(1024)))
 
 
-def _files(path: Path, source: str) -> Iterator[tuple[str, str, Any]]:
-    """The name, label and stream of each file."""
-    if not path.exists():
-        raise SourceError(path, "does not exist.")
-    if is_web_page(path):
-        raise SourceError(
-            path,
-            "is an HTML page, not the data (a download site sends one when a file is over its quota or needs a "
-            "sign-in). Delete it and fetch the file again, in a browser if need be.",
-        )
-    if path.is_dir() or is_single(path):
-        for name, file in _walk(path, source, set()) if path.is_dir() else [(path.name, path)]:
-            with io.FileIO(file) as stream:
-                yield name, str(file), stream
+def passed_over_notes(names: Sequence[str]) -> list[str]:
+    """A note on the files that were not read. Short names come first, so a thousand stories do not hide one table."""
+    shown = ", ".join(sorted(names, key=len)[:20])
+    return [f"Files passed over ({len(names):,}): {shown}."] if names else []
+
+
+def _on_disk(path: Path, name: str) -> Iterator[tuple[str, str, Any]]:
+    """The name, label and stream of a file; or of a folder's files in alphabetical order, then its subfolders'."""
+    if path.is_dir():
+        for _, child in sorted((entry.is_dir(), entry.name) for entry in os.scandir(path)):
+            if not _HIDDEN.match(child):
+                yield from _on_disk(path / child, f"{name}/{child}")
     else:
-        for name, stream in _zip(path) if path.suffix.lower() == ".zip" else _tar(path):
-            if not _HIDDEN.search(name):
-                yield name, f"{path}:{name}", stream
+        with io.FileIO(path) as stream:
+            yield name, str(path), stream
 
 
-def _walk(folder: Path, name: str, visited: set[Path]) -> Iterator[tuple[str, Path]]:
-    """A folder's files in alphabetical order, then those of its subfolders. A link is followed once."""
-    if folder.resolve() in visited:
-        return
-    visited.add(folder.resolve())
-    for is_folder, child in sorted((entry.is_dir(), entry.name) for entry in os.scandir(folder)):
-        if not _HIDDEN.match(child):
-            inner, path = f"{name}/{child}", folder / child
-            yield from _walk(path, inner, visited) if is_folder else [(inner, path)]
+def _in_archive(path: Path) -> Iterator[tuple[str, str, Any]]:
+    for name, stream in _zip(path) if path.suffix.lower() == ".zip" else _tar(path):
+        if not _HIDDEN.search(name):
+            yield name, f"{path}:{name}", stream
 
 
 def _zip(path: Path) -> Iterator[tuple[str, Any]]:
@@ -138,9 +130,6 @@ def _tar(path: Path) -> Iterator[tuple[str, Any]]:
             archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep a million headers
             if info.isfile():
                 yield info.name, archive.extractfile(info)
-        # tarfile takes a missing or garbled header for the end, and stops short of gzip's checksum.
-        if archive.fileobj.tell() != archive.offset + tarfile.BLOCKSIZE:
-            raise tarfile.ReadError("the end marker is missing")
-        while padding := archive.fileobj.read(1 << 16):
-            if padding.strip(b"\0"):
-                raise tarfile.ReadError("a file header is garbled")
+        # tarfile takes a missing or garbled header for the end. A whole archive ends in blocks of zeros.
+        if set(archive.fileobj.read(1 << 24)) != {0}:
+            raise tarfile.ReadError("a file header is missing or garbled")

@@ -87,4 +87,4 @@ def _surnames(passage: str, names: dict[str, str]) -> dict[str, str]:
 def _file_lines(path: Path) -> Iterator[str]:
     if not (path := path.expanduser()).exists() or path.is_dir():
         raise RclibError(f"{path} is not a file. Give a text file.")
-    return (text for _, text in read_lines(path))
+    return read_lines(path)

@@ -52,7 +52,7 @@ def forecast(study: Study, chapters: Collection[str]) -> Forecast:
     for spec in specs:
         work[f"train {spec.name}"] += _seconds(spec, sizes, tokens)
     needs_vectors = any("embeddings" in spec.entry.uses for spec in specs)
-    downloads = [name for name, _ in to_download(settings if needs_vectors else settings.but(embeddings="random"))]
+    downloads = to_download(settings if needs_vectors else settings.but(embeddings="random"))
     if "train masked_lm" in work:
         downloads.append(f"the language model {settings.language_model}, unless it is on this machine")
     return Forecast(downloads, {task: seconds / machine.cores() ** 0.8 for task, seconds in work.items()}, specs)

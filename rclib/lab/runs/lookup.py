@@ -10,7 +10,7 @@ import rclib
 from rclib import machine, user_code
 from rclib.data.corpus import Corpus
 from rclib.errors import RclibError
-from rclib.ingest.digests import content_digest
+from rclib.ingest.cache import content_digest
 from rclib.ingest.prepare import corpus_of
 from rclib.ingest.vectors import locate_vectors
 from rclib.lab.runs import source

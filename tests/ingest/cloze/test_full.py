@@ -65,7 +65,7 @@ def test_the_stories_and_the_lists_are_downloaded(tmp_path, monkeypatch, site, l
         monkeypatch.setenv("RCLIB_OFFLINE", "0")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         settings = load_settings(f"{site}_full", embeddings="random")
-        assert {name for name, _ in to_download(settings)} == {file.name for file in served.iterdir()}
+        assert set(to_download(settings)) == {file.name for file in served.iterdir()}
         data = load_dataset(settings)
         server.shutdown()
     assert (data.label, stories_of(data)) == (label, SPLITS)

@@ -4,6 +4,7 @@ import shutil
 import pandas as pd
 import pytest
 
+from rclib import RclibError
 from rclib.ingest.cloze.stories import read_stories
 from tests.ingest.cloze.newsroom import ARTICLE, HIGHLIGHTS, TOKENISED, story
 
@@ -80,13 +81,17 @@ def test_copies_of_an_article_share_a_split(tmp_path):
         ("a.story", b"Fine\n\nCaf\xe9", "a.story, line 3: not UTF-8"),
         ("a.jsonl", json.dumps({"article": 3, "highlights": "x"}), "a.jsonl, line 1: 'article' must be text"),
         ("a.jsonl", json.dumps({"article": "\ud83d", "highlights": "x"}), "a.jsonl, line 1: "),
-        ("a.csv", "article,summary\nx,y\n", "no column named 'highlights'"),
     ],
-    ids=["encoding", "type", "surrogate", "column"],
+    ids=["encoding", "type", "surrogate"],
 )
 def test_faults(tmp_path, name, content, message):
     (fault,) = read(tmp_path, name, content)
     assert message in str(fault)
+
+
+def test_a_missing_column_stops_the_reading(tmp_path):
+    with pytest.raises(RclibError, match="no column named 'highlights'"):
+        read(tmp_path, "a.csv", "article,summary\nx,y\n")
 
 
 THREE = ["Sen. Quill sells her ferry", "It goes to the U.S. Navy for $2.5 million", "Ash agrees"]

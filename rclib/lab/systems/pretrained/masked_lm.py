@@ -15,7 +15,7 @@ from torch import Tensor
 from rclib import machine
 from rclib.data.corpus import Corpus
 from rclib.errors import RclibError
-from rclib.ingest.digests import content_digest
+from rclib.ingest.cache import content_digest
 from rclib.lab.overlap import overlaps
 from rclib.lab.systems.neural import choose_device
 from rclib.lab.systems.pretrained import int8, readout
