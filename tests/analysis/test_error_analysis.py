@@ -113,7 +113,6 @@ def test_a_name_in_two_splits_labels_one_question(tmp_path):
     found = file_labels(tmp_path / "labels.csv", dataset(dev=QUESTIONS, test=QUESTIONS[3:]), "labels in labels.csv")
     assert found.categories.to_dict() == {("test", 0): "multiple_sentences"}
     assert "Of the 2 rows (labels in labels.csv), 1 name" in found.note
-    assert "1 name several" in found.note
 
 
 def test_without_the_text_a_label_is_joined_by_its_id_alone(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 
 from rclib import Study
 from rclib.lab.analysis import costs, tables
+from tests.analysis.notebooks import functions
 from tests.made import question_file, who_won, write_files
 
 
@@ -12,9 +13,9 @@ def test_a_blends_time_is_the_sum_of_its_members(monkeypatch):
     study = Study("demo", demo_passages=20)
     runs = {name: study.run(name) for name in ("word_distance", "max_frequency")}
     runs["blend"] = study.blend(list(runs.values()))
-    assert costs.questions_per_second(runs["word_distance"], study.data.dev) > 0
-    monkeypatch.setattr(costs, "questions_per_second", lambda *_: 8.0)
-    tables.measured(study, "costs", lambda: costs.cost_table(runs, study.data.splits["test"]))
+    assert costs.seconds_per_question(runs["word_distance"], study.data.dev) > 0
+    monkeypatch.setattr(costs, "seconds_per_question", lambda *_: 1 / 8)
+    tables.measured(study, "costs", lambda: functions("07").cost_table(runs, study.data.splits["test"]))
     saved = pd.read_csv(study.folder / "tables" / "costs.csv")
     assert list(saved.questions_per_second) == pytest.approx([8, 8, 4])
     assert set(saved) == set(Study("reference").shipped_table("costs"))

@@ -1,7 +1,6 @@
 """Differences between two rows on the same questions, and tables of them."""
 
 import math
-from collections.abc import Mapping
 
 import pandas as pd
 from scipy import stats
@@ -13,8 +12,6 @@ from rclib.lab.analysis.intervals import Estimate, paired
 from rclib.lab.analysis.tables import NOT_RUN, Row, coverage, exact_row, row_of, warning_of
 from rclib.lab.runs.study import Study
 from rclib.settings import TEMPLATES
-
-Pairs = Mapping[str, tuple[Row, Row]]  # a name -> a changed system, and the one that it is compared with
 
 
 def difference(a: Row, b: Row, corpus: Corpus, like: Row | None = None) -> Estimate | None:
@@ -43,7 +40,7 @@ def finding(a: Row, b: Row, data: Dataset) -> str:
     return f"On {where}, {a.title} scores {a.accuracy(part).value:.1f}%. {against} {warning_of([a, b])}"
 
 
-def feature_pairs(study: Study, kind: str) -> Pairs:
+def feature_pairs(study: Study, kind: str) -> dict[str, tuple[Row, Row]]:
     """The classifier `without` each feature, or with `only` that one, against the whole classifier."""
     features = (*TEMPLATES, *study.spec("classifier").parts)
     whole = exact_row(study, "classifier", features=features)
@@ -54,20 +51,8 @@ def feature_pairs(study: Study, kind: str) -> Pairs:
     return pairs
 
 
-def changes(pairs: Pairs, data: Dataset, like: Row | None = None) -> pd.DataFrame:
-    """By split and name: the changed system's accuracy, and its `difference` as value, low and high, if it was run."""
-    lines = {}
-    for split, corpus in data.scored.items():
-        for name, (row, base) in pairs.items():
-            n = (row.scored(corpus) & base.scored(corpus)).sum()
-            accuracy = row.accuracy(corpus).value if row.scored(corpus).any() else math.nan
-            change = difference(row, base, corpus, like) or (math.nan,) * 3
-            lines[split, name] = (len(row.runs), accuracy, *change, n, warning_of([row, base]))
-    return pd.DataFrame(lines.values(), pd.Index(lines), ["runs", "accuracy", "value", "low", "high", "n", "warning"])
-
-
 def readable(table: pd.DataFrame, data: Dataset) -> pd.DataFrame:
-    """A table of `changes` as text, with a column for each split."""
+    """Notebook 05's table of changes as text, with a column for each split."""
     cells: dict[str, dict[str, str]] = {}
     for (split, name), _, accuracy, value, low, high, n, warning in table.itertuples():
         text = f"{accuracy:.1f} ({Estimate(value, low, high):+.1f}){coverage(n, data.splits[split])} {warning}"

@@ -7,11 +7,6 @@ from rclib.ingest.datasets import Dataset
 from rclib.lab.runs.run import Run
 
 
-def has_names(data: Dataset) -> bool:
-    """Whether there are questions to fit on, and every split comes with its entities' names."""
-    return "train" in data.splits and all(corpus[0].names for corpus in data.splits.values())
-
-
 def refit(run: Run, data: Dataset, real_names: bool, questions: int = 512) -> Any:
     """A run of `masked_lm` with a new readout, fitted on at most so many questions. It is not fine-tuned."""
     from rclib.lab.systems.pretrained.masked_lm import MaskedLM

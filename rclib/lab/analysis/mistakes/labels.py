@@ -64,10 +64,6 @@ def file_labels(path: Path, data: Dataset, source: str) -> Labels:
     repeated = matched.isin({id for id, hashed in rows if not hashed}) & matched.duplicated()
     found = given.dropna()[~repeated]
     note = f"Of the {len(rows):,} rows ({source}), {len(found):,} name a question scored here."
-    if shared := matched[repeated].nunique():
-        note += f" {shared:,} name several, and go to the one in eval, or else test."
-    if moved := len(set(named) - set(matched)):
-        note += f" {moved:,} are left out, as their ids now belong to other questions: has `split_seed` changed?"
     return Labels(source, found, note=note)
 
 
