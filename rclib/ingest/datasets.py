@@ -169,7 +169,9 @@ def open_questions(
     pooled: bool = False,
     mend: Callable[[], Path] | None = None,
 ) -> Prepared:
-    """The questions at a path, in any supported form. Without answers they keep the source's order, not its splits.
+    """The questions at a path, in any supported form.
+
+    Without answers they keep the source's order, and each one's split becomes its `category`.
 
     `mend` gives the path with any damage repaired. It is slow, so it is called only if the questions are not cached.
     """
@@ -180,9 +182,10 @@ def open_questions(
     def read() -> Iterator[Question | Fault]:
         records = read_questions(mend() if mend else path, passed_over, answers=answers, only=only, pooled=pooled)
         for record in anonymised(records, settings):
-            yield record if answers or isinstance(record, Fault) else replace(record, split=None)
+            is_kept = answers or isinstance(record, Fault)
+            yield record if is_kept else replace(record, split=None, category=record.split or "")
 
-    code = cache.code_hash("formats", "sources/archives.py", "plain_text.py", "cloze", "parsers")
+    code = cache.code_hash("formats", "sources/archives.py", "datasets.py", "plain_text.py", "cloze", "parsers")
     key = [code, stamp(path), answers, pooled, only, settings.tagger or settings.parser, settings.parser_model]
     found = prepare(key, read, settings.skip_bad, passed_over)
     notes += found.notes

@@ -33,11 +33,11 @@ def shell(monkeypatch, tmp_path):
     InteractiveShell.clear_instance()
 
 
-def run(shell, number, pasted=(), skip_setup=False, **parameters):
+def run(shell, number, pasted=(), skip_setup=False, edit=("", ""), **parameters):
     """What the notebook shows, and its errors."""
     shown, errors = [], []
     for cell in nbformat.read(next(NOTEBOOKS.glob(f"{number}_*")), 4).cells:
-        source = cell.source if cell.cell_type == "code" else ""
+        source = cell.source.replace(*edit) if cell.cell_type == "code" else ""
         if "parameters" in cell.metadata.get("tags", ()):
             source += "".join(f"\n{name} = {value!r}" for name, value in parameters.items())
         elif source.startswith("%%text") and (name := source.split()[1]) in pasted:
@@ -140,9 +140,11 @@ def test_a_chat_model_is_retried_compared_and_shown_again_for_nothing(shell, ser
     assert names.choices(dev)[names.scored(dev)].tolist() == [0, 0, 0] and not names.notes
     assert "real_names=True" in shown and "Word distance" in shown and markers.warning
 
-    server.prompts.clear()
+    server.prompts, server.reply = [], first_choice
     assert run(shell, "10", reuse=True, **server.parameters)[1] == [] == server.prompts
     assert shell.user_ns["chat_runs"] == [markers, names]
+    run(shell, "10", edit=("Passage: ", "Text: "), reuse=True, **server.parameters)
+    assert len(server.prompts) == 4 * 3  # an edited prompt is not answered from the old run
 
 
 def test_after_an_error_it_carries_on_and_the_key_is_nowhere(shell, server):

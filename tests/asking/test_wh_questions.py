@@ -41,6 +41,7 @@ from rclib.lab.asking.wh_questions import as_cloze
         ("Which team won the day?", "___ won the day"),
         ("Which city did Time visit?", "Time visited ___"),
         ("What is the team of the year?", "___ is the team of the year"),
+        ("Where did Ann train, in May?", "Ann trained in May in ___"),
         ("Where?", None),
         ("Ann won.", None),
     ],

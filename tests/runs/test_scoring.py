@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rclib import RclibError, Study
+from rclib import RclibError, Study, predict
 from rclib.lab.analysis.mistakes import probes
 from rclib.lab.runs import scoring
 from rclib.lab.runs.scoring import score
@@ -72,11 +72,10 @@ def test_any_mix_of_spellings_is_right_just_where_it_names_the_answer(study, tmp
 
 def test_odd_ids_are_counted_and_named(study, tmp_path):
     dev = study.data.dev
-    rows = [*right(dev)[8:], right(dev)[9], (dev.ids[7], "#NAME?"), ("=stranger", "@entity1")]
+    rows = [*right(dev)[8:], (dev.ids[7], "#NAME?"), ("=stranger", "@entity1")]
     run, notes = score(study, saved(tmp_path, rows), "mine")
     assert run.correct(dev).tolist() == [False] * 8 + [True] * (len(dev) - 8)
     assert notes == [
-        f"Repeated ids, with the same prediction, counted once: 1 ({dev.ids[9]}).",
         "Unknown ids, of no scored question, left out: 1 (=stranger).",
         f"Missing ids of dev, counted as wrong: 7 ({', '.join(dev.ids[:5])}, ...).",
         f"Predictions for dev that name no candidate, or several, counted as wrong: 1 ({dev.ids[7]}).",
@@ -175,6 +174,13 @@ def test_a_stray_row_does_not_replace_another_split(study, tmp_path):
     assert run.accuracy(dev) == run.accuracy(test) == 100
 
 
+def test_what_predict_writes_score_reads(shared_ids, tmp_path):
+    predict("word_distance", tmp_path / "data", parser="none").to_csv(tmp_path / "p.csv", index=False)
+    run, _ = score(shared_ids, tmp_path / "p.csv", "mine")
+    for corpus in shared_ids.data.scored.values():
+        assert run.choices(corpus).tolist() == shared_ids.run("word_distance").choices(corpus).tolist()
+
+
 def test_only_the_sample_counts(study, tmp_path):
     sampled, dev = Study(study.settings, sample=5), study.data.dev
     run, notes = score(sampled, saved(tmp_path, right(dev.take(sampled.sample(dev)))), "mine")
@@ -265,6 +271,7 @@ def test_probes_are_scored_apart_from_the_questions_that_they_alter(study, tmp_p
         ("score", 0.75, -2.5),
         ("confidence", "75%", None),
         ("probabilities", [0.75, 0.25], [np.nan, np.nan]),
+        ("scores", [0.75, 0.25], [np.nan, 0.25]),
         ("scores", {"@entity1": 0.75, "@entity2": 0.25}, {"@entity1": 0.5, "@entity2": np.nan}),
     ],
 )

@@ -42,7 +42,7 @@ WH = re.compile(
 
 def as_cloze(question: str, article: Container[str] = ()) -> str | None:
     """The statement, with `___` for what is asked, or None. The article's words help to spell a verb."""
-    text = " ".join(question.split()).rstrip("?.! ")
+    text = " ".join(question.replace(", ", " ").split()).rstrip("?.! ")
     if not (found := WH.fullmatch(text.lower() if text.isupper() else text)):
         return None
     wh, before, words = found["wh"].lower(), (found["before"] or "").lower(), found["rest"].split()

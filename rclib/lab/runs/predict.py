@@ -42,6 +42,8 @@ def predict(system: Any, path: str | Path, dataset: str | Path = "demo", **chang
     corpus = open_questions(Path(path).expanduser(), settings, notes, answers=False).corpus
     with user_code.reporting_errors():
         table = _answers(run.system if run else spec.entry.make(spec.settings), corpus).table()
+    if table["id"].duplicated().any():  # `rclib score` must know which split each is of
+        table["split"] = [question.category for question in corpus]
     if run and (seen := run.seen(corpus).sum()):
         notes.append(f"{seen:,} of these {len(corpus):,} questions are on its training articles. Do not score those.")
     for note in (describe(run) if run else f"{spec.title} needs no training.", *notes):

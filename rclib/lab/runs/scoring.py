@@ -119,10 +119,8 @@ def _matched(lines: list[Line], splits: Mapping[str, Corpus], faults: Faults) ->
             raise RclibError(f"{line.place}: {quoted(line.id)} is the id of {where}. Add a column `split`.")
         if not places:
             faults["Unknown ids, of no scored question, left out"].append(line.id[:80] or "blank")
-        elif (first := found[places[0][0]].setdefault(places[0][1], line)).reply.casefold() != line.reply.casefold():
+        elif (first := found[places[0][0]].setdefault(places[0][1], line)) is not line:
             raise RclibError(f"{line.place}: {quoted(line.id)} has another prediction at {first.place}. Keep one.")
-        elif first is not line:
-            faults["Repeated ids, with the same prediction, counted once"].append(line.id)
     return found
 
 
@@ -156,7 +154,7 @@ def _distribution(cell: Any, order: list[str], marker: str, question: Question) 
     scores = {candidate_named(str(key), candidates, question.names, [marker]) or key: given[key] for key in given}
     known = {key: number for key, value in scores.items() if not math.isnan(number := _number(value))}
     chosen = candidates.index(marker)
-    if known:
+    if known and (marker in known or marker not in scores):
         values, is_whole = probabilities(known, candidates), (scores.keys() - known.keys()).isdisjoint(candidates)
         if values[chosen] < values.max():
             raise Unusable(f"the prediction is {marker}, but {candidates[values.argmax()]} has a higher score.")

@@ -122,7 +122,7 @@ def test_fine_tuning_changes_the_top_layer_resumes_and_is_saved(tiny_model, tmp_
     loaded.load(tmp_path / "stopped")
     assert all(torch.equal(values, loaded.tuned[name]) for name, values in whole.tuned.items())
     np.testing.assert_array_equal(loaded.scores(dev), whole.scores(dev))
-    assert not np.allclose(loaded.own_guess(dev), system(tiny_model).own_guess(dev))
+    assert not np.allclose(next(loaded.features(dev)), next(system(tiny_model).features(dev)))
 
     for file in (tmp_path / "stopped").glob("*.pt"):
         file.write_bytes(file.read_bytes()[:5000])

@@ -1,9 +1,10 @@
 """Finding a language model: in a folder, in the Hugging Face cache, or on the Hub."""
 
 from contextlib import suppress
-from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 from rclib import machine
 from rclib.errors import RclibError
@@ -34,26 +35,20 @@ def locate_model(name: str, revision: str | None = None) -> Path:
 
     revision = revision or PINNED.get(name)
     called = f"{name} at revision {revision}" if revision else name
-    fetch = partial(snapshot_download, name, revision=revision)
     try:
-        for weights in WEIGHTS:
+        for download, weights in product([False] if machine.offline() else [False, True], WEIGHTS):
+            if download:
+                print(f"Downloading {weights} of {name} from the Hugging Face Hub", file=machine.notices())
+            options: Any = {"revision": revision, "allow_patterns": [weights, *FILES], "local_files_only": not download}
             with suppress(errors.LocalEntryNotFoundError):
-                if _is_whole(folder := Path(fetch(allow_patterns=[weights, *FILES], local_files_only=True))):
+                if _is_whole(folder := Path(snapshot_download(name, **options))):
                     return folder
-        if machine.offline():
-            raise NoModel(f"The model {called} is not on this machine, and RCLIB_OFFLINE forbids downloading it.")
-        print(f"Downloading {name} from the Hugging Face Hub", file=machine.notices())
-        for weights in WEIGHTS:
-            if _is_whole(folder := Path(fetch(allow_patterns=[weights, *FILES]))):
-                return folder
     except errors.HFValidationError:
         raise RclibError(f"`language_model` is {name}, which is neither a folder nor a name on the Hub.") from None
-    except NoModel:
-        raise
     except Exception as error:  # the Hub's client passes on those of its HTTP library
-        remedy = "Check the name and the network, or set `language_model` to a folder that holds it."
-        raise NoModel(f"The model {called} could not be downloaded ({type(error).__name__}). {remedy}") from error
-    raise NoModel(f"The model {called} lacks one of these: {PARTS}.")
+        raise NoModel(f"The model {called} could not be downloaded ({type(error).__name__}).") from error
+    cause = "RCLIB_OFFLINE forbids it" if machine.offline() else f"check the network, and that it has {PARTS}"
+    raise NoModel(f"The model {called} could not be downloaded: {cause}. `language_model` may also be a folder.")
 
 
 def weights_file(folder: Path) -> Path:

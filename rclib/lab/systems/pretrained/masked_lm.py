@@ -82,10 +82,6 @@ class MaskedLM:
     def scores(self, corpus: Corpus) -> np.ndarray:
         return corpus.softmax(np.concatenate([readout.logits(rows, self.weights) for rows in self.features(corpus)]))
 
-    def own_guess(self, corpus: Corpus) -> np.ndarray:
-        """Scores from the model's prediction at the mask alone, with no readout."""
-        return corpus.softmax(np.concatenate([readout.own_guess(rows) for rows in self.features(corpus)]))
-
     def features(self, corpus: Corpus) -> Iterator[np.ndarray]:
         """The readout's input, a chunk of questions at a time."""
         sums = [values.double().abs().sum().item() for values in self.tuned.values()]

@@ -50,12 +50,6 @@ def logits(rows: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return rows[:, : len(UNFITTED)] @ list(UNFITTED.values()) if weights is None else rows @ weights
 
 
-def own_guess(rows: np.ndarray) -> np.ndarray:
-    """The logit, with the question's own entities and those that were not read ruled out."""
-    column = dict(zip(UNFITTED, rows.T, strict=False))
-    return column["logit"] - 100 * (column["in_question"] + column["unread"])
-
-
 def fit(
     train: Corpus, rows: np.ndarray, dev: Corpus, dev_rows: np.ndarray
 ) -> tuple[np.ndarray, list[dict[str, float]]]:
