@@ -46,15 +46,15 @@ def forecast(study: Study, chapters: Collection[str]) -> Forecast:
 
     wanted = {spec.title: spec for each in chapters if trains(study, each) for spec in chapter_specs(study, each)}
     specs = [spec for spec in wanted.values() if spec.entry.learns and not spec.entry.members]
-    if settings.trained_on or "train" not in sizes:
-        specs = []
+    if settings.trained_on or "train" not in sizes:  # then only the language model takes long, to score
+        specs = [spec for spec in specs if settings.trained_on and spec.system == "masked_lm"]
     specs = [spec for spec in specs if not (is_ready and study.stored(spec))]
     for spec in specs:
-        work[f"train {spec.name}"] += _seconds(spec, sizes, tokens)
+        work[f"{'score' if settings.trained_on else 'train'} {spec.name}"] += _seconds(spec, sizes, tokens)
     needs_vectors = any("embeddings" in spec.entry.uses for spec in specs)
     downloads = to_download(settings if needs_vectors else settings.but(embeddings="random"))
-    if "train masked_lm" in work:
-        downloads.append(f"the language model {settings.language_model}, unless it is on this machine")
+    if any(spec.system == "masked_lm" for spec in specs):
+        downloads.append(f"the language model {settings.language_model} (`-p language_model none` does without)")
     return Forecast(downloads, {task: seconds / machine.cores() ** 0.8 for task, seconds in work.items()}, specs)
 
 
@@ -72,7 +72,7 @@ def warn_if_slow(study: Study, chapters: Collection[str] = ("03",)) -> None:
 
 def _seconds(spec: Spec, sizes: dict[str, int], tokens: float) -> float:
     settings = spec.settings
-    train, scored = sizes["train"] * settings.train_fraction, sum(sizes.values()) - sizes["train"]
+    train, scored = sizes.get("train", 0) * settings.train_fraction, sum(sizes.values()) - sizes.get("train", 0)
     if spec.system == "masked_lm":
         return LANGUAGE_MODEL * (min(train, settings.lm_questions) + scored)
     if not spec.entry.neural:  # an ablation reuses the cached parses
