@@ -143,7 +143,9 @@ def test_a_file_and_its_compressed_copy_count_once(read):
 
 def test_a_faulty_first_record_does_not_hide_a_file(read):
     readme = "Questions look like this:\n\n" + stanford()
-    found = read({"README.txt": readme, "mine.txt": stanford(question="no gap") + stanford() * 2})
+    found = read(
+        {"README.txt": readme, "vocab.txt": "the\n@entity0\n", "mine.txt": stanford(question="no gap") + stanford() * 2}
+    )
     assert [type(item) for item in found] == [Fault, Question, Question]
 
 

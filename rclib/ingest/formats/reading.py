@@ -10,7 +10,7 @@ from rclib.ingest.cloze.build import is_whole
 from rclib.ingest.formats import cbt, layouts, record, table
 from rclib.ingest.formats.cells import cell, cells
 from rclib.ingest.formats.records import TABLE_SUFFIXES, Record, records
-from rclib.ingest.formats.split_names import SPLIT_NAMES, file_split, plain_split, pooled_split
+from rclib.ingest.formats.split_names import SPLIT_NAMES, file_split, plain_split, pooled_split, splits_in
 from rclib.ingest.formats.validation import Invalid, Unanswerable, quoted, with_answers
 from rclib.ingest.sources.archives import Member, SourceError, is_single, members
 
@@ -73,9 +73,12 @@ def _rows(member: Member, single: bool, answers: bool, only: str | None) -> Iter
         optional = not single and member.path.stem.lower() not in SPLIT_NAMES
         yield from record.by_query(records(member, columns, *_OTHER_FORMS, optional=optional), member.label)
     elif (suffix == ".txt" and not name.startswith("readme")) or (single and not suffix):
-        if re.search(cbt.QUERY, member.start()):
+        start = member.start()
+        # A vocabulary has markers too, but does not begin with questions.
+        is_likely = single or splits_in(member.path.stem) or re.match(rb"(.*\n){0,4}.*@placeholder", start)
+        if re.search(cbt.QUERY, start):
             yield from cbt.rows(member)
-        elif re.search(rb"@entity|\0", member.start()):  # reading it will report the zero bytes
+        elif is_likely and re.search(rb"@entity|\0", start):  # reading it will report the zero bytes
             yield from layouts.stanford(member)
 
 
