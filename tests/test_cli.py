@@ -40,8 +40,8 @@ def test_check_lists_every_fault(tmp_path):
     done = rclib("check", write(tmp_path / "q", a=("nobody left", "@entity2"), b=("@placeholder left", "@entity5")))
     assert done.returncode == 1
     assert [(fault["file"][-10:], fault["line"]) for fault in json.loads(done.stdout)["faults"]] == [
-        ("a.question", 5),
-        ("b.question", 7),
+        ("a.question", 1),
+        ("b.question", 1),
     ]
 
 

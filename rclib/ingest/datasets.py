@@ -182,8 +182,9 @@ def open_questions(
     def read() -> Iterator[Question | Fault]:
         records = read_questions(mend() if mend else path, passed_over, answers=answers, only=only, pooled=pooled)
         for record in anonymised(records, settings):
-            is_kept = answers or isinstance(record, Fault)
-            yield record if is_kept else replace(record, split=None, category=record.split or "")
+            if isinstance(record, Question) and not answers:
+                record = replace(record, split=None, category=record.split or "")
+            yield record
 
     code = cache.code_hash("formats", "sources/archives.py", "datasets.py", "plain_text.py", "cloze", "parsers")
     key = [code, stamp(path), answers, pooled, only, settings.tagger or settings.parser, settings.parser_model]
