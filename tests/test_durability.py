@@ -32,6 +32,10 @@ def assert_same(folder, clean):
     for name in visible(clean):
         if name.suffix == ".parquet":
             pd.testing.assert_frame_equal(pd.read_parquet(folder / name), pd.read_parquet(clean / name))
+        elif name.name == "history.csv":
+            pd.testing.assert_frame_equal(
+                *(pd.read_csv(each / name).drop(columns="seconds") for each in (folder, clean))
+            )
         elif name.suffix in (".csv", ".jsonl", ".npy", ".txt", ".ipynb"):
             assert (folder / name).read_bytes() == (clean / name).read_bytes(), name
 
