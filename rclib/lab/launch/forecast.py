@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -34,12 +34,12 @@ class Forecast(NamedTuple):
 
 def forecast(study: Study, chapters: Collection[str]) -> Forecast:
     """It opens the data only if that needs no download and no rebuilding."""
-    settings, work = study.settings, Counter[str]()
+    settings, work = study.settings, defaultdict[str, float](float)
     if study.is_reference:
         return Forecast([], {}, [])
     if is_ready := is_prepared(settings):
         sizes = {name: len(corpus) for name, corpus in study.data.splits.items()}
-        tokens = next(iter(study.data.splits.values())).passage_lengths.mean()
+        tokens = float(next(iter(study.data.splits.values())).passage_lengths.mean())
     else:
         sizes, tokens = OFFICIAL_SIZES.get(settings.source.removesuffix("_stories"), OFFICIAL_SIZES["cnn"]), TOKENS
         work["prepare the questions, taken to be as many as the official ones"] = PREPARING * sum(sizes.values())

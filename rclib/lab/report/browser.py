@@ -91,7 +91,7 @@ def _explained(runs: Mapping[str, Run], corpus: Corpus, entries: Mapping[int, En
             reader, attention = number, _attention(system, some)
     for i, row in enumerate(rows):
         chosen = [column.get(row) for column in choices]
-        entry = entries[row] | {"choices": chosen, "shares": []}
+        entry: Entry = entries[row] | {"choices": chosen, "shares": []}
         if reader is not None:
             entry["attention"] = [reader, *attention_marks(attention[i])]
         for number, table in shares.items():
