@@ -139,3 +139,24 @@ def test_an_edit_of_rclib_itself_gives_a_new_run_only_where_it_matters(tmp_path)
     assert ids_after("model.py", "PAD = 0", "PAD = 0  # a comment") == [reader, baseline]
     second, same = ids_after("gru/birnn.py", "return torch.cat([", "return 3 * torch.cat([")
     assert second != reader and same == baseline
+
+
+def test_a_spec_is_run_with_the_code_as_it_is_now_and_with_further_changes(tmp_path):
+    study = small()
+    (tmp_path / "m.py").write_text(ASK.format(0))
+    spec = study.spec("m.py:ask")
+    (tmp_path / "m.py").write_text(ASK.format(1))
+    assert set(study.run(spec).choices(study.data.dev)) == {1}
+    assert study.run(spec, sample=3).scored(study.data.dev).sum() == 3
+
+
+def test_an_edit_during_training_does_not_pass_for_the_code_that_was_trained(tmp_path, monkeypatch):
+    file, save = tmp_path / "net.py", NeuralSystem.save
+    file.write_text(NET.replace("PLACE", "1"))
+
+    def edit_and_save(*given):
+        file.write_text(NET.replace("PLACE", "2"))
+        save(*given)
+
+    monkeypatch.setattr(NeuralSystem, "save", edit_and_save)
+    assert small().run("net.py:Net").is_outdated

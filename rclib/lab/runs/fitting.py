@@ -115,7 +115,7 @@ class Fitter:
         remove(folder / "started.json")
         about |= {"seconds": seconds, "train_questions": getattr(system, "questions_used", len(train))}
         about |= {"device": str(getattr(system, "device", "cpu")), "path": getattr(system, "path", "CPU")}
-        return about | getattr(system, "recorded", {}) | {"source": source.source_of(spec), "history": history}
+        return about | getattr(system, "recorded", {}) | {"history": history}
 
     def _training_questions(self, spec: Spec) -> Corpus:
         return self.data.train.sample(spec.settings.train_fraction, seed=0) if spec.entry.learns else self.dev.take([])
@@ -174,7 +174,8 @@ class Fitter:
         """A user's function, on the `included` questions. It is always called: no hash sees all that it reads."""
         function, record, splits = Function(spec.entry.code, spec.settings), self._record(spec), self.data.scored
         asked = [(split, int(i)) for split in splits for i in np.flatnonzero(included[split])]
-        key = [spec.system, spec.choices, source.source_of(spec), [corpus.fingerprint for corpus in splits.values()]]
+        hashes = source.source_of(spec)  # taken now, in case the file is edited while the function runs
+        key = [spec.system, spec.choices, hashes, [corpus.fingerprint for corpus in splits.values()]]
         journal = self.store.folder / f".{spec.name}-{digest(key)}.jsonl"
         with locked(journal), user_code.reporting_errors():
             replies = function.ask_all([(splits[split], i) for split, i in asked], journal)
@@ -186,10 +187,8 @@ class Fitter:
                 scores, has_texts = flat_scores(corpus, given), any(text is not None for text in texts)
                 answers[split] = Predictions(corpus, scores, answered, included[split], texts if has_texts else None)
                 if wrong := len(given) - answered.sum():
-                    notes.append(
-                        f"{wrong:,} of {len(given):,} replies on {split} name no candidate, or several: wrong."
-                    )
-            record |= {"inputs": {}, "source": source.source_of(spec), "notes": notes}
+                    notes.append(f"{wrong:,} of {len(given):,} replies on {split} name no candidate, or several.")
+            record |= {"inputs": {}, "source": source.source_of(spec) | hashes, "notes": notes}
             run = self.save(f"{spec.name}-{digest(key, record['source'], replies)}", record, answers)
             remove(journal)
         return run
@@ -215,6 +214,8 @@ class Fitter:
     def borrow(self, lender: Run) -> Run:
         """This data's questions, answered by a system that was trained on other data."""
         folder = self.store.folder / borrowed_id(lender, self.data_hash)
+        if is_finished(folder) and lender.code and lender.can_answer:
+            _ = lender.system  # which refuses if the user's code no longer gives that run's answers
         with locked(folder):
             for split, corpus in self.data.scored.items():
                 if not file_of(folder, corpus):

@@ -67,13 +67,16 @@ def describe(run: Run) -> str:
     return f"Answering with {run.title}, the run {run.id}. {data} {run.warning}".strip()
 
 
+def is_run_or_folder(system: Any) -> bool:
+    is_folder = isinstance(system, str) and system not in SYSTEMS and is_finished(machine.locate(system))
+    return is_folder or isinstance(system, Run | Path)
+
+
 def trained_run(system: Any, settings: Settings) -> Run:
     """The run that a name or a folder means, for answering other questions. It follows `trained_on`."""
-    if isinstance(system, Run):
-        return _checked(system, settings)
+    if is_run_or_folder(system):
+        return _checked(system if isinstance(system, Run) else open_folder(machine.locate(system), settings), settings)
     system = user_code.name_of(system)
-    if isinstance(system, Path) or (system not in SYSTEMS and is_finished(machine.locate(system))):
-        return _checked(open_folder(machine.locate(system), settings), settings)
     if "/" in system and not user_code.is_name(system):
         raise RclibError(f"{system} is not the folder of a finished run, which holds a run.json.")
     if run := find_trained(system, settings):

@@ -1,11 +1,12 @@
 """The experiments on one data set: run a system, or find what has been run."""
 
 import re
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from shutil import copytree
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,13 @@ from rclib.lab import reference
 from rclib.lab.chapters import specs_to_run
 from rclib.lab.runs import lookup, results
 from rclib.lab.runs.fitting import Fitter, borrowed_id, find_combined
-from rclib.lab.runs.predict import find_trained, trained_run
+from rclib.lab.runs.predict import find_trained, is_run_or_folder, trained_run
 from rclib.lab.runs.predictions import Predictions, file_of
-from rclib.lab.runs.run import Run, is_finished, is_ours
+from rclib.lab.runs.run import Run, is_ours
 from rclib.lab.runs.spec import Spec, hyperparameter_changes, make_spec, refuse_unused
 from rclib.lab.runs.store import RunStore, hash_of_data
 from rclib.lab.systems.pretrained.hub import NoModel
-from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, check_names, own_variant
+from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, check_names, entry, own_variant
 from rclib.settings import Settings, load_settings
 from rclib.storage import Damaged, digest, is_writable, locked, write_json
 
@@ -59,9 +60,11 @@ class Study:
         return reference.data_hash() if self.is_reference else hash_of_data(self.data)
 
     def spec(self, system: Any, variant: str | None = None, **changes: Any) -> Spec:
-        if isinstance(system, Spec):
-            return system
-        return make_spec(self.settings, system, variant, **changes)
+        if not isinstance(system, Spec):
+            return make_spec(self.settings, system, variant, **changes)
+        if variant or changes:
+            return make_spec(system.settings, system.system, variant, **changes)
+        return replace(system, entry=entry(system.system)) if user_code.file_of(system.system).is_file() else system
 
     def chosen(self) -> Spec:
         """The spec that the parameters `system` and `variant` choose. It may not overrule another parameter."""
@@ -77,11 +80,9 @@ class Study:
 
     def run(self, system: Any, variant: str | None = None, **changes: Any) -> Run:
         """The finished run of a system, trained if need be. A run's folder stands for a trained system."""
-        if isinstance(system, Run) or _is_folder(system):
+        if is_run_or_folder(system):
             if variant or changes:
-                raise RclibError(
-                    "A finished run takes no variant or hyperparameters. To fine-tune it, set `init_from`."
-                )
+                raise RclibError("A finished run takes no hyperparameters. To fine-tune it, set `init_from`.")
             return self._recorded(self._from_folder(trained_run(system, self.settings)))
         self.forget_checks()
         spec = self.spec(system, variant, **changes)
@@ -116,9 +117,7 @@ class Study:
         if is_here and run.has_scores(self.data.scored):
             return run
         if self.is_reference:
-            raise RclibError(
-                "`reference` has no text for a trained system to answer. Use `cnn_full`, or your own data."
-            )
+            raise RclibError("`reference` has no text for a system to answer. Use `cnn_full`, or your own data.")
         return self._fitter().borrow(run)
 
     def _members(self, spec: Spec) -> list[Spec]:
@@ -164,16 +163,11 @@ class Study:
                 raise RclibError(f"{earlier.plain_title} is already stored as {name}. Choose another --name.")
             before = earlier.record["scored"] if earlier else {}
             if earlier and any(before.get(split, value) != value for split, value in content.items()):
-                lost = ", ".join(sorted(before.keys() - content.keys()))
-                notes.append(
-                    f"These predictions replace those of {earlier.id}" + (f": score {lost} again." if lost else ".")
-                )
+                notes.append(f"These predictions replace those of {earlier.id}, on {' and '.join(before)}.")
                 before = {}
             id = f"{name}-{digest(title, before | content, self.data_hash)}"
             if earlier and before and earlier.id != id:
-                shutil.copytree(
-                    earlier.folder / "predictions", self.store.folder / id / "predictions", dirs_exist_ok=True
-                )
+                copytree(earlier.folder / "predictions", self.store.folder / id / "predictions", dirs_exist_ok=True)
             record = {"system": name, "name": name, "title": title, "scored": before | content, "notes": notes}
             is_pretrained = self.settings.pretrained or bool(earlier and before and earlier.warning)
             run = fitter.save(id, record | {"predictions_only": True, "pretrained": is_pretrained}, answers)
@@ -276,9 +270,8 @@ class Study:
 
     def results(self) -> pd.DataFrame:
         """A row for each system on each split, as in `results.csv`."""
-        return results.results_table(
-            results.listed(self.store.runs(data_hash=self.data_hash), self.settings), self.data
-        )
+        runs = results.listed(self.store.runs(data_hash=self.data_hash), self.settings)
+        return results.results_table(runs, self.data)
 
     def save_table(self, name: str, table: pd.DataFrame) -> None:
         """Write `tables/<name>.csv`, with the name of the data in every row. The split `eval` has a name of its own."""
@@ -301,12 +294,6 @@ def left_out_notes(run: Run, data: Dataset) -> list[str]:
         for split, corpus in data.scored.items()
         if file_of(run.folder, corpus) and (count := run.left_out(corpus))
     ]
-
-
-def _is_folder(system: Any) -> bool:
-    return isinstance(system, Path) or (
-        isinstance(system, str) and system not in SYSTEMS and is_finished(machine.locate(system))
-    )
 
 
 def _file_name(title: str) -> str:
