@@ -35,7 +35,7 @@ DATA = (
 )
 EXECUTION = (
     *("device", "parser_model", "checkpoint_seconds", "overlap_directions", "cuda_kernel", "cuda_graphs", "tf32"),
-    "trained_on",
+    *("trained_on", "pretrained"),
 )
 NOTEBOOKS = (
     *("system", "variant", "seeds", "train_missing", "train_beyond", "labels", "other_labels", "show_text"),

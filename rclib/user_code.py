@@ -16,6 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import rclib
 from rclib import machine
 from rclib.errors import RclibError, unknown
 from rclib.storage import digest, source_hash
@@ -25,6 +26,7 @@ NAME = re.compile(rf"(?s)(.+\.py|{HERE}):(\w+)")
 LIBRARIES = (f"{machine.PACKAGE}/", "<frozen", *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 
 _passed: dict[str, Any] = {}
+_imported_before: set[str] = set()
 _loaded: dict[Path, tuple[bytes, ModuleType]] = {}
 
 
@@ -81,10 +83,14 @@ def load(name: str) -> Any:
 
 
 def unload() -> None:
-    """Forget the users' files and the modules that they imported, so that `load` sees them as they are now."""
+    """Forget the users' files and the modules that they imported, so that `load` sees them as they are now.
+
+    A module that the user had imported themselves stays, unless it has been edited since.
+    """
     for file in _loaded:
-        for module in _modules_under(file.parent):
-            del sys.modules[module]
+        for module, path in _modules_under(file.parent).items():
+            if module not in _imported_before or not path.exists() or path.stat().st_mtime > rclib.IMPORTED_AT:
+                del sys.modules[module]
     _loaded.clear()
 
 
@@ -92,6 +98,9 @@ def _execute(file: Path, source: bytes) -> ModuleType:
     """Run a file as a module. Unlike with runpy, the module stays in `sys.modules`, so its objects can be pickled."""
     if any(other.parent != file.parent or other == file for other in _loaded):
         unload()  # two folders may each have a module of one name
+    if not _loaded:
+        _imported_before.clear()
+        _imported_before.update(sys.modules)
     module = sys.modules[f"own_{digest(file)}"] = ModuleType(f"own_{digest(file)}")
     module.__file__ = str(file)
     sys.path[:] = [str(file.parent), *(folder for folder in sys.path if folder != str(file.parent))]

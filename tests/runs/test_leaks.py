@@ -201,3 +201,48 @@ def test_fine_tuning_starts_from_a_runs_weights_and_remembers_its_articles(study
     assert json.loads((tuned.folder / "vocabulary.json").read_text())["words"] == source.system.vocabulary.words
     with pytest.raises(RclibError, match="not the folder of a trained reader"):
         other.run("stanford_reader", init_from=tmp_path)
+
+
+def test_another_language_model_does_not_resume_a_functions_answers():
+    study, asked = small(), []
+
+    def llm(question, language_model):
+        asked.append(language_model)
+        if len(asked) == 10:
+            raise ConnectionError
+        return question.candidates[0]
+
+    with pytest.raises(RclibError):
+        study.run(llm, language_model="big")
+    study.run(llm, language_model="small")
+    assert asked.count("small") == sum(map(len, study.data.scored.values()))
+
+
+def test_a_users_own_checkpoint_outlives_an_interrupt():
+    class Slow:
+        def __init__(self, *_):
+            pass
+
+        save = load = __init__
+
+        def fit(self, train, dev, folder):
+            if len(train) > 32:
+                (folder / "mine.json").write_text("{}")
+                raise KeyboardInterrupt
+
+        def scores(self, corpus):
+            return np.ones(corpus.offsets[-1])
+
+    with pytest.raises(KeyboardInterrupt):
+        small().run(Slow)
+    assert list(small().folder.glob("runs/Slow-*/mine.json"))
+
+
+def test_a_run_of_an_earlier_version_loses_its_training_articles_when_it_is_reused(study, tmp_path, monkeypatch):
+    shutil.copy(tmp_path / "t" / "test.jsonl", tmp_path / "data")
+    with monkeypatch.context() as patch:
+        patch.setattr("rclib.__version__", "0.1.0")
+        patch.setattr(articles, "seen", lambda corpus, _: np.zeros(len(corpus), bool))
+        earlier = Study("mine.yaml").run("classifier")
+    now = Study("mine.yaml")
+    assert (run := now.run("classifier")) == earlier and run.left_out(now.data.splits["test"]) == 12

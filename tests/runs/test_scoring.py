@@ -136,7 +136,7 @@ def test_a_file_for_another_split_adds_and_other_predictions_replace(study, tmp_
 
     run, notes = score(study, saved(tmp_path, [(q.id, wrong(q)) for q in dev]), "a b")
     assert study.find("a_b") == run and run.accuracy(dev) == 0 and not run.covers(test)
-    assert notes == [f"These predictions replace those of {both.id}: score test again."]
+    assert notes == [f"These predictions replace those of {both.id}, on dev and test."]
 
 
 def test_two_splits_that_are_scored_at_once_are_both_kept(study, tmp_path):

@@ -172,3 +172,31 @@ def test_a_project_that_is_moved_keeps_its_runs(tmp_path, monkeypatch):
     (tmp_path / "here").rename(tmp_path / "there")
     monkeypatch.setattr(NeuralSystem, "save", lambda *_: pytest.fail("trained again"))
     assert Study(tmp_path / "there" / "mine.yaml").run(f"{tmp_path}/there/net.py:Net") == made
+
+
+def test_a_stored_run_is_found_by_its_arguments_and_takes_no_other_change(tmp_path):
+    study = small()
+    three, five = study.run(Sized, kernel_size=3), study.run(Sized)
+    assert compare(study, "Sized", kernel_size=3).index[0] == three.title
+    assert compare(study, Sized, kernel_size=5).index[0] == five.title
+    for changes, message in (({"trees": 9}, "no effect"), ({"epochs": 9}, "another `epochs`")):
+        with pytest.raises(RclibError, match=message):
+            compare(study, five, **changes)
+
+
+def test_an_object_as_an_argument_is_given_again_or_asked_for(tmp_path):
+    study = small()
+    run = study.run(Sized, kernel_size=torch.nn.ReLU)
+    assert run.system.reader.kernel_size is torch.nn.ReLU and run == study.run(Sized, kernel_size=torch.nn.ReLU)
+    assert len(compare(study, "Sized")) == 1
+    with pytest.raises(RclibError, match="needs the objects"):
+        predict(run.folder, write_project(tmp_path).with_name("data"))
+
+
+def test_a_run_on_other_data_says_so_or_is_passed_over(tmp_path):
+    small().run("classifier", trees=1000)
+    data = write_project(tmp_path).with_name("data") / "test.jsonl"
+    (tmp_path / "only.yaml").write_text(f"data_path: {data}\ntrained_on: demo\n")
+    assert "(demo_passages=40)" in compare(tmp_path / "only.yaml", "classifier").index[0]
+    with pytest.raises(RclibError, match="no finished run"):
+        predict("classifier", data, demo_passages=30)

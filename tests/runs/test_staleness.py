@@ -160,3 +160,53 @@ def test_an_edit_during_training_does_not_pass_for_the_code_that_was_trained(tmp
 
     monkeypatch.setattr(NeuralSystem, "save", edit_and_save)
     assert small().run("net.py:Net").is_outdated
+
+
+def test_a_change_in_how_a_classifier_or_a_users_class_is_fitted_makes_a_new_run():
+    state = {"place": 0}
+
+    def nth(question, entity):
+        return state["place"] * (entity == question.candidates[1])
+
+    class Fitted:
+        def __init__(self, settings):
+            self.place = None
+
+        def fit(self, *_):
+            self.place = state["place"]
+
+        def save(self, folder):
+            (folder / "place").write_text(str(self.place))
+
+        def load(self, folder):
+            self.place = int((folder / "place").read_text())
+
+        def scores(self, corpus):
+            return corpus.normalise(1.0 + (corpus.candidate_numbers() == self.place))
+
+    def runs():
+        return small().run("classifier", features=["all", nth]), small().run(Fitted)
+
+    first = runs()
+    assert runs() == first
+    state["place"] = 1
+    assert not {*first} & {*runs()}
+
+
+def test_a_reader_that_draws_from_numpy_is_reused(tmp_path):
+    drawn = NET.replace("PLACE", "1").replace("ones(1)", "tensor(numpy.random.rand(1))")
+    (tmp_path / "net.py").write_text("import numpy\n" + drawn)
+    assert small().run("net.py:Net") == small().run("net.py:Net")
+
+
+def test_a_run_that_is_named_by_its_folder_or_by_trained_on_is_replayed_too(tmp_path):
+    study = Study(write_project(tmp_path))
+    (tmp_path / "net.py").write_text(NET.replace("PLACE", "int(open('cfg.json').read())"))
+    (tmp_path / "only.yaml").write_text("extends: mine.yaml\ndata_path: data/test.jsonl\ntrained_on: mine.yaml\n")
+    (tmp_path / "cfg.json").write_text("0")
+    run = study.run("net.py:Net")
+    compare("only.yaml", "net.py:Net")
+    (tmp_path / "cfg.json").write_text("1")
+    assert compare("mine.yaml", run.folder).index[0] == "Net (earlier code)"
+    with pytest.raises(RclibError, match="has changed since"):
+        compare("only.yaml", "net.py:Net")

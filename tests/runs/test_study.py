@@ -13,7 +13,7 @@ from rclib.lab.runs import store as runs
 from rclib.lab.systems import ranker
 from rclib.lab.systems.linear import log_loss
 from rclib.lab.systems.neural import NeuralSystem
-from tests.made import ScriptedParser, question_file
+from tests.made import ScriptedParser, question_file, write_files
 
 DATA = {"demo_passages": 40, "train_missing": False, "parser": "none"}
 
@@ -63,9 +63,8 @@ def test_runs_with_and_without_parses_are_never_compared(monkeypatch):
 
 
 def test_eval_path_is_only_scored(tmp_path):
-    for q in demo_questions(20, seed=5):
-        (tmp_path / f"{q.id}.question").write_text(question_file(q))
-    study = small(eval_path=tmp_path)
+    write_files(tmp_path / "eval", {f"{q.id}.question": question_file(q) for q in demo_questions(20, seed=5)})
+    study = small(eval_path=tmp_path / "eval")
     assert small().run("classifier") == study.run("classifier")
     assert list(study.results().split) == ["dev", "test", "eval"]
 

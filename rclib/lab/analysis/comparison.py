@@ -13,12 +13,13 @@ from rclib.lab.analysis.ablations import difference
 from rclib.lab.analysis.markup import STARTS, latex, markdown
 from rclib.lab.analysis.recipes import command
 from rclib.lab.analysis.tables import Row, exact_row, row_of
+from rclib.lab.runs import lookup
 from rclib.lab.runs.run import Run, is_finished
 from rclib.lab.runs.spec import Spec, hyperparameter_changes, refuse_unused, split_changes
 from rclib.lab.runs.study import Study, left_out_notes
-from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, VARIANTS, entry
+from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, VARIANTS
 from rclib.outputs import check_output
-from rclib.settings import PARAMETERS, Settings
+from rclib.settings import DATA, PARAMETERS, Settings
 from rclib.storage import write_text
 
 
@@ -36,16 +37,14 @@ def compare(dataset: str | Path | Settings | Study, *systems: Any, out: Any = No
     if not listed:
         raise RclibError("Name the systems to compare. Differences are from the first.")
     parameters, arguments = split_changes(changes)
-    study = dataset if isinstance(dataset, Study) else Study(dataset, **parameters)
-    if isinstance(dataset, Study) and parameters:
-        study = Study(dataset.settings, **parameters)
+    study = Study(dataset.settings if isinstance(dataset, Study) else dataset, **parameters)
+    given = {"arguments": study.settings.arguments | arguments, "changes": study.settings.changes | arguments}
+    study.settings = study.settings.model_copy(update=given)  # each system takes those that its code has
+    if isinstance(dataset, Study) and not parameters.keys() & {*DATA, "parser"}:
+        study.data = dataset.data
     study.forget_checks()
-    parts = [_parts(study, system, arguments) for system in listed]
-    specs = [part for each in parts for part in each if isinstance(part, Spec)]
-    if len(specs) == sum(map(len, parts)):  # a stored run is checked when it is looked up
-        refuse_unused(specs, {k: v for k, v in hyperparameter_changes(study.settings).items() if k in changes})
-    for name in arguments.keys() - (taken := [name for spec in specs for name in spec.argument_names]):
-        raise unknown("parameter", name, [*PARAMETERS, *taken])
+    parts = [_parts(study, system) for system in listed]
+    _refuse_unused(study, [part for each in parts for part in each], changes)
     rows = [_row(study, system, each) for system, each in zip(listed, parts, strict=True)]
     titles = [row.title for row in rows]
     for n, row in enumerate(rows):
@@ -74,14 +73,29 @@ def _notes(run: Run, study: Study) -> list[str]:
     return [*filter(None, [run.warning]), *left_out_notes(run, study.data), *(run.notes if run.code else [])]
 
 
-def _parts(study: Study, system: Any, arguments: dict[str, Any]) -> list[Any]:
+def _refuse_unused(study: Study, parts: list[Any], changes: dict[str, Any]) -> None:
+    """Refuse a change that no spec honours, and that no stored run was made with. A folder is checked as it opens."""
+    specs = [part for part in parts if isinstance(part, Spec)]
+    runs = [study.find(part) if isinstance(part, str) else part for part in parts if isinstance(part, Run | str)]
+    had = [name for run in filter(None, runs) for name in (*run.record["settings"], *run.record.get("takes", ()))]
+    taken = [*had, *(name for spec in specs for name in spec.argument_names)]
+    for name in changes.keys() - {*PARAMETERS, *taken}:
+        raise unknown("parameter", name, [*PARAMETERS, *taken])
+    for run in filter(None, runs):
+        for name in changes.keys() & lookup.disagreements(run, study.settings):
+            raise RclibError(f"{run.title} was made with another `{name}`.")
+    if not any(isinstance(part, Path) for part in parts):
+        asked = hyperparameter_changes(study.settings)
+        refuse_unused(specs, {name: asked[name] for name in asked.keys() & changes.keys() - {*had}})
+
+
+def _parts(study: Study, system: Any) -> list[Any]:
     """What a system is made of, which is several things for a blend `a+b`: specs, or else runs and their names."""
     if isinstance(system, Run | Spec | Path):
         return [system]
     name = user_code.name_of(system)
     if name in SYSTEMS or user_code.is_name(name):
-        taken = study.spec(name).argument_names
-        return [study.spec(name, **{key: value for key, value in arguments.items() if key in taken})]
+        return [study.spec(name)]
     if name in VARIANTS:
         return [study.spec(VARIANTS[name][0], name)]
     if is_finished(Path(name)):
@@ -89,9 +103,9 @@ def _parts(study: Study, system: Any, arguments: dict[str, Any]) -> list[Any]:
     if study.find(name) and name.removesuffix(ENSEMBLE) not in SYSTEMS:
         return [name]
     if "+" in name:
-        return [part for each in name.split("+") for part in _parts(study, each.strip(), arguments)]
+        return [part for each in name.split("+") for part in _parts(study, each.strip())]
     if name.endswith(ENSEMBLE):
-        return _parts(study, name.removesuffix(ENSEMBLE), arguments)
+        return _parts(study, name.removesuffix(ENSEMBLE))
     if any(name in (run.name, run.id) for run in study.store.runs()):
         raise RclibError(f"{name} was run on other questions, or with other values. Give the -p that it was made with.")
     raise unknown("system or run", name, [*SYSTEMS, *(run.name for run in study.extras())])
@@ -122,9 +136,8 @@ def _runs(study: Study, part: Any) -> list[Run]:
     if not (run := study.find(part)):
         raise RclibError(f"{part.title} has not been run. `{command(study, part)}` makes it.")
     runs = [run] if part == run.id else _with_other_seeds(study, run)
-    for each in (each for each in runs if each.can_answer and each.record.get("kind") in ("reader", "fitted")):
-        study.replay(each, Spec(each.record["system"], entry(each.record["system"]), each.settings))
-    return [each for each in runs if each.is_outdated == run.is_outdated]
+    is_up_to_date = study.replay(run)
+    return [each for each in runs if study.replay(each) == is_up_to_date]
 
 
 def _with_other_seeds(study: Study, run: Run) -> list[Run]:

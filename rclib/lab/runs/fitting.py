@@ -23,6 +23,7 @@ from rclib.lab.runs.spec import Spec
 from rclib.lab.runs.store import RunStore
 from rclib.lab.systems.functions import Function, flat_scores
 from rclib.lab.systems.table import NO_PARSE
+from rclib.settings import DATA, in_words
 from rclib.storage import digest, is_writable, locked, read_json, remove, stored, write_json
 
 CHECKPOINT = "checkpoint.pt"
@@ -51,18 +52,25 @@ class Fitter:
             record |= self._code(spec)
             folder = self._folder_for(id, record)
             try:
-                return self.store.finish(folder, record | self._fit(spec, folder, inputs))
+                run = self.store.finish(folder, record | self._fit(spec, folder, inputs))
             except BaseException:
-                if not (folder / CHECKPOINT).exists():  # there is nothing to resume
-                    remove(folder)
+                if {file.name for file in folder.glob("[!.]*")} <= {"started.json", "history.csv"}:
+                    remove(folder)  # there is nothing to resume
                 raise
+            remove(folder / "started.json")
+            run.arguments = spec.settings.arguments
+            return run
 
     def _record(self, spec: Spec) -> dict[str, Any]:
+        settings, is_plain = spec.settings, (str, int, float, list, tuple, dict, type(None))
         return {
             **{"system": spec.system, "name": spec.name, "title": spec.plain_title, "kind": spec.entry.kind},
-            **{"settings": spec.hyperparameters, "arguments": spec.arguments, "choices": spec.choices},
-            **{"defaults": spec.entry.defaults, "differences": spec.differences, "ablation": spec.is_ablation},
-            "pretrained": spec.entry.pretrained or bool(spec.hyperparameters.get("pretrained")),
+            **{"settings": spec.hyperparameters, "choices": spec.choices, "ablation": spec.is_ablation},
+            **{"defaults": spec.entry.defaults, "arguments": spec.arguments, "takes": spec.argument_names},
+            "has_objects": not all(isinstance(value, is_plain) for value in settings.arguments.values()),
+            "differences": spec.differences,
+            "data_changes": {name: in_words(value) for name, value in settings.changes.items() if name in DATA},
+            "pretrained": spec.entry.pretrained or (settings.pretrained and bool(spec.code)),
             **self._about_data(),
         }
 
@@ -81,7 +89,8 @@ class Fitter:
                 other = read_json(file)
                 is_same_version = other.pop("version") == record["version"]
                 same_losses = lookup.same_losses(other.pop("losses"), record["losses"])
-                if other["spec"] == id and same_losses and (other == started or not is_same_version):
+                is_same = other["spec"] == id and same_losses and (other == started or not is_same_version)
+                if is_same and not is_finished(file.parent):
                     return file.parent
         for attempt in count():
             folder = self.store.folder / (f"{name}-{digest(id, attempt)}" if attempt else id)
@@ -101,7 +110,7 @@ class Fitter:
                 shutil.copyfile(shorter.folder / CHECKPOINT, scratch)
             about = {"continued_from": shorter.id, "notes": [f"It continued from the last checkpoint of {shorter.id}."]}
         with user_code.reporting_errors(spec.system):
-            system: Any = spec.entry.make(spec.settings)
+            system = lookup.new_system(spec)
             if spec.entry.neural:
                 system.title = spec.title
             started = time.monotonic()
@@ -109,10 +118,12 @@ class Fitter:
             seconds = max([time.monotonic() - started, *(point.get("seconds", 0) for point in history)])
             system.save(folder)
             self._save_checks(spec, system, folder)
-            self._score(spec, system, folder)
+            for split, corpus in self.data.scored.items():
+                self._write(spec, folder, split, Predictions(corpus, system.scores(corpus)))
+        if spec.hyperparameters.get("init_from") and not len(Run(Path(spec.hyperparameters["init_from"])).articles):
+            about["warning"] = UNCHECKED
         if not spec.entry.neural:  # a reader's is kept, for a run of more epochs to continue from
             remove(folder / CHECKPOINT)
-        remove(folder / "started.json")
         about |= {"seconds": seconds, "train_questions": getattr(system, "questions_used", len(train))}
         about |= {"device": str(getattr(system, "device", "cpu")), "path": getattr(system, "path", "CPU")}
         return about | getattr(system, "recorded", {}) | {"history": history}
@@ -143,31 +154,33 @@ class Fitter:
                 rows.append(Run(Path(spec.hyperparameters["init_from"])).articles)
             articles.save(folder / "articles.npz", np.concatenate(rows))
 
-    def _score(self, spec: Spec, system: Any, folder: Path, splits: Mapping[str, Corpus] | None = None) -> None:
-        train = self._training_questions(spec)
-        for split, corpus in (splits or self.data.scored).items():
-            # A published split stays as it was defined, so that scores compare: only identical passages leave it.
-            # A rebuilt corpus has already lost the articles of eval.
-            is_defined = self.data.origin == "rebuilt" or (split != "eval" and self.data.origin != "custom")
-            if spec.entry.learns and (not is_defined or spec.hyperparameters.get("init_from")):
-                seen = articles.seen(corpus, articles.load(folder / "articles.npz"))
-            else:
-                seen = np.isin(corpus.passages, train.passages)
-            Predictions(corpus, system.scores(corpus), included=~seen, left_out=int(seen.sum())).write(folder, split)
+    def _write(self, spec: Spec, folder: Path, split: str, answers: Predictions) -> None:
+        """Store predictions, without the questions on training articles."""
+        # A published split stays as it was defined, so that scores compare: only identical passages leave it.
+        # A rebuilt corpus has already lost the articles of eval.
+        is_defined = self.data.origin == "rebuilt" or (split != "eval" and self.data.origin != "custom")
+        if spec.entry.learns and (not is_defined or spec.hyperparameters.get("init_from")):
+            seen = articles.seen(answers.corpus, articles.load(folder / "articles.npz"))
+        else:
+            seen = np.isin(answers.corpus.passages, self._training_questions(spec).passages)
+        replace(answers, included=~seen, left_out=int(seen.sum())).write(folder, split)
 
     def _reuse(self, run: Run, spec: Spec, record: dict[str, Any], is_newest: bool) -> Run:
         if run.record.get("predictions_only") or not is_writable(run.folder):
             return run
-        if run.record.get("version") != rclib.__version__:  # from now on, an edit of the source is noticed
+        is_earlier = run.record.get("version") != rclib.__version__
+        if is_earlier:
             self._save_checks(spec, run.system, run.folder)
-            kept = ("system", "settings", "choices", "inputs", "defaults", "differences", "store", "version")
-            self.store.mark_verified(run, {key: record[key] for key in kept} | self._code(spec))
-        elif not is_newest or run.record["system"] != read_json(run.folder / "run.json")["system"]:
-            self.store.mark_verified(run, {key: record[key] for key in ("system", "settings")})
-        if missing := {split: corpus for split, corpus in self.data.scored.items() if not run.stored(corpus)}:
-            with user_code.reporting_errors(spec.system):
-                self._score(spec, run.system, run.folder, missing)
-            run.forget_predictions()
+        for split, corpus in self.data.scored.items():
+            if not (answers := run.stored(corpus)) or (is_earlier and answers.included.all()):
+                with user_code.reporting_errors(spec.system):
+                    self._write(spec, run.folder, split, answers or Predictions(corpus, run.system.scores(corpus)))
+                run.forget_predictions()
+        if is_earlier:  # from now on, an edit of the source is noticed
+            self.store.mark_verified(run, record | self._code(spec) | {"data": run.record["data"]})
+        elif not is_newest or record["pretrained"] or spec.system != read_json(run.folder / "run.json")["system"]:
+            update = {key: record[key] for key in ("system", "settings")}
+            self.store.mark_verified(run, update | {"pretrained": record["pretrained"] or run.record["pretrained"]})
         return run
 
     def call(self, spec: Spec, included: Mapping[str, np.ndarray]) -> Run:
@@ -225,9 +238,11 @@ class Fitter:
             origin = lender.record["data"].removeprefix("Data: ").partition(". Questions:")[0]
             record = {key: lender.record[key] for key in ("system", "settings", "history")}
             record |= {"name": f"{lender.name}_from_elsewhere", "title": f"{lender.plain_title}, trained on {origin}"}
+            differences = lender.differences | lender.record.get("data_changes", {})
+            differences.pop("eval_path", None)
             is_unchecked = any(part.record["history"] and not len(part.articles) for part in lender.members or [lender])
             warning = f"{lender.warning} {UNCHECKED if is_unchecked else ''}".strip()
-            record |= {"borrowed": str(lender.folder), "differences": lender.differences, "warning": warning}
+            record |= {"borrowed": str(lender.folder), "differences": differences, "warning": warning}
             return self.store.finish(folder, record | self._about_data())
 
     def save(self, id: str, record: dict[str, Any], answers: Mapping[str, Predictions]) -> Run:

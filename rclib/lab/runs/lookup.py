@@ -1,7 +1,9 @@
 """Which stored run a spec means. Nothing here trains, writes or downloads."""
 
+import random
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,10 @@ from rclib.ingest.prepare import corpus_of
 from rclib.ingest.vectors import locate_vectors
 from rclib.lab.runs import source
 from rclib.lab.runs.run import Run, replay_sample
-from rclib.lab.runs.spec import INPUTS, Spec, hyperparameter_changes
+from rclib.lab.runs.spec import INPUTS, Spec, as_json, hyperparameter_changes
 from rclib.lab.runs.store import RunStore
 from rclib.lab.systems.table import NO_PARSE
-from rclib.settings import Settings, in_words
+from rclib.settings import PARAMETERS, Settings, in_words
 
 LOSS_TOLERANCE = 1e-3  # relative; another machine rounds differently
 
@@ -64,6 +66,11 @@ def runs_of(store: RunStore, spec: Spec, data_hash: str | None) -> list[Run]:
                 if name in record["settings"]
             }
             record |= {"system": spec.system, "settings": record["settings"] | moved}
+        if spec.entry.defaults and "defaults" not in record:  # version 0.1 ignored them, and its title must show that
+            record["defaults"] = spec.entry.defaults
+            vars(run).pop("differences", None)
+        if record.get("arguments") == spec.arguments:  # the record has only the names of any objects among them
+            run.arguments = spec.settings.arguments
         found.append(run)
     return found
 
@@ -93,12 +100,35 @@ def offline_inputs(spec: Spec) -> dict[str, Any] | None:
 
 
 def first_losses(spec: Spec, dev: Corpus) -> list[float]:
-    """The losses of a reader's first updates from its seed, on a few questions. They show how today's code trains."""
-    if not spec.entry.neural:
+    """A few numbers that show how today's code trains, from a trial on a few questions.
+
+    For a reader they are its first losses. For the classifier they sum up its features; for a user's class, its scores.
+    """
+    if not spec.entry.learns or spec.system == "masked_lm":
         return []
-    with user_code.reporting_errors(spec.system):
-        reader: Any = spec.entry.make(spec.settings)
-        return reader.first_losses(corpus_of(replay_sample(dev)))
+    sample = replay_sample(dev)
+    with user_code.reporting_errors(spec.system), TemporaryDirectory() as folder:
+        system = new_system(spec)
+        if spec.entry.neural:
+            return system.first_losses(corpus_of(sample))
+        if "rclib.lab.systems.ranker" in spec.entry.modules:
+            values = system.features(sample).to_numpy()
+        else:
+            try:
+                system.fit(sample, sample, Path(folder))
+                values = system.scores(sample)
+            except ValueError:  # it needs more questions than these
+                return []
+    values = np.nan_to_num(np.ravel(values), posinf=0, neginf=0)
+    return (np.random.default_rng(0).normal(size=(8, len(values))) @ np.arcsinh(values)).tolist()
+
+
+def new_system(spec: Spec) -> Any:
+    """The system, not yet fitted. A user's code may draw from the global generators, so those are seeded too."""
+    if spec.code:
+        random.seed(spec.settings.seed)
+        np.random.seed(spec.settings.seed)
+    return spec.entry.make(spec.settings)
 
 
 def same_losses(recorded: list[float], losses: list[float]) -> bool:
@@ -152,9 +182,9 @@ def disagreements(run: Run, settings: Settings) -> list[str]:
     """The hyperparameters that the caller has set, and that a run had other values of."""
     if run.members:
         return [name for member in run.members for name in disagreements(member, settings) if name != "seed"]
-    had = run.record["settings"] | dict.fromkeys(settings.arguments) | run.record.get("arguments", {})
-    values = settings.model_dump(mode="json", exclude={"arguments", "changes"}) | settings.arguments
-    asked = [*hyperparameter_changes(settings), *settings.arguments]
+    had = run.record["settings"] | dict.fromkeys(run.record.get("takes", ())) | run.record.get("arguments", {})
+    values = settings.model_dump(mode="json", include=set(PARAMETERS)) | as_json(settings.arguments)
+    asked = list(hyperparameter_changes(settings))
     if settings.changes.get("parser") in ("spacy", "stanza", "none"):
         asked.append("parser")
-    return [name for name in asked if name in had and in_words(had[name]) != in_words(values[name])]
+    return [name for name in asked if name in had and in_words(had[name]) != in_words(values.get(name))]

@@ -16,11 +16,11 @@ from rclib.lab import reference
 from rclib.lab.runs import lookup
 from rclib.lab.runs.predictions import Predictions
 from rclib.lab.runs.run import Run, is_finished
-from rclib.lab.runs.spec import hyperparameter_changes, make_spec, refuse_unused, split_changes
+from rclib.lab.runs.spec import hyperparameter_changes, label, make_spec, refuse_unused, split_changes
 from rclib.lab.runs.store import RunStore, hash_of_data
 from rclib.lab.systems.functions import Function, flat_scores
 from rclib.lab.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, notebook_of
-from rclib.settings import Settings, in_words, load_settings
+from rclib.settings import DATA, Settings, in_words, load_settings
 
 
 def predict(system: Any, path: str | Path, dataset: str | Path = "demo", **changes: Any) -> pd.DataFrame:
@@ -64,7 +64,9 @@ def _answers(system: Any, corpus: Corpus) -> Predictions:
 def describe(run: Run) -> str:
     """Which run answers, and what it was trained on."""
     data = run.record["data"].partition(" Only scored")[0].replace("Data:", "Its data:", 1)
-    return f"Answering with {run.title}, the run {run.id}. {data} {run.warning}".strip()
+    remarks = ["earlier code"] if run.is_outdated else []
+    title = label(run.plain_title, run.differences | run.record.get("data_changes", {}), remarks)
+    return f"Answering with {title}, the run {run.id}. {data} {run.warning}".strip()
 
 
 def is_run_or_folder(system: Any) -> bool:
@@ -94,7 +96,7 @@ def trained_run(system: Any, settings: Settings) -> Run:
 
 
 def find_trained(system: str, settings: Settings) -> Run | None:
-    """`trained_run` for a name, or None. It opens the data only if the runs are of several versions of it."""
+    """`trained_run` for a name, or None. It opens the data only to choose between versions of it."""
     is_known = system in SYSTEMS or user_code.is_name(system)
     name = make_spec(settings, system).name if is_known else system
     if settings.trained_on and is_finished(folder := Path(settings.trained_on)):
@@ -105,7 +107,8 @@ def find_trained(system: str, settings: Settings) -> Run | None:
         settings = load_settings(settings.trained_on, **given | hyperparameter_changes(settings))
     store, found = RunStore(settings), None
     if settings.source != "reference" and (hashes := {run.record["corpus"] for run in store.runs(name)}):
-        data_hash = hash_of_data(load_dataset(settings)) if len(hashes) > 1 else None
+        needs_data = len(hashes) > 1 or settings.changes.keys() & DATA
+        data_hash = hash_of_data(load_dataset(settings)) if needs_data else None
         found = lookup.named(store, make_spec(settings, system) if is_known else system, settings, data_hash)
     if not found and settings.name in ("cnn_full", "reference") and (shipped := reference.shipped_run(name)):
         return None if lookup.disagreements(shipped, settings) else shipped

@@ -51,6 +51,8 @@ class Run:
         self.name: str = self.record["name"]  # the system's, with `_no_parse` or `_ensemble` where that applies
         self.id: str = self.record.get("id", folder.name)  # a shipped run's folder may have a plainer name
         self.plain_title: str = self.record.get("title") or table.title(self.name)
+        # Those of the user's own arguments. None if some were objects, which only a spec can give again.
+        self.arguments = None if self.record.get("has_objects") else self.record.get("arguments", {})
         self.notes: list[str] = self.record.get("notes", [])
         self.members = [Run(_member_folder(folder, id), study) for id in self.record.get("members", [])]
         self.has_replayed: bool | None = None  # whether today's code gives its answers, once that has been tried
@@ -67,10 +69,10 @@ class Run:
 
     # What it is
 
-    @cached_property
+    @property
     def settings(self) -> Settings:
         values = self.record.get("defaults", {}) | self.record["settings"] | {"device": self.device}
-        return Settings(**values, arguments=self.record.get("arguments", {}))
+        return Settings(**values, arguments=self.arguments or {})
 
     @property
     def history(self) -> pd.DataFrame:
@@ -139,7 +141,7 @@ class Run:
             return self.lender is not None and self.lender.can_answer
         if self.record.get("predictions_only") or (self.study and self.study.source == "reference"):
             return False
-        return all(map(user_code.is_available, self.code))
+        return self.arguments is not None and all(map(user_code.is_available, self.code))
 
     @cached_property
     def system(self) -> Any:
@@ -153,7 +155,8 @@ class Run:
         if not self.can_answer:
             for name in self.code:
                 user_code.load(name)  # which says what is missing
-            raise RclibError(f"The run {self.id} holds predictions alone, so it cannot answer other questions.")
+            cause = "holds predictions alone" if self.arguments is not None else "needs the objects that it was given"
+            raise RclibError(f"The run {self.id} {cause}, so it cannot answer other questions.")
         system = self.load(table.entry(self.record["system"]), self.settings)
         dev = self._cached_corpus()
         if self.is_outdated if dev is None else not self.replays(system, dev):

@@ -79,13 +79,12 @@ class Spec:
     @cached_property
     def arguments(self) -> dict[str, Any]:
         """Those given to the user's code, as JSON values."""
-        text = json.dumps(self.settings.arguments, default=lambda value: re.sub(r" at 0x\w+", "", repr(value)))
-        return json.loads(text)
+        return as_json(self.settings.arguments)
 
     @cached_property
     def choices(self) -> dict[str, Any]:
         """What tells it from its system's other specs, files aside. Defaults are left out, so more can be added."""
-        by_content = set() if self.entry.kind == "fitted" and user_code.is_name(self.system) else INPUTS
+        by_content = {"init_from"} if user_code.is_name(self.system) else INPUTS
         values = {name: value for name, value in self.hyperparameters.items() if name not in by_content}
         if self.entry.neural and values["embeddings"] != "random":
             values["embeddings"] = "glove"
@@ -146,7 +145,7 @@ def refuse_unused(specs: Sequence[Spec], changes: Mapping[str, Any]) -> None:
     """Refuse a change that none of the specs honours."""
     for name, value in changes.items():
         if not any(spec.honours(name, value) for spec in specs):
-            titles = ", ".join(dict.fromkeys(spec.plain_title for spec in specs))
+            titles = ", ".join(dict.fromkeys(spec.plain_title for spec in specs)) or "a stored run"
             if name not in HYPERPARAMETERS and name in PARAMETERS:
                 raise RclibError(f"`{name}` is not a hyperparameter. Give it to the Study, not to one run.")
             if fixed := [getattr(spec.settings, name) for spec in specs if name in spec.entry.uses]:
@@ -156,8 +155,8 @@ def refuse_unused(specs: Sequence[Spec], changes: Mapping[str, Any]) -> None:
 
 def hyperparameter_changes(settings: Settings) -> dict[str, Any]:
     """The caller's changes that only a system can honour. `parser` may also be for reading the data."""
-    is_for_systems = {*HYPERPARAMETERS, *settings.arguments} - {"parser"}
-    return {name: value for name, value in settings.changes.items() if name in is_for_systems}
+    others = {*PARAMETERS} - {*HYPERPARAMETERS} | {"parser"}
+    return {name: value for name, value in settings.changes.items() if name not in others}
 
 
 def split_changes(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -189,6 +188,11 @@ def label(title: str, differences: Mapping[str, str], remarks: Sequence[str] = (
     """Such as `Stanford reader (hidden_size=12)`."""
     shown = [f"{name}={value if len(value) <= 60 else value[:57] + '...'}" for name, value in differences.items()]
     return f"{title} ({', '.join([*shown, *remarks])})" if shown or remarks else title
+
+
+def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
+    """An object that JSON cannot hold becomes its description."""
+    return json.loads(json.dumps(values, default=lambda value: re.sub(r" at 0x\w+", "", repr(value))))
 
 
 def users_parts(values: Mapping[str, Any]) -> list[str]:

@@ -86,6 +86,8 @@ class Study:
             return self._recorded(self._from_folder(trained_run(system, self.settings)))
         self.forget_checks()
         spec = self.spec(system, variant, **changes)
+        if "seeds" in changes and not spec.entry.members:
+            raise RclibError("One run has one `seed`. For several, call `run` with each.")
         with _interruptible():
             return self._recorded(self._make(spec))
 
@@ -115,6 +117,7 @@ class Study:
     def _from_folder(self, run: Run) -> Run:
         is_here = run.folder.parent == self.store.folder and run.record["corpus"] == self.data_hash
         if is_here and run.has_scores(self.data.scored):
+            self.replay(run)
             return run
         if self.is_reference:
             raise RclibError("`reference` has no text for a system to answer. Use `cnn_full`, or your own data.")
@@ -214,9 +217,12 @@ class Study:
         runs = lookup.matching(self.store, spec, self.data_hash, inputs)
         return next((run for run in runs if (not run.is_outdated if inputs is None else self.replay(run, spec))), None)
 
-    def replay(self, run: Run, spec: Spec) -> bool:
+    def replay(self, run: Run, spec: Spec | None = None) -> bool:
         """Whether a run is up to date. One whose weights are damaged still has its stored predictions."""
+        if spec is None and (run.members or "borrowed" in run.record or not run.can_answer or run.name == "masked_lm"):
+            return not run.is_outdated
         try:
+            spec = spec or Spec(run.record["system"], entry(run.record["system"]), run.settings)
             return lookup.is_up_to_date(run, spec, next(iter(self.data.scored.values())))
         except Damaged as error:
             print(f"The run {run.id} cannot answer new questions. {error}", file=machine.notices())

@@ -212,7 +212,7 @@ def _users_entry(given: Any, name: str) -> Entry:
         if has_default and is_settable and user_code.is_users(function):
             defaults[argument.name] = argument.default
     title = attributes["title"] if isinstance(attributes.get("title"), str) else name
-    uses, pretrained = tuple(dict.fromkeys([*shared, "pretrained"])), attributes.get("pretrained") is True
+    uses, pretrained = tuple(dict.fromkeys(shared)), attributes.get("pretrained") is True
     return Entry(title, code, uses, kind=kind, defaults=defaults, pretrained=pretrained)
 
 
