@@ -20,7 +20,6 @@ from rclib.lab.report import browser
 from rclib.lab.runs.predictions import Predictions
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.study import Study
-from rclib.settings import Settings
 from tests.analysis.notebooks import functions
 
 CHAPTER_6 = functions("06")
@@ -46,7 +45,6 @@ class FirstMention(Run):
 
     def __init__(self):
         self.name, self.id, self.system, self.record, self.members = "first", "first", None, {"system": "first"}, []
-        self.settings = Settings()
 
     def scored(self, corpus):
         return np.ones(len(corpus), bool)

@@ -100,6 +100,7 @@ def wait_until(condition, seconds=60):
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, -2), (signal.SIGTERM, -15), (signal.SIGKILL, -9)])
+@pytest.mark.slow
 def test_the_kernel_and_its_workers_end_with_their_parent(project, number, status):
     code = (
         "import os, pathlib, subprocess\nworker = subprocess.Popen(['sleep', '100'])\n"

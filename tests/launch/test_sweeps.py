@@ -163,6 +163,7 @@ def test_a_grid_sets_an_argument_of_the_users_own_code():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_sweep_leaves_nothing_running(number):
     with start_sweep(write_grid(steps(2, 0)), "--jobs", "1") as process:
         try:

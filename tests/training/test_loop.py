@@ -22,6 +22,7 @@ def weights(run):
 
 
 @pytest.mark.parametrize("recipe", [{"optimizer": "sgd", "group_by_passage": False}, {"shuffle_entities": True}])
+@pytest.mark.slow
 def test_a_run_killed_within_an_epoch_resumes_to_the_same_result(tmp_path, monkeypatch, recipe):
     changes = {**SMALL, **recipe, "eval_every": 7}
     code = f"from rclib import Study; Study('demo', checkpoint_seconds=0, **{changes}).run('stanford_reader')"
@@ -36,7 +37,7 @@ def test_a_run_killed_within_an_epoch_resumes_to_the_same_result(tmp_path, monke
     steps, update = [], Trainer.update
     monkeypatch.setattr(Trainer, "update", lambda *arguments: steps.append(update(*arguments)))
     resumed = Study("demo", **changes).run("stanford_reader")
-    assert 0 < len(steps) <= resumed.history.updates.max() - updates
+    assert 3 < len(steps) <= 3 + resumed.history.updates.max() - updates  # the first three are the check of the code
 
     monkeypatch.setenv("RCLIB_OUTPUTS", str(tmp_path / "uninterrupted"))
     whole = Study("demo", **changes).run("stanford_reader")

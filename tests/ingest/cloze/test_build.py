@@ -221,6 +221,7 @@ def test_two_processes_at_once(stories, out, tmp_path):
 
 
 @pytest.mark.realdata
+@pytest.mark.slow
 def test_real_stories_resemble_the_official_questions(real_data, out):
     pytest.importorskip("en_core_web_sm")
     manifest = build_cloze(real_data / "stories_raw.tgz", out, choose_parser("spacy"))

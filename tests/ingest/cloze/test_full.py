@@ -139,6 +139,7 @@ print(*sorted(data.train[0].names.values()), data.train[0].question)
     ],
     ids=["build", "rules"],
 )
+@pytest.mark.slow
 def test_after_an_edit_of_the_code_the_questions_are_rebuilt(tmp_path, file, old, new, shown):
     folder, urls = stories(tmp_path / "all"), lists(tmp_path / "lists")
     before = load(data_path=folder, splits=urls).train[0]
