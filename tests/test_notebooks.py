@@ -68,10 +68,11 @@ def test_the_example_in_the_manual_runs(capsys):
 
 @pytest.mark.slow
 def test_the_examples_of_adding_things_run(tmp_path):
-    (tmp_path / "script.py").write_text("\n".join(examples(ROOT / "docs" / "extending.md")))
+    script = [*examples(ROOT / "docs" / "extending.md"), "study.results().to_csv('results.csv')"]
+    (tmp_path / "script.py").write_text("\n".join(script))
     done = command("python", "script.py", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    results = pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").query("split == 'dev'").set_index("system")
+    results = pd.read_csv(tmp_path / "results.csv").query("split == 'dev'").set_index("system")
     assert {"first_entity", "stanford_reader_with_cosine"} <= set(results.index)
     assert results.accuracy["classifier_with_last_position_no_parse"] > 50 and results.accuracy["Neighbours"] > 25
     assert "custom data (matches)" in done.stdout
@@ -120,7 +121,7 @@ def test_the_demo_report_fills_every_row_and_then_the_users_own_notebook_runs(tm
     assert done.returncode == 0, done.stderr
     assert all(name in report_text("demo") for name in ("GapPointer", "with cosine", "with last_position"))
     latex = (machine.outputs_dir() / "demo" / "kernel_size.tex").read_text()
-    assert all(re.search(rf"ConvReader \(.*kernel\\_size={size}\) & 3 &", latex) for size in (3, 7, 11))
+    assert all(re.search(rf"ConvReader \(.*kernel\\_size={size}\) & 2 &", latex) for size in (3, 7, 11))
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import json
 import random
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from rclib import RclibError, Study, cli, compare, predict
 from rclib.data.questions import Question
+from rclib.ingest.demo import demo_questions
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.report import write_report
 from rclib.lab.runs import articles
@@ -48,6 +49,21 @@ def test_so_do_those_of_a_data_sets_own_test_split_and_of_eval_path(study, tmp_p
         other = Study("mine.yaml", **changes)
         assert other.run("classifier").left_out(other.data.splits[split]) == 12
         shutil.copy(tmp_path / "t" / "test.jsonl", tmp_path / "data")
+
+
+def test_a_rebuilt_corpus_is_scored_on_every_question_of_eval_path(tmp_path):
+    questions = list(demo_questions(30))
+    (tmp_path / "rebuilt" / "questions").mkdir(parents=True)
+    records = [asdict(q) for q in questions if q.split != "test"]
+    (tmp_path / "rebuilt" / "questions" / "00000.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    fresh = [
+        replace(questions[0], id=f"q{n}", passage=f"{questions[0].answer} met @entity99 on day {n}") for n in range(9)
+    ]
+    write_questions(tmp_path / "eval.jsonl", fresh)
+    study = Study("cnn_rebuilt", data_path=tmp_path / "rebuilt", eval_path=tmp_path / "eval.jsonl", parser="none")
+    assert study.data.origin == "rebuilt"
+    for system in ("classifier", "word_distance"):
+        assert study.run(system).scored(study.data.splits["eval"]).tolist() == [True] * 9
 
 
 def test_a_split_of_training_articles_alone_has_no_score(study, tmp_path):

@@ -162,7 +162,9 @@ class Fitter:
         if spec.entry.learns and (not is_defined or spec.hyperparameters.get("init_from")):
             seen = articles.seen(answers.corpus, articles.load(folder / "articles.npz"))
         else:
-            seen = np.isin(answers.corpus.passages, self._training_questions(spec).passages)
+            train = self._training_questions(spec)
+            is_same_store = answers.corpus.store.fingerprint == train.store.fingerprint  # each numbers its own passages
+            seen = np.isin(answers.corpus.passages, train.passages) & is_same_store
         replace(answers, included=~seen, left_out=int(seen.sum())).write(folder, split)
 
     def _reuse(self, run: Run, spec: Spec, record: dict[str, Any], is_newest: bool) -> Run:
