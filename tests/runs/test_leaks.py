@@ -3,7 +3,7 @@
 import json
 import random
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -54,7 +54,10 @@ def test_so_do_those_of_a_data_sets_own_test_split_and_of_eval_path(study, tmp_p
 def test_a_rebuilt_corpus_is_scored_on_every_question_of_eval_path(tmp_path):
     questions = list(demo_questions(30))
     (tmp_path / "rebuilt" / "questions").mkdir(parents=True)
-    records = [asdict(q) for q in questions if q.split != "test"]
+    records = [
+        {name: getattr(q, name) for name in ("id", "split", "passage", "question", "answer", "names")}
+        for q in questions
+    ]
     (tmp_path / "rebuilt" / "questions" / "00000.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
     fresh = [
         replace(questions[0], id=f"q{n}", passage=f"{questions[0].answer} met @entity99 on day {n}") for n in range(9)
