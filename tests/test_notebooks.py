@@ -174,8 +174,9 @@ def test_the_language_models_notebooks(tiny_model, tmp_path):
     assert done.returncode == 0, done.stderr
     text = report_text("demo")
     assert (
-        "Left out" not in text
+        re.search(r"Left out: +stanford_reader +\(not run\)", text)  # which is notebook 03's
+        and not re.search(r"need a +language_model", text)
         and re.search(r"With the +real names", text)
-        and re.search(r"System: +(masked_lm|best|classifier|\w+_\w+) ", text)
+        and re.search(r"System: +masked_lm\.", text)
     )
     assert {"masked_lm", "best"} <= set(pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").system)
