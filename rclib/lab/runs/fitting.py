@@ -178,9 +178,10 @@ class Fitter:
                 with user_code.reporting_errors(spec.system):
                     self._write(spec, run.folder, split, answers or Predictions(corpus, run.system.scores(corpus)))
                 run.forget_predictions()
+        is_newly_pretrained = record["pretrained"] and not run.record["pretrained"]
         if is_earlier:  # from now on, an edit of the source is noticed
             self.store.mark_verified(run, record | self._code(spec) | {"data": run.record["data"]})
-        elif not is_newest or record["pretrained"] or spec.system != read_json(run.folder / "run.json")["system"]:
+        elif not is_newest or is_newly_pretrained or spec.system != read_json(run.folder / "run.json")["system"]:
             update = {key: record[key] for key in ("system", "settings")}
             self.store.mark_verified(run, update | {"pretrained": record["pretrained"] or run.record["pretrained"]})
         return run
@@ -210,7 +211,9 @@ class Fitter:
 
     def combine(self, members: Sequence[Run], name: str, about: dict[str, Any]) -> Run:
         if not (run := find_combined(self.store, members, name)):
-            folder = self.store.folder / f"{name}-{digest([(m.id, m.record['finished']) for m in members])}"
+            # A member that was removed and trained again has its old id, but maybe not its old answers.
+            answers = [(member.id, member.scores(self.dev).tolist()) for member in members]
+            folder = self.store.folder / f"{name}-{digest(answers)}"
             with locked(folder):
                 system = combined(name, members)
                 history = system.fit(self.dev, self.dev, folder)
