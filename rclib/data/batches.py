@@ -51,7 +51,8 @@ def cut(corpus: Corpus, size: int, grouped: bool) -> list[Cut]:
         passages = corpus.passages[group]
         passage = np.cumsum(np.diff(passages, prepend=-1) != 0) - 1 if grouped else np.arange(len(group))
         T, L = corpus.passage_lengths[group].max(), corpus.question_lengths[group].max()
-        K, C, M = np.bincount(passage).max(), corpus.candidate_counts[group].max(), max(map(mentions.get, passages))
+        K, C = np.bincount(passage).max(), corpus.candidate_counts[group].max()
+        M = max(mentions[each] for each in passages)
         cuts.append(Cut(group, passage, Shape._make([*map(int, (passage[-1] + 1, len(group), T, L, K, C, M)), False])))
     return cuts
 

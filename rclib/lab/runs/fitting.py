@@ -38,7 +38,7 @@ class Fitter:
 
     def train(self, spec: Spec) -> Run:
         inputs, resolved = lookup.inputs_of(spec)
-        record = self._record(spec) | {"inputs": inputs, "store": self.dev.store.fingerprint}
+        record: dict[str, Any] = self._record(spec) | {"inputs": inputs, "store": self.dev.store.fingerprint}
         record["settings"] = record["settings"] | resolved
         if resolved.get("parser") == "none":
             record |= {"name": spec.name + NO_PARSE, "title": f"{spec.plain_title} (no parse features)"}

@@ -147,9 +147,9 @@ class Run:
     def system(self) -> Any:
         """The fitted system, once it is known to answer as it did when the run was made."""
         if self.members:
-            system = combined(self.name, self.members)
-            system.load(self.folder)
-            return system
+            combination = combined(self.name, self.members)
+            combination.load(self.folder)
+            return combination
         if "borrowed" in self.record and self.lender:
             return self.lender.system
         if not self.can_answer:

@@ -227,7 +227,8 @@ def _arguments_of(spec: Spec) -> dict[str, Any]:
 
 def _typed_arguments(spec: Spec) -> dict[str, Any]:
     """The arguments that the spec's code takes, unless they are its defaults. Text is read as the default's type."""
-    declared, given = _arguments_of(spec), {}
+    declared = _arguments_of(spec)
+    given: dict[str, Any] = {}
     for name in spec.code:
         given |= user_code.presets(user_code.load(name))
     typed = {}
