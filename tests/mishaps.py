@@ -71,7 +71,7 @@ def check(folder, finished):
     for name in visible(folder):
         OPENERS.get(name.suffix, str)(folder / name)
         marks = [folder / parent / mark for parent in name.parents for mark in ("run.json", "manifest.json")]
-        if any(mark.exists() for mark in marks) and name.name not in ("checkpoint.pt", "unfinished.json"):
+        if any(mark.exists() for mark in marks) and name.name not in ("checkpoint.pt", "started.json"):
             finished.setdefault(name, (folder / name).read_bytes())
     assert all((folder / name).read_bytes() == content for name, content in finished.items())
 

@@ -69,9 +69,14 @@ def test_the_same_run_started_twice_is_trained_once():
 import rclib, time
 from rclib.lab.systems.neural import NeuralSystem
 fit = NeuralSystem.fit
-NeuralSystem.fit = lambda *arguments: print(arguments[3].parent.name) or time.sleep(3) or fit(*arguments)
+def slowly(system, train, dev, folder):
+    if folder:  # the trial of a few updates has none
+        print("trains")
+        time.sleep(3)
+    return fit(system, train, dev, folder)
+NeuralSystem.fit = slowly
 print(rclib.Study("demo", demo_passages=20, epochs=1, hidden_size=4).run("stanford_reader").record["finished"])
 """
     first, second = (each.communicate()[0].split() for each in [start("-c", code), start("-c", code)])
     assert first[-1] == second[-1]
-    assert [*first, *second].count("runs") == 1  # the trial of a few updates is fitted in a temporary folder
+    assert [*first, *second].count("trains") == 1

@@ -170,6 +170,7 @@ class Fitter:
     def _reuse(self, run: Run, spec: Spec, record: dict[str, Any], is_newest: bool) -> Run:
         if run.record.get("predictions_only") or not is_writable(run.folder):
             return run
+        remove(run.folder / "started.json")  # left by a kill just as the run finished
         is_earlier = run.record.get("version") != rclib.__version__
         if is_earlier:
             self._save_checks(spec, run.system, run.folder)
