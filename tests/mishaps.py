@@ -40,6 +40,7 @@ OPENERS = {
     ".txt": lambda file: file.name != "forest.txt" or lgb.Booster(model_file=file),
     ".html": lambda file: file.read_text().index("</html>"),
 }
+TEMPORARY = ("checkpoint.pt", "unfinished.json", "started.json")  # these may go once the work is finished
 FULL = 28  # the exit status of an attempt that was told of the full disk in a proper way
 
 
@@ -71,7 +72,7 @@ def check(folder, finished):
     for name in visible(folder):
         OPENERS.get(name.suffix, str)(folder / name)
         marks = [folder / parent / mark for parent in name.parents for mark in ("run.json", "manifest.json")]
-        if any(mark.exists() for mark in marks) and name.name not in ("checkpoint.pt", "started.json"):
+        if any(mark.exists() for mark in marks) and name.name not in TEMPORARY:
             finished.setdefault(name, (folder / name).read_bytes())
     assert all((folder / name).read_bytes() == content for name, content in finished.items())
 

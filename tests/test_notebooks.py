@@ -74,7 +74,8 @@ def test_the_examples_of_adding_things_run(tmp_path):
     assert done.returncode == 0, done.stderr
     results = pd.read_csv(tmp_path / "results.csv").query("split == 'dev'").set_index("system")
     assert {"first_entity", "stanford_reader_with_cosine"} <= set(results.index)
-    assert results.accuracy["classifier_with_last_position_no_parse"] > 50 and results.accuracy["Neighbours"] > 25
+    assert results.accuracy["classifier_with_last_position_no_parse"] > 50
+    assert (results.accuracy["Neighbours"] > 25).tolist() == [True, True]  # with two kernel sizes
     assert "custom data (matches)" in done.stdout
 
 
