@@ -139,7 +139,7 @@ def export(
     from rclib.lab.runs.study import Study
 
     data = Study(dataset, **_parameters(changes)).data
-    sets = probe_sets(data) if probes else data.splits
+    sets = probe_sets(data) if probes else {split: each for split, each in data.splits.items() if split != "wide"}
     for file, corpus in zip(export(sets, out.expanduser()), sets.values(), strict=True):
         print(f"Wrote {len(corpus):,} questions of {data.label} to {file}")
 

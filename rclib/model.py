@@ -32,11 +32,12 @@ class Bilinear(nn.Module):
 
 
 class Tanh(nn.Module):
-    """w^T tanh(W_ym p~_i + W_um q), as in Hermann et al.'s Attentive Reader. It starts as small as the bilinear one."""
+    """w^T tanh(W_ym p~_i + W_um q), as in Hermann et al.'s Attentive Reader."""
 
     def __init__(self, h: int) -> None:
         super().__init__()
         self.W_ym, self.W_um, self.w = small_linear(h, h // 2, True), small_linear(h, h // 2), small_linear(h // 2, 1)
+        pair_up(self.W_ym, self.W_um, self.w)
 
     def forward(self, p: Tensor, q: Tensor) -> Tensor:
         return additive(self.W_ym(p), self.W_um(q), self.w.weight[0])
@@ -143,3 +144,17 @@ def small_linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
     for values in layer.parameters():
         nn.init.uniform_(values, -0.01, 0.01)
     return layer
+
+
+@torch.no_grad()
+def pair_up(W_p: nn.Linear, W_q: nn.Linear, w: nn.Linear) -> None:
+    """Start the tanh attention w^T tanh(W_p p + W_q q) as nearly a bilinear one.
+
+    Near zero tanh is straight, so q adds the same to every token, and the softmax takes it away again. Where tanh bends
+    most, a pair of units multiplies: tanh(0.66 + a - b) - tanh(0.66 + a + b) is about 1.5ab, plus a term in b alone.
+    """
+    pairs = len(W_p.weight) // 2
+    a, b = 0.05 * torch.randn(2, pairs, W_p.in_features)
+    W_p.weight[: 2 * pairs], W_q.weight[: 2 * pairs] = torch.cat([a, a]), torch.cat([b, -b])
+    w.weight[0, :pairs], w.weight[0, pairs : 2 * pairs] = -1, 1
+    W_p.bias.fill_(0.66)

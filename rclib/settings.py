@@ -31,7 +31,7 @@ NOT_PATHS = ("glove", "random", "none", "official")
 # The parameters that are not hyperparameters
 DATA = (
     *("dataset", "source", "data_path", "eval_path", "held_out", "skip_bad", "split_seed", "demo_passages", "splits"),
-    "tagger",
+    *("tagger", "wide_questions"),
 )
 EXECUTION = (
     *("device", "parser_model", "checkpoint_seconds", "overlap_directions", "cuda_kernel", "cuda_graphs", "tf32"),
@@ -55,7 +55,7 @@ def _as_text(value: Any) -> Any:
 
 
 def _listed(value: Any) -> list[Any]:
-    """Features as a list. In text, commas part them, and so do spaces outside a file's name."""
+    """Features or numbers as a list. In text, commas part them, and so do spaces outside a file's name."""
     if not isinstance(value, str):
         return list(value) if isinstance(value, list | tuple) else [value]
     parts = map(str.strip, value.split(","))
@@ -100,6 +100,7 @@ class Settings(BaseModel):
     data_path: Text | None = None
     eval_path: Text | None = None
     held_out: Text | None = None
+    wide_questions: Natural = 0
     skip_bad: bool = False
     split_seed: Natural = 0
     demo_passages: Annotated[int, Number, Field(ge=20)] = 3000
@@ -116,6 +117,7 @@ class Settings(BaseModel):
     # Word distance and the classifier
     distance_cap: Count = 8
     features: tuple[str, ...] = TEMPLATES
+    plain_templates: bool = False
     trees: Count = 1000
     leaves: Annotated[int, Number, Field(ge=2, le=4096)] = 10
     shrinkage: Rate = 0.1
@@ -127,9 +129,11 @@ class Settings(BaseModel):
     embedding_dim: Count = 100
     embedding_init: Literal["normal", "uniform"] = "normal"
     train_embeddings: bool = True
+    trained_words: Natural | None = None
     vocabulary_size: Count = 50_000
     relabel: bool = True
     shuffle_entities: bool = False
+    shuffled_markers: Count | None = None
     rnn: Literal["gru", "lstm"] = "gru"
     hidden_size: Count = 128
     attention: Text = "bilinear"
@@ -138,10 +142,13 @@ class Settings(BaseModel):
     question_flag: bool = False
     predict_over: Literal["entities", "vocabulary"] = "entities"
     dropout: Annotated[float, Number, Field(ge=0, lt=1)] = 0.2
-    optimizer: Literal["sgd", "adam", "rmsprop"] = "sgd"
+    optimizer: Literal["sgd", "adam", "rmsprop", "muon"] = "sgd"
     learning_rate: Rate = 0.1
     bilinear_rate: Rate = 1.0
     halve_after: Count | None = None
+    weight_decay: Annotated[float, Number, Field(ge=0, le=1)] = 0.0
+    cooldown: Annotated[float, Number, Field(ge=0, le=1)] = 0.0
+    curriculum: Annotated[tuple[Natural, ...], BeforeValidator(_listed)] = ()
     clip_norm: Rate = 10.0
     attention_loss: Weight = 0.0
     copy_init: bool = False

@@ -14,6 +14,7 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rclib import machine, model, storage
+from rclib import machine, storage
 from rclib.data.batches import Batch, Batches, Cut, cut
+from rclib.data.excerpts import Excerpts
 from rclib.data.vocabulary import PAD
 from rclib.errors import RclibError
 from rclib.gru.cpu.sparse import SparseTables
 from rclib.gru.cuda.graphs import Graphs
+from rclib.optimizers import make_optimizer
 
 CHECKPOINT, FORMAT = "checkpoint.pt", 1
 # Training has diverged if the loss grows to this many times the first, or if a weight grows to this size.
@@ -44,6 +47,10 @@ class Hyperparameters:
     learning_rate: float = 0.1
     bilinear_rate: float = 1.0
     halve_after: int | None = None
+    weight_decay: float = 0.0
+    cooldown: float = 0.0
+    trained_words: int | None = None
+    curriculum: Sequence[int] = ()
     clip_norm: float = 10.0
     batch_size: int = 32
     group_by_passage: bool = False
@@ -117,15 +124,29 @@ class Trainer:
     def __init__(self, reader: Reader, batches: Batches, hyperparameters: Hyperparameters) -> None:
         h, device = hyperparameters, batches.device
         self.reader, self.batches, self.hyperparameters = reader, batches, h
-        self.cuts = cut(batches.corpus, h.batch_size, h.group_by_passage)
+        self.cuts = cut(batches.corpus, h.batch_size, h.group_by_passage, for_excerpts=any(h.curriculum))
         self.parameters = [values for values in reader.module.parameters() if values.requires_grad]
-        self.optimizer = make_optimizer(reader.module, self.parameters, h)
+        # With `trained_words`, the optimiser is given only the first rows of a word table: markers and common words.
+        size, first_word = len(batches.vocabulary), batches.vocabulary.first_word
+        self.parts: dict[Tensor, Tensor] = {}
+        for layer in reader.module.modules():
+            if h.trained_words is not None and isinstance(layer, nn.Embedding) and layer.num_embeddings == size:
+                self.parts[layer.weight] = layer.weight.detach()[: first_word + h.trained_words]
+        self.trained = [self.parts.get(values, values) for values in self.parameters]
+        layers = [layer for layer in reader.module.modules() if isinstance(layer, nn.Linear | nn.RNNBase)]
+        self.matrices = {x for layer in layers for x in layer.parameters() if x.dim() == 2}  # the weights that decay
+        rates, id_counts = (h.learning_rate, h.bilinear_rate), (size, first_word)
+        self.optimizer = make_optimizer(h.optimizer, *rates, reader.module, self.trained, id_counts)
         self.total_loss = torch.zeros((), device=device)  # since dev was last scored
         # With mixed precision, the GRU's gradients are too small for 16 bits unless the loss is scaled up.
         self.mixed = h.mixed_precision and device.type == "cuda"
         self.scaler = torch.amp.GradScaler("cuda", init_scale=2.0**13, enabled=self.mixed)
         self.sparse = SparseTables(reader.module) if device.type == "cpu" else None
         self.graphs = Graphs(enabled=h.cuda_graphs and device.type == "cuda")
+
+    @cached_property
+    def excerpts(self) -> Excerpts:
+        return Excerpts(self.batches.corpus)
 
     def backward(self, batch: Batch) -> Tensor:
         """The loss on a batch. Its gradients are added to the weights' `grad`."""
@@ -136,38 +157,42 @@ class Trainer:
 
     def update(self, cut: Cut, learning_rate: float) -> None:
         """One step of gradient descent, with the gradients' norm clipped."""
-        if self.graphs.ready(self):
+        if cut.kept is None and self.graphs.ready(self):  # the shapes of excerpts are not known in advance
             self.total_loss += self.graphs.backward(cut)
         else:
-            self.optimizer.zero_grad()
+            self.reader.module.zero_grad(set_to_none=not self.graphs.captured)
             with self.sparse or nullcontext():
                 self.total_loss += self.backward(self.batches.assemble(cut, training=True))
+        for table, part in self.parts.items():
+            part.grad = None if table.grad is None else first_rows(table.grad, len(part))
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate * group["share"]
+            if decay := group["lr"] * self.hyperparameters.weight_decay:
+                for values in filter(self.matrices.__contains__, group["params"]):
+                    values.data.mul_(1 - decay)
         if self.sparse:
             self.sparse.step(self.optimizer, self.hyperparameters.clip_norm)
         else:
             self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.parameters, self.hyperparameters.clip_norm)
+            nn.utils.clip_grad_norm_(self.trained, self.hyperparameters.clip_norm)
             self.scaler.step(self.optimizer)
             self.scaler.update()
 
 
-def make_optimizer(module: nn.Module, parameters: list[Tensor], h: Hyperparameters) -> torch.optim.Optimizer:
-    """Adam moves every weight about as far, and q^T W_s p by h^2 times that. So W_s can get a share of the rate."""
-    layers = [layer for layer in module.modules() if isinstance(layer, model.Bilinear)]
-    slow = {layer.W_s.weight for layer in layers if h.bilinear_rate != 1}
-    groups = [{"params": [values for values in parameters if values not in slow], "share": 1.0}]
-    if slow:
-        groups.append({"params": [values for values in parameters if values in slow], "share": h.bilinear_rate})
-    if h.optimizer == "rmsprop":
-        return torch.optim.RMSprop(groups, h.learning_rate, alpha=0.95, momentum=0.9, eps=1e-6)
-    return {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[h.optimizer](groups, h.learning_rate, fused=True)
+def first_rows(gradient: Tensor, count: int) -> Tensor:
+    if not gradient.is_sparse:
+        return gradient[:count]
+    rows = gradient._indices()[0].clamp(max=count)  # all the later ones are added to a spare row
+    return torch.zeros(count + 1, gradient.shape[1]).index_add_(0, rows, gradient._values())[:count]
 
 
-def learning_rate(h: Hyperparameters, epoch: int) -> float:
-    """The rate is halved for each epoch past `halve_after`. Epochs count from 0."""
-    return h.learning_rate / 2 ** max(0, epoch + 1 - (h.halve_after or h.epochs))
+def learning_rate(h: Hyperparameters, epoch: int, done: float) -> float:
+    """The rate is halved for each epoch past `halve_after`, and falls to zero over the `cooldown`.
+
+    Epochs count from 0, and `done` is the share of all the updates that have been made.
+    """
+    cooling = min(1, (1 - done) / h.cooldown) if h.cooldown else 1
+    return cooling * h.learning_rate / 2 ** max(0, epoch + 1 - (h.halve_after or h.epochs))
 
 
 @dataclass
@@ -199,7 +224,10 @@ def train(trainer: Trainer, dev: Batches, folder: Path | None = None, title: str
             bar.set_description(f"{title}, epoch {epoch + 1}/{math.ceil(total / per_epoch)}", refresh=False)
             order = np.random.default_rng([h.seed, epoch]).permutation(per_epoch)[: total - epoch * per_epoch]
             for step, number in enumerate(order[done:], done + 1):
-                trainer.update(trainer.cuts[number], learning_rate(h, epoch))
+                chosen, share = trainer.cuts[number], progress.updates / total
+                if tokens := (h.curriculum or [0])[len(h.curriculum) * progress.updates // total]:
+                    chosen = trainer.excerpts.shorten(chosen, tokens, np.random.default_rng([h.seed, progress.updates]))
+                trainer.update(chosen, learning_rate(h, epoch, share))
                 if progress.updates == 0:
                     progress.first_loss = trainer.total_loss.item()
                 progress.updates += 1

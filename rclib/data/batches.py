@@ -31,12 +31,17 @@ class Cut(NamedTuple):
     positions: np.ndarray  # [B] in the corpus
     passage: np.ndarray  # [B] which of the batch's passages each is on, counting up from 0
     shape: Shape
+    kept: np.ndarray | None = None  # [P, T] for excerpts: where their tokens are in the store, or -1 in the padding
 
 
-def cut(corpus: Corpus, size: int, grouped: bool) -> list[Cut]:
-    """Batches of `size` questions on passages of like length. Grouped, a passage's questions stay together."""
+def cut(corpus: Corpus, size: int, grouped: bool, for_excerpts: bool = False) -> list[Cut]:
+    """Batches of `size` questions on passages of like length. Grouped, a passage's questions stay together.
+
+    An excerpt's length goes with its number of questions, so `for_excerpts` sorts the passages by that first.
+    """
     if grouped:
-        order, edges = np.lexsort((corpus.passages, corpus.passage_lengths)), [0]
+        asked = [np.bincount(corpus.passages)[corpus.passages]] if for_excerpts else []
+        order, edges = np.lexsort((corpus.passages, corpus.passage_lengths, *asked)), [0]
         firsts = np.append(np.flatnonzero(np.diff(corpus.passages[order], prepend=-1)), len(order))
         while edges[-1] < len(order):
             whole = firsts[np.searchsorted(firsts, min(edges[-1] + size, len(order)))]
@@ -60,15 +65,17 @@ def cut(corpus: Corpus, size: int, grouped: bool) -> list[Cut]:
 class Batches:
     """A corpus on a device, in a reader's vocabulary.
 
-    `relabel` numbers each passage's entities in order of first mention, and `shuffle` numbers them at random.
+    `relabel` numbers each passage's entities in order of first mention. `shuffle` then mixes those numbers: all of them
+    if it is true, or else that many of the first.
     """
 
     def __init__(
-        self, corpus: Corpus, vocabulary: Vocabulary, relabel: bool = True, shuffle: bool = False, device: str = "cpu"
+        self, corpus: Corpus, vocabulary: Vocabulary, relabel: bool = True, shuffle: int = False, device: str = "cpu"
     ) -> None:
         self.corpus, self.relabel, self.shuffle, self.device = corpus, relabel, shuffle, torch.device(device)
         self.ids = torch.from_numpy(vocabulary.translate(corpus.store)).to(device)  # lexicon -> vocabulary
-        order = np.random.RandomState(0).permutation(len(vocabulary.markers) + 1)
+        self.vocabulary, self.markers = vocabulary, len(vocabulary.markers) + 1
+        order = np.random.RandomState(0).permutation(self.markers if shuffle is True else min(shuffle, self.markers))
         self.marker_order = torch.from_numpy(order).to(device)
         # The store's arrays by name, each moved to the device once. On the CPU they are still the memory maps.
         self.array = cache(lambda name: torch.from_numpy(getattr(corpus.store, name)).to(device))
@@ -86,7 +93,7 @@ class Batches:
         return torch.from_numpy(index).to(self.device, non_blocking=True)
 
     def assemble(self, cut: Cut, training: bool = False, index: Tensor | None = None) -> "Batch":
-        return Batch(self, self.index(cut) if index is None else index, cut.shape, training)
+        return Batch(self, self.index(cut) if index is None else index, cut, training)
 
 
 class Sharing(NamedTuple):
@@ -115,14 +122,18 @@ class Batch:
     PER_PASSAGE = ("passages", "passage_lengths", "entities", "positions", "sentences")
     PER_QUESTION = ("questions", "question_lengths", "gaps", "candidates", "mentions", "matches", "sharing")
 
-    def __init__(self, source: Batches, index: Tensor, shape: Shape, training: bool) -> None:
-        self.shape, self._array = shape, source.array
+    def __init__(self, source: Batches, index: Tensor, cut: Cut, training: bool) -> None:
+        shape = self.shape = cut.shape
+        self._array = source.array
         rows, passages, questions, slots, self.count = index.split([shape.B, shape.P, shape.P * shape.K, shape.B, 1])
         self.sharing = Sharing(questions.view(shape.P, shape.K), slots)
         self.gaps = self._array("gaps")[rows]  # [B] where the placeholder is
         self.answers = self._array("answers")[rows].long()  # [B] candidate numbers
 
         self._p, self._in_p = _spans(self._array("passage_starts"), passages, shape.T)
+        if cut.kept is not None:
+            kept = torch.from_numpy(cut.kept).to(source.device)
+            self._p, self._in_p = kept.clamp(min=0), kept >= 0
         q_at, self._in_q = _spans(self._array("question_starts"), rows, shape.L)
         c, in_c = _spans(self._array("candidate_starts"), passages, shape.C)
         self.passage_lengths, self.question_lengths = self._in_p.sum(1), self._in_q.sum(1)  # [P] and [B]
@@ -142,13 +153,14 @@ class Batch:
 
     def _marker_numbers(self, source: Batches, training: bool) -> Tensor:
         """[P, markers]: the marker that each passage gives to its first entity, its second, and so on."""
-        count = len(source.marker_order)
-        numbers = torch.arange(count, device=source.device).expand(self.shape.P, -1)
-        if not source.shuffle:
+        numbers = torch.arange(source.markers, device=source.device).expand(self.shape.P, -1)
+        if not (count := len(source.marker_order)):
             return numbers
         if training:
-            return torch.rand(numbers.shape, device=source.device).argsort(1)
-        return source.marker_order[(numbers + self.passage_lengths[:, None]) % count]  # mixed, but the same each time
+            mixed = torch.rand(self.shape.P, count, device=source.device).argsort(1)
+        else:  # the same each time
+            mixed = source.marker_order[(numbers[:, :count] + self.passage_lengths[:, None]) % count]
+        return torch.cat([mixed, numbers[:, count:]], dim=1)
 
     @property
     def mentions(self) -> Tensor:
@@ -171,7 +183,7 @@ class Batch:
     def sentences(self) -> Tensor:
         """[P, T], which of its passage's sentences each token is in."""
         sentences = torch.searchsorted(self._array("sentence_starts"), self._p, right=True)
-        return sentences - sentences[:, :1]
+        return (sentences.diff(prepend=sentences[:, :1]) != 0).cumsum(1)
 
 
 def _spans(starts: Tensor, which: Tensor, width: int) -> tuple[Tensor, Tensor]:

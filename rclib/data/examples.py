@@ -10,7 +10,8 @@ from rclib.data.corpus import Corpus
 from rclib.data.words import is_content
 from rclib.storage import source_hash
 
-compiled = cached_jit(source_hash(Path(__file__)))  # also for the functions elsewhere that call these
+SOURCE_HASH = source_hash(Path(__file__))
+compiled = cached_jit(SOURCE_HASH)  # also for the functions elsewhere that call these
 
 
 class Text(NamedTuple):

@@ -16,7 +16,7 @@ from rclib.ingest.plain_text import anonymised, require_parser
 from rclib.ingest.prepare import Prepared, prepare
 from rclib.ingest.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, official_lists
 from rclib.ingest.sources import downloads
-from rclib.ingest.splits import divide, hold_out, keep_apart, read_ids
+from rclib.ingest.splits import divide, hold_out, keep_apart, read_ids, set_aside_wide
 from rclib.ingest.vectors import own_glove
 from rclib.settings import Settings
 from rclib.storage import read_json, stamp
@@ -46,7 +46,8 @@ NEWS = {"cnn", "dailymail"}
 class Dataset:
     """`origin` is official, partial, rebuilt, demo or custom. The split `eval` is what `eval_path` holds.
 
-    Data that is only for scoring has no `train`, and perhaps no `dev`, among its `splits`.
+    `wide` is a large split that is taken out of train, to decide claims on. Data that is only for scoring has no
+    `train`, and perhaps no `dev`, among its `splits`.
     """
 
     name: str
@@ -77,6 +78,12 @@ class Dataset:
 
     @property
     def scored(self) -> dict[str, Corpus]:
+        """The splits that every system answers."""
+        return {split: corpus for split, corpus in self.reported.items() if split != "wide"}
+
+    @property
+    def reported(self) -> dict[str, Corpus]:
+        """Those and `wide`, which is too large to put to a language model or to a user's function."""
         return {split: corpus for split, corpus in self.splits.items() if split != "train"}
 
     @property
@@ -119,6 +126,8 @@ def load_dataset(settings: Settings) -> Dataset:
     data = _with_eval(Path(settings.eval_path), settings) if settings.eval_path else _load(settings, [])
     if held:  # last, as which passages count as one article depends on all the others
         hold_out(data.splits, held, data.notes)
+    if settings.wide_questions and "train" in data.splits:
+        set_aside_wide(data.splits, settings.wide_questions, data.notes)
     return data
 
 

@@ -62,16 +62,21 @@ def _shared_articles(corpus: Corpus, extra: Corpus) -> list[int]:
     return passages[cloze.article_overlap(*texts)].tolist()
 
 
+def _is_copy(corpus: Corpus, extra: Corpus) -> np.ndarray:
+    """For each question, whether its article is also in `extra`, or nearly so."""
+    key = digest(corpus.fingerprint, extra.fingerprint, cloze.RECIPE)
+    return np.isin(corpus.passages, remembered("overlaps", key, partial(_shared_articles, corpus, extra)))
+
+
 def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list[str]) -> None:
     """Find the articles that training or model choice shares with `eval_path`. A rebuilt corpus loses them."""
     for split in filter(splits.__contains__, ("train", "dev")):
         corpus = splits[split]
-        key = digest(corpus.fingerprint, extra.fingerprint, cloze.RECIPE)
-        if shared := remembered("overlaps", key, partial(_shared_articles, corpus, extra)):
+        if (shared := _is_copy(corpus, extra)).any():
             fate = "dropped from" if drop else "still in"
-            notes.append(f"Articles in both {split} and eval: {len(shared):,}, {fate} {split}.")
+            notes.append(f"Articles in both {split} and eval: {len(set(corpus.passages[shared])):,}, {fate} {split}.")
             if drop:
-                splits[split] = corpus.take(~np.isin(corpus.passages, shared))
+                splits[split] = corpus.take(~shared)
             if not len(splits[split]):
                 raise RclibError(f"Every {split} article is also in eval_path, so none is left.")
 
@@ -91,3 +96,20 @@ def hold_out(splits: dict[str, Corpus], ids: set[str], notes: list[str]) -> None
         if listed.any():
             notes.append(f"Questions dropped from {split} because `held_out` lists them: {listed.sum():,}.")
             splits[split] = splits[split].take(~listed)
+
+
+def set_aside_wide(splits: dict[str, Corpus], size: int, notes: list[str]) -> None:
+    """Move about `size` questions, but at most a tenth, from train to `wide`, whole articles at a time.
+
+    A hash of their ids picks the articles, so that a few stories more or fewer leave the choice nearly the same.
+    """
+    train = splits["train"]
+    passages, firsts, counts = np.unique(train.passages, return_index=True, return_counts=True)
+    order = np.argsort([digest(id) for id in train.ids[firsts]])
+    chosen = np.isin(train.passages, passages[order][counts[order].cumsum() <= min(size, len(train) // 10)])
+    wide, rest = train.take(chosen), train.take(~chosen)
+    wide = wide.take(~_is_copy(wide, splits["dev"]))  # on which models are chosen
+    if len(wide) and len(rest := rest.take(~_is_copy(rest, wide))):
+        notes.append(f"Questions dropped as near-copies, to keep wide apart: {len(train) - len(rest) - len(wide):,}.")
+        last = {"eval": splits.pop("eval")} if "eval" in splits else {}
+        splits |= {"train": rest, "wide": wide, **last}

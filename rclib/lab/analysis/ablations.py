@@ -14,27 +14,26 @@ from rclib.lab.runs.study import Study
 from rclib.settings import TEMPLATES
 
 
-def difference(a: Row, b: Row, corpus: Corpus, like: Row | None = None) -> Estimate | None:
+def difference(a: Row, b: Row, corpus: Corpus, *like: Row) -> Estimate | None:
     """a less b, paired on the questions that both score, and widened by how much a reader varies with its seed.
 
-    A reader with one seed is taken to vary as whichever of a, b and `like` has most. If none has two, that is left out.
+    That variance is pooled over a, b and any rows `like` them. If none has two seeds, it is left out.
     """
     if not (common := corpus.take(a.scored(corpus) & b.scored(corpus))):
         return None
     value, low, high = paired(a.correct(common), b.correct(common), common.passages)
     margin = max(high - value, value - low)  # one end may have been cut at 100
-    most = max(like if like and like.scored(common).all() else a, a, b, key=lambda row: len(row.runs))
-    readers = [(row, row if len(row.runs) > 1 else most) for row in (a, b) if row.is_reader]
-    if readers and len(most.runs) > 1:
-        error = math.sqrt(sum((seeded.spread(common) or 0) ** 2 / len(row.runs) for row, seeded in readers))
-        freedom = sum(len(runs) - 1 for runs in {frozenset(seeded.runs) for _, seeded in readers})
+    seeded = {frozenset(row.runs): row for row in (a, b, *like) if len(row.runs) > 1 and row.scored(common).all()}
+    if freedom := sum(len(runs) - 1 for runs in seeded):
+        variance = sum((len(runs) - 1) * (row.spread(common) or 0) ** 2 for runs, row in seeded.items()) / freedom
+        error = math.sqrt(sum(variance / len(row.runs) for row in (a, b) if row.is_reader))
         margin = math.hypot(margin, stats.t.ppf(0.975, freedom) * error)
     return Estimate(value, max(value - margin, -100), min(value + margin, 100))
 
 
 def finding(a: Row, b: Row, data: Dataset) -> str:
     """A sentence that compares a with b, on the last split that a scores."""
-    split, part = a.parts(data).popitem()
+    split, part = [(split, part) for split, part in a.parts(data).items() if split != "wide"][-1]
     gain, where = difference(a, b, part), data.label_of(split) + coverage(len(part), data.splits[split])
     against = f"Against {b.title}, that is {gain:+.1f} points: {gain.reading}." if gain else ""
     return f"On {where}, {a.title} scores {a.accuracy(part).value:.1f}%. {against} {warning_of([a, b])}"

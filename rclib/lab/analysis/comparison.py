@@ -157,15 +157,16 @@ def _with_other_seeds(study: Study, run: Run) -> list[Run]:
 def _numbers(rows: list[Row], study: Study) -> pd.DataFrame:
     data, lines = study.data, []
     has_one_seed = any(row.is_reader and len(row.runs) < 2 for row in rows)
-    reader = exact_row(study, "stanford_reader") if has_one_seed else None  # whose spread stands in for theirs
+    like = [exact_row(study, "stanford_reader")] if has_one_seed else []  # whose spread stands in for theirs
     for row in rows:
         if not (parts := row.parts(data)):
             notes = left_out_notes(row.runs[0], data)
             raise RclibError(" ".join([f"{row.title} has no score on the questions of {data.label}.", *notes]))
+        first = rows[0].parts(data)
         for split, part in parts.items():
             line = {"system": row.title, "split": split, "n": len(part), "runs": len(row.runs)}
             line |= dict(zip(("accuracy", "low", "high"), row.accuracy(part), strict=True))
-            if row is not rows[0] and (gap := difference(row, rows[0], part, reader)):
+            if row is not rows[0] and split in first and (gap := difference(row, rows[0], part, *like)):
                 line |= dict(zip(("difference", "difference_low", "difference_high"), gap, strict=True))
             line |= pd.DataFrame([run.text_scores(part) for run in row.runs]).mean().to_dict()
             left_out = row.runs[0].left_out(data.splits[split])
@@ -188,5 +189,8 @@ def _readable(numbers: pd.DataFrame, study: Study) -> pd.DataFrame:
             cells[f"{split} difference"] = f"{gap:+.1f} {interval}"
         if line["warning"]:
             cells["warning"] = line["warning"]
-    table, order = pd.DataFrame(list(rows.values()), list(rows)).fillna(""), ["runs", "dev", "test", "eval", "warning"]
+    table, order = (
+        pd.DataFrame(list(rows.values()), list(rows)).fillna(""),
+        ["runs", "dev", "test", "wide", "eval", "warning"],
+    )
     return table[sorted(table, key=lambda name: order.index(name.split()[0]))].rename_axis("system")

@@ -41,8 +41,10 @@ class Row:
         return np.all([run.scored(corpus) for run in self.runs] or [np.zeros(len(corpus))], axis=0)
 
     def parts(self, data: Dataset) -> dict[str, Corpus]:
-        """Its scored questions, for each split that has any."""
-        return {split: part for split, corpus in data.scored.items() if (part := corpus.take(self.scored(corpus)))}
+        """Its scored questions, for each split that has any. `wide` counts only if its answers are stored."""
+        has_wide = "wide" in data.splits and all(run.stored(data.splits["wide"]) for run in self.runs)
+        splits = data.reported if has_wide else data.scored
+        return {split: part for split, corpus in splits.items() if (part := corpus.take(self.scored(corpus)))}
 
     def correct(self, corpus: Corpus) -> np.ndarray:
         """For each question, the share of the runs that get it right."""
@@ -127,7 +129,7 @@ def score_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
     family, cells = published.beside(data), {}
     for row in rows:
         cells[row.title] = line = dict[tuple[str, str], Any]()
-        for split, corpus in data.scored.items():
+        for split, corpus in data.reported.items():
             ours, part = f"Ours: {data.eval_kind if split == 'eval' else data.label}", row.parts(data).get(split)
             score = f"{row.accuracy(part)}{coverage(len(part), corpus)}" if part else NOT_RUN
             line[ours, f"{split} (n = {len(corpus):,})"] = score

@@ -73,6 +73,15 @@ class Results:
         for line in self.lines:
             self._add(line)
 
+    def judged_on(self, label: str) -> dict[str, str]:
+        """A heading for each split that has verdicts. The deciding one comes first."""
+        claims = self.comparisons + self.ceiling
+        names = {line["split"]: line["data"].partition(", set ")[0] for line in self.lines}
+        names |= {claim.get("split", ""): claim.get("data") or label for claim in claims}
+        beside = [name.removeprefix("verdict on ") for name in claims[0] if name.startswith("verdict on ")]
+        splits = [*(claim.get("split", "") for claim in claims[:1]), *beside, claims[-1].get("split", "")]
+        return {split: f"On {names.get(split, split).partition(' [')[0]}" for split in splits}
+
     def _saved_row(self, lines: list[Line]) -> ResultRow | None:
         """A row of Table 2, unless one of its runs is gone, or it is of other data than `results.csv` is."""
         ids = lines[0]["run_names"].split()

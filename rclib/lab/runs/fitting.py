@@ -118,7 +118,7 @@ class Fitter:
             seconds = max([time.monotonic() - started, *(point.get("seconds", 0) for point in history)])
             system.save(folder)
             self._save_checks(spec, system, folder)
-            for split, corpus in self.data.scored.items():
+            for split, corpus in self._splits(spec).items():
                 self._write(spec, folder, split, Predictions(corpus, system.scores(corpus)))
         if spec.hyperparameters.get("init_from") and not len(Run(Path(spec.hyperparameters["init_from"])).articles):
             about["warning"] = UNCHECKED
@@ -128,12 +128,17 @@ class Fitter:
         about |= {"device": str(getattr(system, "device", "cpu")), "path": getattr(system, "path", "CPU")}
         return about | getattr(system, "recorded", {}) | {"history": history}
 
+    def _splits(self, spec: Spec) -> dict[str, Corpus]:
+        """Those that a system is scored on. One that may be slow is spared `wide`."""
+        is_slow = spec.entry.pretrained or spec.settings.pretrained or (spec.code and not spec.entry.neural)
+        return self.data.scored if is_slow else self.data.reported
+
     def _training_questions(self, spec: Spec) -> Corpus:
         return self.data.train.sample(spec.settings.train_fraction, seed=0) if spec.entry.learns else self.dev.take([])
 
     def _shorter_run(self, spec: Spec, inputs: dict[str, Any]) -> Run | None:
-        """A run that is this one's first epochs."""
-        if not spec.entry.neural or spec.settings.max_updates:
+        """A run that is this one's first epochs. There is none if the schedule depends on the number of updates."""
+        if not spec.entry.neural or spec.settings.max_updates or spec.settings.cooldown or spec.settings.curriculum:
             return None
         done = {run.settings.epochs for run in lookup.runs_of(self.store, spec, self.data_hash)}
         for epochs in sorted((n for n in done if n < spec.settings.epochs), reverse=True):
@@ -174,7 +179,7 @@ class Fitter:
         is_earlier = run.record.get("version") != rclib.__version__
         if is_earlier:
             self._save_checks(spec, run.system, run.folder)
-        for split, corpus in self.data.scored.items():
+        for split, corpus in self._splits(spec).items():
             if not (answers := run.stored(corpus)) or (is_earlier and answers.included.all()):
                 with user_code.reporting_errors(spec.system):
                     self._write(spec, run.folder, split, answers or Predictions(corpus, run.system.scores(corpus)))
@@ -224,8 +229,9 @@ class Fitter:
                 record |= {"history": history, "train_questions": max(sizes), **self._about_data()}
                 run = self.store.finish(folder, record)
         run.members = list(members)
-        for split, corpus in self.data.scored.items():
-            if not file_of(run.folder, corpus) and run.scored(corpus).any():
+        for split, corpus in self.data.reported.items():
+            is_wanted = split != "wide" or all(member.stored(corpus) for member in members)
+            if is_wanted and not file_of(run.folder, corpus) and run.scored(corpus).any():
                 left_out = max(member.left_out(corpus) for member in members)
                 replace(run.answers(corpus), left_out=left_out).write(run.folder, split)
         return run

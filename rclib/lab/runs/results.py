@@ -44,7 +44,7 @@ def results_table(runs: Sequence[Run], data: Dataset) -> pd.DataFrame:
     lines = []
     for run in runs:
         seed = None if run.members else run.record["settings"].get("seed")
-        for split, corpus in data.scored.items():
+        for split, corpus in data.reported.items():
             try:
                 answers = run.stored(corpus)
             except Damaged as error:

@@ -24,7 +24,7 @@ from rclib.data.corpus import Corpus
 from rclib.errors import RclibError
 from rclib.lab.runs import articles, source
 from rclib.lab.runs.predictions import REMEDY, Predictions, file_of
-from rclib.lab.runs.spec import differences, label, recipe_of, users_parts
+from rclib.lab.runs.spec import DEFAULTS, differences, label, recipe_of, users_parts
 from rclib.lab.systems import table
 from rclib.lab.systems.blends import Blend, Ensemble
 from rclib.lab.systems.cascade import Cascade
@@ -85,9 +85,13 @@ class Run:
             return {k: v for member in self.members for k, v in member.differences.items() if k != "seed"}
         if self.study is None or "borrowed" in self.record:
             return self.record.get("differences", {"run": self.id[-6:]} if self.study is None else {})
-        recipe = recipe_of(self.study, self.record["system"], self.record.get("defaults", {}))
+        ours = SYSTEMS.get(self.record["system"])
+        recipe = recipe_of(
+            self.study, self.record["system"], ours.defaults if ours else self.record.get("defaults", {})
+        )
         arguments = {name: in_words(value) for name, value in self.record.get("arguments", {}).items()}
-        return differences(self.record["settings"], recipe) | arguments
+        unrecorded = {name: DEFAULTS[name] for name in ours.uses} if ours else {}  # parameters that came after it
+        return differences(unrecorded | self.record["settings"], recipe) | arguments
 
     @property
     def title(self) -> str:

@@ -21,7 +21,7 @@ DEFAULTS = Settings().model_dump(mode="json")
 INPUTS = {"parser", "language_model", "lm_revision", "lm_words", "init_from"}  # known by the files that they lead to
 ARCHITECTURE = (  # what a run that starts from another's weights takes over from it
     *("embedding_dim", "hidden_size", "rnn", "attention", "output_layer", "hops", "question_flag", "predict_over"),
-    *("vocabulary_size", "relabel", "shuffle_entities"),
+    *("vocabulary_size", "relabel", "shuffle_entities", "shuffled_markers"),
 )
 
 

@@ -133,7 +133,8 @@ class NeuralSystem:
             reader.init_output(markers)
 
     def batches(self, corpus: Corpus) -> Batches:
-        return Batches(corpus, self.vocabulary, self.settings.relabel, self.settings.shuffle_entities, str(self.device))
+        shuffle = self.settings.shuffle_entities and (self.settings.shuffled_markers or True)
+        return Batches(corpus, self.vocabulary, self.settings.relabel, shuffle, str(self.device))
 
     def trainer(self, corpus: Corpus) -> Trainer:
         values = {each.name: getattr(self.settings, each.name) for each in fields(Hyperparameters)}

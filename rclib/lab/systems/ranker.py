@@ -19,6 +19,8 @@ from rclib.settings import Settings
 from rclib.storage import opened, stored
 
 REMEDY = "Delete the folder of that run, and run it again."
+# The plainest reading of the paper has one word distance, and one indicator for "another entity or verb".
+RICHER_COLUMNS = ("near_distance", "aligned_distance", "any_mention_distance", "with_verbs")
 
 
 def needed_parses(corpus: Corpus, parser: Parser) -> Parses:
@@ -37,7 +39,9 @@ class Classifier:
         uses_parses = set(feature_names(self.templates, parsed=True)) & set(PARSE_COLUMNS)
         self.parser = choose_parser(settings.parser, settings.parser_model, settings.device) if uses_parses else None
         self.lacks_parses = bool(uses_parses) and self.parser is None
-        self.columns = [*feature_names(self.templates, parsed=self.parser is not None), *self.own]
+        left_out = RICHER_COLUMNS if settings.plain_templates else ()
+        columns = feature_names(self.templates, parsed=self.parser is not None)
+        self.columns = [*(name for name in columns if name not in left_out), *self.own]
         if len(set(self.columns)) < len(self.columns):
             raise RclibError(f"Two features have one name, among {', '.join(self.columns)}. Rename yours.")
         if not self.columns:
@@ -46,9 +50,10 @@ class Classifier:
 
     def features(self, corpus: Corpus) -> pd.DataFrame:
         table = feature_table(corpus, needed_parses(corpus, self.parser) if self.parser else None, self.templates)
-        return table.assign(
-            **{column: feature_column(name, corpus, self.settings.arguments) for column, name in self.own.items()}
-        )
+        if self.settings.plain_templates and "with_verbs" in table:
+            table["with_entities"] = table[["with_entities", "with_verbs"]].max(axis=1)
+        own = {column: feature_column(name, corpus, self.settings.arguments) for column, name in self.own.items()}
+        return table.assign(**own)[self.columns]
 
     def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
         settings = self.settings

@@ -40,7 +40,7 @@ class Entry:
     fixed: Mapping[str, Any] = field(default_factory=dict)  # the values that make it this system
     members: tuple[str, ...] = ()  # the systems that it blends, if it is a blend
     kind: Literal["rule", "function", "fitted", "reader"] = "rule"
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # that the user's signature gives to parameters
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # such as a user's signature gives to parameters
     pretrained: bool = False  # on text that may include the articles
 
     @property
@@ -58,7 +58,9 @@ class Entry:
             classes = [f"rclib.{self.code}"]
         else:
             classes = [name for name in _ancestors(self.code) if name.startswith("rclib.")]
-        shared = {"reader": ["rclib.train"], "function": []}.get(self.kind, ["rclib.features"] if classes else [])
+        shared = {"reader": ["rclib.train", "rclib.optimizers"], "function": []}.get(
+            self.kind, ["rclib.features"] if classes else []
+        )
         return [name.rpartition(".")[0] for name in classes] + shared
 
     def make(self, settings: Settings) -> System:
@@ -86,27 +88,29 @@ def _ancestors(code: Any) -> list[str]:
     return [f"{base.__module__}.{base.__name__}" for base in getattr(code, "__mro__", ())]
 
 
-RANKER = ("seed", "train_fraction", "parser", "features", "trees", "leaves", "shrinkage", "patience")
+RANKER = ("seed", "train_fraction", "parser", "features", "plain_templates", "trees", "leaves", "shrinkage", "patience")
 LOOP = (
     *("seed", "train_fraction", "vocabulary_size", "relabel", "shuffle_entities", "optimizer", "learning_rate"),
     *("halve_after", "clip_norm", "batch_size", "group_by_passage", "epochs", "max_updates", "eval_every"),
-    *("mixed_precision", "init_from"),
+    *("mixed_precision", "init_from", "weight_decay", "cooldown", "curriculum", "shuffled_markers"),
 )
-VECTORS = ("embeddings", "embedding_dim", "train_embeddings")
+VECTORS = ("embeddings", "embedding_dim", "train_embeddings", "trained_words")
 NEURAL = (*LOOP, *VECTORS, "embedding_init", "dropout", "predict_over", "copy_init")
 RECURRENT = (*NEURAL, "rnn", "hidden_size")
 READER = (*RECURRENT, "attention", "output_layer", "attention_loss", "bilinear_rate")
 POINTER = tuple(name for name in RECURRENT if name not in ("predict_over", "copy_init"))
-MATCH = tuple(name for name in POINTER if name not in ("relabel", "shuffle_entities"))
+MATCH = tuple(name for name in POINTER if name not in ("relabel", "shuffle_entities", "shuffled_markers"))
 LANGUAGE_MODEL = (
     *("seed", "train_fraction", "language_model", "lm_revision", "lm_cue"),
     *("lm_words", "lm_namings", "lm_questions", "lm_tune_layers", "lm_int8"),
 )
-HERMANN = {"rnn": "lstm", "relabel": False, "shuffle_entities": True, "predict_over": "vocabulary"}
-HILL = {"relabel": False, "shuffle_entities": False, "predict_over": "entities"}
+HERMANN = {"rnn": "lstm", "relabel": False, "shuffle_entities": True}
+HILL = {"relabel": False, "shuffle_entities": False}
 ATTENTIVE = {**HERMANN, "attention": "tanh", "output_layer": True}
 
 Baseline, Fitted, Neural = partial(Entry, kind="rule"), partial(Entry, kind="fitted"), partial(Entry, kind="reader")
+# These were published with a softmax over the vocabulary. That is a way of training, which a recipe may change.
+OverVocabulary = partial(Neural, defaults={"predict_over": "vocabulary"})
 STANFORD = "model.StanfordReader"
 
 PAPER = {  # the systems of its Table 2
@@ -114,15 +118,18 @@ PAPER = {  # the systems of its Table 2
     "exclusive_frequency": Baseline("Exclusive frequency", "lab.systems.baselines.ExclusiveFrequency"),
     "frame_rules": Baseline("Frame rules", "lab.systems.frames.FrameRules", ("parser",)),
     "word_distance": Baseline("Word distance", "lab.systems.baselines.WordDistance", ("distance_cap",)),
-    "deep_lstm": Neural("Deep LSTM Reader", "lab.systems.readers.hermann.DeepLSTMReader", RECURRENT, HERMANN),
-    "uniform_reader": Neural("Uniform Reader", STANFORD, READER, {**ATTENTIVE, "attention": "uniform"}),
-    "attentive_reader": Neural("Attentive Reader", STANFORD, READER, ATTENTIVE),
-    "impatient_reader": Neural("Impatient Reader", "lab.systems.readers.hermann.ImpatientReader", RECURRENT, HERMANN),
-    "window_memnet": Neural(
-        "Window MemNN", "lab.systems.readers.memnets.WindowMemNet", NEURAL, {**HILL, "predict_over": "vocabulary"}
+    "deep_lstm": OverVocabulary("Deep LSTM Reader", "lab.systems.readers.hermann.DeepLSTMReader", RECURRENT, HERMANN),
+    "uniform_reader": OverVocabulary("Uniform Reader", STANFORD, READER, {**ATTENTIVE, "attention": "uniform"}),
+    "attentive_reader": OverVocabulary("Attentive Reader", STANFORD, READER, ATTENTIVE),
+    "impatient_reader": OverVocabulary(
+        "Impatient Reader", "lab.systems.readers.hermann.ImpatientReader", RECURRENT, HERMANN
     ),
+    "window_memnet": OverVocabulary("Window MemNN", "lab.systems.readers.memnets.WindowMemNet", NEURAL, HILL),
     "window_memnet_selfsup": Neural(
-        "Window MemNN, self-supervised", "lab.systems.readers.memnets.SelfSupervisedMemNet", NEURAL, HILL
+        "Window MemNN, self-supervised",
+        "lab.systems.readers.memnets.SelfSupervisedMemNet",
+        NEURAL,
+        {**HILL, "predict_over": "entities"},
     ),
     "classifier": Fitted("Classifier", "lab.systems.ranker.Classifier", RANKER),
     "stanford_reader": Neural("Stanford reader", STANFORD, READER),
@@ -148,6 +155,7 @@ NO_PARSE = "_no_parse"  # ends the name of a classifier that had no parser
 ENSEMBLE = "_ensemble"
 PERCENTS = (1, 3, 10, 30)  # of the training passages, for accuracy against size
 PAPERS_RECIPE = {"optimizer": "sgd", "learning_rate": 0.1, "hidden_size": 128, "batch_size": 32, "halve_after": None}
+PAPERS_RECIPE |= {"weight_decay": 0.0, "cooldown": 0.0, "curriculum": (), "trained_words": None}
 
 # A data set's file may give the control a smaller budget than the reader's. Its ablations then have that one too.
 CONTROL = "control"
@@ -159,15 +167,23 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "whole_vocabulary": {"predict_over": "vocabulary"},
     "original_ids": {"relabel": False, "shuffle_entities": False},
     "shuffled_ids": {"relabel": False, "shuffle_entities": True},
-    "random_embeddings": {"embeddings": "random", "train_embeddings": True},
+    "random_embeddings": {"embeddings": "random", "train_embeddings": True, "trained_words": None},
     "papers_loss": {"attention_loss": 0.0},
     "no_aids": {"attention_loss": 0.0, "copy_init": False},
     "uniform_start": {"embedding_init": "uniform"},
     "lstm": {"rnn": "lstm"},
 }
+
+
+def _all_but(template: str) -> tuple[str, ...]:
+    return tuple(name for name in TEMPLATES if name != template)
+
+
 # name -> (system, what it changes)
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
-    **{f"without_{t}": ("classifier", {"features": tuple(u for u in TEMPLATES if u != t)}) for t in TEMPLATES},
+    **{f"without_{t}": ("classifier", {"features": _all_but(t)}) for t in TEMPLATES},
+    "plain": ("classifier", {"plain_templates": True}),
+    **{f"plain_without_{t}": ("classifier", {"plain_templates": True, "features": _all_but(t)}) for t in TEMPLATES},
     **{f"only_{t}": ("classifier", {"features": (t,)}) for t in TEMPLATES},
     **{f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100}) for n in (*PERCENTS, 100)},
     **{name: ("stanford_reader", change) for name, change in ABLATIONS.items()},

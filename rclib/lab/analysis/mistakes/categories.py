@@ -26,8 +26,8 @@ UNANSWERABLE = ("coreference_error", "ambiguous_hard")
 # Danqi Chen, Jason Bolton and Christopher D. Manning labelled 100 CNN dev questions, and list them in Appendix A.
 AUTHORS_LABELS = Path(__file__).with_name("appendix_a.csv")
 
-# Two independent readings by a language model of 100 real CNN questions: see docs/error-analysis.md.
-MODEL_LABELS = tuple(Path(__file__).with_name(f"model_labels_{number}.csv") for number in (1, 2))
+# A language model answered 300 real CNN questions blind, and then chose their categories: see docs/error-analysis.md.
+MODEL_LABELS = Path(__file__).with_name("model_labels.csv")
 
 _SPELLINGS = {  # letters only, and no plural
     "exact_match": "exactmatch exactmatche exact",

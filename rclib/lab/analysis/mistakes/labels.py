@@ -71,10 +71,8 @@ def authors_labels(data: Dataset) -> Labels:
     return file_labels(AUTHORS_LABELS, data, "labels by the paper's authors")
 
 
-def model_labels(data: Dataset) -> list[Labels]:
-    """The two readings by a model, on those of their 100 questions that are scored. The first is the one to use."""
-    first, second = MODEL_LABELS
-    return [file_labels(first, data, "model-labelled"), file_labels(second, data, "model-labelled, second reading")]
+def model_labels(data: Dataset) -> Labels:
+    return file_labels(MODEL_LABELS, data, "model-labelled")
 
 
 def known_labels(data: Dataset) -> Labels:
@@ -104,10 +102,3 @@ def own_labels(study: Study) -> list[Labels]:
             nothing = by_question({study.data.headline: np.array([], object)})
             found.append(Labels(source, nothing, note=f"There are no {source} yet, as the file is new."))
     return found
-
-
-def readings(first: Labels, second: Labels) -> pd.DataFrame:
-    """Masks of the unanswerable questions and of the rest, by four ways of counting two readings."""
-    a, b = first.unanswerable.align(second.unanswerable, join="inner")
-    ways = pd.DataFrame({"first reading": a, "second reading": b, "both readings": a & b, "either reading": a | b})
-    return pd.concat({"unanswerable": ways, "the rest": ~ways}, axis=1, names=["called", "by"])

@@ -32,7 +32,8 @@ def rule_labels(data: Dataset) -> Labels:
     if data.has_text:
         found = {split: categories(corpus) for split, corpus in data.scored.items()}
     else:
-        found = {split: part.to_numpy() for split, part in reference.questions().groupby("split").rule_category}
+        shipped = reference.questions().set_index("split").rule_category
+        found = {split: shipped[split].to_numpy() for split in data.scored}
     return Labels("rule-labelled", by_question(found), TITLES)
 
 

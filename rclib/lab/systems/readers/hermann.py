@@ -15,7 +15,7 @@ from rclib.data.vocabulary import PAD
 from rclib.gru import additive, at, ends
 from rclib.gru.birnn import OneWayLSTM
 from rclib.lab.systems.readers.layers import WithEmbedding, copy_init, masked_softmax, output_layer
-from rclib.model import encoder
+from rclib.model import encoder, pair_up
 
 
 class ImpatientReader(WithEmbedding):
@@ -28,6 +28,7 @@ class ImpatientReader(WithEmbedding):
         self.W_dm, self.W_rm, self.W_qm = nn.Linear(h, m), nn.Linear(h, m, False), nn.Linear(h, m, False)
         self.w, self.W_rr, self.W_g = nn.Linear(m, 1, False), nn.Linear(h, h, False), nn.Linear(2 * h, h)
         self.W_a = output_layer(h, outputs, first_word)
+        pair_up(self.W_dm, self.W_qm, self.w)
 
     def forward(self, passages: Tensor, questions: Tensor, candidates: Tensor, sharing: Sharing) -> Tensor:
         lengths, padding = (questions != PAD).sum(1), sharing.per_question(passages == PAD)

@@ -1,0 +1,87 @@
+"""The optimisers: the paper's SGD, Hermann et al.'s RMSProp, Adam and Muon."""
+
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rclib.model import Bilinear
+
+MOMENTUM, NARROWEST = 0.95, 16  # Muon leaves a narrower matrix to Adam
+
+
+def make_optimizer(
+    name: str,
+    rate: float,
+    bilinear_rate: float,
+    module: nn.Module,
+    parameters: list[Tensor],
+    id_counts: Collection[int],
+) -> torch.optim.Optimizer:
+    """Each group of parameters has a `share` of the rate. A matrix with one of `id_counts` rows has one for each id.
+
+    Adam moves every weight about as far, and q^T W_s p by h^2 times that. So W_s can get a share of its own.
+    """
+    layers = list(module.modules())
+    shares: dict[Tensor, float] = {each.W_s.weight: bilinear_rate for each in layers if isinstance(each, Bilinear)}
+    blocks: dict[Tensor, int] = {}  # the matrices that Muon takes, each with the number of gates that are stacked in it
+    for layer in layers if name == "muon" else ():
+        for x in layer.parameters(recurse=False) if isinstance(layer, nn.Linear | nn.RNNBase) else ():
+            if (
+                x.dim() == 2
+                and min(x.shape) >= NARROWEST
+                and (isinstance(layer, nn.RNNBase) or len(x) not in id_counts)
+            ):
+                blocks[x] = len(x) // getattr(layer, "hidden_size", len(x))
+    kinds: dict[tuple[float, int], list[Tensor]] = {(1.0, 0): []}
+    for x in parameters:
+        kinds.setdefault((shares.get(x, 1.0), blocks.get(x, 0)), []).append(x)
+    groups = [{"params": each, "share": share, "blocks": count} for (share, count), each in kinds.items() if each]
+    if name == "rmsprop":
+        return torch.optim.RMSprop(groups, rate, alpha=0.95, momentum=0.9, eps=1e-6)
+    if name == "muon":
+        return Muon(groups, rate)
+    return {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[name](groups, rate, fused=True)
+
+
+class Muon(torch.optim.Adam):
+    """Jordan et al. (2024): a matrix moves along its momentum, with all the singular values of that set to about 1.
+
+    The step is scaled to the size of Adam's (Liu et al. 2025), so one rate serves both. Other weights get Adam.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], rate: float) -> None:
+        super().__init__(groups, rate, betas=(0.9, 0.99), fused=True)
+        self._step_supports_amp_scaling = False  # so the loss scaler itself skips a step that overflowed
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        groups = self.param_groups
+        self.param_groups = [group for group in groups if not group["blocks"]]
+        try:
+            super().step()
+        finally:
+            self.param_groups = groups
+        for group in groups:
+            for x in (x for x in group["params"] if group["blocks"] and x.grad is not None):
+                state = self.state[x]
+                if not state:
+                    state |= {
+                        "step": torch.zeros(()),
+                        "momentum": torch.zeros_like(x),
+                    }  # Adam loads none without `step`
+                direction = x.grad.lerp(state["momentum"].lerp_(x.grad, 1 - MOMENTUM), MOMENTUM)  # Nesterov's
+                step = orthogonalised(direction.view(group["blocks"], -1, x.shape[1]))
+                x.sub_(step.reshape(x.shape), alpha=group["lr"] * 0.2 * max(step.shape[1:]) ** 0.5)
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Five Newton-Schulz steps on each of some matrices [n, rows, columns]."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
