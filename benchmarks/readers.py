@@ -1,11 +1,11 @@
-"""Each reader's training speed, as a ratio to that of an earlier commit. It needs a git checkout.
+"""Each reader's seconds an epoch, as a ratio to those at an earlier commit. It needs a git checkout.
 
+Today's code is timed twice at the same size: with that commit's recipe, and with `cnn_wide`'s, which has excerpts.
 The two versions take turns, each in a process of its own, on one thread. Both are driven through `rclib.Study`.
 """
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,12 +24,13 @@ HIDDEN_SIZES = {  # those of `cnn_full` at that commit
     "deep_lstm": 64,
     "match_reader": 32,
 }
-UPDATES, ROUNDS = 8, 3
-RECIPE = """
+DATA = """
 source: questions
 data_path: questions
 embeddings: random
 device: cpu
+"""
+OLD_RECIPE = """
 optimizer: adam
 learning_rate: 0.003
 batch_size: 64
@@ -38,12 +39,12 @@ seeds: 1
 match_reader.vocabulary_size: 30000
 match_reader.train_embeddings: false
 """
+NEW_RECIPE = "extends: cnn_wide\nwide_questions: 0\nheld_out: none\n"
 # For each line that it reads, it trains a reader and prints the seconds that the updates took.
 WORKER = """
 import json, sys, rclib
-study = rclib.Study("made.yaml")
-for line in sys.stdin:
-    print(study.run(**json.loads(line)).history.seconds.iloc[-1], flush=True)
+for dataset, asked in map(json.loads, sys.stdin):
+    print(rclib.Study(dataset).run(**asked).history.seconds.iloc[-1], flush=True)
 """
 
 
@@ -57,20 +58,22 @@ def readers() -> dict[str, Any]:
         _write_data(folder)
         (folder / "old").mkdir()
         subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder / "old", check=True)
-        workers = [stack.enter_context(_worker(code, folder)) for code in (folder / "old", root)]
-        rows, ratios = [["Reader", "Units", f"Seconds an update at {BASELINE}", "Now", "Ratio"]], {}
+        before, today = (stack.enter_context(_worker(code, folder)) for code in (folder / "old", root))
+        rows, ratios = [["Reader", "Units", f"At {BASELINE}", "Same recipe", "Ratio", "cnn_wide's", "Ratio"]], {}
         for system, size in HIDDEN_SIZES.items():
-            rounds = [[_seconds(each, system, size, seed) for each in workers] for seed in range(1 + ROUNDS)]
-            old, new = (statistics.median(times) for times in zip(*rounds[1:], strict=True))  # the first compiles
-            ratios[f"{system}_against_{BASELINE}"] = old / new
-            rows.append([system, str(size), f"{old:.3f}", f"{new:.3f}", f"{old / new:.2f}"])
+            cases = (before, "old.yaml"), (today, "old.yaml"), (today, "new.yaml")
+            old, same, new = (_seconds(worker, dataset, system, size) for worker, dataset in cases)
+            ratios |= {f"{system}_against_{BASELINE}": old / same, f"{system}_recipe_against_{BASELINE}": old / new}
+            figures = (f"{each:.1f}" for each in (old, same, old / same, new, old / new))
+            rows.append([system, str(size), *figures])
     return {"table": rows, "speedup": ratios}
 
 
 def _write_data(folder: Path) -> None:
     """Enough text to fill the vocabulary, and next to no dev."""
     questions = list(cnn_like(800, ragged=True))
-    (folder / "made.yaml").write_text(RECIPE)
+    (folder / "old.yaml").write_text(OLD_RECIPE + DATA)
+    (folder / "new.yaml").write_text(NEW_RECIPE + DATA)
     (folder / "questions").mkdir()
     for split, some in (("train", [q for q in questions if q.passage != questions[0].passage]), ("dev", questions[:1])):
         rows = ({"id": q.id, "passage": q.passage, "question": q.question, "answer": q.answer} for q in some)
@@ -84,8 +87,9 @@ def _worker(code: Path, folder: Path) -> subprocess.Popen[str]:
     return subprocess.Popen([sys.executable, "-c", WORKER], cwd=folder, env=environment, **pipes)
 
 
-def _seconds(worker: Any, system: str, size: int, seed: int) -> float:
-    """Of one update. A seed gives both versions the same batches."""
-    asked = {"system": system, "hidden_size": size, "max_updates": UPDATES if seed else 1, "seed": seed}
-    print(json.dumps(asked), file=worker.stdin, flush=True)
-    return float(worker.stdout.readline()) / UPDATES
+def _seconds(worker: Any, dataset: str, system: str, size: int) -> float:
+    """Of one epoch, after one update that compiles the kernels."""
+    for budget in ({"max_updates": 1}, {"epochs": 1}):
+        print(json.dumps([dataset, {"system": system, "hidden_size": size, **budget}]), file=worker.stdin, flush=True)
+        seconds = float(worker.stdout.readline())
+    return seconds

@@ -26,10 +26,10 @@ def wordless_cnn() -> Corpus:
     return Corpus(store, np.arange(len(store.passage_of)))
 
 
-def count_shapes(batch_size: int, grouped: bool) -> dict[str, float]:
+def count_shapes(batch_size: int, grouped: bool, for_excerpts: bool = False) -> dict[str, float]:
     """`padding` is the tokens of passages and questions that the graphs work on, over the real ones."""
     corpus = wordless_cnn()
-    cuts = cut(corpus, batch_size, grouped)
+    cuts = cut(corpus, batch_size, grouped, for_excerpts)
     padded = padded_shapes([each.shape for each in cuts])
     read = np.concatenate([each.positions[np.unique(each.passage, return_index=True)[1]] for each in cuts])
     real = corpus.passage_lengths[read].sum() + corpus.question_lengths.sum()
@@ -38,6 +38,9 @@ def count_shapes(batch_size: int, grouped: bool) -> dict[str, float]:
 
 
 def shapes() -> dict[str, Any]:
-    recipes = {name: load_settings(name) for name in ("cnn_full", "cnn")}
-    found = {name: count_shapes(each.batch_size, each.group_by_passage) for name, each in recipes.items()}
+    recipes = {name: load_settings(name) for name in ("cnn_full", "cnn_wide", "cnn")}
+    found = {
+        name: count_shapes(each.batch_size, each.group_by_passage, any(each.curriculum))
+        for name, each in recipes.items()
+    }
     return found | {"summary": {"graphs": found["cnn_full"]}}

@@ -56,6 +56,8 @@ def _as_text(value: Any) -> Any:
 
 def _listed(value: Any) -> list[Any]:
     """Features or numbers as a list. In text, commas part them, and so do spaces outside a file's name."""
+    if value is None:
+        return []
     if not isinstance(value, str):
         return list(value) if isinstance(value, list | tuple) else [value]
     parts = map(str.strip, value.split(","))

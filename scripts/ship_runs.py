@@ -4,7 +4,8 @@
 
 Every finished run on the data keeps its record and its predictions, rounded. The recipe's run of each system in
 `WITH_WEIGHTS` also keeps its weights, a reader's in half precision, and is scored again with those. Runs that are there
-already stay. It also writes the questions without their words, and the hashes of the training articles.
+already stay. It also writes the questions without their words, and the hashes of the training articles. Of any data set
+but `cnn_full`, only records and predictions are copied.
 """
 
 import sys
@@ -13,41 +14,60 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from rclib import Study
 from rclib.data.corpus import Corpus
 from rclib.data.questions import PLACEHOLDER, is_marker
 from rclib.lab.analysis.mistakes import rules
+from rclib.lab.analysis.published import TABLE_2
 from rclib.lab.runs import articles
 from rclib.lab.runs.run import SHIPPED, Run
-from rclib.storage import atomic, read_json, write_json
+from rclib.lab.systems.table import ENSEMBLE
+from rclib.storage import atomic, read_json, stored, write_json
 
 WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader", "masked_lm")  # the last one's are only its readout
 STEPS = 16  # to which the log of a probability is rounded: that moves it by at most 3%
-LEAST = 1e-5
+LEAST = 1e-4
 BLANK = "_"
 
 
-def ship(study: Study, target: Path = SHIPPED) -> None:
+def ship(study: Study) -> None:
+    target = SHIPPED.with_name(study.settings.name)
     shipped = {Run(file.parent).id for file in target.glob("runs/*/run.json")}
     for run in study.store.runs(data_hash=study.data_hash):
         if run.id not in shipped and not run.members and not run.code and "choices" in run.record:
-            ship_run(study, run, target / "runs")
-    ship_articles(study, target)
-    ship_questions(study, target)
+            ship_run(study, run, target / "runs", WITH_WEIGHTS if target == SHIPPED else ())
+    if target == SHIPPED:
+        ship_articles(study, target)
+        ship_questions(study, target)
 
 
-def ship_run(study: Study, run: Run, runs: Path) -> None:
-    has_weights = run.name in WITH_WEIGHTS and not run.differences and not (runs / run.name).exists()
+def ship_run(study: Study, run: Run, runs: Path, with_weights: tuple[str, ...] = WITH_WEIGHTS) -> None:
+    has_weights = run.name in with_weights and not run.differences and not (runs / run.name).exists()
     with atomic(runs / (run.name if has_weights else run.id)) as scratch:
         scratch.mkdir()
         is_rule = run.record["kind"] == "rule"  # which has no weights to leave out
-        write_json(scratch / "run.json", {**run.record, "id": run.id, "predictions_only": not (has_weights or is_rule)})
+        record = {key: value for key, value in run.record.items() if key != "source"}  # it holds while it replays
+        write_json(scratch / "run.json", {**record, "id": run.id, "predictions_only": not (has_weights or is_rule)})
         if has_weights:
             run.system.save(scratch, **{"half": True} if run.record["kind"] == "reader" else {})
-        for split, corpus in study.data.scored.items():
-            scores = Run(scratch).system.scores(corpus) if has_weights else run.scores(corpus)
-            replace(run.answers(corpus), scores=rounded(corpus, scores)).write(scratch, split)
+        for split, corpus in study.data.reported.items():
+            if answers := run.stored(corpus):
+                scores = Run(scratch).system.scores(corpus) if has_weights else answers.scores
+                if not needs_all_probabilities(run, split):
+                    scores = scores * (corpus.candidate_numbers() == corpus.spread(corpus.best(scores)))
+                replace(answers, scores=rounded(corpus, scores)).write(scratch, split)
+        for file in scratch.glob("predictions/wide-*.parquet"):
+            table = pq.read_table(file).drop_columns(["id", "answer", "probability"])
+            with stored(file) as smaller:
+                pq.write_table(table, smaller, compression="zstd", compression_level=19)
+
+
+def needs_all_probabilities(run: Run, split: str) -> bool:
+    """Where no ensemble or blend is likely to read them, only the chosen candidate keeps its own."""
+    is_ablation = run.record["ablation"] and run.settings.relabel  # the reader with original ids has an ensemble
+    return not is_ablation and (split != "wide" or run.name + ENSEMBLE in TABLE_2)
 
 
 def rounded(corpus: Corpus, scores: np.ndarray) -> np.ndarray:
@@ -69,12 +89,12 @@ def ship_articles(study: Study, target: Path) -> None:
 
 def ship_questions(study: Study, target: Path) -> None:
     data = study.data
-    tables = [blanked(corpus).assign(split=split) for split, corpus in data.scored.items()]
+    tables = [blanked(corpus).assign(split=split) for split, corpus in data.reported.items()]
     pd.concat(tables, ignore_index=True).to_parquet(
         target / "questions.parquet", compression="zstd", compression_level=19
     )
     about = {"hash": study.data_hash, "description": data.describe(), "eval_kind": data.eval_kind}
-    about["fingerprints"] = {split: corpus.fingerprint for split, corpus in data.scored.items()}
+    about["fingerprints"] = {split: corpus.fingerprint for split, corpus in data.reported.items()}
     write_json(target / "data.json", about | {"labels": {split: data.label_of(split) for split in data.splits}})
 
 

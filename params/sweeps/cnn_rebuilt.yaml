@@ -26,6 +26,15 @@ runs:
       - without_word_distance
       - without_cooccurrence
       - without_dependency_match
+      - plain
+      - plain_without_in_passage
+      - plain_without_in_question
+      - plain_without_frequency
+      - plain_without_position
+      - plain_without_ngram_match
+      - plain_without_word_distance
+      - plain_without_cooccurrence
+      - plain_without_dependency_match
       - only_in_passage
       - only_in_question
       - only_frequency

@@ -77,7 +77,7 @@ def test_lambdamart_pushes_the_answer_up_and_its_strongest_rival_down():
     [
         ("04", ["table_2"]),
         ("05", ["table_3", "reader_ablations", "recipes", "training_size", "claims"]),
-        ("06", ["model_categories", "unanswerable", "rule_categories", "probes"]),
+        ("06", ["model_categories", "rule_categories", "probes"]),
         ("07", ["beyond", "costs", "beyond_unanswerable", "ceiling", "beyond_categories", "unsolved", "real_names"]),
     ],
 )

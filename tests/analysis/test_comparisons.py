@@ -86,8 +86,8 @@ def row(system, *shares, part=100, warning=""):
     return tables.Row(system, system, runs)
 
 
-def gap(a, b, corpus, reader):
-    return CHAPTER_5.gaps([a], [b], corpus, reader)[0]
+def gap(a, b, data, reader, split="dev"):
+    return CHAPTER_5.gaps([a], [b], split, data, reader)[0]
 
 
 def test_seeds_widen_a_difference_and_without_them_a_reader_decides_no_claim(data):
@@ -95,17 +95,17 @@ def test_seeds_widen_a_difference_and_without_them_a_reader_decides_no_claim(dat
     narrow, wide = difference(alone, classifier, data.dev), difference(seeded, classifier, data.dev)
     assert narrow.low > 0 > wide.low
     assert wide.high - wide.value > 4.30 * 5 / 3**0.5  # Student's t for three seeds
-    assert gap(alone, classifier, data.dev, alone) is None
-    assert gap(alone, classifier, data.dev, seeded).low < wide.low
-    assert gap(classifier, row("word_distance", 40), data.dev, alone).low > 0
+    assert gap(alone, classifier, data, alone) is None
+    assert gap(alone, classifier, data, seeded).low < wide.low
+    assert gap(classifier, row("word_distance", 40), data, alone).low > 0
     assert CHAPTER_5.head_start(seeded, row("stanford_reader", 20, 21, 22)).value == pytest.approx(30 - 10.5)
 
 
 def test_an_ablation_has_the_same_interval_in_its_tables_as_in_its_verdict(data):
     control, tanh, reader = (row("stanford_reader", *shares) for shares in ((60, 61), (50,), (55, 60, 65)))
     table = CHAPTER_5.measure({"tanh": (tanh, control), "lstm": (row("stanford_reader"), control)}, data, reader)
-    for split, corpus in data.scored.items():
-        expected, text = gap(tanh, control, corpus, reader), ablations.readable(table, data)[data.label_of(split)]
+    for split in data.scored:
+        expected, text = gap(tanh, control, data, reader, split), ablations.readable(table, data)[data.label_of(split)]
         assert tuple(table.loc[(split, "tanh"), "value":"high"]) == expected
         assert text["tanh"].endswith(f"({expected:+.1f})") and text["lstm"] == "not run"
 
@@ -127,12 +127,22 @@ def test_only_clear_reversals_of_the_published_order_are_listed(data):
     assert functions("04").reversals(rows, data, rows[0]) == {"word_distance": ["deep_lstm"]}
 
 
-def test_beating_a_rival_that_is_short_of_its_published_score_supports_nothing(data):
-    rows = [row("deep_lstm", 30), row("word_distance", 50), row("attentive_reader"), row("mine", 1)]
-    weak = CHAPTER_5.short_of_published(rows, replace(data, origin="rebuilt", family="cnn"), "test")
-    assert weak == ["deep_lstm"] and not CHAPTER_5.short_of_published(rows, data, "test")
-    win, loss = (CHAPTER_5.verdict([each], weak_rivals=True)[1] for each in (Estimate(9, 7, 11), Estimate(-9, -11, -7)))
-    assert win.startswith("undecided (our rivals") and loss == "contradicted"
+def test_a_win_must_cover_the_rivals_shortfall_from_its_published_score(data):
+    rows = [row("deep_lstm", 30), row("word_distance", 60), row("attentive_reader"), row("mine", 1)]
+    news = replace(data, origin="rebuilt", family="cnn")
+    assert [CHAPTER_5.shortfall(each, "test", news) for each in rows] == pytest.approx([57 - 30, 0, 0, 0])
+    assert CHAPTER_5.shortfall(rows[0], "test", data) == 0
+    cases = (Estimate(9, 7, 11), 6), (Estimate(9, 7, 11), 8), (Estimate(-9, -11, -7), 8)
+    verdicts = [CHAPTER_5.verdict([lead], 0, [shortfall])[1] for lead, shortfall in cases]
+    assert verdicts == ["supported", "undecided (a rival is below its published score)", "contradicted"]
+
+
+def test_the_variance_between_seeds_is_pooled_over_the_arms(data):
+    a, b, other = (row("stanford_reader", *shares) for shares in ((59, 60, 61), (48, 50, 52), (27, 30, 33)))
+    sampling = paired(a.correct(data.dev), b.correct(data.dev), data.dev.passages)
+    pooled = difference(a, b, data.dev, a, other)
+    from_seeds = 2.447 * np.sqrt((1 + 4 + 9) / 3 * (1 / 3 + 1 / 3))  # Student's t with 6 degrees of freedom
+    assert pooled.high - pooled.value == pytest.approx(np.hypot(sampling.high - sampling.value, from_seeds), rel=1e-3)
 
 
 def test_table_2_marks_its_holes_and_never_trains():
@@ -159,7 +169,7 @@ def test_every_ablation_has_the_controls_budget_and_its_command_makes_that_run(t
     (tmp_path / "mine.yaml").write_text("extends: demo\ndemo_passages: 20\nepochs: 2\ncontrol.epochs: 1\n")
     study = Study(tmp_path / "mine.yaml", rnn="lstm", relabel=True, trees=5)
     with kernel() as lab:
-        first, *cells = code_cells("05")[:7]
+        first, *cells = code_cells("05")[:8]
         first += f"\ndataset = {str(tmp_path / 'mine.yaml')!r}\nrnn = 'lstm'\nparser = 'none'\ntrain_missing = False"
         for cell in (first, *cells):
             assert not lab.run(cell.replace("more = {}", "more = {'more_dropout': {'dropout': 0.5}}"))[1]

@@ -11,8 +11,9 @@ from rclib import machine
 from rclib.data.questions import Question
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
+from rclib.lab.analysis import intervals
 from rclib.lab.analysis.mistakes import breakdowns, ceiling, labels, probes, rules, widget
-from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS
+from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS, UNANSWERABLE
 from rclib.lab.analysis.mistakes.label_files import read_labels, save_label
 from rclib.lab.analysis.mistakes.labels import Labels, authors_labels, by_question, file_labels, known_labels
 from rclib.lab.analysis.mistakes.widget import Labeller
@@ -218,24 +219,18 @@ def test_table_4_keeps_a_category_with_no_question():
 
 
 def test_the_manual_gives_the_model_labelled_figures():
-    data = dataset(eval=[replace(QUESTIONS[0], id=id) for id in read_labels(MODEL_LABELS[0])])
-    first, second = labels.model_labels(data)
-    assert (len(first), len(second), first.source) == (100, 100, "model-labelled")
+    data = dataset(eval=[replace(QUESTIONS[0], id=id) for id in read_labels(MODEL_LABELS)])
+    read = labels.model_labels(data)
+    assert (len(read), read.source) == (300, "model-labelled")
     manual = (machine.shipped() / "docs" / "error-analysis.md").read_text(encoding="utf-8")
-    shares = [breakdowns.rates(each.groups, RUNS, data)["share (%)"].drop("All") for each in (first, second)]
-    for title, one, two in zip(shares[0].index, *shares, strict=True):
-        assert f"| {title} | {one} | {two} |" in manual
-    assert f"kappa {CHAPTER_6.kappa(first.categories, second.categories):.2f}" in manual
-    table = breakdowns.rates(labels.readings(first, second), RUNS, data)
-    assert "| {} | {} |".format(*table.loc["unanswerable", "share (%)"]) in manual
+    for title, share in breakdowns.rates(read.groups, RUNS, data)["share (%)"].drop("All").items():
+        assert f"| {title} | {share} |" in manual
+    assert f"| {intervals.accuracy(read.unanswerable):.0f} |" in manual
 
 
-def test_two_readings_are_counted_four_ways():
-    a, b = "exact_match", "ambiguous_hard"
-    ways = labels.readings(labels_of(b, b, b, a, a), labels_of(b, a, a, "coreference_error", a))
-    counts = breakdowns.counts(ways, RUNS, dataset(dev=QUESTIONS)).drop(columns="warning")
-    assert counts.loc["unanswerable"].to_dict("list") == {"questions": [3, 2, 1, 4], "First": [1, 1, 1, 1]}
-    assert list(counts.loc["the rest", "questions"]) == [2, 3, 4, 1]
+def test_the_quarter_is_judged_by_the_rule_that_was_fixed():
+    verdicts = [functions("07").quarter_verdict(intervals.wilson(n / 3, 300)) for n in (60, 61, 65, 66)]
+    assert verdicts == ["contradicted", "undecided", "undecided", "supported"]
 
 
 def test_only_a_whole_interval_above_the_papers_own_contradicts_its_ceiling():
@@ -247,9 +242,13 @@ def test_only_a_whole_interval_above_the_papers_own_contradicts_its_ceiling():
 
 @pytest.mark.realdata
 def test_the_model_labelled_questions_are_those_of_the_seed(real_data):
-    ids = [file.stem for file in (real_data / "sample" / "cnn").rglob("*.question")]
-    drawn = sorted(ids, key=lambda id: hashlib.sha256(f"0:{id}".encode()).hexdigest())[:100]
-    assert all(set(read_labels(path)) == set(drawn) for path in MODEL_LABELS)
+    files = {file.name: file for file in (real_data / "sample" / "cnn").rglob("*.question")}
+    drawn = sorted(files, key=lambda name: hashlib.sha256(f"1:{files[name].stem}".encode()).hexdigest())[:300]
+    table = pd.read_csv(MODEL_LABELS, comment="#")
+    assert set(table.filename) == set(drawn)
+    answers = [files[name].read_text(encoding="utf-8").split("\n\n")[3] for name in table.filename]
+    assert list(table.blind_answer == answers) == list(table.blind_right == "yes")
+    assert table.category[table.blind_right == "no"].isin(UNANSWERABLE).all()
 
 
 def test_no_click_labels_a_question_that_was_not_shown(tmp_path, monkeypatch):

@@ -118,6 +118,7 @@ def test_scores_on_different_questions_do_not_share_a_column():
 
 def test_the_report_opens_with_the_verdict_and_discloses_aids_and_budgets():
     settings, history = {"epochs": 4, "max_updates": 1500, "copy_init": True}, [{"updates": 1500, "epoch": 0.25}]
+    settings |= {"optimizer": "muon", "curriculum": [50, 0]}
     store_results("stanford_reader,dev,100,50.0,d,0,r", "best,dev,100,50.0,d,,b", settings=settings, history=history)
     store_run("b", system="best", members=["r", "masked_lm"])
     store_run("masked_lm")
@@ -134,7 +135,8 @@ def test_the_report_opens_with_the_verdict_and_discloses_aids_and_budgets():
     assert "A beats <B>contradicted -0.2 [-5.2, +4.8] points; it must exceed 5" in verdict
     assert "copy_init" in verdict and "attention_loss" not in verdict
     reader, blend = (row[0] for row in headline(report))
-    assert reader.endswith("one seed (0); stopped by max_updates = 1,500, after 0.25 epochs; aided by copy_init")
+    assert "one seed (0); stopped by max_updates = 1,500, after 0.25 epochs;" in reader
+    assert reader.endswith("trained with Muon, a curriculum of excerpts; aided by copy_init")
     assert "aided by copy_init" in blend and "Pretrained, and may have seen" in blend
 
 
@@ -162,12 +164,13 @@ def test_claims_are_judged_on_both_sets_of_questions_and_each_column_says_what_i
     store_results(*lines, origin="rebuilt", settings=settings, history=history, system="deep_lstm")
     store_table(
         "claims",
-        "claim,must exceed,smallest difference,verdict,smallest difference on test,verdict on test",
-        "A beats B,0,1 [-1 3],undecided,2 [1 3],supported",
+        "claim,smallest difference,verdict,smallest difference on test,verdict on test,verdict on eval,split",
+        "A beats B,1 [-1 3],undecided,2 [1 3],supported,contradicted,wide",
     )
+    store_table("ceiling", "claim,evidence,verdict,split", "A barrier,So.,supported,eval")
     report = page()
     cells = [" ".join(cell.text.split()) for cell in report.select(".claims tbody td")]
-    assert cells == ["undecided 1 [-1 3] points", "supported 2 [1 3] points"]
+    assert cells == ["undecided 1 [-1 3] points", "supported 2 [1 3] points", "contradicted", "–", "–", "supported So."]
     assert [cell["data-column"] for cell in report.select("#results tbody td")][:2] == [
         "rebuilt test (n = 9)",
         "real CNN (n = 9)",

@@ -9,6 +9,7 @@ import torch
 
 from rclib import RclibError, Study, compare, load_settings, predict
 from rclib.lab.systems.neural import NeuralSystem
+from rclib.storage import read_json, write_json
 from tests.runs.projects import NET, small, write_project
 
 
@@ -200,3 +201,13 @@ def test_a_run_on_other_data_says_so_or_is_passed_over(tmp_path):
     assert "(demo_passages=40)" in compare(tmp_path / "only.yaml", "classifier").index[0]
     with pytest.raises(RclibError, match="no finished run"):
         predict("classifier", data, demo_passages=30)
+
+
+def test_a_run_from_before_a_parameter_existed_is_not_taken_for_a_recipe_that_sets_it(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text(recipe := "extends: demo\ndemo_passages: 20\nepochs: 1\n")
+    record = Study(file).run("stanford_reader").folder / "run.json"
+    older = read_json(record)
+    del older["settings"]["cooldown"]
+    write_json(record, older)
+    file.write_text(recipe + "cooldown: 0.5\n")
+    assert Study(file).find("stanford_reader").title == "Stanford reader (cooldown=0.0)"

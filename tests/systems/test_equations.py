@@ -110,7 +110,7 @@ def padded_batch(system, corpus, grouped):
 def case(name, grouped):
     """A reader whose every weight matters, a padded batch, and each of its questions with no padding."""
     torch.manual_seed(0)
-    system = entry(name).make(SMALL.but(**entry(name).fixed))
+    system = entry(name).make(SMALL.but(**entry(name).fixed, **entry(name).defaults))
     corpus = corpus_of(random_questions(3, passages=5, longest=15))
     system.start(corpus)
     for values in system.reader.eval().parameters():

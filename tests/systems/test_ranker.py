@@ -59,3 +59,13 @@ def test_stanza_gives_every_parse_feature_and_triples(real_data, tiny_stanza):
     assert run.system.features(study.data.train)[list(PARSE_COLUMNS)].any().all()
     rules, back_off = (study.run(name).scores(study.data.dev) for name in ("frame_rules", "exclusive_frequency"))
     assert (rules != back_off).any()
+
+
+@needs_spacy
+def test_the_plain_reading_has_one_distance_and_one_cooccurrence():
+    corpus = Study("demo", demo_passages=40).data.dev
+    rich, plain = (Classifier(Settings(parser="spacy", plain_templates=x)).features(corpus) for x in (False, True))
+    assert [name for name in plain if "distance" in name or "with_" in name] == ["distance", "with_entities"]
+    either = (rich.with_entities + rich.with_verbs) > 0
+    assert plain.with_entities.eq(either).all() and not rich.with_entities.eq(either).all()
+    assert plain.drop(columns="with_entities").equals(rich[plain.columns].drop(columns="with_entities"))

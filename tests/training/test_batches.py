@@ -62,3 +62,11 @@ def test_fast_product_has_the_stock_gradients(transposed):
         torch.autograd.grad(f(x, y.mT if transposed else y).square().sum(), (x, y)) for f in (cpu_ops.bmm, torch.bmm)
     )
     torch.testing.assert_close(fast, stock)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_shuffling_some_markers_leaves_the_later_entities_in_order(training):
+    torch.manual_seed(0)
+    batches = batches_of(one(" ".join(f"@entity{n}" for n in range(20)), "@placeholder", "@entity4"), shuffle=8)
+    (numbers,) = (batches.assemble(cut(batches.corpus, 1, False)[0], training).passages - FIRST_MARKER).tolist()
+    assert numbers[:8] != sorted(numbers[:8]) and sorted(numbers[:8]) + numbers[8:] == list(range(20))

@@ -33,7 +33,7 @@ def fitted(corpus, folder, **changes):
     return system, [point | {"seconds": 0} for point in history]
 
 
-def interrupted(corpus, folder):
+def interrupted(corpus, folder, **changes):
     """Ctrl-C at the end of the fourth update, before its checkpoint."""
     update, calls = Trainer.update, []
 
@@ -44,12 +44,12 @@ def interrupted(corpus, folder):
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "update", pressing)
-        fitted(corpus, folder, checkpoint_seconds=0)
+        fitted(corpus, folder, checkpoint_seconds=0, **changes)
     return folder / "checkpoint.pt"
 
 
-def assert_as_if_never_stopped(corpus, folder):
-    (resumed, curve), (whole, whole_curve) = fitted(corpus, folder), fitted(corpus, folder / "whole")
+def assert_as_if_never_stopped(corpus, folder, **changes):
+    (resumed, curve), (whole, whole_curve) = (fitted(corpus, each, **changes) for each in (folder, folder / "whole"))
     assert curve == whole_curve
     np.testing.assert_array_equal(resumed.scores(corpus), whole.scores(corpus))
 
@@ -209,3 +209,10 @@ def test_with_no_checksum_no_flipped_bit_changes_a_tensor_unnoticed(tmp_path):
         except Damaged:
             refused += 1
     assert refused > 25
+
+
+def test_muon_on_a_curriculum_resumes_as_if_never_stopped(corpus, tmp_path):
+    recipe = {"optimizer": "muon", "hidden_size": 16, "learning_rate": 0.01, "weight_decay": 0.1, "cooldown": 0.8}
+    recipe |= {"curriculum": [3, 6, 0], "trained_words": 2}
+    assert interrupted(corpus, tmp_path, **recipe).exists()
+    assert_as_if_never_stopped(corpus, tmp_path, **recipe)

@@ -4,6 +4,7 @@ with no Python in between, so whatever a step wrongly takes from the host is sta
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -120,7 +121,13 @@ def test_replays_of_padded_batches_make_the_same_updates(optimizer, grouped):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in SYSTEMS if SYSTEMS[name].neural and name != "stanford_reader"])
 def test_other_readers_can_be_captured(name):
-    start = few(name, 4, **{**SYSTEMS[name].fixed, "shuffle_entities": False}, group_by_passage=True, hops=2)
+    start = few(
+        name,
+        4,
+        **SYSTEMS[name].defaults | SYSTEMS[name].fixed | {"shuffle_entities": False},
+        group_by_passage=True,
+        hops=2,
+    )
     assert compared(start).graphs.captured
 
 
@@ -195,3 +202,11 @@ def test_a_whole_training_on_cnn_needs_few_captures_and_little_padding(monkeypat
     monkeypatch.setattr(graphs, "BATCHES_PER_GRAPH", 8)
     found = count_shapes(batch_size=64, grouped=True)
     assert found["captures"] <= 100 and 1 < found["padding"] <= 1.25
+
+
+def test_excerpts_run_between_replays_without_taking_the_graphs_gradients():
+    start = few(passages=4, optimizer="adam", learning_rate=0.002, trained_words=2)
+    cuts = [start.cuts[0], start.excerpts.shorten(start.cuts[-1], 1, np.random.default_rng(0)), *start.cuts]
+    graphed = trained(start, cuts, graphs=True)
+    assert graphed.graphs.captured
+    assert_same_training(graphed, trained(start, cuts), start)

@@ -79,3 +79,37 @@ def test_gradients_are_clipped_by_their_norm(sparse):
 def test_a_table_may_see_nothing_but_padding(optimizer):
     start = started("window_memnet", one("@entity1 @entity2", "@placeholder", "@entity1"), optimizer=optimizer)
     assert_same_training(trained(start, start.cuts, sparse=True), trained(start, start.cuts), start)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "muon"])
+def test_only_markers_and_the_commonest_words_are_trained(optimizer, sparse):
+    start, free = (started(optimizer=optimizer, trained_words=n, clip_norm=1e6) for n in (3, None))
+    ours, theirs = (moved(trained(each, each.cuts[6:7], sparse), each)["E.weight"] for each in (start, free))
+    rows = start.batches.vocabulary.first_word + 3
+    torch.testing.assert_close(ours[:rows], theirs[:rows])
+    assert ours[rows - 3 : rows].any() and theirs[rows:].any() and not ours[rows:].any()
+
+
+def test_weight_decay_shrinks_the_matrices_and_not_the_word_vectors():
+    plain, decayed = (started(learning_rate=0.1, weight_decay=decay) for decay in (0, 0.5))
+    before = plain.reader.module.state_dict()
+    without, with_it = (moved(trained(each, each.cuts[:1]), each) for each in (plain, decayed))
+    for name, values in before.items():
+        share = 0.05 if values.dim() == 2 and name != "E.weight" else 0
+        torch.testing.assert_close(without[name] - with_it[name], share * values)
+
+
+def test_muon_moves_each_gate_by_an_orthogonal_matrix_and_leaves_the_rest_to_adam():
+    sizes = {"hidden_size": 16, "embedding_dim": 24, "learning_rate": 0.01, "batch_size": 32}
+    start, adam = started(optimizer="muon", **sizes), started(optimizer="adam", **sizes)
+    trainer = trained(start, start.cuts[:1])
+    ours, adams = moved(trainer, start), moved(trained(adam, adam.cuts[:1]), adam)
+    for name in ("E.weight", "W_a.weight", "passage_rnn.left_to_right.bias_ih_l0"):
+        torch.testing.assert_close(ours[name], adams[name])
+    name = "passage_rnn.left_to_right.weight_ih_l0"
+    gradients = trainer.reader.module.get_parameter(name).grad
+    for move, gradient in zip(ours[name].split(16), gradients.split(16), strict=True):
+        left, values, right = torch.linalg.svd(gradient, full_matrices=False)
+        along = (left.T @ -move @ right.T).diagonal() / (0.01 * 0.2 * 24**0.5)
+        assert ((along > 0.6) & (along < 1.25))[values > 0.01 * values[0]].all()

@@ -1,6 +1,6 @@
 """Tables of the runs that have been made, such as the paper's Table 2. Nothing here trains."""
 
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from rclib.lab.analysis import published
 from rclib.lab.analysis.intervals import Estimate, accuracy
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.study import Study
-from rclib.lab.systems.table import ENSEMBLE, PAPER
+from rclib.lab.systems.table import ENSEMBLE, PAPER, SYSTEMS
 
 NOT_RUN = "not run"
 
@@ -165,8 +165,24 @@ def run_table(rows: Sequence[Row]) -> pd.DataFrame:
             if row.is_reader:
                 epochs, remark = run.history.epoch.iloc[-1], ", still rising" if is_rising(run.history) else ""
                 line["epochs"] = f"{epochs:.3g}{', stopped by its budget' if epochs < run.settings.epochs else remark}"
+                line |= {"trained with": ", ".join(notes)} if (notes := training_notes(run.record)) else {}
             lines[row.title] = line | {"seconds": run.record.get("seconds"), "computed on": run.record.get("path")}
     return pd.DataFrame(lines).T
+
+
+def training_notes(record: Mapping[str, Any]) -> list[str]:
+    """What a reader's training had that no published recipe for it has. `docs/differences.md` explains each."""
+    had, ours = record["settings"], SYSTEMS.get(record["system"])
+    notes = {
+        "Muon": had.get("optimizer") == "muon",
+        "weight decay": had.get("weight_decay"),
+        "a cooldown": had.get("cooldown"),
+        "frozen rare words": had.get("trained_words") is not None,
+        "a curriculum of excerpts": any(had.get("curriculum", ())),
+        f"{had.get('shuffled_markers')} markers shuffled": had.get("shuffle_entities") and had.get("shuffled_markers"),
+        "a softmax over entities": ours and ours.defaults and had.get("predict_over") == "entities",
+    }
+    return [note for note, applies in notes.items() if applies]
 
 
 def is_rising(history: pd.DataFrame | Sequence[dict[str, float]]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from rclib.lab.launch import notebooks
 from rclib.lab.report.markup import TEMPLATES, Prose
+from rclib.lab.runs.run import SHIPPED
 from rclib.settings import HYPERPARAMETERS, PARAMETERS, PATHS, Settings
 
 TITLE = re.compile(r"\s*# +(?:\d+\. +)?(.+)\n?")  # the page numbers the chapters itself
@@ -52,6 +53,9 @@ class Chapter:
 def read_chapters(settings: Settings, has_news: bool) -> list[Chapter]:
     """A chapter for each of the project's notebooks, whether or not it has been run."""
     executed = {file.name: file for file in settings.folder.glob(f"notebooks/{notebooks.NUMBERED}")}
+    if settings.source == "reference":  # the chapters that cannot be run without the text are shipped
+        shipped = SHIPPED.glob(f"notebooks/{notebooks.NUMBERED}")
+        executed = {file.name: file for file in shipped if notebooks.metadata(file).get("needs_text")} | executed
     files = {file.name: file for file in notebooks.chapters()} | executed
     hidden = {"lab-only", "injected-parameters"}  # the page lists the parameters itself
     if not has_news:

@@ -11,7 +11,7 @@ from rclib.ingest.datasets import TITLES
 from rclib.ingest.formats.spreadsheets import as_typed
 from rclib.lab.analysis import intervals, published
 from rclib.lab.analysis.mistakes.categories import is_papers_task
-from rclib.lab.analysis.tables import is_rising
+from rclib.lab.analysis.tables import is_rising, training_notes
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.store import RunStore
 from rclib.settings import Settings
@@ -37,6 +37,7 @@ class ResultRow:
 
         parts = [part.record for part in run.members or [run]] if run else []
         self.aids = [aid for aid in AIDS if any(p["settings"].get(aid) and p["system"] not in AIDS[aid] for p in parts)]
+        self.training = list(dict.fromkeys(note for part in parts for note in training_notes(part)))
         self.is_stopped = any(map(_is_stopped, parts))
         self.is_rising = is_rising(self.record.get("history", []))
 

@@ -80,7 +80,10 @@ class Run:
 
     @cached_property
     def differences(self) -> dict[str, str]:
-        """Its hyperparameters that are not the recipe's. A run of another data set has those that it recorded."""
+        """Its hyperparameters that are not the recipe's. A run of another data set has those that it recorded.
+
+        A parameter that is newer than the run counts as having had its default.
+        """
         if self.members:
             return {k: v for member in self.members for k, v in member.differences.items() if k != "seed"}
         if self.study is None or "borrowed" in self.record:
@@ -90,7 +93,7 @@ class Run:
             self.study, self.record["system"], ours.defaults if ours else self.record.get("defaults", {})
         )
         arguments = {name: in_words(value) for name, value in self.record.get("arguments", {}).items()}
-        unrecorded = {name: DEFAULTS[name] for name in ours.uses} if ours else {}  # parameters that came after it
+        unrecorded = {name: DEFAULTS[name] for name in ours.uses} if ours and "choices" in self.record else {}
         return differences(unrecorded | self.record["settings"], recipe) | arguments
 
     @property
