@@ -35,8 +35,8 @@ def make_optimizer(
             ):
                 blocks[x] = len(x) // getattr(layer, "hidden_size", len(x))
     kinds: dict[tuple[float, int], list[Tensor]] = {(1.0, 0): []}
-    for x in parameters:
-        kinds.setdefault((shares.get(x, 1.0), blocks.get(x, 0)), []).append(x)
+    for values in parameters:
+        kinds.setdefault((shares.get(values, 1.0), blocks.get(values, 0)), []).append(values)
     groups = [{"params": each, "share": share, "blocks": count} for (share, count), each in kinds.items() if each]
     if name == "rmsprop":
         return torch.optim.RMSprop(groups, rate, alpha=0.95, momentum=0.9, eps=1e-6)
