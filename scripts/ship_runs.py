@@ -58,8 +58,14 @@ def ship_run(study: Study, run: Run, runs: Path, with_weights: tuple[str, ...] =
                 if not needs_all_probabilities(run, split):
                     scores = scores * (corpus.candidate_numbers() == corpus.spread(corpus.best(scores)))
                 replace(answers, scores=rounded(corpus, scores)).write(scratch, split)
-        for file in scratch.glob("predictions/wide-*.parquet"):
-            table = pq.read_table(file).drop_columns(["id", "answer", "probability"])
+        drop_ids(scratch, ("wide", "dev", "test") if run.record["ablation"] else ("wide",))
+
+
+def drop_ids(folder: Path, splits: tuple[str, ...]) -> None:
+    """They are most of a file's size, and questions.parquet has them in the same order."""
+    for split in splits:
+        for file in folder.glob(f"predictions/{split}-*.parquet"):
+            table = pq.read_table(file, columns=["prediction", "correct", "probabilities"])
             with stored(file) as smaller:
                 pq.write_table(table, smaller, compression="zstd", compression_level=19)
 

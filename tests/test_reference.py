@@ -32,7 +32,7 @@ def test_it_has_no_news_text_and_no_paths_but_the_demo_has_its_examples():
 def test_the_predictions_hold_ids_markers_and_numbers_only():
     for file in (files := list(FULL.glob("runs/*/predictions/*.parquet"))):
         words = pd.read_parquet(file).select_dtypes(exclude=["number", "bool"]).drop(columns="probabilities")
-        assert list(words) == ["id", "prediction", "answer"]
+        assert list(words) in (["id", "prediction", "answer"], ["prediction"])
         assert not words.stack().str.contains(" ").any(), file
     assert files
 

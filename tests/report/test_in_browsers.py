@@ -195,7 +195,7 @@ def test_the_browser_works_offline_and_the_page_fits_a_phone(chromium, address):
 
 def test_the_published_report_fits_a_phone(chromium):
     chromium.get((machine.shipped() / "outputs/reference/cnn_full/report.html").as_uri())
-    assert cut_off_on_a_phone(chromium) == []
+    assert cut_off_on_a_phone(chromium, ".formula, figure span, table") == []
 
 
 def cut_off_on_a_phone(chromium, others="html"):

@@ -38,7 +38,7 @@ def write_bundle(out: Path, page: str, results: Results, chapters: Sequence[Chap
                     print(f"Left out tables/{table.name}, which may quote the data.", file=sys.stderr)
             commands = []
             for chapter in (chapter for chapter in chapters if chapter.body):
-                commands.append(run_line(Path(settings.dataset).name, chapter.number, chapter.changes))
+                commands.append(run_line(chapter.dataset, chapter.number, chapter.changes))
                 for name, content in _figures(chapter):
                     (scratch / "figures" / name).write_bytes(b64decode(content))
             runs = {row.ids[0]: {k: row.record[k] for k in RECORDED if k in row.record} for row in results.rows}

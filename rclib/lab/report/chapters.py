@@ -25,6 +25,7 @@ class Chapter:
             self.title, self.cells[0].source = title[1].strip(), title.string[title.end() :]
 
         parameters = papermill.get("parameters", {}) if is_executed else {}
+        self.dataset = Path(parameters.get("dataset", "")).name
         self.paths = [Path(value).expanduser() for value in parameters.values() if _is_path(value)]
         self.changes = by_base_name(
             {k: v for k, v in parameters.items() if k not in ("dataset", "article", "question")}

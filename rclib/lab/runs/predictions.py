@@ -82,7 +82,7 @@ class Predictions:
         with opened(file, REMEDY):
             table = pq.read_table(file)
             positions = table["position"].to_numpy() if "position" in table.column_names else np.arange(len(corpus))
-            # The shipped predictions for `wide` do without ids, which are most of a file's size.
+            # Many of the shipped predictions do without ids, which are most of a file's size.
             if "id" in table.column_names and table["id"].to_pylist() != list(corpus.ids[positions]):
                 raise ValueError(file)
             included, answered = np.zeros((2, len(corpus)), bool)
