@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.made import CNN_QUESTIONS, ENTITIES, QUESTIONS, ragged_sizes
+from rclib import Study
 from rclib.data.batches import cut
 from rclib.data.corpus import Corpus
 from rclib.gru.cuda.graphs import padded_shapes, tokens
-from rclib.settings import load_settings
 
 
 def wordless_cnn() -> Corpus:
@@ -26,10 +26,10 @@ def wordless_cnn() -> Corpus:
     return Corpus(store, np.arange(len(store.passage_of)))
 
 
-def count_shapes(batch_size: int, grouped: bool, for_excerpts: bool = False) -> dict[str, float]:
+def count_shapes(dataset: str) -> dict[str, float]:
     """`padding` is the tokens of passages and questions that the graphs work on, over the real ones."""
-    corpus = wordless_cnn()
-    cuts = cut(corpus, batch_size, grouped, for_excerpts)
+    corpus, recipe = wordless_cnn(), Study(dataset).spec("stanford_reader").settings
+    cuts = cut(corpus, recipe.batch_size, recipe.group_by_passage, any(recipe.curriculum))
     padded = padded_shapes([each.shape for each in cuts])
     read = np.concatenate([each.positions[np.unique(each.passage, return_index=True)[1]] for each in cuts])
     real = corpus.passage_lengths[read].sum() + corpus.question_lengths.sum()
@@ -38,9 +38,5 @@ def count_shapes(batch_size: int, grouped: bool, for_excerpts: bool = False) -> 
 
 
 def shapes() -> dict[str, Any]:
-    recipes = {name: load_settings(name) for name in ("cnn_full", "cnn_wide", "cnn")}
-    found = {
-        name: count_shapes(each.batch_size, each.group_by_passage, any(each.curriculum))
-        for name, each in recipes.items()
-    }
+    found = {dataset: count_shapes(dataset) for dataset in ("cnn_full", "cnn_wide", "cnn")}
     return found | {"summary": {"graphs": found["cnn_full"]}}

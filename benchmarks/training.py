@@ -24,6 +24,7 @@ PAPER = Settings(embeddings="random", device="cpu")
 CUDA_VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "grouped": {"group_by_passage": True},
+    "muon": {"group_by_passage": True, "optimizer": "muon", "learning_rate": 0.006, "trained_words": 1000},
     "no_graphs": {"cuda_graphs": False},
     "no_kernel": {"cuda_kernel": False},
     "float32": {"tf32": False},

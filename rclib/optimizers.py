@@ -53,7 +53,7 @@ class Muon(torch.optim.Adam):
 
     def __init__(self, groups: list[dict[str, Any]], rate: float) -> None:
         super().__init__(groups, rate, betas=(0.9, 0.99), fused=True)
-        self._step_supports_amp_scaling = False  # so the loss scaler itself skips a step that overflowed
+        self._step_supports_amp_scaling = False  # so a loss scaler waits for the card, and skips a step that overflowed
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]

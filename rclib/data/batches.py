@@ -132,7 +132,7 @@ class Batch:
 
         self._p, self._in_p = _spans(self._array("passage_starts"), passages, shape.T)
         if cut.kept is not None:
-            kept = torch.from_numpy(cut.kept).to(source.device)
+            kept = torch.from_numpy(cut.kept).to(source.device, non_blocking=True)
             self._p, self._in_p = kept.clamp(min=0), kept >= 0
         q_at, self._in_q = _spans(self._array("question_starts"), rows, shape.L)
         c, in_c = _spans(self._array("candidate_starts"), passages, shape.C)

@@ -9,7 +9,7 @@ from rclib import Study, machine
 from rclib.gru.cuda import fused
 from rclib.gru.cuda.driver import Kernels
 from rclib.ingest.prepare import corpus_of
-from rclib.lab.runs.store import Run
+from rclib.lab.runs.run import Run
 from rclib.lab.systems.table import SYSTEMS, entry
 from tests.made import random_questions
 
@@ -43,8 +43,20 @@ def test_the_path_asked_for_runs_and_is_recorded(changes, path):
     assert path in run.record["path"]
 
 
-def test_a_step_reads_nothing_back():
-    settings = PAPER.but(device="cuda", cuda_graphs=False)
+@pytest.mark.parametrize("mixed_precision", [False, True])
+def test_muon_and_a_curriculum_learn_as_on_the_cpu(mixed_precision):
+    study = Study("demo", demo_passages=100, batch_size=8, epochs=2, dropout=0, halve_after=2)
+    recipe = {"optimizer": "muon", "trained_words": 50, "weight_decay": 0.1, "cooldown": 0.6, "curriculum": "20,0,50,0"}
+    on_card = study.run("stanford_reader", device="cuda", mixed_precision=mixed_precision, **recipe)
+    on_cpu = entry("stanford_reader").make(on_card.settings.but(device="cpu"))
+    curve = on_cpu.fit(study.data.train, study.data.dev, None)
+    assert ", CUDA graphs" in on_card.record["path"]
+    assert on_card.history.train_loss.iloc[-1] == pytest.approx(curve[-1]["train_loss"], rel=0.1)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "muon"])
+def test_a_step_reads_nothing_back(optimizer):
+    settings = PAPER.but(device="cuda", cuda_graphs=False, optimizer=optimizer)
     system, corpus = entry("stanford_reader").make(settings), corpus_of(random_questions(0))
     system.start(corpus)
     trainer = system.trainer(corpus)
@@ -52,6 +64,7 @@ def test_a_step_reads_nothing_back():
     torch.cuda.set_sync_debug_mode("error")
     try:
         trainer.update(trainer.cuts[-1], 0.1)
+        trainer.update(trainer.excerpts.shorten(trainer.cuts[-1], 5, np.random.default_rng(0)), 0.1)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert trainer.total_loss.item() > 0
@@ -63,7 +76,7 @@ def test_a_reader_trained_on_the_card_answers_alike_on_the_cpu(system):
     run = study.run(system)
     assert run.record["device"] == "cuda:0"
     np.testing.assert_allclose(
-        Run(run.folder, "cpu").system.scores(study.data.dev), run.scores(study.data.dev), atol=0.01
+        Run(run.folder, PAPER).system.scores(study.data.dev), run.scores(study.data.dev), atol=0.01
     )
 
 
@@ -73,7 +86,7 @@ def test_the_language_model_reads_the_whole_passage_on_the_card(tiny_model):
     run, dev = study.run("masked_lm"), study.data.dev
     assert run.settings.lm_words == 0
     with machine.empty_cache():
-        np.testing.assert_allclose(Run(run.folder, "cpu").system.scores(dev), run.scores(dev), atol=0.01)
+        np.testing.assert_allclose(Run(run.folder, PAPER).system.scores(dev), run.scores(dev), atol=0.01)
 
 
 def test_graphs_give_the_eager_learning_curve():

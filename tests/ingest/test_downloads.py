@@ -35,6 +35,8 @@ class Host(BaseHTTPRequestHandler):
                 self.send(BODY[start:], {"Content-Disposition": "attachment"}, 206 if start else 200)
             case "/quota":
                 self.send(QUOTA, html)
+            case "/quota-on-resuming":
+                self.send(QUOTA, html) if "Range" in self.headers else self.send(BODY)
             case "/disguised":
                 self.send(QUOTA)
             case "/wrong":
@@ -155,6 +157,14 @@ def test_a_dropped_connection_or_a_busy_host_is_tried_again(serve, path, expecte
     requests = serve(path)
     assert obtain("cnn").read_bytes() == BODY
     assert list(filter(None, requests)) == expected
+
+
+def test_a_quota_page_does_not_replace_what_has_arrived(serve):
+    serve("quota-on-resuming")
+    put(name := f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text=BODY[:500].decode())
+    with pytest.raises(RclibError, match="over its quota"):
+        obtain("cnn")
+    assert (machine.data_dir() / name).read_bytes() == BODY[:500]
 
 
 @pytest.mark.parametrize(("left", "starts"), [(BODY[:500], [0, 500]), (BODY, [0])], ids=range(2))

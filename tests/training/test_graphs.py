@@ -200,7 +200,7 @@ def test_a_few_shapes_hold_every_batch(grouped):
 @pytest.mark.slow
 def test_a_whole_training_on_cnn_needs_few_captures_and_little_padding(monkeypatch):
     monkeypatch.setattr(graphs, "BATCHES_PER_GRAPH", 8)
-    found = count_shapes(batch_size=64, grouped=True)
+    found = count_shapes("cnn_full")
     assert found["captures"] <= 100 and 1 < found["padding"] <= 1.25
 
 

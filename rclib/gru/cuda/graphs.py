@@ -1,11 +1,12 @@
 """CUDA graphs. A forward and backward pass is hundreds of small kernels, which take longer to launch than to run.
 
 A graph launches them all at once, but for one shape and from fixed addresses. So batches are padded to a few shapes,
-and each is captured once, before the first update. The optimiser's few kernels stay outside, so its rate can change.
+and each is captured once, before the first update. The optimiser stays outside, so its rate can change.
 `trainer` is a `rclib.train.Trainer`, and cuts and shapes are those of `rclib.data.batches`.
 """
 
 import gc
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -127,7 +128,8 @@ class Graphs:
         # The eager pass is also a rehearsal. Waiting for the card would spoil a capture, and is safer found here.
         index, other_index = batches.index(padded), batches.index(other._replace(shape=shape))
         with keeping_random_state(batches.device):
-            cuda.set_sync_debug_mode("error")
+            with warnings.catch_warnings(action="ignore"):  # torch warns that this is a prototype
+                cuda.set_sync_debug_mode("error")
             try:
                 loss, wanted = backward(other_index), parameters_to_vector(gradients)
             finally:

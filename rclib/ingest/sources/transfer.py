@@ -15,6 +15,7 @@ from rclib import machine, storage
 TIMEOUT = (5.0, 45.0)  # seconds to connect, and to wait for the next byte: Drive is slow to start on a large file
 PAUSES = (1.0, 2.0, 4.0, 8.0)  # seconds, between tries that bring no new byte
 TRANSIENT = ("HTTP 408", "HTTP 429", "HTTP 5", "cut off")
+PAGE = "a web page came in its place, as when a file is over its quota"
 USER_AGENT = (  # gdown's, as Drive's pages depend on it
     "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_10_1) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/39.0.2171.95 "
     "Safari/537.36"
@@ -71,22 +72,28 @@ def _download(url: str, file: Path) -> None:
         for _ in range(3):
             reply = session.get(url, stream=True, timeout=TIMEOUT)
             reply.raise_for_status()
-            if "Content-Disposition" in reply.headers or "html" not in reply.headers.get("Content-Type", ""):
+            if not _is_page(reply):
                 break
             try:
                 url = get_url_from_gdrive_confirmation(reply.text)
             except (FileURLRetrievalError, KeyError) as error:
-                raise NotFetched("a web page came in its place, as when a file is over its quota") from error
+                raise NotFetched(PAGE) from error
         total, start = int(reply.headers.get("Content-Length", 0)), _size(file)
         if 0 < start < total:  # only the file itself is asked for a range, never Drive's page
             reply.close()
             reply = session.get(url, headers={"Range": f"bytes={start}-"}, stream=True, timeout=TIMEOUT)
             reply.raise_for_status()
+        if _is_page(reply):  # which must not replace what has arrived
+            raise NotFetched(PAGE)
         start = start if reply.status_code == 206 else 0
         bar = machine.progress(total=total, initial=start, unit="B", unit_scale=True)
         with reply, bar, file.open("ab" if start else "wb") as stream:
             for block in reply.iter_content(1 << 14):
                 bar.update(stream.write(block))
+
+
+def _is_page(reply: requests.Response) -> bool:
+    return "Content-Disposition" not in reply.headers and "html" in reply.headers.get("Content-Type", "")
 
 
 def _size(file: Path) -> int:
