@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
-    "rclib.lab.analysis": "ablations costs intervals published real_names recipes statistics tables",
+    "rclib.lab.analysis": "ablations costs curves intervals published real_names recipes statistics tables",
     "rclib.lab.analysis.mistakes": "breakdowns categories ceiling figures labels probes rules",
     "rclib.lab.report": "browser",
 }

@@ -15,11 +15,16 @@ ROOT = Path(__file__).resolve().parents[1]
 TABLES = ROOT / "outputs" / "reference" / "cnn_full" / "tables"
 
 
+def shipped_scores() -> pd.DataFrame:
+    """A row for each system and split, under the README's name for the system."""
+    table = pd.concat(pd.read_csv(TABLES / f"{name}.csv") for name in ("table_2", "beyond"))
+    table["system"] = table.system.replace({r" \(relabel=False.*": ", original ids", r" \(.*": ""}, regex=True)
+    return table.drop_duplicates(["system", "split"])  # Table 2 comes first, as it has the means over seeds
+
+
 def scores() -> pd.DataFrame:
     """A row for each system, best first: our accuracy on rebuilt test with its interval, and the published one."""
-    table = pd.concat(pd.read_csv(TABLES / f"{name}.csv") for name in ("table_2", "beyond")).query("split == 'test'")
-    table["system"] = table.system.str.replace(r", relabeling|, seed \d+| \(.*\)", "", regex=True)
-    table = table.drop_duplicates("system")  # Table 2 comes first, as it has the means over seeds
+    table = shipped_scores().query("split == 'test'")
     table["published"] = [
         published.accuracy(row.run_names.partition("-")[0], "cnn", "test", relabel="original ids" not in row.system)
         for row in table.itertuples()

@@ -16,16 +16,19 @@ from rclib import Study
 from rclib.lab.launch import notebooks
 from rclib.lab.launch.chapters import run_chapters
 from rclib.lab.report import write_report
-from rclib.lab.report.chapters import by_base_name
+from rclib.lab.report.chapters import LEFT_OUT, by_base_name
 from rclib.lab.runs.run import SHIPPED
 
-LEFT_OUT = {"text", "lab-only", "injected-parameters"}  # the tags of cells
+HIDDEN = {"text", "lab-only", "injected-parameters"}  # the tags of cells
 TABLES = ("table_1", "train_and_eval", "classifier")  # of the chapters that need the text
 
 
 def ship_notebook(file: Path) -> None:
     notebook = notebooks.read(file)
-    notebook.cells = [cell for cell in notebook.cells if LEFT_OUT.isdisjoint(cell.metadata.get("tags", ()))]
+    for i, cell in enumerate(notebook.cells if notebook.metadata.rclib.get("needs_text") else ()):
+        if cell.cell_type == "code" and "text" in cell.metadata.get("tags", ()):
+            notebook.cells[i] = nbformat.v4.new_markdown_cell(LEFT_OUT, id=cell.id)
+    notebook.cells = [cell for cell in notebook.cells if HIDDEN.isdisjoint(cell.metadata.get("tags", ()))]
     for cell in notebook.cells:
         cell.metadata = {"tags": cell.metadata.get("tags", [])}
         if cell.cell_type == "code":  # progress bars, widgets and the figures' PDFs go

@@ -7,6 +7,7 @@ import pytest
 
 from rclib import RclibError, Study, compare, machine
 from rclib.lab.runs.run import Run
+from scripts import readme_figure
 
 ROOT = machine.shipped()
 REFERENCE = ROOT / "outputs" / "reference"
@@ -44,9 +45,7 @@ def test_every_run_is_of_one_corpus_and_of_the_released_code():
 
 
 def test_the_readme_quotes_every_system_that_has_been_run():
-    tables = pd.concat(pd.read_csv(FULL / "tables" / f"{name}.csv") for name in ("table_2", "beyond"))
-    tables["system"] = tables.system.str.replace(r", relabeling|, seed \d+| \(.*\)", "", regex=True)
-    measured = tables.drop_duplicates(["system", "split"]).pivot(index="system", columns="split", values="value")
+    measured = readme_figure.shipped_scores().pivot(index="system", columns="split", values="value")
     readme = (ROOT / "README.md").read_text(encoding="utf-8").replace("**", "")
     rows = re.findall(r"^\| ([^|(]+?)(?: \(.*\))? \| ([\d.]+) \| ([\d.]+) \|", readme, re.M)
     assert {name: (test, real) for name, test, real in rows} == {

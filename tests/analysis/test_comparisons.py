@@ -103,7 +103,7 @@ def test_seeds_widen_a_difference_and_without_them_a_reader_decides_no_claim(dat
 
 def test_an_ablation_has_the_same_interval_in_its_tables_as_in_its_verdict(data):
     control, tanh, reader = (row("stanford_reader", *shares) for shares in ((60, 61), (50,), (55, 60, 65)))
-    table = CHAPTER_5.measure({"tanh": (tanh, control), "lstm": (row("stanford_reader"), control)}, data, reader)
+    table = ablations.measure({"tanh": (tanh, control), "lstm": (row("stanford_reader"), control)}, data, reader)
     for split in data.scored:
         expected, text = gap(tanh, control, data, reader, split), ablations.readable(table, data)[data.label_of(split)]
         assert tuple(table.loc[(split, "tanh"), "value":"high"]) == expected

@@ -159,7 +159,7 @@ def test_no_probe_uses_the_answer(name):
 
 
 def test_probes_compare_markers_and_count_a_lost_answer_as_wrong():
-    results = CHAPTER_6.probe(RUNS, corpus_of(QUESTIONS).take([4, 1])).set_index("probe")
+    results = probes.measure(RUNS, corpus_of(QUESTIONS).take([4, 1])).set_index("probe")
     assert results.accuracy["Full passage"] == 0
     assert list(results.loc[probes.BEST, ["answer survives", "accuracy", "value"]]) == [50, 50, 50]
 
@@ -170,7 +170,7 @@ def test_probes_have_ids_of_their_own_and_stored_predictions_serve_for_them():
     ids = [id for corpus in (data.dev, *sets.values()) for id in corpus.ids]
     assert len(set(ids)) == 30 and "spread~best-sentence" in ids
     runs = {**RUNS, "File": Stored(data.dev, sets["no-question"])}
-    results = CHAPTER_6.probe(runs, probes.sample_of(data))
+    results = probes.measure(runs, probes.sample_of(data))
     assert list(results.probe["File"]) == ["Full passage", probes.NO_QUESTION] and len(results.probe["First"]) == 6
 
 
@@ -307,6 +307,6 @@ def test_the_widget_says_when_it_cannot_save(tmp_path):
 
 def test_any_of_several_answers_is_right():
     data = dataset(dev=[replace(QUESTIONS[1], other_answers=("@entity7",)), QUESTIONS[1]])
-    assert CHAPTER_6.probe(RUNS, data.dev).set_index("probe").accuracy[probes.NO_QUESTION] == 50
+    assert probes.measure(RUNS, data.dev).set_index("probe").accuracy[probes.NO_QUESTION] == 50
     markup = browser.browser_html(RUNS, data, [rules.rule_labels(data)], breakdowns.outcomes(RUNS, data))
     assert held(markup)[1]["questions"][0]["answers"] == ["@entity5", "@entity7"]

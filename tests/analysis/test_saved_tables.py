@@ -5,7 +5,6 @@ import pytest
 
 from rclib import Study
 from rclib.lab.analysis import costs, tables
-from tests.analysis.notebooks import functions
 from tests.made import question_file, who_won, write_files
 
 
@@ -15,7 +14,7 @@ def test_a_blends_time_is_the_sum_of_its_members(monkeypatch):
     runs["blend"] = study.blend(list(runs.values()))
     assert costs.seconds_per_question(runs["word_distance"], study.data.dev) > 0
     monkeypatch.setattr(costs, "seconds_per_question", lambda *_: 1 / 8)
-    tables.measured(study, "costs", lambda: functions("07").cost_table(runs, study.data.splits["test"]))
+    tables.measured(study, "costs", lambda: costs.table(runs, study.data.splits["test"]))
     saved = pd.read_csv(study.folder / "tables" / "costs.csv")
     assert list(saved.questions_per_second) == pytest.approx([8, 8, 4])
     assert set(saved) == set(Study("reference").shipped_table("costs"))

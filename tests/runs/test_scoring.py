@@ -11,7 +11,6 @@ from rclib import RclibError, Study, predict
 from rclib.lab.analysis.mistakes import probes
 from rclib.lab.runs import scoring
 from rclib.lab.runs.scoring import score
-from tests.analysis.notebooks import functions
 
 
 @pytest.fixture
@@ -259,7 +258,7 @@ def test_probes_are_scored_apart_from_the_questions_that_they_alter(study, tmp_p
         pd.concat(map(own.predictions, corpora)).to_csv(tmp_path / "p.csv")
         run, notes = score(study, tmp_path / "p.csv", "mine", lambda: sets)
         assert notes == []
-    found = functions("06").probe({"own": own, "mine": run}, probes.sample_of(study.data)).accuracy
+    found = probes.measure({"own": own, "mine": run}, probes.sample_of(study.data)).accuracy
     assert found["mine"].tolist() == found["own"].tolist() and found["mine"].nunique() > 1
 
 

@@ -1,12 +1,17 @@
 """How quickly a system answers. Notebook 07 sets that beside how well."""
 
 import time
+from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
+import pandas as pd
 
 from rclib import machine
 from rclib.data.corpus import Corpus
 from rclib.ingest.prepare import corpus_of
+from rclib.lab.analysis.intervals import accuracy
+from rclib.lab.runs.provenance import hardware
 from rclib.lab.runs.run import Run
 from rclib.lab.systems.pretrained.hub import NoModel
 
@@ -34,3 +39,16 @@ def seconds_per_question(run: Run, corpus: Corpus) -> float:
     except NoModel:
         return np.nan
     return seconds / len(fresh)
+
+
+def table(runs: Mapping[str, Run], corpus: Corpus) -> pd.DataFrame:
+    """Each run's accuracy and speed. One that cannot be timed is left out."""
+    seconds, lines = cache(lambda run: seconds_per_question(run, corpus)), {}
+    for name, run in runs.items():
+        total = 0.0
+        for part in run.members or [run]:
+            is_backup = (run.name, part.name) == ("best", "masked_lm")
+            total += seconds(part) * (run.system.passed_on(corpus).mean() if is_backup else 1)
+        lines[name] = (*accuracy(run.correct(corpus)), 1 / total, run.id, hardware(), False, run.warning)
+    columns = ["value", "low", "high", "questions_per_second", "run", "hardware", "recorded", "warning"]
+    return pd.DataFrame(lines.values(), pd.Index(lines, name="system"), columns).dropna(subset="questions_per_second")

@@ -60,7 +60,7 @@ class Row:
 
     def published(self, data: Dataset, split: str) -> float | None:
         name, corpus = self.runs[0].name if self.runs else self.system, published.beside(data)
-        return published.accuracy(name, corpus, split, self.relabel) if corpus else None
+        return published.accuracy(name.removesuffix("_from_elsewhere"), corpus, split, self.relabel) if corpus else None
 
 
 def row_of(*runs: Run) -> Row:

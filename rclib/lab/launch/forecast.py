@@ -4,6 +4,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Collection
+from statistics import fmean
 from typing import NamedTuple
 
 from rclib import machine
@@ -14,7 +15,7 @@ from rclib.lab.runs.spec import Spec
 from rclib.lab.runs.study import Study
 
 # Seconds a question, on one core of a 2 GHz Xeon. A recent desktop's core takes half as long.
-PREPARING, PARSING, LANGUAGE_MODEL = 0.004, 0.02, 2.5
+READING, REBUILDING, PARSING, LANGUAGE_MODEL = 0.001, 0.004, 0.02, 2.5
 FLOPS = 3.5e10  # of a reader on such a core
 TOKENS, QUESTIONS_A_PASSAGE = 770, 4  # as in CNN
 HOUR = 3600
@@ -42,7 +43,8 @@ def forecast(study: Study, chapters: Collection[str]) -> Forecast:
         tokens = float(next(iter(study.data.splits.values())).passage_lengths.mean())
     else:
         sizes, tokens = OFFICIAL_SIZES.get(settings.source.removesuffix("_stories"), OFFICIAL_SIZES["cnn"]), TOKENS
-        work["prepare the questions, taken to be as many as the official ones"] = PREPARING * sum(sizes.values())
+        rate = REBUILDING if settings.source.endswith("stories") else READING
+        work["prepare the questions, taken to be as many as the official ones"] = rate * sum(sizes.values())
 
     wanted = {spec.title: spec for each in chapters if trains(study, each) for spec in chapter_specs(study, each)}
     specs = [spec for spec in wanted.values() if spec.entry.learns and not spec.entry.members]
@@ -79,6 +81,7 @@ def _seconds(spec: Spec, sizes: dict[str, int], tokens: float) -> float:
         return 0 if spec.is_ablation else PARSING * (train + scored) * tokens / TOKENS
     questions = min(train * settings.epochs, (settings.max_updates or float("inf")) * settings.batch_size)
     passages = questions / QUESTIONS_A_PASSAGE if settings.group_by_passage else questions
+    tokens = fmean(min(tokens, kept * questions / passages or tokens) for kept in settings.curriculum or [0])
     # Three gates in two directions, a multiplication and an addition each, and twice that again for the gradient
     return passages * tokens * 36 * settings.hidden_size * (settings.embedding_dim + settings.hidden_size) / FLOPS
 

@@ -36,7 +36,8 @@ class Chapter:
         self.data, self.finished = about.get("data"), papermill.get("end_time") or ""
 
         self.warnings = []
-        if changed := [name for name in self.changes if name in HYPERPARAMETERS or name not in PARAMETERS]:
+        given = [name for name, value in self.changes.items() if (name, value) != ("language_model", "none")]
+        if changed := [name for name in given if name in HYPERPARAMETERS or name not in PARAMETERS]:
             self.warnings.append(
                 f"This chapter was run with other hyperparameters than the data set's recipe: {', '.join(changed)}."
             )

@@ -3,16 +3,19 @@
 No probe looks at the answer. The systems are not trained again, so they meet a kind of text that is new to them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
+import pandas as pd
 
 from rclib.data.corpus import Corpus
 from rclib.data.questions import PLACEHOLDER, Question
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
-from rclib.lab.analysis.mistakes.breakdowns import uniform_sample
+from rclib.lab.analysis.intervals import paired
+from rclib.lab.analysis.mistakes.breakdowns import choices, covering, uniform_sample
 from rclib.lab.overlap import Overlap, overlaps
+from rclib.lab.runs.run import Run
 
 BEST, NO_QUESTION = "Best sentence", "No question"
 SAMPLE = 600  # questions
@@ -69,3 +72,21 @@ def reduced(corpus: Corpus, probe: str) -> Corpus:
         asked = PLACEHOLDER if probe == NO_QUESTION else " ".join(lexicon[x.question])
         questions.append(Question(f"{id}~{slug(probe)}", " ".join(lexicon[x.words[kept]]), asked))
     return corpus_of(questions)
+
+
+def measure(runs: Mapping[str, Run], sample: Corpus) -> pd.DataFrame:
+    """A line for each probe and system. A shorter passage has other candidates, so choices are compared as markers."""
+    answers, lines = [set(question.answers) for question in sample], []
+    for name, shown in ({"Full passage": sample} | {name: reduced(sample, name) for name in PROBES}).items():
+        left = np.array([len(each.intersection(shown.candidates(i))) for i, each in enumerate(answers)])
+        about = {"probe": name, "n": len(sample), "tokens": shown.passage_lengths.mean()}
+        about |= {
+            "answer survives": 100 * np.mean(left > 0),
+            "random guess": 100 * np.mean(left / shown.candidate_counts),
+        }
+        for system, run in covering(runs, shown).items():
+            right = np.array([marker in each for marker, each in zip(choices(run, shown), answers, strict=True)])
+            scores = {"accuracy": 100 * right.mean(), "where it survives": 100 * right.sum() / max(1, sum(left > 0))}
+            change = {} if shown is sample else paired(right, run.correct(sample), sample.passages)._asdict()
+            lines.append({"system": system, **about, **scores, **change, "warning": run.warning})
+    return pd.DataFrame(lines).set_index("system")
