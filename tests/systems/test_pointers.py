@@ -63,7 +63,9 @@ def test_the_match_reader_measures_distances_to_words_it_has_no_vector_for():
     system = started("match_reader", who_won(0, 5))
     b = batch_of(system, one("zebras ran . then @entity1 saw one zebra", "@placeholder zebra okapi"))
     entities = b.entities.gather(1, b.positions)
-    pairs = pair_features(b.matches, b.matches.float(), b.sentences, b.positions, entities, torch.arange(3)[None])
+    pairs = pair_features(
+        b.matches, b.matches.float(), b.sentences, b.positions, entities, torch.arange(3)[None], b.shape.C
+    )
     pairs = pairs[0, :, 0] / 2
     np.testing.assert_allclose(pairs[1, [0, 2, 6]], [np.exp(-3 / 3), np.exp(-4 / 3), 1], rtol=1e-5)
     np.testing.assert_allclose(pairs[2, [1, 3, 6]], [np.exp(-FAR / 12), 0, 0], atol=1e-6)

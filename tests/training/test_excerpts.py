@@ -71,3 +71,11 @@ def test_a_curriculum_divides_the_updates_evenly_and_scoring_reads_whole_passage
     system.scores(corpus)
     assert asked == [5, 5, 9, 9] and [kept is None for kept, _ in seen] == [False] * 4 + [True] * 2
     assert [rate for _, rate in seen] == pytest.approx([0.3, 0.3, 0.3, 0.3, 0.2, 0.1])
+
+
+@pytest.mark.parametrize("name", [name for name in SYSTEMS if SYSTEMS[name].neural])
+def test_every_reader_trains_on_an_excerpt_that_lacks_most_of_the_entities(name):
+    passage = " ".join(f"@entity{n} ran ." for n in range(8))
+    corpus = corpus_of([Question("a", passage, "@placeholder ran", "@entity7")])
+    history = entry(name).make(TINY.but(curriculum="1", epochs=2)).fit(corpus, corpus, None)
+    assert np.isfinite(history[-1]["train_loss"])

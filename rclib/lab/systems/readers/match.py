@@ -2,7 +2,7 @@
 
 The published readers must learn that a word matches itself, which takes hundreds of thousands of questions. Here each
 pair of a mention and a question word gets the evidence as input: how far off the word is on each side, whether it is
-in the mention's sentence, and how near in meaning the closest word is. M is the number of mentions in a passage.
+in the mention's sentence, and how near in meaning the closest word is. A passage has M mentions of C entities.
 """
 
 from typing import Any
@@ -58,7 +58,8 @@ class MatchReader(WithEmbedding):
         with torch.no_grad():
             p_unit, q_unit = (F.normalize(self.E.weight[x], dim=2) * (x >= self.first_word)[:, :, None] for x in (p, q))
             similar = bmm(q_unit, sharing.per_question(p_unit).mT).float().clamp_(min=0).masked_fill_(matches, 1)
-            pairs = pair_features(matches, similar, sharing.per_question(sentences), centres, entities, offsets)
+            sentences = sharing.per_question(sentences)
+            pairs = pair_features(matches, similar, sentences, centres, entities, offsets, candidates.shape[1])
             rank = (q - self.first_word).clamp(min=0).where(q != UNKNOWN, len(self.E.weight))  # commonest first
             total = matches.sum(2)
             words = torch.stack([rank.log1p() / 5, total.log1p(), total > 0, q == FIRST_MARKER], 2)
@@ -85,7 +86,7 @@ class MatchReader(WithEmbedding):
 
 
 def pair_features(
-    matches: Tensor, similar: Tensor, sentences: Tensor, centres: Tensor, entities: Tensor, offsets: Tensor
+    matches: Tensor, similar: Tensor, sentences: Tensor, centres: Tensor, entities: Tensor, offsets: Tensor, C: int
 ) -> Tensor:
     """[B, L, M, PAIR_FEATURES], from how each question word matches each token, exactly and in meaning [B, L, T]."""
     B, L, T = matches.shape
@@ -105,7 +106,7 @@ def pair_features(
     near = [closest.gather(2, sentences.gather(2, at) + 1 + step) for step in (0, -1, 1)]
     over = [similar.gather(2, i.clamp(0, T - 1)) * (i >= 0) * (i < T) for i in (aligned, aligned - 1, aligned + 1)]
     here = (near[0] == 1).float()
-    anywhere = F.pad(0 * here, (0, 1)).scatter_reduce(2, entities + 1, here, "amax").gather(2, entities + 1)
+    anywhere = here.new_zeros(B, L, 1 + C).scatter_reduce(2, entities + 1, here, "amax").gather(2, entities + 1)
     distances = [(side, scale) for side in (own_side, other_side) for scale in (3, 12)]
     distances += [((own_side - offsets.abs()[:, :, None]).abs(), 2), (torch.minimum(to_left, to_right), 50)]
     pairs = [
