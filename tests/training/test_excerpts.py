@@ -4,7 +4,7 @@ import torch
 
 from rclib.data.batches import cut
 from rclib.data.excerpts import Excerpts
-from rclib.data.questions import sentence_starts
+from rclib.data.questions import Question, sentence_starts
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import SYSTEMS, entry
 from rclib.train import Trainer
