@@ -134,8 +134,14 @@ gated_attention.epochs: 2
 gated_attention.halve_after: 1
 match_reader.hidden_size: 32
 match_reader.vocabulary_size: 30000
-match_reader.train_embeddings: false
-match_reader.learning_rate: 0.003
+match_reader.optimizer: muon
+match_reader.learning_rate: 0.004
+match_reader.halve_after: null
+match_reader.cooldown: 0.6
+match_reader.weight_decay: 0.1
+match_reader.dropout: 0.1
+match_reader.trained_words: 1000
+match_reader.batch_size: 128
 match_reader.epochs: 3
-match_reader.halve_after: 1
+match_reader.curriculum: [50, 50, 50, 50, 50, 50, 50, 100, 100, 0]
 masked_lm.lm_cue: "Highlights:"
