@@ -1,7 +1,7 @@
 """Each reader's seconds an epoch, as a ratio to those at an earlier commit. It needs a git checkout.
 
 Today's code is timed twice at the same size: with that commit's recipe, and with `cnn_wide`'s, which has excerpts.
-The two versions take turns, each in a process of its own, on one thread. Both are driven through `rclib.Study`.
+The two versions take turns, each in a process of its own, on one thread. The quickest round counts.
 """
 
 import json
@@ -16,7 +16,7 @@ from typing import Any
 from benchmarks.made import cnn_like
 from rclib import machine
 
-BASELINE = "2d30b5d"
+BASELINE, ROUNDS = "2d30b5d", 3
 HIDDEN_SIZES = {  # those of `cnn_full` at that commit
     "stanford_reader": 128,
     "attentive_reader": 64,
@@ -62,7 +62,8 @@ def readers() -> dict[str, Any]:
         rows, ratios = [["Reader", "Units", f"At {BASELINE}", "Same recipe", "Ratio", "cnn_wide's", "Ratio"]], {}
         for system, size in HIDDEN_SIZES.items():
             cases = (before, "old.yaml"), (today, "old.yaml"), (today, "new.yaml")
-            old, same, new = (_seconds(worker, dataset, system, size) for worker, dataset in cases)
+            rounds = [[_seconds(*case, system, size, seed) for case in cases] for seed in range(ROUNDS)]
+            old, same, new = map(min, zip(*rounds, strict=True))
             ratios |= {f"{system}_against_{BASELINE}": old / same, f"{system}_recipe_against_{BASELINE}": old / new}
             figures = (f"{each:.1f}" for each in (old, same, old / same, new, old / new))
             rows.append([system, str(size), *figures])
@@ -87,9 +88,9 @@ def _worker(code: Path, folder: Path) -> subprocess.Popen[str]:
     return subprocess.Popen([sys.executable, "-c", WORKER], cwd=folder, env=environment, **pipes)
 
 
-def _seconds(worker: Any, dataset: str, system: str, size: int) -> float:
+def _seconds(worker: Any, dataset: str, system: str, size: int, seed: int) -> float:
     """Of one epoch, after one update that compiles the kernels."""
-    for budget in ({"max_updates": 1}, {"epochs": 1}):
+    for budget in ({"max_updates": 1}, {"epochs": 1, "seed": seed}):
         print(json.dumps([dataset, {"system": system, "hidden_size": size, **budget}]), file=worker.stdin, flush=True)
         seconds = float(worker.stdout.readline())
     return seconds
