@@ -1,5 +1,5 @@
-# Questions rebuilt from all the CNN stories, split as the official corpus is. The recipes suit two CPU cores.
-# They were chosen on dev, and docs/differences.md explains them.
+# The questions of `cnn_full`, less a split `wide`. The recipes suit two CPU cores, and were chosen on dev.
+# docs/differences.md explains them. Those with no run in outputs/reference/cnn_wide are not final.
 source: cnn_stories
 splits: official
 held_out: cnn_held_out.txt   # stories behind the real questions that we score on

@@ -12,7 +12,7 @@ from scripts import readme_figure
 ROOT = machine.shipped()
 REFERENCE = ROOT / "outputs" / "reference"
 FULL = REFERENCE / "cnn_full"
-FILES = [file for file in (*FULL.rglob("*"), *REFERENCE.glob("demo/*"), REFERENCE / "README.md") if file.is_file()]
+FILES = [file for name in ("cnn_*/**/*", "demo/*", "README.md") for file in REFERENCE.glob(name) if file.is_file()]
 WEIGHTS = [file for file in FILES if file.name in ("weights.pt", "forest.txt")]
 
 
