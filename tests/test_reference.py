@@ -60,10 +60,8 @@ def test_every_link_in_the_manual_leads_somewhere():
 
 
 def test_the_demo_leads_to_the_real_report():
-    (link,) = re.findall(
-        r'href="([^"]+)">the full-size report', (REFERENCE / "demo" / "report.html").read_text("utf-8")
-    )
-    assert (REFERENCE / "demo" / link).resolve() == (FULL / "report.html").resolve()
+    (path,) = re.findall(r"or read <code>(.+?)</code>", (REFERENCE / "demo" / "report.html").read_text("utf-8"))
+    assert (ROOT / path).samefile(FULL / "report.html")
 
 
 def test_the_shipped_questions_have_no_words():
