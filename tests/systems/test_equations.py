@@ -188,6 +188,7 @@ def who_did_what(seed, count):
 @pytest.mark.slow
 def test_the_deep_lstm_learns_to_use_the_question(tmp_path):
     changes = {"embedding_dim": 16, "hidden_size": 32, "optimizer": "adam", "learning_rate": 0.02, "epochs": 25}
+    changes |= entry("deep_lstm").defaults  # the published softmax, over the vocabulary
     system, dev = entry("deep_lstm").make(SMALL.but(**changes, **entry("deep_lstm").fixed)), who_did_what(1, 30)
     system.fit(who_did_what(0, 160), dev, tmp_path)
     assert dev.accuracy(system.scores(dev)) > 90
