@@ -16,9 +16,10 @@ FILES = [file for name in ("cnn_*/**/*", "demo/*", "README.md") for file in REFE
 WEIGHTS = [file for file in FILES if file.name in ("weights.pt", "forest.txt")]
 
 
-def test_the_weights_are_under_20_mb_and_the_whole_under_45():
+def test_the_weights_are_under_20_mb_the_rest_under_25_and_all_with_cnn_wide_under_45():
     weights = sum(file.stat().st_size for file in WEIGHTS)
     assert 100_000 < weights < 20_000_000
+    assert sum(file.stat().st_size for file in FILES if "cnn_wide" not in file.parts) - weights < 25_000_000
     assert sum(file.stat().st_size for file in FILES) < 45_000_000
 
 

@@ -81,7 +81,8 @@ def _seconds(spec: Spec, sizes: dict[str, int], tokens: float) -> float:
         return 0 if spec.is_ablation else PARSING * (train + scored) * tokens / TOKENS
     questions = min(train * settings.epochs, (settings.max_updates or float("inf")) * settings.batch_size)
     passages = questions / QUESTIONS_A_PASSAGE if settings.group_by_passage else questions
-    tokens = fmean(min(tokens, kept * questions / passages or tokens) for kept in settings.curriculum or [0])
+    if settings.curriculum:  # each stage reads so many tokens a question, or whole passages if that is 0
+        tokens = fmean(min(tokens, stage * questions / passages) if stage else tokens for stage in settings.curriculum)
     # Three gates in two directions, a multiplication and an addition each, and twice that again for the gradient
     return passages * tokens * 36 * settings.hidden_size * (settings.embedding_dim + settings.hidden_size) / FLOPS
 
