@@ -1,38 +1,18 @@
-"""Differences between two rows on the same questions, and tables of them."""
+"""What changing a system does to its accuracy, as the notebooks show it."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from rclib import user_code
-from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import Dataset
-from rclib.lab.analysis.intervals import Estimate, paired
+from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.analysis.mistakes.figures import grouped_dots, legend
 from rclib.lab.analysis.plots import PUBLISHED, figure, plain, say, show
-from rclib.lab.analysis.tables import NOT_RUN, Row, coverage, exact_row, row_of, score_table, warning_of
+from rclib.lab.analysis.tables import NOT_RUN, Row, coverage, difference, exact_row, row_of, score_table, warning_of
 from rclib.lab.runs.study import Study
 from rclib.settings import TEMPLATES
-
-
-def difference(a: Row, b: Row, corpus: Corpus, *like: Row) -> Estimate | None:
-    """a less b, paired on the questions that both score, and widened by how much a reader varies with its seed.
-
-    That variance is pooled over a, b and any rows `like` them. If none has two seeds, it is left out.
-    """
-    if not (common := corpus.take(a.scored(corpus) & b.scored(corpus))):
-        return None
-    value, low, high = paired(a.correct(common), b.correct(common), common.passages)
-    margin = max(high - value, value - low)  # one end may have been cut at 100
-    seeded = {frozenset(row.runs): row for row in (a, b, *like) if len(row.runs) > 1 and row.scored(common).all()}
-    if freedom := sum(len(runs) - 1 for runs in seeded):
-        variance = sum((len(runs) - 1) * (row.spread(common) or 0) ** 2 for runs, row in seeded.items()) / freedom
-        error = math.sqrt(sum(variance / len(row.runs) for row in (a, b) if row.is_reader))
-        margin = math.hypot(margin, stats.t.ppf(0.975, freedom) * error)
-    return Estimate(value, max(value - margin, -100), min(value + margin, 100))
 
 
 def finding(a: Row, b: Row, data: Dataset) -> str:

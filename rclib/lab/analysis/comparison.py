@@ -9,10 +9,9 @@ import pandas as pd
 from rclib import user_code
 from rclib.errors import RclibError, unknown
 from rclib.ingest.formats.spreadsheets import write_csv
-from rclib.lab.analysis.ablations import difference
 from rclib.lab.analysis.markup import STARTS, latex, markdown
 from rclib.lab.analysis.recipes import command
-from rclib.lab.analysis.tables import Row, exact_row, row_of
+from rclib.lab.analysis.tables import Row, difference, exact_row, row_of
 from rclib.lab.runs import lookup
 from rclib.lab.runs.run import Run, is_finished
 from rclib.lab.runs.spec import Spec, hyperparameter_changes, refuse_unused, split_changes

@@ -1,16 +1,18 @@
 """Tables of the runs that have been made, such as the paper's Table 2. Nothing here trains."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import TITLES, Dataset
 from rclib.lab.analysis import published
-from rclib.lab.analysis.intervals import Estimate, accuracy
+from rclib.lab.analysis.intervals import Estimate, accuracy, paired
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.study import Study
 from rclib.lab.systems.table import ENSEMBLE, PAPER, SYSTEMS
@@ -61,6 +63,23 @@ class Row:
     def published(self, data: Dataset, split: str) -> float | None:
         name, corpus = self.runs[0].name if self.runs else self.system, published.beside(data)
         return published.accuracy(name.removesuffix("_from_elsewhere"), corpus, split, self.relabel) if corpus else None
+
+
+def difference(a: Row, b: Row, corpus: Corpus, *like: Row) -> Estimate | None:
+    """a less b, paired on the questions that both score, and widened by how much a reader varies with its seed.
+
+    That variance is pooled over a, b and any rows `like` them. If none has two seeds, it is left out.
+    """
+    if not (common := corpus.take(a.scored(corpus) & b.scored(corpus))):
+        return None
+    value, low, high = paired(a.correct(common), b.correct(common), common.passages)
+    margin = max(high - value, value - low)  # one end may have been cut at 100
+    seeded = {frozenset(row.runs): row for row in (a, b, *like) if len(row.runs) > 1 and row.scored(common).all()}
+    if freedom := sum(len(runs) - 1 for runs in seeded):
+        variance = sum((len(runs) - 1) * (row.spread(common) or 0) ** 2 for runs, row in seeded.items()) / freedom
+        error = math.sqrt(sum(variance / len(row.runs) for row in (a, b) if row.is_reader))
+        margin = math.hypot(margin, stats.t.ppf(0.975, freedom) * error)
+    return Estimate(value, max(value - margin, -100), min(value + margin, 100))
 
 
 def row_of(*runs: Run) -> Row:
