@@ -1,5 +1,6 @@
 """Training and prediction by the Stanford reader, against the plain one. Rates are questions a second."""
 
+import sys
 import time
 from contextlib import nullcontext
 from functools import cache, partial
@@ -36,7 +37,7 @@ CUDA_VARIANTS: dict[str, dict[str, Any]] = {
 }
 CUDA_TARGETS = {"default": 4, "256": 2}  # times the baseline
 CUDA_PASSAGES = 14_000  # which make enough batches for all 100 graphs
-CUDA_STEPS = 200
+CUDA_STEPS = 100
 
 
 @cache
@@ -193,6 +194,7 @@ def gpu_train() -> dict[str, Any]:
         except (RuntimeError, RclibError) as error:
             found[name] = {"failed": str(error)}
             rows.append([name, "", "", "", target, "", "Failed: " + str(error).partition("\n")[0]])
+        print(*rows[-1], sep=" | ", file=sys.stderr)  # now, as all of them take minutes
         found["speedup"]["gpu_train" if name == "default" else f"gpu_train_{name}"] = ratio
     return found | {"table": rows}
 

@@ -63,17 +63,22 @@ class Muon(torch.optim.Adam):
             super().step()
         finally:
             self.param_groups = groups
-        for group in groups:
-            for x in (x for x in group["params"] if group["blocks"] and x.grad is not None):
-                state = self.state[x]
-                if not state:
-                    state |= {
-                        "step": torch.zeros(()),
-                        "momentum": torch.zeros_like(x),
-                    }  # Adam loads none without `step`
-                direction = x.grad.lerp(state["momentum"].lerp_(x.grad, 1 - MOMENTUM), MOMENTUM)  # Nesterov's
-                step = orthogonalised(direction.view(group["blocks"], -1, x.shape[1]))
-                x.sub_(step.reshape(x.shape), alpha=group["lr"] * 0.2 * max(step.shape[1:]) ** 0.5)
+        for group in (group for group in groups if group["blocks"]):
+            matrices = [x for x in group["params"] if x.grad is not None]
+            for shape in {x.shape for x in matrices}:
+                self._step_together([x for x in matrices if x.shape == shape], group["blocks"], group["lr"])
+
+    def _step_together(self, matrices: list[Any], blocks: int, rate: float) -> None:
+        """Matrices of one shape move as one batch, because a card takes longer to launch this work than to do it."""
+        for x in matrices:
+            if not self.state[x]:  # Adam loads no state that lacks a `step`
+                self.state[x] = {"step": torch.zeros(()), "momentum": torch.zeros_like(x)}
+        gradients, momenta = [x.grad for x in matrices], [self.state[x]["momentum"] for x in matrices]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        directions = torch.stack(gradients).lerp_(torch.stack(momenta), MOMENTUM)  # Nesterov's
+        steps = orthogonalised(directions.view(len(matrices) * blocks, -1, directions.shape[2]))
+        size = rate * 0.2 * max(steps.shape[1:]) ** 0.5
+        torch._foreach_sub_(matrices, list(steps.reshape(directions.shape)), alpha=size)
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:

@@ -67,7 +67,8 @@ def worst_error(kernels: Kernels, lengths: tuple[int, ...] = (9, 1, 4)) -> float
         y = x.to(device, torch.float32).requires_grad_()
         exact, ours = stock_rnn(x.requires_grad_(), sizes, *layers), fused_gru(kernels, y, sizes.to(device), *moved)
         wanted = exact, *torch.autograd.grad(exact, [x, *layers.parameters()], pull)
-        found = ours, *torch.autograd.grad(ours, [y, *moved.parameters()], pull.to(ours))
+        total = (ours * pull.to(ours)).sum()  # cuBLAS warns unless autograd's thread starts with a kernel of torch's
+        found = ours, *torch.autograd.grad(total, [y, *moved.parameters()])
         errors = [(a.cpu() - b).norm() / b.norm() for a, b in zip(found, wanted, strict=True)]
         return torch.stack(errors).max().item()  # NaN if any is
 
