@@ -108,7 +108,8 @@ class Reader:
         """A probability for every candidate of every question, laid out as `Corpus` describes."""
         self.module.eval()
         corpus = batches.corpus
-        cuts = cut(corpus, 4 * batch_size, grouped=True)  # with no gradients to keep, four times the questions fit
+        # With no gradients to keep, four times the questions fit. More than 512 only cost memory.
+        cuts = cut(corpus, min(4 * batch_size, 512), grouped=True)
         found = [self(batches.assemble(each))[0] for each in cuts]
         logits = np.empty(corpus.offsets[-1], np.float32)
         for each, scores in zip(cuts, found, strict=True):  # only now does anything wait for the device
