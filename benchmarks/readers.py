@@ -1,6 +1,6 @@
 """Each reader's seconds an epoch, as a ratio to those at an earlier commit. It needs a git checkout.
 
-Today's code is timed twice at the same size: with that commit's recipe, and with `cnn_wide`'s, which has excerpts.
+Today's code is timed twice at the same size: with that commit's recipe, and with today's, which has excerpts.
 The two versions take turns, each in a process of its own, on one thread. The quickest round counts.
 """
 
@@ -39,7 +39,7 @@ seeds: 1
 match_reader.vocabulary_size: 30000
 match_reader.train_embeddings: false
 """
-NEW_RECIPE = "extends: cnn_wide\nwide_questions: 0\nheld_out: none\n"
+NEW_RECIPE = "extends: cnn_full\nwide_questions: 0\nheld_out: none\n"
 # For each line that it reads, it trains a reader and prints the seconds that the updates took.
 WORKER = """
 import json, sys, rclib
@@ -59,7 +59,7 @@ def readers() -> dict[str, Any]:
         (folder / "old").mkdir()
         subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder / "old", check=True)
         before, today = (stack.enter_context(_worker(code, folder)) for code in (folder / "old", root))
-        rows, ratios = [["Reader", "Units", f"At {BASELINE}", "Same recipe", "Ratio", "cnn_wide's", "Ratio"]], {}
+        rows, ratios = [["Reader", "Units", f"At {BASELINE}", "Same recipe", "Ratio", "Today's recipe", "Ratio"]], {}
         for system, size in HIDDEN_SIZES.items():
             cases = (before, "old.yaml"), (today, "old.yaml"), (today, "new.yaml")
             rounds = [[_seconds(*case, system, size, seed) for case in cases] for seed in range(ROUNDS)]

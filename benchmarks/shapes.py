@@ -38,5 +38,5 @@ def count_shapes(dataset: str) -> dict[str, float]:
 
 
 def shapes() -> dict[str, Any]:
-    found = {dataset: count_shapes(dataset) for dataset in ("cnn_full", "cnn_wide", "cnn")}
+    found = {dataset: count_shapes(dataset) for dataset in ("cnn_full", "cnn")}
     return found | {"summary": {"graphs": found["cnn_full"]}}

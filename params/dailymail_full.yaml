@@ -2,4 +2,5 @@
 extends: cnn_full
 source: dailymail_stories
 held_out: none
+wide_questions: 0   # its test split is larger than `wide` would be
 eval_every: 10000   # dev is sixteen times the size of CNN's

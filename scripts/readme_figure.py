@@ -45,7 +45,7 @@ def draw(table: pd.DataFrame, out: Path) -> None:
     ax.legend(loc="upper left", framealpha=1)
     figure.supxlabel(
         "* Pretrained, and may have seen these articles.\n"
-        "Our Deep LSTM, Uniform, Attentive, Impatient and original-ids readers were trained only briefly.",
+        "Our readers have newer training recipes than the published ones, and differ in size and in epochs.",
         fontsize=8,
     )
     figure.savefig(out, dpi=110)

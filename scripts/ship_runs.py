@@ -1,11 +1,10 @@
-"""Copy a data set's runs to outputs/reference, small enough to ship.
+"""Copy the runs of `cnn_full` to outputs/reference, small enough to ship.
 
-    python scripts/ship_runs.py cnn_full [NAME=VALUE]...
+    python scripts/ship_runs.py [NAME=VALUE]...
 
 Every finished run on the data keeps its record and its predictions, rounded. The recipe's run of each system in
 `WITH_WEIGHTS` also keeps its weights, a reader's in half precision, and is scored again with those. Runs that are there
-already stay. It also writes the questions without their words, and the hashes of the training articles. Of any data set
-but `cnn_full`, only records and predictions are copied.
+already stay. It also writes the questions without their words, and the hashes of the training articles.
 """
 
 import sys
@@ -28,23 +27,21 @@ from rclib.storage import atomic, read_json, stored, write_json
 
 WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader", "masked_lm")  # the last one's are only its readout
 STEPS = 16  # to which the log of a probability is rounded: that moves it by at most 3%
-LEAST = 1e-4
+LEAST, LEAST_AVERAGED = 1e-4, 0.02
 BLANK = "_"
 
 
 def ship(study: Study) -> None:
-    target = SHIPPED.with_name(study.settings.name)
-    shipped = {Run(file.parent).id for file in target.glob("runs/*/run.json")}
+    shipped = {Run(file.parent).id for file in SHIPPED.glob("runs/*/run.json")}
     for run in study.store.runs(data_hash=study.data_hash):
         if run.id not in shipped and not run.members and not run.code and "choices" in run.record:
-            ship_run(study, run, target / "runs", WITH_WEIGHTS if target == SHIPPED else ())
-    if target == SHIPPED:
-        ship_articles(study, target)
-        ship_questions(study, target)
+            ship_run(study, run, SHIPPED / "runs")
+    ship_articles(study, SHIPPED)
+    ship_questions(study, SHIPPED)
 
 
-def ship_run(study: Study, run: Run, runs: Path, with_weights: tuple[str, ...] = WITH_WEIGHTS) -> None:
-    has_weights = run.name in with_weights and not run.differences and not (runs / run.name).exists()
+def ship_run(study: Study, run: Run, runs: Path) -> None:
+    has_weights = run.name in WITH_WEIGHTS and not run.differences and not (runs / run.name).exists()
     with atomic(runs / (run.name if has_weights else run.id)) as scratch:
         scratch.mkdir()
         is_rule = run.record["kind"] == "rule"  # which has no weights to leave out
@@ -55,31 +52,31 @@ def ship_run(study: Study, run: Run, runs: Path, with_weights: tuple[str, ...] =
         for split, corpus in study.data.reported.items():
             if answers := run.stored(corpus):
                 scores = Run(scratch).system.scores(corpus) if has_weights else answers.scores
-                if not needs_all_probabilities(run, split):
-                    scores = scores * (corpus.candidate_numbers() == corpus.spread(corpus.best(scores)))
-                replace(answers, scores=rounded(corpus, scores)).write(scratch, split)
-        drop_ids(scratch, ("wide", "dev", "test") if run.record["ablation"] else ("wide",))
+                replace(answers, scores=rounded(corpus, scores, least_kept(run, split))).write(scratch, split)
+        drop_ids(scratch, "wide" if has_weights else "")
 
 
-def drop_ids(folder: Path, splits: tuple[str, ...]) -> None:
-    """They are most of a file's size, and questions.parquet has them in the same order."""
-    for split in splits:
-        for file in folder.glob(f"predictions/{split}-*.parquet"):
-            table = pq.read_table(file, columns=["prediction", "correct", "probabilities"])
-            with stored(file) as smaller:
-                pq.write_table(table, smaller, compression="zstd", compression_level=19)
+def drop_ids(folder: Path, split: str) -> None:
+    """Of one split, or with "" of all. They are most of a file's size, and questions.parquet has them in order."""
+    for file in folder.glob(f"predictions/{split}*.parquet"):
+        table = pq.read_table(file, columns=["prediction", "correct", "probabilities"])
+        with stored(file) as smaller:
+            pq.write_table(table, smaller, compression="zstd", compression_level=19)
 
 
-def needs_all_probabilities(run: Run, split: str) -> bool:
-    """Where no ensemble or blend is likely to read them, only the chosen candidate keeps its own."""
-    is_ablation = run.record["ablation"] and run.settings.relabel  # the reader with original ids has an ensemble
-    return not is_ablation and (split != "wide" or run.name + ENSEMBLE in TABLE_2)
+def least_kept(run: Run, split: str) -> float:
+    """The probability below which a candidate's is dropped. A blend multiplies them, and an ensemble only averages."""
+    in_table_2 = run.differences.keys() <= {"seed"} or not run.settings.relabel
+    if in_table_2 and split != "wide":
+        return LEAST
+    return LEAST_AVERAGED if in_table_2 and run.name + ENSEMBLE in TABLE_2 else 1
 
 
-def rounded(corpus: Corpus, scores: np.ndarray) -> np.ndarray:
+def rounded(corpus: Corpus, scores: np.ndarray, least: float) -> np.ndarray:
     """Scores of few distinct values, which compress well, and which give the same answers."""
-    levels = np.round(np.log(scores.clip(LEAST)) * STEPS)
-    levels[corpus.offsets[:-1] + corpus.best(scores)] += corpus.best(levels) != corpus.best(scores)
+    chosen = corpus.candidate_numbers() == corpus.spread(corpus.best(scores))
+    levels = np.round(np.log((scores * (chosen | (scores >= least))).clip(LEAST)) * STEPS)
+    levels[chosen] += corpus.best(levels) != corpus.best(scores)
     return np.exp(levels / STEPS).astype(np.float32)
 
 
@@ -87,6 +84,8 @@ def ship_articles(study: Study, target: Path) -> None:
     """One file serves all the runs that had every training passage."""
     for folder in (folder for name in WITH_WEIGHTS if (folder := target / "runs" / name).exists()):
         record = read_json(folder / "run.json")
+        if record["corpus"] != study.data_hash:  # it was trained on other passages, and keeps its own file
+            continue
         fraction = record["settings"]["train_fraction"]
         record["articles"] = "../../articles.npz" if fraction == 1 else "articles.npz"
         articles.save((folder / record["articles"]).resolve(), articles.sketches(study.data.train.sample(fraction, 0)))
@@ -120,5 +119,4 @@ def blanked(corpus: Corpus) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    dataset, *changes = sys.argv[1:]
-    ship(Study(dataset, **dict(change.split("=", 1) for change in changes)))
+    ship(Study("cnn_full", **dict(change.split("=", 1) for change in sys.argv[1:])))

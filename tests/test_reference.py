@@ -12,15 +12,14 @@ from scripts import readme_figure
 ROOT = machine.shipped()
 REFERENCE = ROOT / "outputs" / "reference"
 FULL = REFERENCE / "cnn_full"
-FILES = [file for name in ("cnn_*/**/*", "demo/*", "README.md") for file in REFERENCE.glob(name) if file.is_file()]
+FILES = [file for name in ("cnn_full/**/*", "demo/*", "README.md") for file in REFERENCE.glob(name) if file.is_file()]
 WEIGHTS = [file for file in FILES if file.name in ("weights.pt", "forest.txt")]
 
 
-def test_the_weights_are_under_20_mb_the_rest_under_25_and_all_with_cnn_wide_under_45():
+def test_the_weights_are_under_20_mb_and_the_rest_under_25():
     weights = sum(file.stat().st_size for file in WEIGHTS)
     assert 100_000 < weights < 20_000_000
-    assert sum(file.stat().st_size for file in FILES if "cnn_wide" not in file.parts) - weights < 25_000_000
-    assert sum(file.stat().st_size for file in FILES) < 45_000_000
+    assert sum(file.stat().st_size for file in FILES) - weights < 25_000_000
 
 
 def test_it_has_no_news_text_and_no_paths_but_the_demo_has_its_examples():
@@ -39,10 +38,19 @@ def test_the_predictions_hold_ids_markers_and_numbers_only():
     assert files
 
 
-def test_every_run_is_of_one_corpus_and_of_the_released_code():
-    runs = [Run(folder) for folder in FULL.glob("runs/*")]
-    assert len({run.record["corpus"] for run in runs}) == 1
-    assert not any(run.record.get("edited") for run in runs)
+def test_a_run_has_a_score_on_wide_only_if_it_was_trained_without_it():
+    study = Study("reference")
+    for run in map(Run, FULL.glob("runs/*")):
+        assert bool(run.stored(study.data.splits["wide"])) == (run.record["corpus"] == study.data_hash), run
+        assert not run.record.get("edited")
+
+
+def test_every_claim_has_its_runs_and_at_most_three_are_undecided():
+    claims = pd.read_csv(FULL / "tables" / "claims.csv")
+    assert set(claims.split) == {"wide"} and not claims.verdict.str.contains("missing").any()
+    assert claims.verdict.str.startswith("undecided").sum() <= 3
+    arms = pd.read_csv(FULL / "tables" / "reader_ablations.csv").query("runs > 0")
+    assert len(arms) >= 4 and (arms.runs >= 2).all()
 
 
 def test_the_readme_quotes_every_system_that_has_been_run():
@@ -78,7 +86,7 @@ def test_reference_gives_the_recorded_scores_with_no_data_and_makes_no_others():
         assert run.id == line.run and run.accuracy(study.data.splits[line.split]) == pytest.approx(
             line.accuracy, abs=1e-3
         )
-    assert compare(study, "classifier", "stanford_reader").runs.tolist() == ["1", "3"]
+    assert compare(study, "classifier", "stanford_reader").runs.tolist() == ["1", "2"]
     for system, changes in ((lambda question: "@entity1", {}), ("classifier", {"trees": 3})):
         with pytest.raises(RclibError, match="no text"):
             study.run(system, **changes)

@@ -7,7 +7,7 @@ runs:
   - notebook: "02"   # with the baselines and the frame rules
   - notebook: "03"
     system: stanford_reader
-    seed: [0, 1, 2]
+    seed: [0, 1, 2, 3, 4]
 
   # Table 3, each template alone, and accuracy against the amount of data
   - notebook: "02"
@@ -48,11 +48,19 @@ runs:
   # The paper's own recipe, relabeling, and the three differences from the Attentive Reader
   - notebook: "03"
     system: stanford_reader
-    variant: [papers_recipe, control, original_ids, tanh_attention, output_layer, whole_vocabulary]
+    variant: papers_recipe
+  - notebook: "03"
+    system: stanford_reader
+    variant: [control, original_ids, tanh_attention, output_layer, whole_vocabulary]
+    seed: [0, 1, 2]
+  - notebook: "03"
+    system: stanford_reader
+    variant: [control, original_ids, tanh_attention]
+    epochs: 6   # twice theirs, to see whether a gap is only in the speed of learning
 
   # The other rows of Table 2
   - notebook: "03"
-    system: [deep_lstm, uniform_reader, attentive_reader, impatient_reader, window_memnet]
+    system: [uniform_reader, attentive_reader, impatient_reader, window_memnet]
   - notebook: "03"
     system: window_memnet_selfsup
     seed: [0, 1, 2]
@@ -60,3 +68,7 @@ runs:
   # Beyond the paper. Notebook 07 adds the language model and the blends.
   - notebook: "03"
     system: [match_reader, attention_sum, gated_attention]
+
+  # It wants a GPU with 40 GB. Without one, delete this block.
+  - notebook: "03"
+    system: deep_lstm

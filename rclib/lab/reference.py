@@ -56,9 +56,7 @@ def load_reference() -> Dataset:
 
     def read() -> list[Question]:
         rows = pd.read_parquet(QUESTIONS).itertuples()
-        return [
-            Question(row.id, row.passage, row.question, row.answer, row.split, rank=("", row.Index)) for row in rows
-        ]
+        return [Question(row.id, row.passage, row.question, row.answer, rank=("", row.Index)) for row in rows]
 
     whole, splits = prepare(("reference", file_digest(QUESTIONS)), read).corpus, {}
     for split, fingerprint in about["fingerprints"].items():

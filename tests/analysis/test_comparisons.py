@@ -45,6 +45,19 @@ def test_a_verdict_shows_the_interval_that_decided_it(differences, threshold, de
     assert CHAPTER_5.verdict(differences, threshold) == (differences[deciding], verdict)
 
 
+def test_longer_training_can_withhold_a_verdict_but_not_give_one():
+    below, above = Estimate(1.8, 1.1, 2.5), Estimate(2.2, 1.5, 2.9)
+    cases = [("supported", above), ("supported", None), ("contradicted", below), ("undecided", above)]
+    assert [CHAPTER_5.confirmed(word, 2, later) for word, later in cases] == [word for word, _ in cases]
+    assert CHAPTER_5.confirmed("supported", 2, below) == "undecided (it is +1.8 after longer training)"
+    assert CHAPTER_5.confirmed("contradicted", 2, above).startswith("undecided")
+
+
+def test_a_curve_that_ends_in_a_tie_is_not_rising():
+    curves = [pd.DataFrame({"updates": [1, 2, 3], "dev_accuracy": [50, 60, last]}) for last in (59, 60, 61)]
+    assert [tables.is_rising(curve) for curve in curves] == [False, False, True]
+
+
 def test_curves_cross_where_the_lines_between_their_points_do():
     reader, classifier = pd.Series({10: 40.0, 1000: 80.0}), pd.Series({10: 60.0})
     assert CHAPTER_5.crossing(reader, classifier) == pytest.approx(100)

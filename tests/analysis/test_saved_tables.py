@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from rclib import Study
-from rclib.lab.analysis import costs, tables
+from rclib.lab.analysis import costs
 from tests.made import question_file, who_won, write_files
 
 
@@ -14,10 +14,14 @@ def test_a_blends_time_is_the_sum_of_its_members(monkeypatch):
     runs["blend"] = study.blend(list(runs.values()))
     assert costs.seconds_per_question(runs["word_distance"], study.data.dev) > 0
     monkeypatch.setattr(costs, "seconds_per_question", lambda *_: 1 / 8)
-    tables.measured(study, "costs", lambda: costs.table(runs, study.data.splits["test"]))
-    saved = pd.read_csv(study.folder / "tables" / "costs.csv")
-    assert list(saved.questions_per_second) == pytest.approx([8, 8, 4])
-    assert set(saved) == set(Study("reference").shipped_table("costs"))
+    timed = costs.table(runs, study.data.splits["test"], recorded=pd.DataFrame())
+    assert list(timed.questions_per_second) == pytest.approx([8, 8, 4])
+
+    # Recorded speeds are kept, but not the accuracies that were recorded with them.
+    recorded = timed.assign(questions_per_second=[3, 6, 99], value=0.0, hardware="another machine")
+    again = costs.table(runs, study.data.splits["test"], recorded)
+    assert list(again.questions_per_second) == pytest.approx([3, 6, 2])
+    assert list(again.value) == list(timed.value) and set(again.hardware) == {"another machine"}
 
 
 def test_a_saved_row_names_the_questions_that_it_is_about(tmp_path):

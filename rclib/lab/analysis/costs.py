@@ -41,14 +41,19 @@ def seconds_per_question(run: Run, corpus: Corpus) -> float:
     return seconds / len(fresh)
 
 
-def table(runs: Mapping[str, Run], corpus: Corpus) -> pd.DataFrame:
-    """Each run's accuracy and speed. One that cannot be timed is left out."""
-    seconds, lines = cache(lambda run: seconds_per_question(run, corpus)), {}
+def table(runs: Mapping[str, Run], corpus: Corpus, recorded: pd.DataFrame) -> pd.DataFrame:
+    """Each run's accuracy and speed. One that cannot be timed is left out.
+
+    If `recorded`, an earlier such table, has rows, nothing is timed: the speeds of single systems are taken from it.
+    """
+    known = {line.run.rpartition("-")[0]: 1 / line.questions_per_second for line in recorded.itertuples()}
+    seconds = cache(lambda run: known.get(run.name, np.nan) if known else seconds_per_question(run, corpus))
+    timed_on, lines = recorded.hardware.iloc[0] if known else hardware(), {}
     for name, run in runs.items():
         total = 0.0
         for part in run.members or [run]:
             is_backup = (run.name, part.name) == ("best", "masked_lm")
             total += seconds(part) * (run.system.passed_on(corpus).mean() if is_backup else 1)
-        lines[name] = (*accuracy(run.correct(corpus)), 1 / total, run.id, hardware(), False, run.warning)
+        lines[name] = (*accuracy(run.correct(corpus)), 1 / total, run.id, timed_on, bool(known), run.warning)
     columns = ["value", "low", "high", "questions_per_second", "run", "hardware", "recorded", "warning"]
     return pd.DataFrame(lines.values(), pd.Index(lines, name="system"), columns).dropna(subset="questions_per_second")

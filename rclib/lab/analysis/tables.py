@@ -207,4 +207,4 @@ def training_notes(record: Mapping[str, Any]) -> list[str]:
 def is_rising(history: pd.DataFrame | Sequence[dict[str, float]]) -> bool:
     """Whether a reader was at its best on dev when its training ended."""
     scores = pd.DataFrame(history, columns=["updates", "dev_accuracy"]).dropna().dev_accuracy
-    return len(scores) > 1 and scores.iloc[-1] == scores.max()
+    return len(scores) > 1 and scores.iloc[-1] > scores.iloc[:-1].max()

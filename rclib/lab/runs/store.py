@@ -30,7 +30,8 @@ class RunStore:
         folders = [self.folder, SHIPPED / "runs"] if self.settings.source == "reference" else [self.folder]
         files = [file for folder in folders for file in folder.glob(f"{escape(prefix)}*/run.json")]
         runs = (run for file in files if (run := self._read(file)))
-        on_data = (run for run in runs if data_hash in (None, run.record["corpus"]))
+        # A few shipped runs were trained on `wide` too. They count, and have no score on that split.
+        on_data = (run for run in runs if data_hash in (None, run.record["corpus"]) or SHIPPED in run.folder.parents)
         return sorted(on_data, key=lambda run: run.record.get("verified", run.record["finished"]), reverse=True)
 
     def _read(self, file: Path) -> Run | None:
