@@ -50,7 +50,7 @@ def test_every_claim_has_its_runs_and_at_most_three_are_undecided():
     assert set(claims.split) == {"wide"} and not claims.verdict.str.contains("missing").any()
     assert claims.verdict.str.startswith("undecided").sum() <= 3
     arms = pd.read_csv(FULL / "tables" / "reader_ablations.csv").query("runs > 0")
-    assert len(arms) >= 4 and (arms.runs >= 2).all()
+    assert len(arms) >= 4 and (arms.runs >= 3).all()
 
 
 def test_the_readme_quotes_every_system_that_has_been_run():
@@ -86,7 +86,7 @@ def test_reference_gives_the_recorded_scores_with_no_data_and_makes_no_others():
         assert run.id == line.run and run.accuracy(study.data.splits[line.split]) == pytest.approx(
             line.accuracy, abs=1e-3
         )
-    assert compare(study, "classifier", "stanford_reader").runs.tolist() == ["1", "2"]
+    assert compare(study, "classifier", "stanford_reader").runs.tolist() == ["1", "5"]
     for system, changes in ((lambda question: "@entity1", {}), ("classifier", {"trees": 3})):
         with pytest.raises(RclibError, match="no text"):
             study.run(system, **changes)
