@@ -29,6 +29,8 @@ WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader", "masked_lm")  #
 STEPS = 16  # to which the log of a probability is rounded: that moves it by at most 3%
 LEAST, LEAST_AVERAGED = 1e-4, 0.02
 BLANK = "_"
+SMALLEST = {"compression": "brotli", "compression_level": 11}
+EACH_PASSAGE_ONCE = {"use_dictionary": ["passage", "answer", "rule_category"], "dictionary_pagesize_limit": 1 << 26}
 
 
 def ship(study: Study) -> None:
@@ -59,9 +61,10 @@ def ship_run(study: Study, run: Run, runs: Path) -> None:
 def drop_ids(folder: Path, split: str) -> None:
     """Of one split, or with "" of all. They are most of a file's size, and questions.parquet has them in order."""
     for file in folder.glob(f"predictions/{split}*.parquet"):
-        table = pq.read_table(file, columns=["prediction", "correct", "probabilities"])
+        extra = [] if file.name.startswith("wide") else ["correct"]
+        table = pq.read_table(file, columns=["prediction", *extra, "probabilities"])
         with stored(file) as smaller:
-            pq.write_table(table, smaller, compression="zstd", compression_level=19)
+            pq.write_table(table, smaller, **SMALLEST)
 
 
 def least_kept(run: Run, split: str) -> float:
@@ -95,9 +98,7 @@ def ship_articles(study: Study, target: Path) -> None:
 def ship_questions(study: Study, target: Path) -> None:
     data = study.data
     tables = [blanked(corpus).assign(split=split) for split, corpus in data.reported.items()]
-    pd.concat(tables, ignore_index=True).to_parquet(
-        target / "questions.parquet", compression="zstd", compression_level=19
-    )
+    pd.concat(tables, ignore_index=True).to_parquet(target / "questions.parquet", **SMALLEST, **EACH_PASSAGE_ONCE)
     about = {"hash": study.data_hash, "description": data.describe(), "eval_kind": data.eval_kind}
     about["fingerprints"] = {split: corpus.fingerprint for split, corpus in data.reported.items()}
     write_json(target / "data.json", about | {"labels": {split: data.label_of(split) for split in data.splits}})
