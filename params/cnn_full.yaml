@@ -101,7 +101,7 @@ impatient_reader.epochs: 3
 impatient_reader.curriculum: [1, 30, 30, 50, 50, 50, 50, 100, 100, 0]
 impatient_reader.copy_init: true
 
-# This one wants a GPU with 40 GB: a batch of the longest passages takes about 30. A CPU needs a day or more.
+# This one wants a GPU. We estimate 30 GB for a batch of the longest passages, and a day or more on a CPU.
 deep_lstm.hidden_size: 256
 deep_lstm.optimizer: muon
 deep_lstm.learning_rate: 0.004

@@ -29,8 +29,9 @@ WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader", "masked_lm")  #
 STEPS = 16  # to which the log of a probability is rounded: that moves it by at most 3%
 LEAST, LEAST_AVERAGED = 1e-4, 0.02
 BLANK = "_"
-SMALLEST = {"compression": "brotli", "compression_level": 11}
-EACH_PASSAGE_ONCE = {"use_dictionary": ["passage", "answer", "rule_category"], "dictionary_pagesize_limit": 1 << 26}
+COMPRESSION = {"compression": "brotli", "compression_level": 11}
+# Dictionary encoding stores each passage once, if its page is large enough for all of them.
+DICTIONARY = {"use_dictionary": ["passage", "answer", "rule_category"], "dictionary_pagesize_limit": 1 << 26}
 
 
 def ship(study: Study) -> None:
@@ -38,8 +39,8 @@ def ship(study: Study) -> None:
     for run in study.store.runs(data_hash=study.data_hash):
         if run.id not in shipped and not run.members and not run.code and "choices" in run.record:
             ship_run(study, run, SHIPPED / "runs")
-    ship_articles(study, SHIPPED)
-    ship_questions(study, SHIPPED)
+    ship_articles(study)
+    ship_questions(study)
 
 
 def ship_run(study: Study, run: Run, runs: Path) -> None:
@@ -64,7 +65,7 @@ def drop_ids(folder: Path, split: str) -> None:
         extra = [] if file.name.startswith("wide") else ["correct"]
         table = pq.read_table(file, columns=["prediction", *extra, "probabilities"])
         with stored(file) as smaller:
-            pq.write_table(table, smaller, **SMALLEST)
+            pq.write_table(table, smaller, **COMPRESSION)
 
 
 def least_kept(run: Run, split: str) -> float:
@@ -83,9 +84,9 @@ def rounded(corpus: Corpus, scores: np.ndarray, least: float) -> np.ndarray:
     return np.exp(levels / STEPS).astype(np.float32)
 
 
-def ship_articles(study: Study, target: Path) -> None:
+def ship_articles(study: Study) -> None:
     """One file serves all the runs that had every training passage."""
-    for folder in (folder for name in WITH_WEIGHTS if (folder := target / "runs" / name).exists()):
+    for folder in (folder for name in WITH_WEIGHTS if (folder := SHIPPED / "runs" / name).exists()):
         record = read_json(folder / "run.json")
         if record["corpus"] != study.data_hash:  # it was trained on other passages, and keeps its own file
             continue
@@ -95,13 +96,13 @@ def ship_articles(study: Study, target: Path) -> None:
         write_json(folder / "run.json", {"differences": {}, **record})
 
 
-def ship_questions(study: Study, target: Path) -> None:
+def ship_questions(study: Study) -> None:
     data = study.data
     tables = [blanked(corpus).assign(split=split) for split, corpus in data.reported.items()]
-    pd.concat(tables, ignore_index=True).to_parquet(target / "questions.parquet", **SMALLEST, **EACH_PASSAGE_ONCE)
+    pd.concat(tables, ignore_index=True).to_parquet(SHIPPED / "questions.parquet", **COMPRESSION, **DICTIONARY)
     about = {"hash": study.data_hash, "description": data.describe(), "eval_kind": data.eval_kind}
     about["fingerprints"] = {split: corpus.fingerprint for split, corpus in data.reported.items()}
-    write_json(target / "data.json", about | {"labels": {split: data.label_of(split) for split in data.splits}})
+    write_json(SHIPPED / "data.json", about | {"labels": {split: data.label_of(split) for split in data.splits}})
 
 
 def blanked(corpus: Corpus) -> pd.DataFrame:
