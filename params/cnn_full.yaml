@@ -42,7 +42,8 @@ papers_recipe.seeds: 1
 # The reader's ablations, and the unchanged reader that they are compared with
 control.hidden_size: 64
 control.learning_rate: 0.008
-control.epochs: 3
+control.batch_size: 256
+control.epochs: 12
 control.seeds: 3
 
 # Less data needs more passes.

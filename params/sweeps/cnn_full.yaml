@@ -56,7 +56,7 @@ runs:
   - notebook: "03"
     system: stanford_reader
     variant: [control, original_ids, tanh_attention]
-    epochs: 6   # twice theirs, to see whether a gap is only in the speed of learning
+    epochs: 24   # twice theirs, to see whether dev has stopped rising
 
   # The other rows of Table 2
   - notebook: "03"
