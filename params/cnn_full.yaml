@@ -70,6 +70,7 @@ uniform_reader.shuffled_markers: 40
 uniform_reader.epochs: 2
 uniform_reader.curriculum: [100, 0, 0]   # it must count mentions, which takes the whole passage
 uniform_reader.copy_init: true
+uniform_reader.seeds: 3
 
 attentive_reader.hidden_size: 64
 attentive_reader.optimizer: muon
@@ -86,6 +87,7 @@ attentive_reader.epochs: 3
 attentive_reader.curriculum: [1, 30, 30, 50, 50, 50, 50, 100, 100, 0]
 attentive_reader.copy_init: true
 attentive_reader.bilinear_rate: 0.1
+attentive_reader.seeds: 3
 
 impatient_reader.hidden_size: 64
 impatient_reader.optimizer: muon
@@ -101,6 +103,7 @@ impatient_reader.shuffled_markers: 40
 impatient_reader.epochs: 3
 impatient_reader.curriculum: [1, 30, 30, 50, 50, 50, 50, 100, 100, 0]
 impatient_reader.copy_init: true
+impatient_reader.seeds: 3
 
 # This one wants a GPU. We estimate 30 GB for a batch of the longest passages, and a day or more on a CPU.
 deep_lstm.hidden_size: 256
@@ -121,6 +124,7 @@ deep_lstm.group_by_passage: false   # it cannot share the work on a passage
 window_memnet.batch_size: 256   # an update moves every row of its ten tables, so it makes few
 window_memnet.epochs: 3
 window_memnet.halve_after: 2
+window_memnet.seeds: 3
 window_memnet_selfsup.batch_size: 256
 window_memnet_selfsup.epochs: 2
 window_memnet_selfsup.seeds: 3
@@ -136,13 +140,13 @@ gated_attention.halve_after: 1
 match_reader.hidden_size: 32
 match_reader.vocabulary_size: 30000
 match_reader.optimizer: muon
-match_reader.learning_rate: 0.004
+match_reader.learning_rate: 0.006
 match_reader.halve_after: null
 match_reader.cooldown: 0.6
 match_reader.weight_decay: 0.1
 match_reader.dropout: 0.1
 match_reader.trained_words: 1000
-match_reader.batch_size: 128
-match_reader.epochs: 4
+match_reader.batch_size: 256
+match_reader.epochs: 8
 match_reader.curriculum: [50, 100, 0, 0]
 masked_lm.lm_cue: "Highlights:"

@@ -56,7 +56,7 @@ def ship_report() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_report(reference.settings, Path(scratch))
         shutil.rmtree(SHIPPED / "figures")
-        shutil.copytree(scratch, SHIPPED, dirs_exist_ok=True)
+        shutil.copytree(scratch, SHIPPED, ignore=shutil.ignore_patterns("*.pdf"), dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

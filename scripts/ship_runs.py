@@ -70,9 +70,9 @@ def drop_ids(folder: Path, split: str) -> None:
 
 def least_kept(run: Run, split: str) -> float:
     """The probability below which a candidate's is dropped. A blend multiplies them, and an ensemble only averages."""
-    in_table_2 = run.differences.keys() <= {"seed"} or not run.settings.relabel
-    if in_table_2 and split != "wide":
+    if split != "wide" and (not run.differences or (run.name in WITH_WEIGHTS and run.differences.keys() == {"seed"})):
         return LEAST
+    in_table_2 = run.differences.keys() <= {"seed"} or not run.settings.relabel
     return LEAST_AVERAGED if in_table_2 and run.name + ENSEMBLE in TABLE_2 else 1
 
 

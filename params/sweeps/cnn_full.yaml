@@ -60,9 +60,7 @@ runs:
 
   # The other rows of Table 2
   - notebook: "03"
-    system: [uniform_reader, attentive_reader, impatient_reader, window_memnet]
-  - notebook: "03"
-    system: window_memnet_selfsup
+    system: [uniform_reader, attentive_reader, impatient_reader, window_memnet, window_memnet_selfsup]
     seed: [0, 1, 2]
 
   # Beyond the paper. Notebook 07 adds the language model and the blends.
