@@ -7,6 +7,7 @@ Every finished run on the data keeps its record and its predictions, rounded. Th
 already stay. It also writes the questions without their words, and the hashes of the training articles.
 """
 
+import json
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -52,11 +53,20 @@ def ship_run(study: Study, run: Run, runs: Path) -> None:
         write_json(scratch / "run.json", {**record, "id": run.id, "predictions_only": not (has_weights or is_rule)})
         if has_weights:
             run.system.save(scratch, **{"half": True} if run.record["kind"] == "reader" else {})
+            drop_indents(scratch)
         for split, corpus in study.data.reported.items():
             if answers := run.stored(corpus):
                 scores = Run(scratch).system.scores(corpus) if has_weights else answers.scores
                 replace(answers, scores=rounded(corpus, scores, least_kept(run, split))).write(scratch, split)
         drop_ids(scratch, "wide" if has_weights else "")
+
+
+def drop_indents(folder: Path) -> None:
+    """Of a reader's vocabulary, where they are a fifth of the file."""
+    for file in folder.glob("vocabulary.json"):
+        text = json.dumps(read_json(file), ensure_ascii=False, separators=(",", ":"))
+        with stored(file) as smaller:
+            smaller.write_text(text, encoding="utf-8")
 
 
 def drop_ids(folder: Path, split: str) -> None:

@@ -199,3 +199,12 @@ def test_every_ablation_has_the_controls_budget_and_its_command_makes_that_run(t
 def test_the_measures_of_a_question():
     corpus = one("@entity1 met @entity2 . @entity1 left .", "@placeholder saw @entity2", "@entity2")
     assert list(statistics.measures(corpus).iloc[0]) == [7, 2, 3, 2, 2, 2, True]
+
+
+def test_a_row_is_still_rising_if_any_of_its_seeds_is():
+    level, mixed = row("stanford_reader", 60), row("stanford_reader", 60, 61)
+    mixed.runs[1].history.loc[2, "dev_accuracy"] = 62
+    for run in (*level.runs, *mixed.runs):
+        run.history["epoch"], run.settings = [1, 2, 3], SimpleNamespace(epochs=3)
+        run.record = {"system": "stanford_reader", "settings": {}}
+    assert [tables.run_table([each]).epochs.item() for each in (level, mixed)] == ["3", "3, still rising"]

@@ -2,6 +2,7 @@ from base64 import b64decode
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
+import pandas as pd
 from bs4 import BeautifulSoup
 from IPython.core.formatters import DisplayFormatter
 
@@ -28,3 +29,13 @@ def test_each_missing_command_is_listed_once_and_stays_text(monkeypatch):
 def test_only_a_message_has_its_backticks_set_as_code():
     assert plots.plain("Set `a`.", code=True) == "Set <code>a</code>."
     assert "<code>" not in plots.plain("Set `a`.")
+
+
+def test_long_names_of_rows_do_not_overlap():
+    names = [f"Reader {i} ({'a_long_hyperparameter=1, ' * 5})" for i in range(8)]
+    ax = plots.figure("Scores", "demo data")
+    plots.dots(ax, pd.DataFrame({"value": 1, "low": 0, "high": 2}, names))
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_yticklabels()]
+    plt.close("all")
+    assert not any(box.count_overlaps(boxes[:i]) for i, box in enumerate(boxes))

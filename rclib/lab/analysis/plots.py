@@ -21,6 +21,8 @@ from matplotlib.figure import Figure
 
 from rclib.storage import atomic, is_writable
 
+MARGIN_INCHES, LINE_INCHES = 1.6, 0.16  # the height of a figure's title, axis and legend, and of a line of text
+
 OURS, PUBLISHED = "#0173b2", "#7f7f7f"
 
 
@@ -54,8 +56,12 @@ def dots(ax: Axes, table: pd.DataFrame, label: str | None = None, shift: float =
     rows, spread = [i + shift for i in range(len(table))], [table.value - table.low, table.high - table.value]
     style = {"marker": "o", "linestyle": "", "capsize": 3, **style}
     ax.errorbar(table.value, rows, xerr=[side.clip(lower=0) for side in spread], label=label, **style)
-    ax.set_yticks(range(len(table)), [textwrap.fill(str(name), 45) for name in table.index])
+    names = [textwrap.fill(str(name), 45) for name in table.index]
+    ax.set_yticks(range(len(table)), names)
     ax.set_ylim(len(table) - 0.5, -0.5)
+    if isinstance(canvas := ax.figure, Figure):  # each row gets room for the longest name
+        lines = max((name.count("\n") + 1 for name in names), default=1)
+        canvas.set_figheight(max(canvas.get_figheight(), MARGIN_INCHES + LINE_INCHES * lines * len(table)))
 
 
 def say(text: str) -> None:

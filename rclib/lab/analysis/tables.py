@@ -182,7 +182,8 @@ def run_table(rows: Sequence[Row]) -> pd.DataFrame:
             size = f"{run.record['train_questions']:,}" if "train_questions" in run.record else ""
             line = {"seeds": len(row.runs), "training questions": size, "epochs": ""}
             if row.is_reader:
-                epochs, remark = run.history.epoch.iloc[-1], ", still rising" if is_rising(run.history) else ""
+                epochs = run.history.epoch.iloc[-1]
+                remark = ", still rising" if any(is_rising(each.history) for each in row.runs) else ""
                 line["epochs"] = f"{epochs:.3g}{', stopped by its budget' if epochs < run.settings.epochs else remark}"
                 line |= {"trained with": ", ".join(notes)} if (notes := training_notes(run.record)) else {}
             lines[row.title] = line | {"seconds": run.record.get("seconds"), "computed on": run.record.get("path")}

@@ -24,9 +24,10 @@ Line = dict[str, Any]  # of a CSV file
 
 
 class ResultRow:
-    """A row of the headline table: one run, or the mean of several seeds. `run` is the first, unless it is gone."""
+    """A row of the headline table: one run, or the mean of several seeds. `runs` is empty if the run is gone."""
 
-    def __init__(self, title: str, system: str, ids: list[str], run: Run | None, corpus: str | None) -> None:
+    def __init__(self, title: str, system: str, ids: list[str], runs: list[Run], corpus: str | None) -> None:
+        run = runs[0] if runs else None
         self.title, self.ids, self.record = title, ids, run.record if run else {}
         self.label, self.warning = (run.group_title, run.warning) if run else (title, "")
         self.system, self.settings = self.record.get("system", system), self.record.get("settings", {})
@@ -39,7 +40,7 @@ class ResultRow:
         self.aids = [aid for aid in AIDS if any(p["settings"].get(aid) and p["system"] not in AIDS[aid] for p in parts)]
         self.training = list(dict.fromkeys(note for part in parts for note in training_notes(part)))
         self.is_stopped = any(map(_is_stopped, parts))
-        self.is_rising = is_rising(self.record.get("history", []))
+        self.is_rising = any(is_rising(each.record.get("history", [])) for each in runs)
 
     def add(self, column: str, line: Line, accuracy: float) -> None:
         self.scores[column] = line | intervals.wilson(accuracy, int(line["n"]))._asdict()
@@ -87,9 +88,10 @@ class Results:
         """A row of Table 2, unless one of its runs is gone, or it is of other data than `results.csv` is."""
         ids = lines[0]["run_names"].split()
         data_hashes = {run.record["corpus"] for line in self.lines if (run := self.open(line["run"]))}
-        if not all((run := self.open(id)) and run.record["corpus"] in data_hashes for id in ids):
+        runs = [run for id in ids if (run := self.open(id)) and run.record["corpus"] in data_hashes]
+        if len(runs) < len(ids):
             return None
-        row = ResultRow(lines[0]["system"], "", ids, self.open(ids[0]), self.corpus)
+        row = ResultRow(lines[0]["system"], "", ids, runs, self.corpus)
         for line in lines:
             same = [new for new in self.lines if new["split"] == line["split"] and new["data"].startswith(line["data"])]
             if not same or any(new["run"] in ids and new["n"] != line["n"] for new in same):
@@ -102,7 +104,7 @@ class Results:
         id, n, run = line["run"], int(line["n"]), self.open(line["run"])
         label = line.get("label") or (run.title if run else line["system"])
         if not (row := next((row for row in self.rows if id in row.ids), None)):
-            self.rows.append(row := ResultRow(label, line["system"], [id], run, self.corpus))
+            self.rows.append(row := ResultRow(label, line["system"], [id], [run] if run else [], self.corpus))
         if row.ids == [id]:
             row.label, row.warning = label, line.get("warning") or row.warning
             if n:  # from the count of right answers, so that the figure is not rounded twice
