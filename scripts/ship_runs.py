@@ -58,7 +58,8 @@ def ship_run(study: Study, run: Run, runs: Path) -> None:
             if answers := run.stored(corpus):
                 scores = Run(scratch).system.scores(corpus) if has_weights else answers.scores
                 replace(answers, scores=rounded(corpus, scores, least_kept(run, split))).write(scratch, split)
-        drop_ids(scratch, "wide" if has_weights else "")
+                if split == "wide" or not has_weights:
+                    drop_ids(scratch, split)
 
 
 def drop_indents(folder: Path) -> None:
@@ -70,9 +71,9 @@ def drop_indents(folder: Path) -> None:
 
 
 def drop_ids(folder: Path, split: str) -> None:
-    """Of one split, or with "" of all. They are most of a file's size, and questions.parquet has them in order."""
-    for file in folder.glob(f"predictions/{split}*.parquet"):
-        extra = [] if file.name.startswith("wide") else ["correct"]
+    """They are most of a file's size, and questions.parquet has them in the same order."""
+    extra = [] if split == "wide" else ["correct"]
+    for file in folder.glob(f"predictions/{split}-*.parquet"):
         table = pq.read_table(file, columns=["prediction", *extra, "probabilities"])
         with stored(file) as smaller:
             pq.write_table(table, smaller, **COMPRESSION)

@@ -79,7 +79,7 @@ class Results:
         """A heading for each split that has verdicts. The deciding one comes first."""
         claims = self.comparisons + self.ceiling
         names = {line["split"]: line["data"].partition(", set ")[0] for line in self.lines}
-        names |= {each.get("split", ""): each.get("data") or label for each in claims}
+        names |= {claim.get("split", ""): claim.get("data") or label for claim in claims}
         beside = [name.removeprefix("verdict on ") for name in claims[0] if name.startswith("verdict on ")]
         splits = [*(claim.get("split", "") for claim in claims[:1]), *beside, claims[-1].get("split", "")]
         return {split: f"On {names.get(split, split).partition(' [')[0]}" for split in splits}
