@@ -15,8 +15,8 @@ machine.settle_threads()
 _HOMES = {
     "RclibError": "rclib.errors",
     "Settings": "rclib.settings",
-    "load_settings": "rclib.settings",
-    "notebook_settings": "rclib.settings",
+    "load_settings": "rclib.params_files",
+    "notebook_settings": "rclib.params_files",
     "Study": "rclib.lab.runs.study",
     "predict": "rclib.lab.runs.predict",
     "answer": "rclib.lab.asking.answer",

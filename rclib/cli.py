@@ -48,7 +48,7 @@ def report(
 ) -> None:
     """Write the report of what has been run. `-p show_text false` leaves out passages and questions."""
     from rclib.lab.report import write_report
-    from rclib.settings import load_settings
+    from rclib.params_files import load_settings
 
     print(write_report(load_settings(dataset, **_parameters(changes)), out))
 
@@ -192,7 +192,7 @@ def runs(
 ) -> None:
     """List a data set's runs with their settings, scores and sizes, or remove one."""
     from rclib.lab.runs.upkeep import list_runs, remove_run
-    from rclib.settings import load_settings
+    from rclib.params_files import load_settings
 
     settings = load_settings(dataset, **_parameters(changes))
     if remove is not None:

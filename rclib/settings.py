@@ -1,4 +1,4 @@
-"""Every parameter, typed and strict, and how a data set's file and a user's changes combine."""
+"""Every parameter, typed and strict, and how a user's changes apply to them."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -7,10 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from rclib import cells, machine, user_code
+from rclib import folders, machine, user_code
 from rclib.errors import RclibError, unknown
-from rclib.storage import digest, is_writable, write_text
-from rclib.yaml_files import read_yaml
 
 TEMPLATES = (
     "in_passage",
@@ -224,30 +222,16 @@ class Settings(BaseModel):
     @property
     def name(self) -> str:
         """The data set's name."""
-        return Path(self.dataset).stem if _is_file_name(self.dataset) else self.dataset
+        return folders.name_of(self.dataset)
 
     @property
     def folder(self) -> Path:
-        """Where its outputs go. Of several data sets with one name, all but the first get a suffix."""
-        plain = machine.outputs_dir() / self.name
-        suffixed, claim = plain.with_name(f"{self.name}-{digest(self._identity)[:6]}"), plain / ".dataset"
-        owner = claim.read_text(encoding="utf-8") if claim.exists() else self._identity
-        has_moved = _is_file_name(owner) and not (plain / owner).resolve().exists()
-        return suffixed if suffixed.exists() or (owner != self._identity and not has_moved) else plain
+        """Where its outputs go."""
+        return folders.folder_of(self.dataset)
 
     def claim_folder(self) -> Path:
         """`folder`, marked as this data set's. Whatever writes there calls this first."""
-        folder, claim = self.folder, self.folder / ".dataset"
-        if is_writable(folder) and (not claim.exists() or claim.read_text(encoding="utf-8") != self._identity):
-            write_text(claim, self._identity)
-        return folder
-
-    @property
-    def _identity(self) -> str:
-        """The name of a data set in params/, or else its path from its outputs, so that the two can move together."""
-        if not _is_file_name(self.dataset) or Path(self.dataset).parent == machine.project_root() / "params":
-            return self.name
-        return os.path.relpath(self.dataset, machine.outputs_dir() / self.name)
+        return folders.claim(self.dataset)
 
     def but(self, **values: Any) -> "Settings":
         """These settings with some values replaced."""
@@ -264,7 +248,7 @@ class Settings(BaseModel):
         settings = self.but(**{name: value for name, value in changes.items() if name in PARAMETERS})
         arguments = {name: value for name, value in changes.items() if name not in PARAMETERS}
         if arguments:
-            settings._check_arguments(arguments)
+            settings.check_arguments(arguments)
         given = {name: getattr(settings, name, value) for name, value in changes.items()} | arguments
         return settings.model_copy(update={"changes": self.changes | given, "arguments": self.arguments | arguments})
 
@@ -277,7 +261,7 @@ class Settings(BaseModel):
         """The file's lines for one system or variant, less what the caller has changed."""
         return {name: value for name, value in self.recipes.get(system, {}).items() if name not in self.changes}
 
-    def _check_arguments(self, names: Collection[str]) -> None:
+    def check_arguments(self, names: Collection[str]) -> None:
         code = filter(user_code.is_name, (self.system, self.attention, *self.features))
         taken = [each.name for name in code for each, _ in user_code.signature(user_code.load(name))]
         for name in names:
@@ -290,34 +274,6 @@ PARAMETERS = tuple(Settings.model_fields)[:-4]
 HYPERPARAMETERS = tuple(name for name in PARAMETERS if name not in (*DATA, *EXECUTION, *NOTEBOOKS))
 
 
-def load_settings(dataset: str | Path = "demo", **changes: Any) -> Settings:
-    """The settings of a data set in `params/`, or of a YAML file, with changes. A change of None changes nothing."""
-    dataset = str(machine.locate(dataset) if _is_file_name(str(dataset)) else dataset)
-    file = _params_file(dataset)
-    values, recipes = {}, dict[str, dict[str, Any]]()
-    for key, value in _read_params(file).items():
-        system, _, name = key.rpartition(".")
-        try:
-            Settings().but(**{name: value})
-        except RclibError as error:
-            raise RclibError(f"{file}: {error}") from None
-        if system:
-            recipes.setdefault(user_code.name_of(system, file.parent), {})[name] = value
-        else:
-            values[name] = value
-    settings = Settings(dataset=dataset, file_values=values, recipes=recipes).unchanged()
-    if changes.get("system") is None:  # a misspelt name is refused even if its value is None
-        for name in (name for name, value in changes.items() if value is None and name not in PARAMETERS):
-            settings._check_arguments([name])
-    return settings.changed(**{name: value for name, value in changes.items() if value is not None})
-
-
-def notebook_settings(namespace: Mapping[str, Any], extra: Collection[str] = ()) -> Settings:
-    """The settings that a running notebook's parameters cell, and papermill's, assign. `extra` names are its own."""
-    values = {name: value for name, value in cells.parameters(namespace, PARAMETERS).items() if name not in extra}
-    return load_settings(values.pop("dataset", None) or "demo", **values)
-
-
 def in_words(value: Any) -> str:
     """A value as a table shows it: a path by its last part, and a user's code by its name."""
     if isinstance(value, tuple | list):
@@ -325,31 +281,6 @@ def in_words(value: Any) -> str:
     if user_code.is_name(value):
         return user_code.short(value)
     return Path(value).name if isinstance(value, str) and value.startswith("/") else str(value)
-
-
-def _is_file_name(dataset: str) -> bool:
-    return dataset.lower().endswith((".yaml", ".yml"))
-
-
-def _params_file(dataset: str, beside: Path = Path()) -> Path:
-    if _is_file_name(dataset):
-        return (beside / dataset).resolve()
-    folders = (machine.shipped() / "params", machine.project_root() / "params")
-    files = {file.stem: file for folder in folders for file in folder.glob("*.y*ml")}
-    if dataset not in files and Path(dataset).exists() and Path(dataset).suffix:
-        raise RclibError(f"{dataset} is not a data set. Make one: a YAML file with the line `data_path: {dataset}`.")
-    if dataset not in files:
-        raise unknown("data set", dataset, files)
-    return files[dataset]
-
-
-def _read_params(file: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
-    if file in seen:
-        raise RclibError(f"{file} extends itself.")
-    values = with_absolute_paths(read_yaml(file), file.parent)
-    base = values.pop("extends", None)
-    inherited = _read_params(_params_file(str(base), file.parent), (*seen, file)) if base else {}
-    return {**inherited, **values}
 
 
 def with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
@@ -365,7 +296,7 @@ def with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict[
         if not isinstance(value, str | Path) or not value or value in NOT_PATHS:
             return value
         path = (folder / Path(value).expanduser()).resolve() if folder else machine.locate(value)
-        is_yaml = name in ("dataset", "trained_on") and _is_file_name(str(value))
+        is_yaml = name in ("dataset", "trained_on") and folders.is_file_name(str(value))
         is_path = name in (*PATHS, "article") or is_yaml or (name in MODELS and path.exists())
         return str(path) if is_path or (name == "trained_on" and (path / "run.json").exists()) else value
 

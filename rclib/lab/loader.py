@@ -11,7 +11,7 @@ from rclib.data.batches import Batches, cut
 from rclib.data.vocabulary import Vocabulary
 from rclib.errors import unknown
 from rclib.ingest.datasets import load_dataset
-from rclib.settings import load_settings
+from rclib.params_files import load_settings
 
 
 class Tensors(NamedTuple):

@@ -13,7 +13,7 @@ from papermill import PapermillExecutionError
 
 from rclib.errors import RclibError
 from rclib.lab.launch.notebooks import choose, execute
-from rclib.settings import load_settings
+from rclib.params_files import load_settings
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_changes_reach_this_interpreter_as_they_are(project, monkeypatch, capfd,
     (other / "kernel.json").write_text(json.dumps({"argv": ["false"], "display_name": "Other", "language": "python"}))
     monkeypatch.setenv("JUPYTER_PATH", str(project / "jupyter"))
     code = (
-        "import sys; from rclib.settings import notebook_settings; print('\\r50%', end='', file=sys.stderr)",
+        "import sys; from rclib.params_files import notebook_settings; print('\\r50%', end='', file=sys.stderr)",
         "print(repr([sys.executable, sorted(notebook_settings(globals()).changes.items())]))",
     )
     settings = load_settings("demo", labels='"; 1/0 # {x} \\ é\n', features="position,frequency", relabel="false")

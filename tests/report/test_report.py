@@ -16,7 +16,7 @@ from rclib.lab.analysis.plots import plain
 from rclib.lab.analysis.recipes import run_line
 from rclib.lab.report import write_report
 from rclib.lab.report.bundle import FIGURES_ONLY
-from rclib.settings import load_settings
+from rclib.params_files import load_settings
 from rclib.storage import Damaged, write_json, write_text
 from tests.made import who_won
 

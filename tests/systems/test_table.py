@@ -6,7 +6,8 @@ import pytest
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems import frames, ranker
 from rclib.lab.systems.table import SYSTEMS, VARIANTS, entry
-from rclib.settings import Settings, load_settings
+from rclib.params_files import load_settings
+from rclib.settings import Settings
 from tests.made import ScriptedParser, one, random_questions, who_did, who_won
 
 SMALL = Settings(

@@ -15,7 +15,7 @@ from rclib.ingest.prepare import corpus_of
 from rclib.lab.asking.choosing import choose_system
 from rclib.lab.asking.typed import anonymised, article_text, cloze_of, question_list
 from rclib.lab.overlap import overlaps, shared_words
-from rclib.settings import load_settings
+from rclib.params_files import load_settings
 
 
 @dataclass

@@ -18,7 +18,8 @@ from rclib.lab.runs.store import RunStore
 from rclib.lab.systems.cascade import Cascade
 from rclib.lab.systems.pretrained.hub import NoModel
 from rclib.lab.systems.table import SYSTEMS
-from rclib.settings import Settings, load_settings
+from rclib.params_files import load_settings
+from rclib.settings import Settings
 
 # A typed question is often so short that the model takes it for the article's next sentence, and picks the last name.
 CUE = "Highlights:"

@@ -13,7 +13,8 @@ from rclib.lab.chapters import chapter_specs
 from rclib.lab.launch import notebooks
 from rclib.lab.runs.spec import Spec, hyperparameter_changes, refuse_unused
 from rclib.lab.runs.study import Study
-from rclib.settings import Count, Natural, Settings, Text, in_words, load_settings, with_absolute_paths
+from rclib.params_files import load_settings
+from rclib.settings import Count, Natural, Settings, Text, in_words, with_absolute_paths
 from rclib.storage import digest
 from rclib.yaml_files import read_yaml
 

@@ -20,7 +20,8 @@ from rclib.lab.runs.spec import hyperparameter_changes, label, make_spec, refuse
 from rclib.lab.runs.store import RunStore, hash_of_data
 from rclib.lab.systems.functions import Function, flat_scores
 from rclib.lab.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS, notebook_of
-from rclib.settings import DATA, Settings, in_words, load_settings
+from rclib.params_files import load_settings
+from rclib.settings import DATA, Settings, in_words
 
 
 def predict(system: Any, path: str | Path, dataset: str | Path = "demo", **changes: Any) -> pd.DataFrame:

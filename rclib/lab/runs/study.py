@@ -29,7 +29,8 @@ from rclib.lab.runs.spec import Spec, hyperparameter_changes, make_spec, refuse_
 from rclib.lab.runs.store import RunStore, hash_of_data
 from rclib.lab.systems.pretrained.hub import NoModel
 from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, check_names, entry, own_variant
-from rclib.settings import Settings, load_settings
+from rclib.params_files import load_settings
+from rclib.settings import Settings
 from rclib.storage import Damaged, digest, is_writable, locked, write_json
 
 
