@@ -20,7 +20,7 @@ from rclib.lab.report.chapters import LEFT_OUT, by_base_name
 from rclib.lab.runs.run import SHIPPED
 
 HIDDEN = {"text", "lab-only", "injected-parameters"}  # the tags of cells
-TABLES = ("table_1", "train_and_eval", "classifier", "probes")  # those that need the text
+TABLES = ("table_1", "train_and_eval", "classifier", "probes", "probe_categories")  # those that need the text
 
 
 def ship_notebook(file: Path) -> None:

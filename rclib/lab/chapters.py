@@ -29,10 +29,12 @@ def chapter_specs(study: "Study", chapter: str) -> list[Spec]:
     if chapter in ("04", "05"):
         specs += [spec for system in PAPER for spec in every_seed(system)]
         specs += [spec for variant in ("original_ids", "relabeled_ids") for spec in every_seed(READER, variant)]
+        specs += every_seed(READER, "papers_recipe")
     if chapter == "04":
         specs.append(study.spec(settings.system))
     if chapter == "05":
         specs += [study.spec(system, variant) for variant, (system, _) in VARIANTS.items()]
+        specs += every_seed(READER, "papers_tanh")
         added = [user_code.short(feature) for feature in settings.features if user_code.is_name(feature)]
         specs += [study.spec("classifier", f"{kind}_{name}") for name in added for kind in ("without", "only")]
     if chapter == "06":

@@ -75,9 +75,9 @@ def test_lambdamart_pushes_the_answer_up_and_its_strongest_rival_down():
 @pytest.mark.parametrize(
     ("number", "tables"),
     [
-        ("04", ["table_2"]),
-        ("05", ["table_3", "reader_ablations", "recipes", "training_size", "claims"]),
-        ("06", ["model_categories", "rule_categories", "probes"]),
+        ("04", ["table_2", "claims_results"]),
+        ("05", ["table_3", "reader_ablations", "recipes", "training_size", "claims_ablations"]),
+        ("06", ["model_categories", "rule_categories", "probes", "probe_categories", "claims_analysis"]),
         ("07", ["beyond", "costs", "beyond_unanswerable", "ceiling", "beyond_categories", "unsolved", "real_names"]),
     ],
 )
@@ -88,5 +88,6 @@ def test_a_chapter_gives_the_shipped_figures_from_the_shipped_predictions(number
     for name in tables:
         ours, shipped = (pd.read_csv(each / f"{name}.csv") for each in (folder / "tables", SHIPPED))
         figures = [column for column in shipped.select_dtypes("number") if column in ours and shipped[column].any()]
-        assert len(ours) == len(shipped) and (figures or name == "ceiling"), name
+        assert len(ours) == len(shipped) and figures, name
         np.testing.assert_allclose(np.sort(ours[figures], axis=0), np.sort(shipped[figures], axis=0), atol=0.2)
+        assert list(ours.get("verdict", [])) == list(shipped.get("verdict", []))

@@ -1,5 +1,4 @@
 import shlex
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,9 +6,9 @@ import pandas as pd
 import pytest
 
 from rclib import Study
-from rclib.lab.analysis import ablations, published, recipes, statistics, tables
+from rclib.lab.analysis import ablations, evidence, published, recipes, statistics, tables
 from rclib.lab.analysis.ablations import difference
-from rclib.lab.analysis.intervals import Estimate, paired, wilson
+from rclib.lab.analysis.intervals import paired, wilson
 from tests.analysis.notebooks import code_cells, functions, kernel
 from tests.made import one
 
@@ -27,30 +26,6 @@ def test_paired_intervals_cover_the_truth_though_a_passages_questions_move_toget
         estimate = paired(a, b, passages)
         covered += estimate.low < 10 < estimate.high
     assert 0.92 < covered / 400 < 0.98
-
-
-@pytest.mark.parametrize(
-    ("differences", "threshold", "deciding", "verdict"),
-    [
-        ([Estimate(3, 1, 5), Estimate(9, 7, 11)], 0, 0, "supported"),
-        ([Estimate(1, 0.5, 1.5), Estimate(3, -1, 7)], 0, 1, "undecided"),
-        ([Estimate(1, -1, 3)], -2, 0, "supported"),
-        ([Estimate(9, 7, 11), Estimate(2, 1, 3)], 5, 1, "contradicted"),
-        ([Estimate(-3.3, -7.1, 0.6), Estimate(-1.6, -2.7, -0.5), None], 0, 1, "contradicted"),
-        ([Estimate(3, 1, 5), None], 0, 0, "undecided (runs or seeds missing)"),
-        ([None], 0, 0, "undecided (runs or seeds missing)"),
-    ],
-)
-def test_a_verdict_shows_the_interval_that_decided_it(differences, threshold, deciding, verdict):
-    assert CHAPTER_5.verdict(differences, threshold) == (differences[deciding], verdict)
-
-
-def test_longer_training_can_withhold_a_verdict_but_not_give_one():
-    below, above = Estimate(1.8, 1.1, 2.5), Estimate(2.2, 1.5, 2.9)
-    cases = [("supported", above), ("supported", None), ("contradicted", below), ("undecided", above)]
-    assert [CHAPTER_5.confirmed(word, 2, later) for word, later in cases] == [word for word, _ in cases]
-    assert CHAPTER_5.confirmed("supported", 2, below) == "undecided (it is +1.8 after longer training)"
-    assert CHAPTER_5.confirmed("contradicted", 2, above).startswith("undecided")
 
 
 def test_a_curve_that_ends_in_a_tie_is_not_rising():
@@ -91,6 +66,7 @@ def row(system, *shares, part=100, warning=""):
             scored=lambda corpus: first(corpus, part),
             correct=lambda corpus, share=share: first(corpus, share),
             accuracy=lambda _, share=share: share,
+            stored=lambda _: True,
             text_scores=lambda _: {},
             history=pd.DataFrame({"dev_accuracy": [share / 2, share, share], **steps}),
         )
@@ -99,26 +75,21 @@ def row(system, *shares, part=100, warning=""):
     return tables.Row(system, system, runs)
 
 
-def gap(a, b, data, reader, split="dev"):
-    return CHAPTER_5.gaps([a], [b], split, data, reader)[0]
-
-
-def test_seeds_widen_a_difference_and_without_them_a_reader_decides_no_claim(data):
+def test_seeds_widen_a_difference(data):
     classifier, alone, seeded = row("classifier", 50), row("stanford_reader", 60), row("stanford_reader", 55, 60, 65)
     narrow, wide = difference(alone, classifier, data.dev), difference(seeded, classifier, data.dev)
     assert narrow.low > 0 > wide.low
     assert wide.high - wide.value > 4.30 * 5 / 3**0.5  # Student's t for three seeds
-    assert gap(alone, classifier, data, alone) is None
-    assert gap(alone, classifier, data, seeded).low < wide.low
-    assert gap(classifier, row("word_distance", 40), data, alone).low > 0
-    assert CHAPTER_5.head_start(seeded, row("stanford_reader", 20, 21, 22)).value == pytest.approx(30 - 10.5)
+    assert difference(alone, classifier, data.dev, seeded).low < wide.low
 
 
-def test_an_ablation_has_the_same_interval_in_its_tables_as_in_its_verdict(data):
+def test_an_ablation_has_the_same_interval_in_its_tables_as_beside_its_claim(data):
     control, tanh, reader = (row("stanford_reader", *shares) for shares in ((60, 61), (50,), (55, 60, 65)))
     table = ablations.measure({"tanh": (tanh, control), "lstm": (row("stanford_reader"), control)}, data, reader)
-    for split in data.scored:
-        expected, text = gap(tanh, control, data, reader, split), ablations.readable(table, data)[data.label_of(split)]
+    found = evidence.lead(tanh, control, evidence.splits(data), reader)
+    assert [each.split for each in found] == ["dev", "test"]
+    for split, _, _, expected in found:
+        text = ablations.readable(table, data)[data.label_of(split)]
         assert tuple(table.loc[(split, "tanh"), "value":"high"]) == expected
         assert text["tanh"].endswith(f"({expected:+.1f})") and text["lstm"] == "not run"
 
@@ -138,16 +109,6 @@ def test_a_row_on_part_of_a_split_shows_its_n_and_is_compared_on_what_both_have(
 def test_only_clear_reversals_of_the_published_order_are_listed(data):
     rows = [row("word_distance", 60), row("classifier", 59.75), row("deep_lstm", 30), row("max_frequency", 20)]
     assert functions("04").reversals(rows, data, rows[0]) == {"word_distance": ["deep_lstm"]}
-
-
-def test_a_win_must_cover_the_rivals_shortfall_from_its_published_score(data):
-    rows = [row("deep_lstm", 30), row("word_distance", 60), row("attentive_reader"), row("mine", 1)]
-    news = replace(data, origin="rebuilt", family="cnn")
-    assert [CHAPTER_5.shortfall(each, "test", news) for each in rows] == pytest.approx([57 - 30, 0, 0, 0])
-    assert CHAPTER_5.shortfall(rows[0], "test", data) == 0
-    cases = (Estimate(9, 7, 11), 6), (Estimate(9, 7, 11), 8), (Estimate(-9, -11, -7), 8)
-    verdicts = [CHAPTER_5.verdict([lead], 0, [shortfall])[1] for lead, shortfall in cases]
-    assert verdicts == ["supported", "undecided (a rival is below its published score)", "contradicted"]
 
 
 def test_the_variance_between_seeds_is_pooled_over_the_arms(data):

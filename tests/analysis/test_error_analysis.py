@@ -228,14 +228,7 @@ def test_the_manual_gives_the_model_labelled_figures():
     assert f"| {intervals.accuracy(read.unanswerable):.0f} |" in manual
 
 
-def test_the_quarter_is_judged_by_the_rule_that_was_fixed():
-    verdicts = [functions("07").quarter_verdict(intervals.wilson(n / 3, 300)) for n in (60, 61, 65, 66)]
-    assert verdicts == ["contradicted", "undecided", "undecided", "supported"]
-
-
-def test_only_a_whole_interval_above_the_papers_own_contradicts_its_ceiling():
-    verdicts = [functions("07").ceiling_verdict(np.arange(553) < right) for right in (300, 438, 473, 474)]
-    assert verdicts == ["undecided", "undecided", "undecided", "contradicted"]  # the last two end at 82.4 and 82.6
+def test_only_real_cnn_questions_can_test_the_ceiling():
     real, rebuilt = (replace(dataset(dev=QUESTIONS), family="cnn", origin=each) for each in ("partial", "rebuilt"))
     assert list(map(ceiling.is_real_cnn, (real, rebuilt, dataset(dev=QUESTIONS)))) == [True, False, False]
 
@@ -303,6 +296,17 @@ def test_the_widget_says_when_it_cannot_save(tmp_path):
     widget.buttons["exact_match"].click()
     assert "Not saved" in widget.status.value
     assert widget.at == 0
+
+
+def test_the_probe_by_category_adds_up_to_the_probe_on_all():
+    data = dataset(dev=QUESTIONS)
+    table = probes.by_category(RUNS, [rules.rule_labels(data)], data).set_index("category")
+    whole = probes.measure(RUNS, data.dev).set_index("probe")
+    assert table.loc["All", "full passage"] == whole.accuracy["Full passage"]
+    assert table.loc["All", "best sentence"] == whole.accuracy[probes.BEST]
+    assert table.loc["All", "answer survives"] == whole["answer survives"][probes.BEST]
+    assert table["answer survives"][["Exact match", "No evidence"]].tolist() == [100, 0]
+    assert table.drop("All").value.mean() == pytest.approx(table.value["All"])
 
 
 def test_any_of_several_answers_is_right():

@@ -74,4 +74,4 @@ def test_chapter_7_is_made_from_stored_predictions_and_says_which_were_cut_short
     chapter = " ".join(each.text for each in page.select("#chapter-07 p"))
     assert "stopped by max_updates = 1" in page.select_one("#results").text
     assert "The powers in Best blend" in chapter and "of the questions to the language model" in chapter
-    assert "barrier to accuracy" not in page.select_one("#verdict").text  # which these questions cannot test
+    assert "No real CNN questions are scored here" in chapter

@@ -14,6 +14,7 @@ from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.analysis.plots import plain
 from rclib.lab.analysis.recipes import run_line
+from rclib.lab.analysis.verdicts import TABLES
 from rclib.lab.report import write_report
 from rclib.lab.report.bundle import FIGURES_ONLY
 from rclib.params_files import load_settings
@@ -116,31 +117,23 @@ def test_scores_on_different_questions_do_not_share_a_column():
     assert [[cell == "–" for cell in row[1:3]] for row in headline(page())] == [[False, True], [True, False]]
 
 
-def test_the_report_opens_with_the_verdict_and_discloses_aids_and_budgets():
+def test_the_results_disclose_aids_and_budgets():
     settings, history = {"epochs": 4, "max_updates": 1500, "copy_init": True}, [{"updates": 1500, "epoch": 0.25}]
     settings |= {"optimizer": "muon", "curriculum": [50, 0]}
     store_results("stanford_reader,dev,100,50.0,d,0,r", "best,dev,100,50.0,d,,b", settings=settings, history=history)
     store_run("b", system="best", members=["r", "masked_lm"])
     store_run("masked_lm")
-    assert "rclib run demo 05" in page().select_one("#verdict").text
-    store_table(
-        "claims",
-        "claim,must exceed,smallest difference,verdict",
-        'A beats <B>,5,"\'-0.2 [-5.2, +4.8]",contradicted',
-        "C beats D,0,,undecided (runs or seeds missing)",
-    )
     report = page()
-    verdict = " ".join(report.main.section.text.split())
-    assert "0 supported, 1 contradicted, 1 undecided" in verdict and "rclib run" not in verdict
-    assert "A beats <B>contradicted -0.2 [-5.2, +4.8] points; it must exceed 5" in verdict
-    assert "copy_init" in verdict and "attention_loss" not in verdict
+    note = report.select_one("#results .note").text
+    assert "copy_init" in note and "attention_loss" not in note and "our retraining" in note
+    assert "our recipe, not the paper's" in report.select_one(".summary").text
     reader, blend = (row[0] for row in headline(report))
     assert "one seed (0); stopped by max_updates = 1,500, after 0.25 epochs;" in reader
     assert reader.endswith("trained with Muon, a curriculum of excerpts; aided by copy_init")
     assert "aided by copy_init" in blend and "Pretrained, and may have seen" in blend
 
 
-def test_the_verdict_names_its_questions_and_the_systems_that_had_less_training():
+def test_the_results_name_the_systems_that_had_less_training():
     lines = [
         f'{name},eval,9,0,"9 real CNN questions, set ab12",0,{name}' for name in ("classifier", "deep_lstm", "best")
     ]
@@ -148,35 +141,69 @@ def test_the_verdict_names_its_questions_and_the_systems_that_had_less_training(
     store_run("classifier", settings={"train_fraction": 0.03})
     store_run("deep_lstm", settings={"epochs": 1, "max_updates": 9}, history=[{"updates": 8, "epoch": 1}])
     store_run("best", settings={}, members=["deep_lstm"])
-    store_table("claims", "claim,smallest difference,verdict,data", "A beats B,,undecided,9 real CNN questions")
     text = page().text
-    assert "claims, on 9 real CNN questions: " in text and re.search(r"against them: Classifier \([^;]*\)\.", text)
     assert "fitted on 3% of the training passages" in text and "stopped" not in text
     store_run("deep_lstm", settings={"epochs": 1, "max_updates": 8}, history=[{"updates": 8, "epoch": 0.5}])
     text = page().text
-    assert re.search("against them: Classifier .*; Deep LSTM Reader", text) and "member that max_updates" in text
+    assert "stopped by max_updates = 8" in text and "member that max_updates" in text
 
 
-def test_claims_are_judged_on_both_sets_of_questions_and_each_column_says_what_it_is():
+def test_each_column_says_what_it_is():
     lines = ["deep_lstm,test,9,0,d,0,r", 'deep_lstm,eval,9,0,"9 real CNN questions (partial) [x], set ab12",0,r']
     settings, history = {"epochs": 1, "hidden_size": 64, "copy_init": True}, [{"updates": 1, "dev_accuracy": 1}]
     history.append({"updates": 2, "dev_accuracy": 2})
     store_results(*lines, origin="rebuilt", settings=settings, history=history, system="deep_lstm")
-    store_table(
-        "claims",
-        "claim,smallest difference,verdict,smallest difference on test,verdict on test,verdict on eval,split",
-        "A beats B,1 [-1 3],undecided,2 [1 3],supported,contradicted,wide",
-    )
-    store_table("ceiling", "claim,evidence,verdict,split", "A barrier,So.,supported,eval")
     report = page()
-    cells = [" ".join(cell.text.split()) for cell in report.select(".claims tbody td")]
-    assert cells == ["undecided 1 [-1 3] points", "supported 2 [1 3] points", "contradicted", "–", "–", "supported So."]
     assert [cell["data-column"] for cell in report.select("#results tbody td")][:2] == [
         "rebuilt test (n = 9)",
         "real CNN (n = 9)",
     ]
     assert headline(report)[0][0].endswith("64 units; 1 epoch; still rising")  # copy_init does nothing for it
-    assert "against them: Deep LSTM Reader" in report.text
+
+
+CLAIM_COLUMNS = "conclusion,claim,is_main,paper,verdict,reason,measure,source,split,labels,decides,value,low,high,data"
+
+
+def words_of(report, selector):
+    return [" ".join(each.text.split()) for each in report.select(selector)]
+
+
+def test_the_report_opens_with_the_conclusions_and_keeps_findings_apart_from_verdicts():
+    store_results("classifier,test,9,0,d,0,r", origin="rebuilt", family="cnn")
+    store_table("claims", "claim,verdict", "Of version 0.2,contradicted")
+    assert "rclib run demo 04 05 06" in page().select_one("#verdict").text and "version 0.2" not in page().text
+
+    store_table(
+        "claims_results",
+        CLAIM_COLUMNS,
+        "ii,A beats <B>,True,'+5,supported,,The lead,Reproduction,test,,True,3,1,5,d",
+        "ii,A beats <B>,True,'+5,supported,,The lead,Reproduction,eval,model-labelled,False,-0.01,-4,4,9 real CNN",
+    )
+    store_table(
+        "claims_ablations",
+        CLAIM_COLUMNS,
+        "i,C beats D,False,a gain,not yet run,0 seeds,The gain,Finding: Our recipe,wide,,False,-2,-3,-1,d",
+        "ii,E matters,False,much,cannot be tested here,no E,The loss,,,,False,,,,d",
+    )
+    report = page()
+    not_run = "Its chapter has not been run."
+    assert words_of(report, ".conclusions td") == [not_run, "supported", *[not_run] * 4]
+    assert words_of(report, ".claims tbody td") == [
+        *("not yet run 0 seeds", "–", "Our recipe -2.0 [-3.0, -1.0] wide"),
+        *("supported", "3.0 [1.0, 5.0] test 0.0 [-4.0, 4.0] real CNN, model", "–"),
+        *("cannot be tested here no E", "–", "–"),
+    ]
+    assert words_of(report, ".claims .decides") == ["3.0 [1.0, 5.0] test"]
+    assert "A beats <B> (main claim) The paper: +5. Here: the lead." in words_of(report, ".claims th")
+    assert words_of(report, "#verdict code") == ["rclib run demo 06"]
+
+
+def test_data_that_can_test_no_claim_says_so_once():
+    store_results("classifier,test,9,0,d,0,r", origin="demo")
+    store_table("claims_results", CLAIM_COLUMNS, "i,A,True,1,cannot be tested here,it is generated,B,,,,False,,,,d")
+    report = page()
+    assert "cannot be tested here: it is generated." in report.select_one("#verdict").text
+    assert not report.select("#verdict table")
 
 
 def test_a_path_beside_the_project_is_not_shown_in_a_command(tmp_path):
@@ -196,6 +223,7 @@ def test_cells_about_the_news_are_left_out_where_there_is_none(questions, is_sho
 
 def test_a_copy_without_text_keeps_every_table_of_the_notebooks_but_the_questions():
     sources = "".join(file.read_text(encoding="utf-8") for file in machine.shipped().glob("notebooks/0[1-7]*.ipynb"))
+    assert set(TABLES.values()) <= set(FIGURES_ONLY)
     assert set(re.findall(r'save_table\(\\"(\w+)', sources)) - set(FIGURES_ONLY) == {"questions"}
 
 
@@ -203,7 +231,7 @@ def test_no_command_is_offered_that_data_with_nothing_to_train_on_would_refuse(t
     store_results("word_distance,test,100,50.0,d,,r", origin="custom")
     trains = new_notebook(metadata={"rclib": {"trains": True}})
     write_text(tmp_path / "notebooks" / "02_train.ipynb", nbformat.writes(trains))
-    assert re.findall(r"rclib run demo (\d+)", page().text) == ["05", "01", "02"]
+    assert re.findall(r"rclib run demo (\d+)", page().text) == ["01", "02"]
     data = Dataset("demo", None, "custom", {"test": corpus_of(who_won(0, 2))})
     write_json(machine.outputs_dir() / "demo" / "data.json", {"description": data.describe()})
     assert re.findall(r"rclib run demo (\d+)", page().text) == ["01"]
@@ -292,11 +320,11 @@ def test_the_demo_points_to_the_real_report_and_provenance_says_what_made_a_run(
     assert "fused kernel" in report.select_one("#provenance").text
 
 
-@pytest.mark.parametrize("name", ["data.json", "results.csv", "tables/claims.csv"])
+@pytest.mark.parametrize("name", ["data.json", "results.csv", "tables/claims_results.csv"])
 @pytest.mark.parametrize("damage", [b"[1]\n2", b"\xff\0"])
 def test_a_damaged_file_is_named_in_one_line(name, damage):
     store_results("classifier,dev,100,50.0,d,0,r")
-    store_table("claims", "claim,verdict")
+    store_table("claims_results", "claim,verdict")
     (machine.outputs_dir() / "demo" / name).write_bytes(damage)
     with pytest.raises(Damaged, match=rf"^[^\n]*{name} is damaged[^\n]*$"):
         page()

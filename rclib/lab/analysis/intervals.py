@@ -44,3 +44,11 @@ def paired(a: np.ndarray, b: np.ndarray, passages: np.ndarray) -> Estimate:
     by_passage = np.bincount(np.unique(passages, return_inverse=True)[1], gain - gain.mean())
     margin = Z * np.sqrt(np.sum(by_passage**2) + 1) / len(gain)
     return Estimate(*(100 * float(np.clip(gain.mean() + side * margin, -1, 1)) for side in (0, -1, 1)))
+
+
+def unpaired(a: Estimate, b: Estimate) -> Estimate:
+    """One accuracy less another that is on other questions, with Newcombe's interval."""
+    value = a.value - b.value
+    below = float(np.hypot(a.value - a.low, b.high - b.value))
+    above = float(np.hypot(a.high - a.value, b.value - b.low))
+    return Estimate(value, value - below, value + above)

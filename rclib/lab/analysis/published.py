@@ -1,8 +1,11 @@
 """Figures that other people published. Nothing here was measured by rclib. Accuracies are in %."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from rclib.ingest.datasets import OFFICIAL_SIZES, Dataset
+from rclib.lab.analysis.intervals import Estimate, wilson
+from rclib.settings import Settings
 
 CHEN, HERMANN, HILL = "Chen et al. 2016", "Hermann et al. 2015", "Hill et al. 2016"
 
@@ -45,7 +48,34 @@ LATER = {
     "attention_sum": Score("Kadlec et al. 2016", (68.6, 69.5), (75.0, 73.9)),
     "gated_attention": Score("Dhingra et al. 2017", (77.9, 77.9), (81.5, 80.9)),
 }
-CEILING = 75  # how many of 100 CNN questions Chen et al. found answerable. They expect no accuracy much above it.
+
+# Chen et al.'s Tables 5 and 6: for each category of their 100 CNN dev questions, how many it has, and
+# how many of those the classifier and the reader got right.
+TABLE_6 = {
+    "exact_match": (13, 13, 13),
+    "paraphrasing": (41, 32, 39),
+    "partial_clue": (19, 14, 17),
+    "multiple_sentences": (2, 1, 1),
+    "coreference_error": (8, 4, 3),
+    "ambiguous_hard": (17, 2, 1),
+}
+FINAL_PERCENT = 20  # of the questions, for which their conclusion (vi) sees poor prospects
+SEEDS = 5  # behind each of their reader's scores
+
+# Their section 4.1. A run that was cut short, or changed in one of these, is not of their recipe.
+RECIPE = {
+    "optimizer": "sgd",
+    "learning_rate": 0.1,
+    "batch_size": 32,
+    "dropout": 0.2,
+    "clip_norm": 10,
+    "embedding_dim": 100,
+    "vocabulary_size": 50_000,
+    "epochs": 30,
+    "max_updates": None,
+    "train_fraction": 1,
+}
+HIDDEN_SIZES = {"cnn": 128, "dailymail": 256}
 
 # Hill et al. on the Children's Book Test (dev, test). rclib hides the candidates behind markers, so the memory
 # network's row is their "candidates anonymised" one. The baselines do not depend on that.
@@ -71,3 +101,33 @@ def accuracy(system: str, family: str | None, split: str, relabel: bool = True) 
     corpus, key = reference(family), system if relabel or "stanford" not in system else f"{system} original_ids"
     scores = CBT[corpus].get(key) if corpus in CBT else getattr((TABLE_2 | LATER).get(key), corpus, None)
     return scores[("dev", "test").index(split)] if scores else None
+
+
+def on_test(systems: Iterable[str], data: Dataset) -> Estimate:
+    """The best published test score among some systems, with the interval of the official test set.
+
+    It is CNN's, unless the data is Daily Mail.
+    """
+    corpus = _news_corpus(data)
+    best = max(accuracy(system, corpus, "test") or 0 for system in systems)
+    return wilson(best, OFFICIAL_SIZES[corpus]["test"])
+
+
+def in_table_6(system: str, categories: Iterable[str]) -> Estimate:
+    """The published accuracy of `classifier` or `stanford_reader` on some of the paper's categories."""
+    column = {"classifier": 1, "stanford_reader": 2}[system]
+    lines = [TABLE_6[category] for category in categories]
+    questions = sum(line[0] for line in lines)
+    right = sum(line[column] for line in lines)
+    return wilson(100 * right / questions, questions)
+
+
+def is_papers_recipe(settings: Settings, data: Dataset) -> bool:
+    """Whether a reader with these settings is trained as the paper says, and to the end."""
+    wanted = RECIPE | {"hidden_size": HIDDEN_SIZES[_news_corpus(data)]}
+    has_vectors = settings.embeddings != "random"
+    return has_vectors and all(getattr(settings, name) == value for name, value in wanted.items())
+
+
+def _news_corpus(data: Dataset) -> str:
+    return "dailymail" if data.family == "dailymail" else "cnn"

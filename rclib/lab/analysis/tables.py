@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,11 @@ from rclib.lab.runs.study import Study
 from rclib.lab.systems.table import ENSEMBLE, PAPER, SYSTEMS
 
 NOT_RUN = "not run"
+WITHOUT_VECTORS = (  # published with no pretrained word vectors
+    *("deep_lstm", "uniform_reader", "attentive_reader", "impatient_reader"),
+    *("window_memnet", "window_memnet_selfsup", "attention_sum"),
+)
+PAPERS_READER = "Stanford reader, the paper's recipe"
 
 
 @dataclass(frozen=True)
@@ -108,14 +113,36 @@ def ensemble_row(study: Study, members: Row) -> Row:
     return Row(f"{members.title}, ensemble", members.system + ENSEMBLE, [], members.relabel)
 
 
+def papers_row(study: Study, variant: str = "papers_recipe", **changes: Any) -> Row:
+    """The reader's runs that follow the paper's recipe to its end. Only these may decide a verdict."""
+    row = exact_row(study, "stanford_reader", variant, **changes)
+    runs = [run for run in row.runs if published.is_papers_recipe(run.settings, study.data)]
+    title = PAPERS_READER
+    if variant != "papers_recipe":
+        title += f" ({variant})"
+    if changes:
+        title += f" ({', '.join(f'{name}={value}' for name, value in changes.items())})"
+    return replace(row, title=title, runs=runs)
+
+
+def papers_ensemble(study: Study) -> Row:
+    return replace(ensemble_row(study, papers_row(study)), title=f"{PAPERS_READER}, ensemble")
+
+
 def table_2_rows(study: Study) -> list[Row]:
-    """The paper's rows in its order, and then the user's. A row with no run is kept if it could be trained here."""
+    """The reader with the paper's recipe if it has been run, the paper's rows in its order, and then the user's.
+
+    Of the paper's rows, one with no run is kept if it could be trained here.
+    """
+    leading = [row for row in (papers_row(study), papers_ensemble(study)) if row.runs]
     rows = []
     for system in PAPER:
         for variant in ("original_ids", None) if system == "stanford_reader" else (None,):
             rows.append(find_row(study, system, variant))
             if system + ENSEMBLE in published.TABLE_2:
                 rows.append(ensemble_row(study, rows[-1]))
+    already_shown = [list(row.runs) for row in leading]  # where the data set's recipe is the paper's
+    rows = leading + [row for row in rows if list(row.runs) not in already_shown]
     shown = {run for row in rows for run in row.runs}
     rows += [row_of(run) for run in study.extras() if run not in shown]
     can_train = "train" in study.data.splits and not study.settings.trained_on
@@ -125,7 +152,9 @@ def table_2_rows(study: Study) -> list[Row]:
 def measured(study: Study, name: str, measure: Callable[[], pd.DataFrame]) -> pd.DataFrame:
     """A table that needs the questions' text: what `measure` returns or, with no text, the shipped one. It is saved."""
     if study.data.has_text:
-        table = measure().reset_index().assign(split=study.data.headline)
+        table = measure().reset_index()
+        if "split" not in table:
+            table["split"] = study.data.headline
     else:
         table = study.shipped_table(name).fillna({"warning": ""})
     if len(table):
@@ -174,6 +203,15 @@ def long_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=columns).set_index("system")
 
 
+def trained_on_wide(study: Study) -> pd.DataFrame:
+    """The shipped runs that were made before `wide` was taken out of train, with their training sizes."""
+    sizes = {}
+    for run in study.store.runs(data_hash=study.data_hash):
+        if run.record["corpus"] != study.data_hash:
+            sizes[run.title] = run.record["train_questions"]
+    return pd.Series(sizes, name="training questions", dtype=int).sort_values().to_frame()
+
+
 def run_table(rows: Sequence[Row]) -> pd.DataFrame:
     """How each learned row was trained. A run that was trained elsewhere may not say."""
     lines = {}
@@ -195,6 +233,7 @@ def training_notes(record: Mapping[str, Any]) -> list[str]:
     had, ours = record["settings"], SYSTEMS.get(record["system"])
     notes = {
         "Muon": had.get("optimizer") == "muon",
+        "GloVe": record["system"] in WITHOUT_VECTORS and had.get("embeddings", "random") != "random",
         "weight decay": had.get("weight_decay"),
         "a cooldown": had.get("cooldown"),
         "frozen rare words": had.get("trained_words") is not None,

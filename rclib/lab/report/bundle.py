@@ -15,7 +15,8 @@ from rclib.storage import atomic, json_text, locked
 
 # The tables that are known to quote nothing
 FIGURES_ONLY = """results table_1 train_and_eval classifier table_2 table_3 reader_ablations training_size
-    claims rule_categories probes beyond costs beyond_categories unsolved real_names model_categories
+    claims_results claims_ablations claims_analysis rule_categories probes probe_categories
+    beyond costs beyond_categories unsolved real_names model_categories
     beyond_unanswerable ceiling recipes longer_ablations doubling_gains""".split()  # noqa: SIM905
 RECORDED = "settings arguments inputs members train_questions seconds commit versions hardware path".split()  # noqa: SIM905
 

@@ -98,4 +98,4 @@ TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
 TEMPLATES.filters |= {"python": Highlight2HTML("python3"), "terminal": terminal, "stackable": stackable}
-TEMPLATES.filters["first_word"] = lambda text: text.partition(" ")[0]
+TEMPLATES.filters["one_decimal"] = lambda text: f"{float(text):z.1f}"

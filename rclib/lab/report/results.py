@@ -11,7 +11,9 @@ from rclib.ingest.datasets import TITLES
 from rclib.ingest.formats.spreadsheets import as_typed
 from rclib.lab.analysis import intervals, published
 from rclib.lab.analysis.mistakes.categories import is_papers_task
-from rclib.lab.analysis.tables import is_rising, training_notes
+from rclib.lab.analysis.tables import PAPERS_READER, is_rising, training_notes
+from rclib.lab.analysis.verdicts import TABLES, UNTESTABLE
+from rclib.lab.report.verdicts import Line, conclusions
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.store import RunStore
 from rclib.settings import Settings
@@ -19,8 +21,6 @@ from rclib.storage import opened, read_json
 
 # Training aids that the paper did not use, each with the systems on which it has no effect
 AIDS = {"copy_init": ("deep_lstm", "window_memnet_selfsup"), "attention_loss": ("uniform_reader",)}
-
-Line = dict[str, Any]  # of a CSV file
 
 
 class ResultRow:
@@ -31,6 +31,7 @@ class ResultRow:
         self.title, self.ids, self.record = title, ids, run.record if run else {}
         self.label, self.warning = (run.group_title, run.warning) if run else (title, "")
         self.system, self.settings = self.record.get("system", system), self.record.get("settings", {})
+        self.has_papers_recipe = title.startswith(PAPERS_READER)
         self.relabels = self.settings.get("relabel", True)
         self.published = [corpus and published.accuracy(self.system, corpus, s, self.relabels) for s in ("dev", "test")]
         self.made_by = [self.record.get(key, "not recorded") for key in ("commit", "versions", "hardware")]
@@ -58,8 +59,10 @@ class Results:
         self.is_news = is_papers_task(family, self.about.get("origin"))
         self.corpus = published.reference(family) if self.is_news or family in published.CBT else None
         self.corpus_title = TITLES.get(self.corpus or "")
-        self.comparisons = _read(folder / "tables" / "claims.csv", "verdict")
-        self.ceiling = _read(folder / "tables" / "ceiling.csv", "verdict")
+        judged = {number: _read(folder / "tables" / f"{name}.csv", "verdict") for number, name in TABLES.items()}
+        self.unjudged = [number for number, lines in judged.items() if not lines]  # chapters
+        self.claim_lines = [line for lines in judged.values() for line in lines]
+        self.conclusions = conclusions(self.claim_lines)
         self.lines = _read(folder / "results.csv", "run")
         self.has_news = self.is_news or any("real CNN" in line["data"] for line in self.lines)
         self.open = cache(RunStore(settings).open)
@@ -75,14 +78,12 @@ class Results:
         for line in self.lines:
             self._add(line)
 
-    def judged_on(self, label: str) -> dict[str, str]:
-        """A heading for each split that has verdicts. The deciding one comes first."""
-        claims = self.comparisons + self.ceiling
-        names = {line["split"]: line["data"].partition(", set ")[0] for line in self.lines}
-        names |= {claim.get("split", ""): claim.get("data") or label for claim in claims}
-        beside = [name.removeprefix("verdict on ") for name in claims[0] if name.startswith("verdict on ")]
-        splits = [*(claim.get("split", "") for claim in claims[:1]), *beside, claims[-1].get("split", "")]
-        return {split: f"On {names.get(split, split).partition(' [')[0]}" for split in splits}
+    @property
+    def why_no_verdicts(self) -> str:
+        """The reason, if every claim cannot be tested here for the same one."""
+        reasons = {line["reason"] for line in self.claim_lines}
+        words = {line["verdict"] for line in self.claim_lines}
+        return reasons.pop() if words == {UNTESTABLE} and len(reasons) == 1 else ""
 
     def _saved_row(self, lines: list[Line]) -> ResultRow | None:
         """A row of Table 2, unless one of its runs is gone, or it is of other data than `results.csv` is."""

@@ -1,4 +1,4 @@
-"""Which questions can test the paper's ceiling. Notebook 07 has the test."""
+"""Which questions can test the paper's ceiling. Notebook 06 has the test."""
 
 from rclib.ingest.datasets import Dataset
 

@@ -3,7 +3,8 @@
 No probe looks at the answer. The systems are not trained again, so they meet a kind of text that is new to them.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,8 @@ from rclib.data.questions import PLACEHOLDER, Question
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.analysis.intervals import paired
-from rclib.lab.analysis.mistakes.breakdowns import choices, covering, uniform_sample
+from rclib.lab.analysis.mistakes.breakdowns import Runs, choices, covering, uniform_sample
+from rclib.lab.analysis.mistakes.labels import Labels
 from rclib.lab.overlap import Overlap, overlaps
 from rclib.lab.runs.run import Run
 
@@ -85,8 +87,46 @@ def measure(runs: Mapping[str, Run], sample: Corpus) -> pd.DataFrame:
             "random guess": 100 * np.mean(left / shown.candidate_counts),
         }
         for system, run in covering(runs, shown).items():
-            right = np.array([marker in each for marker, each in zip(choices(run, shown), answers, strict=True)])
+            right = _is_right(run, shown, answers)
             scores = {"accuracy": 100 * right.mean(), "where it survives": 100 * right.sum() / max(1, sum(left > 0))}
             change = {} if shown is sample else paired(right, run.correct(sample), sample.passages)._asdict()
             lines.append({"system": system, **about, **scores, **change, "warning": run.warning})
     return pd.DataFrame(lines).set_index("system")
+
+
+def by_category(runs: Runs, label_sets: Sequence[Labels], data: Dataset) -> pd.DataFrame:
+    """The best-sentence probe on labelled questions: a line for each system, split and category."""
+    lines = []
+    for labels in label_sets:
+        for split, groups in labels.groups.groupby("split", sort=False):
+            corpus = data.splits[split].take(groups.index.get_level_values("position").to_numpy())
+            about = {"split": split, "labels": labels.source}
+            lines += [about | line for line in _best_sentence_lines(runs, corpus, groups)]
+    columns = ["system", "split", "labels", "category", "n", "full passage", "best sentence"]
+    columns += ["answer survives", "value", "low", "high"]
+    return pd.DataFrame(lines, columns=columns).set_index("system")
+
+
+def _best_sentence_lines(runs: Runs, corpus: Corpus, groups: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    shown = reduced(corpus, BEST)
+    answers = [set(question.answers) for question in corpus]
+    survives = np.array([not each.isdisjoint(shown.candidates(i)) for i, each in enumerate(answers)])
+    for system, run in covering(covering(runs, corpus), shown).items():
+        before = run.correct(corpus)
+        after = _is_right(run, shown, answers)
+        for category, members in groups.items():
+            mask = members.to_numpy()
+            if mask.any():
+                yield {
+                    "system": system,
+                    "category": category,
+                    "n": mask.sum(),
+                    "full passage": 100 * before[mask].mean(),
+                    "best sentence": 100 * after[mask].mean(),
+                    "answer survives": 100 * survives[mask].mean(),
+                    **paired(after[mask], before[mask], corpus.passages[mask])._asdict(),
+                }
+
+
+def _is_right(run: Run, shown: Corpus, answers: Sequence[set[str]]) -> np.ndarray:
+    return np.array([marker in each for marker, each in zip(choices(run, shown), answers, strict=True)])

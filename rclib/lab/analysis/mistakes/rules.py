@@ -23,18 +23,31 @@ TITLES = {
     "spread": "Spread over sentences",
     "no_evidence": "No evidence",
 }
+NEAREST = {  # of the paper's categories
+    "exact_match": "exact_match",
+    "one_sentence": "paraphrasing",
+    "partial_overlap": "partial_clue",
+    "spread": "multiple_sentences",
+    "no_evidence": "ambiguous_hard",
+}
 NEIGHBOURS = 3  # words around the placeholder that an exact match repeats
 ONE_COVERS, TWO_COVER = 1 / 2, 2 / 3  # shares of the question's content words
 
 
-def rule_labels(data: Dataset) -> Labels:
+def rule_labels(data: Dataset, with_wide: bool = False) -> Labels:
     """The rules need the text, so for the shipped results their categories are shipped too."""
+    splits = data.reported if with_wide else data.scored
     if data.has_text:
-        found = {split: categories(corpus) for split, corpus in data.scored.items()}
+        found = {split: categories(corpus) for split, corpus in splits.items()}
     else:
         shipped = reference.questions().set_index("split").rule_category
-        found = {split: shipped[split].to_numpy() for split in data.scored}
+        found = {split: shipped[split].to_numpy() for split in splits}
     return Labels("rule-labelled", by_question(found), TITLES)
+
+
+def as_papers(labels: Labels) -> Labels:
+    """Rule labels, each taken for the nearest of the paper's categories."""
+    return Labels(labels.source, labels.categories.map(NEAREST))
 
 
 def categories(corpus: Corpus) -> np.ndarray:

@@ -1,0 +1,219 @@
+"""The verdicts, on made-up scores."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+
+from rclib import Study
+from rclib.lab.analysis import claims, evidence, intervals, published, tables, verdicts
+from rclib.lab.analysis.evidence import Measured
+from rclib.lab.analysis.intervals import Estimate
+from rclib.lab.analysis.mistakes.labels import Labels, by_question
+from rclib.lab.analysis.verdicts import Verdict, exactly
+from rclib.lab.report import write_report
+from rclib.lab.runs.predictions import Predictions
+from tests.analysis.notebooks import kernel
+
+PUBLISHED = Estimate(73.6, 72.1, 75.1)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "figure", "exceeds", "reaches"),
+    [
+        (0.25, 3, verdicts.ZERO, "supported", "supported"),
+        (0.15, 3, verdicts.ZERO, "undecided", "consistent"),
+        (-3, 0.25, verdicts.ZERO, "undecided", "consistent"),
+        (-3, 0.15, verdicts.ZERO, "undecided", "undecided"),
+        (-3, -0.15, verdicts.ZERO, "undecided", "undecided"),
+        (-3, -0.25, verdicts.ZERO, "contradicted", "contradicted"),
+        (1.2, 1.97, exactly(2), "undecided", "undecided"),
+        (74, 77, PUBLISHED, "supported", "supported"),
+        (72, 75, PUBLISHED, "undecided", "consistent"),
+        (70, 73, PUBLISHED, "undecided", "undecided"),  # below the figure, but not below its interval
+        (68, 71.8, PUBLISHED, "contradicted", "contradicted"),
+        (np.nan, np.nan, verdicts.ZERO, "undecided", "undecided"),
+    ],
+)
+def test_no_verdict_rests_on_less_than_the_margin(low, high, figure, exceeds, reaches):
+    ours = Estimate((low + high) / 2, low, high)
+    assert verdicts.exceeds(ours, figure).word == exceeds
+    assert verdicts.reaches(ours, figure).word == reaches
+
+
+def test_no_score_supports_a_ceiling_and_a_clearly_higher_one_contradicts_it():
+    words = [verdicts.stays_below(Estimate(low + 3, low, low + 6), exactly(80)).word for low in (50, 80.1, 80.3)]
+    assert words == ["undecided", "undecided", "contradicted"]
+
+
+def test_newcombes_interval_has_its_textbook_value():
+    difference = intervals.unpaired(intervals.wilson(80, 70), intervals.wilson(60, 80))  # 56/70 less 48/80
+    assert f"{difference:.2f}" == "20.00 [5.24, 33.39]"
+
+
+@pytest.fixture
+def small():
+    return Study("demo", demo_passages=20).data
+
+
+@pytest.fixture
+def full_size(small):
+    return replace(small, family="cnn", origin="rebuilt", has_text=False)
+
+
+def measured(**values):
+    return [Measured(split, "", 100, Estimate(value, value - 1, value + 1)) for split, value in values.items()]
+
+
+def claim(**fields):
+    return claims.Claim("i", "A beats B", "+5", "The lead", decided_on="wide", **fields)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"evidence": measured(wide=3, test=0)}, "supported"),
+        ({"evidence": measured(wide=0, test=3)}, "undecided"),
+        ({"evidence": measured(wide=-3, test=0)}, "contradicted"),
+        ({"evidence": measured(wide=-3, test=3)}, "undecided (test says the opposite of wide)"),
+        ({"evidence": measured(test=3)}, "not yet run (there is no score on wide)"),
+        ({"findings": {"Ours": measured(wide=3)}}, "not yet run (there is no score on wide)"),
+        ({"evidence": measured(wide=3), "findings": {"Ours": measured(wide=-3)}}, "supported"),
+        ({"evidence": measured(wide=3), "withheld": Verdict("not yet run", "1 seed")}, "not yet run (1 seed)"),
+    ],
+)
+def test_one_split_decides_and_a_finding_never_does(fields, expected, full_size):
+    assert str(claims.verdict_on(claim(**fields), full_size)) == expected
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({}, "generated text"),
+        ({"origin": "official", "family": "cbt_ne"}, "CNN and Daily Mail"),
+        ({"origin": "rebuilt", "family": "cnn"}, "part of the training set"),
+        ({"origin": "official", "family": "cnn", "splits": {}}, "nothing is trained"),
+    ],
+)
+def test_only_news_of_full_size_gives_verdicts(changes, reason, small):
+    verdict = claims.verdict_on(claim(evidence=measured(wide=9)), replace(small, **changes))
+    assert verdict.word == "cannot be tested here" and reason in verdict.reason
+
+
+def test_the_published_figures_are_the_papers(small):
+    assert published.on_test(["window_memnet_selfsup", "deep_lstm"], small).value == 66.8
+    assert published.on_test(["window_memnet_selfsup", "deep_lstm"], replace(small, family="dailymail")).value == 62.2
+    totals = [published.in_table_6(system, published.TABLE_6).value for system in ("classifier", "stanford_reader")]
+    assert totals == [66, 74]
+
+
+@pytest.mark.parametrize("variant", ["papers_recipe", "papers_tanh"])
+@pytest.mark.parametrize(("name", "family"), [("cnn", "cnn"), ("cnn_full", "cnn"), ("dailymail", "dailymail")])
+def test_the_variants_are_the_papers_recipe_unless_they_are_changed(name, family, variant, small):
+    data = replace(small, family=family)
+    settings = Study(name).spec("stanford_reader", variant).settings
+    assert published.is_papers_recipe(settings, data)
+    for change in ({"epochs": 2}, {"max_updates": 9}, {"train_fraction": 0.1}, {"embeddings": "random"}):
+        assert not published.is_papers_recipe(settings.but(**change), data)
+
+
+def make_up(study, variant, seeds, share, same_mistakes=False, curve=(40, 60, 70), **changes):
+    """Store runs of a variant that get a share of the questions right, at random."""
+    for seed in range(seeds):
+        spec = study.spec("stanford_reader", variant, **changes).with_seed(seed)
+        folder = study.store.folder / f"stanford_reader-{variant}{len(changes)}{seed}"
+        folder.mkdir(parents=True)
+        rng = np.random.default_rng(0 if same_mistakes else [seed, round(100 * share)])
+        for split, corpus in study.data.reported.items():
+            wrong = (corpus.answers + 1) % corpus.candidate_counts
+            chosen = np.where(rng.random(len(corpus)) < share, corpus.answers, wrong)
+            scores = corpus.normalise(0.001 + (corpus.candidate_numbers() == corpus.spread(chosen)))
+            Predictions(corpus, scores).write(folder, split)
+        history = [
+            {"updates": 10 * epoch, "epoch": epoch + seed / 10, "dev_accuracy": accuracy}
+            for epoch, accuracy in enumerate(curve, 1)
+        ]
+        record = {"system": "stanford_reader", "name": "stanford_reader", "kind": "reader", "ablation": True}
+        record |= {"settings": spec.hyperparameters, "choices": spec.choices, "inputs": {}, "history": history}
+        study.store.finish(folder, record | {"corpus": study.data_hash, "predictions_only": True})
+
+
+def test_the_papers_recipe_leads_table_2_but_a_short_run_of_it_is_left_out():
+    study = Study("reference", seed=100)  # seeds that no shipped run has
+    assert not tables.papers_row(study).runs
+
+    short = Study("reference", epochs=3)
+    make_up(short, "papers_recipe", 1, 0.6, dropout=0.2)
+    assert tables.exact_row(short, "stanford_reader", "papers_recipe").runs
+    assert not tables.papers_row(short).runs
+    assert not any(row.title.startswith(tables.PAPERS_READER) for row in tables.table_2_rows(short))
+
+    study = Study("reference", seeds=2)
+    make_up(study, "papers_recipe", 2, 0.7)
+    single, ensemble, third = tables.table_2_rows(study)[:3]
+    assert (single.title, len(single.runs), third.system) == (tables.PAPERS_READER, 2, "max_frequency")
+    assert [row.published(study.data, "test") for row in (single, ensemble)] == [73.6, 77.6]
+    assert str(claims.missing(single, 5)).endswith("2 of 5 seeds)") and claims.missing(single, 2) is None
+
+    make_up(study, "papers_recipe", 2, 0.7, curve=(30, 40, 50, 60, 65), relabel=False)
+    (saved,) = evidence.epochs_saved(single, tables.papers_row(study, relabel=False), study.data)
+    assert saved.estimate.value == pytest.approx(5 - 3) and 0 < saved.estimate.low < 2
+
+
+def test_categories_pick_their_questions_and_the_hardest_are_those_least_believed():
+    study = Study("demo", demo_passages=100)
+    data, row = study.data, tables.row_of(study.run("word_distance"))
+    right = row.runs[0].correct(data.dev)
+    labels = Labels("made up", by_question({"dev": np.where(right, "paraphrasing", "ambiguous_hard")}))
+    easy, hard = (evidence.in_categories(labels, [kind], data) for kind in ("paraphrasing", "ambiguous_hard"))
+    (on_easy,) = evidence.accuracy(row, easy)
+    assert (on_easy.name, on_easy.n, on_easy.estimate.value) == ("dev, made up", right.sum(), 100)
+    assert evidence.gap(row, easy, hard)[0].estimate.value == 100
+
+    (overall,) = evidence.unanswerable_share(labels)
+    (final,) = evidence.unanswerable_share(evidence.hardest(row, labels, 20, data))
+    assert final.n == round(len(right) / 5) and final.estimate.value > overall.estimate.high
+    absent = tables.exact_row(study, "classifier")
+    assert not evidence.accuracy(absent, easy) and not evidence.hardest(absent, labels, 20, data)
+
+
+# By the start of a claim: its verdict if the paper's recipe scores 97%, and if every seed scores the same 50%.
+EXPECTED = {
+    "The reader beats every earlier": ("supported", "contradicted"),
+    "The reader reaches": ("supported", "contradicted"),
+    "The reader leads": ("supported", "contradicted"),
+    "The reader beats the classifier": ("supported", "contradicted"),
+    "An ensemble": ("supported", "contradicted"),
+    "Bilinear attention": ("supported", "contradicted"),
+    "Dropping the extra layer": ("not yet run", "not yet run"),
+    "Relabeling raises": ("cannot be tested here", "cannot be tested here"),
+    "On paraphrases": ("supported", "contradicted"),
+    "Its lead on paraphrases": ("consistent", "contradicted"),
+    "One sentence": ("not yet run", "not yet run"),
+    "The reader does worse": ("undecided", "undecided"),
+    "On single-sentence": ("supported", "contradicted"),
+    "The final 20%": ("contradicted", "undecided"),
+    "Most of the final": ("cannot be tested here", "cannot be tested here"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("case", "share"), [(0, 0.97), (1, 0.5)])
+def test_the_notebooks_and_the_report_give_verdicts_once_the_runs_exist(case, share):
+    study = Study("reference")
+    make_up(study, "papers_recipe", 5, share, same_mistakes=share == 0.5)
+    make_up(study, "papers_tanh", 3, 0.7)
+    for number in verdicts.TABLES:
+        with kernel() as lab:
+            lab.text(number)
+    saved = pd.concat(pd.read_csv(study.folder / "tables" / f"{name}.csv") for name in verdicts.TABLES.values())
+    found = {start: set(saved.verdict[saved.claim.str.startswith(start)]) for start in EXPECTED}
+    assert found == {start: {words[case]} for start, words in EXPECTED.items()}
+    assert set(saved.source[saved.decides]) == {verdicts.REPRODUCTION}
+    assert list(saved[saved.is_main].drop_duplicates("claim").conclusion) == list(verdicts.CONCLUSIONS)
+
+    page = BeautifulSoup(write_report(study.settings).read_text(encoding="utf-8"), "html.parser")
+    assert page.select_one(".summary tbody th").text.strip() == tables.PAPERS_READER
+    assert page.select_one(".conclusions .verdict").text == EXPECTED["The reader beats every earlier"][case]
