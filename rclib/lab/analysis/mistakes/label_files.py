@@ -23,6 +23,7 @@ from rclib.storage import atomic, digest, locked
 
 COLUMNS, HASH = ("filename", "category"), "text_hash"  # the hash is optional
 DELIMITERS = {".csv": ",", ".tsv": "\t"}  # for a new file. Labels can be saved to these kinds only.
+MODEL_MARK = "# Model-labelled"  # how a file of a model's labels begins
 
 Rows = Mapping[tuple[str, str], str]  # (id, hash or "") -> category
 
@@ -47,6 +48,11 @@ def question_id(filename: str, ids: Container[str] = ()) -> str:
 def is_blank(path: Path) -> bool:
     """Whether a label file has yet to be started."""
     return not path.exists() or (path.is_file() and not path.read_bytes().strip())
+
+
+def is_model_labelled(path: Path) -> bool:
+    """Whether a label file says that a model chose its categories."""
+    return path.is_file() and MODEL_MARK.encode() in path.read_bytes().partition(b"\n")[0]
 
 
 def read_labels(path: Path, ids: Container[str] = ()) -> dict[str, str]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS, TITLES, UNANSWERABLE
-from rclib.lab.analysis.mistakes.label_files import DELIMITERS, is_blank, label_of, read_rows
+from rclib.lab.analysis.mistakes.label_files import DELIMITERS, is_blank, is_model_labelled, label_of, read_rows
 from rclib.lab.runs.study import Study
 
 
@@ -96,6 +96,8 @@ def own_labels(study: Study) -> list[Labels]:
     for path in paths:
         is_ambiguous = sum(other.name == path.name and not is_blank(other) for other in paths) > 1
         source = f"labels in {path.parent.name}/{path.name}" if is_ambiguous else f"labels in {path.name}"
+        if is_model_labelled(path):
+            source += ", model-labelled"
         if path != widget or not is_blank(path):
             found.append(file_labels(path, study.data, source))
         elif settings.labels:
