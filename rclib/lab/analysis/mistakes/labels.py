@@ -9,6 +9,7 @@ import pandas as pd
 
 from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS, TITLES, UNANSWERABLE
+from rclib.lab.analysis.mistakes.chat_labels import label_with_chat as label_with_chat  # for notebooks
 from rclib.lab.analysis.mistakes.label_files import DELIMITERS, is_blank, is_model_labelled, label_of, read_rows
 from rclib.lab.runs.study import Study
 
