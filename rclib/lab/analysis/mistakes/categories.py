@@ -26,7 +26,7 @@ UNANSWERABLE = ("coreference_error", "ambiguous_hard")
 # Danqi Chen, Jason Bolton and Christopher D. Manning labelled 100 CNN dev questions, and list them in Appendix A.
 AUTHORS_LABELS = Path(__file__).with_name("appendix_a.csv")
 
-# A language model answered 300 real CNN questions blind, and then chose their categories: see docs/error-analysis.md.
+# A language model answered 553 real CNN questions blind, and then chose their categories: see docs/error-analysis.md.
 MODEL_LABELS = Path(__file__).with_name("model_labels.csv")
 
 _SPELLINGS = {  # letters only, and no plural
