@@ -34,10 +34,12 @@ stanford_reader.batch_size: 128
 stanford_reader.curriculum: [20, 50, 50, 50, 50, 50, 50, 100, 100, 0]
 stanford_reader.seeds: 5
 
-papers_recipe.epochs: 2
-papers_recipe.dropout: 0.2
-papers_recipe.embedding_init: uniform
-papers_recipe.seeds: 1
+# The paper's own training. Its batches stay grouped by passage, which a CPU needs.
+papers_recipe.hidden_size: 128
+papers_recipe.epochs: 30
+papers_recipe.patience_epochs: 5
+papers_recipe.seeds: 5
+papers_tanh.seeds: 3
 
 # The reader's ablations, and the unchanged reader that they are compared with
 control.hidden_size: 64

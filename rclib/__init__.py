@@ -7,7 +7,7 @@ from typing import Any
 
 from rclib import machine
 
-__version__ = "0.2.0"  # raised with each release: the runs of another version are judged by their answers alone
+__version__ = "0.3.0"  # raised with each release: the runs of another version are judged by their answers alone
 IMPORTED_AT = time.time()
 
 machine.settle_threads()

@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rclib.gru import BiRNN, additive, bmm, dropout, ends
+from rclib.gru import BiRNN, additive, bmm, encode_words, ends
 
 PAD = 0
 
@@ -34,10 +34,16 @@ class Bilinear(nn.Module):
 class Tanh(nn.Module):
     """w^T tanh(W_ym p~_i + W_um q), as in Hermann et al.'s Attentive Reader."""
 
-    def __init__(self, h: int) -> None:
+    def __init__(self, h: int, init: Literal["paired", "xavier"] = "paired") -> None:
         super().__init__()
-        self.W_ym, self.W_um, self.w = small_linear(h, h // 2, True), small_linear(h, h // 2), small_linear(h // 2, 1)
-        pair_up(self.W_ym, self.W_um, self.w)
+        self.W_ym = small_linear(h, h // 2, bias=True)
+        self.W_um = small_linear(h, h // 2)
+        self.w = small_linear(h // 2, 1)
+        if init == "paired":
+            pair_up(self.W_ym, self.W_um, self.w)
+        else:
+            for layer in (self.W_ym, self.W_um, self.w):
+                nn.init.xavier_uniform_(layer.weight)
 
     def forward(self, p: Tensor, q: Tensor) -> Tensor:
         return additive(self.W_ym(p), self.W_um(q), self.w.weight[0])
@@ -97,12 +103,12 @@ class StanfordReader(nn.Module):
 
     def encode(self, passages: Tensor, questions: Tensor) -> tuple[Tensor, Tensor]:
         """A contextual embedding p~_i for each passage token [P, T, h], and one vector q for each question [B, h]."""
-        x = self.E(torch.cat([passages.flatten(), questions.flatten()]))  # one lookup for both
-        x = dropout(x, self.dropout, self.training)
-        p, q = x.split([passages.numel(), questions.numel()])
-        p_lengths, q_lengths = (passages != PAD).sum(1).clamp(min=1), (questions != PAD).sum(1).clamp(min=1)
-        p = self.passage_rnn(p.unflatten(0, passages.shape), p_lengths)
-        q = self.question_rnn(q.unflatten(0, questions.shape), q_lengths)
+        p_lengths = (passages != PAD).sum(1).clamp(min=1)
+        q_lengths = (questions != PAD).sum(1).clamp(min=1)
+        dropout = self.dropout if self.training else 0.0
+        # encode_words(rnn, E, ids, lengths, dropout) is a quicker rnn(F.dropout(E(ids), dropout), lengths).
+        p = encode_words(self.passage_rnn, self.E, passages, p_lengths, dropout)
+        q = encode_words(self.question_rnn, self.E, questions, q_lengths, dropout)
         return p, ends(q, q_lengths)
 
     def attend(self, p: Tensor, q: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:

@@ -51,6 +51,8 @@ class Muon(torch.optim.Adam):
     The step is scaled to the size of Adam's (Liu et al. 2025), so one rate serves both. Other weights get Adam.
     """
 
+    bfloat16 = False  # orthogonalise in bfloat16, as its authors do
+
     def __init__(self, groups: list[dict[str, Any]], rate: float) -> None:
         super().__init__(groups, rate, betas=(0.9, 0.99), fused=True)
         self._step_supports_amp_scaling = False  # so a loss scaler waits for the card, and skips a step that overflowed
@@ -76,17 +78,19 @@ class Muon(torch.optim.Adam):
         gradients, momenta = [x.grad for x in matrices], [self.state[x]["momentum"] for x in matrices]
         torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
         directions = torch.stack(gradients).lerp_(torch.stack(momenta), MOMENTUM)  # Nesterov's
-        steps = orthogonalised(directions.view(len(matrices) * blocks, -1, directions.shape[2]))
+        gates = directions.view(len(matrices) * blocks, -1, directions.shape[2])
+        steps = orthogonalised(gates, torch.bfloat16 if self.bfloat16 else gates.dtype)
         size = rate * 0.2 * max(steps.shape[1:]) ** 0.5
         torch._foreach_sub_(matrices, list(steps.reshape(directions.shape)), alpha=size)
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
+def orthogonalised(matrices: Tensor, precision: torch.dtype) -> Tensor:
     """Five Newton-Schulz steps on each of some matrices [n, rows, columns]."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalised(matrices.mT).mT
+        return orthogonalised(matrices.mT, precision).mT
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = x.to(precision)
     for _ in range(5):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+    return x.to(matrices.dtype)

@@ -137,6 +137,7 @@ class Settings(BaseModel):
     rnn: Literal["gru", "lstm"] = "gru"
     hidden_size: Count = 128
     attention: Text = "bilinear"
+    tanh_init: Literal["paired", "xavier"] = "paired"
     output_layer: bool = False
     hops: Count = 3
     question_flag: bool = False
@@ -155,9 +156,11 @@ class Settings(BaseModel):
     batch_size: Count = 32
     group_by_passage: bool = False
     epochs: Count = 30
+    patience_epochs: Count | None = None
     max_updates: Count | None = None
     eval_every: Count = 1000
     checkpoint_seconds: Weight = 60.0
+    bfloat16: bool = True
     overlap_directions: bool = False
     cuda_kernel: bool = True
     cuda_graphs: bool = True

@@ -29,6 +29,7 @@ from rclib.data.batches import Batch, Batches, Cut, cut
 from rclib.data.excerpts import Excerpts
 from rclib.data.vocabulary import PAD
 from rclib.errors import RclibError
+from rclib.gru.cpu.precision import use_bfloat16
 from rclib.gru.cpu.sparse import SparseTables
 from rclib.gru.cuda.graphs import Graphs
 from rclib.optimizers import make_optimizer
@@ -55,9 +56,11 @@ class Hyperparameters:
     batch_size: int = 32
     group_by_passage: bool = False
     epochs: int = 30
+    patience_epochs: int | None = None
     max_updates: int | None = None
     eval_every: int = 1000
     checkpoint_seconds: float = 60.0
+    bfloat16: bool = True
     cuda_graphs: bool = True
     mixed_precision: bool = False
 
@@ -138,6 +141,7 @@ class Trainer:
         self.matrices = {x for layer in layers for x in layer.parameters() if x.dim() == 2}  # the weights that decay
         rates, id_counts = (h.learning_rate, h.bilinear_rate), (size, first_word)
         self.optimizer = make_optimizer(h.optimizer, *rates, reader.module, self.trained, id_counts)
+        self.in_bfloat16 = use_bfloat16(reader.module, self.optimizer, h.bfloat16 and device.type == "cpu")
         self.total_loss = torch.zeros((), device=device)  # since dev was last scored
         # With mixed precision, the GRU's gradients are too small for 16 bits unless the loss is scaled up.
         self.mixed = h.mixed_precision and device.type == "cuda"
@@ -196,6 +200,14 @@ def learning_rate(h: Hyperparameters, epoch: int, done: float) -> float:
     return cooling * h.learning_rate / 2 ** max(0, epoch + 1 - (h.halve_after or h.epochs))
 
 
+def has_stopped_gaining(history: list[dict[str, float]], patience_epochs: int | None) -> bool:
+    """Whether so many epochs have passed since dev was first at its best."""
+    if patience_epochs is None or not history:
+        return False
+    best = max(history, key=lambda point: point["dev_accuracy"])
+    return history[-1]["epoch"] - best["epoch"] >= patience_epochs
+
+
 @dataclass
 class Progress:
     """How far training has come."""
@@ -222,6 +234,8 @@ def train(trainer: Trainer, dev: Batches, folder: Path | None = None, title: str
     with machine.progress(total=total, initial=progress.updates, unit=" batches") as bar:
         while progress.updates < total:
             epoch, done = divmod(progress.updates, per_epoch)
+            if done == 0 and has_stopped_gaining(progress.history, h.patience_epochs):
+                break
             bar.set_description(f"{title}, epoch {epoch + 1}/{math.ceil(total / per_epoch)}", refresh=False)
             order = np.random.default_rng([h.seed, epoch]).permutation(per_epoch)[: total - epoch * per_epoch]
             for step, number in enumerate(order[done:], done + 1):

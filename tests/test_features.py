@@ -9,7 +9,7 @@ import rclib.features
 import rclib.settings
 from rclib.data import examples
 from rclib.features import PARSE_COLUMNS, feature_table
-from rclib.gru.cpu import additive, kernels, simd
+from rclib.gru.cpu import additive, kernels
 from rclib.ingest.prepare import corpus_of
 from rclib.ingest.trees import all_sentences, parse_questions, parse_sentences
 from rclib.lab.systems import baselines
@@ -115,8 +115,8 @@ def test_an_edit_of_a_function_in_another_file_never_runs_old_compiled_code(tmp_
 
 
 def test_compiled_functions_are_cached_under_the_hash_of_what_they_call():
-    examples_hash, kernels_hash = (source_hash(Path(module.__file__)) for module in (examples, kernels))
+    examples_hash = source_hash(Path(examples.__file__))
     assert examples_hash in rclib.features.word_distance.__qualname__
     assert examples_hash in baselines._alignment_costs.__qualname__
     for function in (kernels.forward, additive._forward):
-        assert source_hash(Path(simd.__file__)) + kernels_hash in function.__qualname__
+        assert source_hash(Path(kernels.__file__).parent) in function.__qualname__

@@ -49,6 +49,11 @@ runs:
   - notebook: "03"
     system: stanford_reader
     variant: papers_recipe
+    seed: [0, 1, 2, 3, 4]
+  - notebook: "03"
+    system: stanford_reader
+    variant: papers_tanh
+    seed: [0, 1, 2]
   - notebook: "03"
     system: stanford_reader
     variant: [control, original_ids, tanh_attention, output_layer, whole_vocabulary]

@@ -1,8 +1,11 @@
 """The recurrent layers, exact on padded batches. Each call takes the fastest path that applies, and notes which."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
+from rclib.gru.cpu import ops
 from rclib.gru.stock import at, stock_rnn
 
 CELLS = {"gru": nn.GRU, "lstm": nn.LSTM}
@@ -13,18 +16,25 @@ class Recurrent(nn.Module):
 
     fused: bool = True  # use rclib's compiled kernels where they apply
     overlap: bool = False  # with cuDNN, run two directions on two streams
+    bfloat16: bool = False  # on a CPU, multiply in bfloat16 while training; scoring is always in float32
     ran: str = ""  # the path that the last call took
+
+    def _suits_cpu_kernels(self, x: Tensor) -> bool:
+        return self.fused and all(t.is_cpu and t.dtype == torch.float32 for t in (x, *self.parameters()))
+
+    def _uses_bfloat16(self) -> bool:
+        return self.bfloat16 and self.training and torch.is_grad_enabled()
 
     def _on_fused_cpu(self, x: Tensor, lengths: Tensor, *layers: nn.RNNBase) -> Tensor | None:
         """The states, if everything is in float32 on the CPU. If not, the stock path is noted."""
         cell = layers[0].mode
-        if not (self.fused and all(t.is_cpu and t.dtype == torch.float32 for t in (x, *self.parameters()))):
+        if not self._suits_cpu_kernels(x):
             self.ran = f"cuDNN {cell}" if x.is_cuda and torch.backends.cudnn.enabled else f"stock {cell}"
             return None
         from rclib.gru.cpu.fused import fused_rnn  # numba is loaded only where it is used
 
         self.ran = f"fused {cell}"
-        return fused_rnn(x, lengths, *layers)
+        return fused_rnn(x, lengths, layers, self._uses_bfloat16())
 
 
 class BiRNN(Recurrent):
@@ -64,6 +74,27 @@ class OneWayLSTM(Recurrent, nn.LSTM):
         """[B, T, H] for x [B, T, D]. What lies beyond lengths [B] is finite, and means nothing."""
         states = self._on_fused_cpu(x, lengths, self)
         return super().forward(x)[0] if states is None else states
+
+
+def encode_words(rnn: Any, table: Any, ids: Tensor, lengths: Tensor, dropout: float = 0.0) -> Tensor:
+    """The same as `rnn(F.dropout(table(ids), dropout), lengths)`, for ids [B, T].
+
+    For a `BiRNN` on a CPU it is quicker: the vectors [B, T, D] are never made, and a word's tokens share its work.
+    """
+    is_plain = _is_exactly(rnn, BiRNN) and _is_exactly(table, nn.Embedding) and not table.scale_grad_by_freq
+    if not (is_plain and rnn._suits_cpu_kernels(table.weight) and 0 <= dropout < 1):
+        return rnn(ops.dropout(table(ids), dropout), lengths)
+    from rclib.gru.cpu.fused import fused_rnn_over_words
+
+    rnn.ran = f"fused {rnn.left_to_right.mode}"
+    layers = rnn.left_to_right, rnn.right_to_left
+    return fused_rnn_over_words(table, ids, lengths, layers, dropout, rnn._uses_bfloat16())
+
+
+def _is_exactly(layer: nn.Module, kind: type) -> bool:
+    """A subclass or a hook may do more than the class does, and must be called in the usual way."""
+    hooks = layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks, layer._backward_pre_hooks
+    return type(layer) is kind and not any(hooks)
 
 
 def _is_on_card(x: Tensor) -> bool:

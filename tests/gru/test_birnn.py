@@ -13,7 +13,7 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from rclib.gru.birnn import BiRNN, OneWayLSTM, ends
-from rclib.gru.cpu import buffers, kernels, simd
+from rclib.gru.cpu import buffers, cells, kernels, simd
 from rclib.gru.cpu import fused as layout
 from rclib.gru.cuda.fused import kernels_for, worst_error
 
@@ -181,7 +181,7 @@ def test_tanh_is_accurate():
     @njit
     def apply(rows):
         for i in range(len(rows)):
-            simd.store(rows, i, 0, kernels.tanh(simd.load(rows, i, 0)))
+            simd.store(rows, i, 0, cells.tanh(simd.load(rows, i, 0)))
 
     x = np.linspace(-12, 12, 10_000 * simd.LANES, dtype=np.float32).reshape(-1, simd.LANES)
     expected = np.tanh(x.astype(np.float64))

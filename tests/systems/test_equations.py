@@ -192,7 +192,7 @@ def test_the_deep_lstm_learns_to_use_the_question(tmp_path):
     system, dev = entry("deep_lstm").make(SMALL.but(**changes, **entry("deep_lstm").fixed)), who_did_what(1, 30)
     system.fit(who_did_what(0, 160), dev, tmp_path)
     assert dev.accuracy(system.scores(dev)) > 90
-    assert system.path == "CPU, fused LSTM"
+    assert system.path.startswith("CPU, fused LSTM")
 
 
 @pytest.mark.parametrize(("attention", "least", "most"), [("bilinear", 95, 100), ("uniform", 0, 50)])

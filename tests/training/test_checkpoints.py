@@ -158,7 +158,7 @@ def test_the_bar_names_the_system_and_the_path_is_what_ran(corpus, tmp_path, mon
     system.title = "My reader"
     system.fit(corpus, corpus, tmp_path)
     assert "My reader, epoch 2/2" in capsys.readouterr().err
-    assert system.path == "CPU, fused GRU"
+    assert system.path == "CPU, fused GRU, float32"
 
 
 def test_half_precision_is_smaller_and_loads_without_writing(corpus, tmp_path):

@@ -10,7 +10,9 @@ from rclib.settings import Settings
 from rclib.train import Trainer
 from tests.made import one, random_questions
 
-TINY = Settings(embeddings="random", device="cpu", hidden_size=8, embedding_dim=8, batch_size=4, dropout=0)
+TINY = Settings(
+    embeddings="random", device="cpu", hidden_size=8, embedding_dim=8, batch_size=4, dropout=0, bfloat16=False
+)
 
 
 def started(name="stanford_reader", corpus=None, **changes):

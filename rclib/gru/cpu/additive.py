@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from rclib.gru.cpu.kernels import kernel, tanh
+from rclib.gru.cpu.cells import tanh
+from rclib.gru.cpu.jit import kernel
 from rclib.gru.cpu.simd import LANES, load, store
 
 Array = np.ndarray

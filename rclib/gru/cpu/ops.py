@@ -1,8 +1,5 @@
 """Operations around the GRU that are slow on a CPU in their stock form. Elsewhere they are the stock ones."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,17 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rclib.gru.cpu.buffers import borrow
-
-
-@contextmanager
-def no_denormals() -> Iterator[None]:
-    """Have this thread treat denormal numbers as zero. Gradients that fade over 800 steps become so, and are slow."""
-    were_zero = sys.float_info.min / 2 == 0
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(were_zero)
 
 
 def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from rclib import user_code
 from rclib.errors import RclibError
 from rclib.lab.systems import table
-from rclib.lab.systems.table import ABLATIONS, CONTROL, SYSTEMS, Entry
+from rclib.lab.systems.table import COMPARED_WITH, SYSTEMS, Entry
 from rclib.settings import EXECUTION, HYPERPARAMETERS, PARAMETERS, TEMPLATES, Settings, in_words
 from rclib.storage import read_json
 
@@ -127,7 +127,7 @@ def make_spec(settings: Settings, system: Any, variant: str | None = None, **cha
     settings = settings.but(system=system).changed(**changes)
     asked = {name: settings.changes[name] for name in changes if name not in (*EXECUTION, "seeds")}
 
-    recipes = [system, CONTROL, variant] if variant in ABLATIONS else [system, variant]
+    recipes = [system, COMPARED_WITH.get(variant or ""), variant]
     values = _from_file(settings, recipes, entry.defaults)
     if settings.init_from and entry.neural:
         source = _record_of(Path(settings.init_from))

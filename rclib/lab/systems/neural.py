@@ -21,7 +21,7 @@ from rclib.data.corpus import Corpus
 from rclib.data.vocabulary import Vocabulary
 from rclib.errors import RclibError
 from rclib.gru.birnn import Recurrent
-from rclib.gru.cpu.ops import no_denormals
+from rclib.gru.cpu.threads import no_denormals
 from rclib.gru.cuda.fused import tf32
 from rclib.gru.cuda.graphs import keeping_random_state
 from rclib.ingest.vectors import locate_vectors, read_vectors
@@ -55,7 +55,7 @@ class NeuralSystem:
 
     def first_losses(self, sample: Corpus) -> list[float]:
         """The losses of three updates from the seed, on a few questions and with no pretrained weights or vectors."""
-        untrained = {"embeddings": "random", "init_from": None, "device": "cpu"}
+        untrained = {"embeddings": "random", "init_from": None, "device": "cpu", "bfloat16": False}
         settings = self.settings.but(**untrained, batch_size=8, epochs=3, max_updates=3, eval_every=1)
         history = NeuralSystem(self.module_class, settings).fit(sample, sample.take([0]), None)
         return [point["train_loss"] for point in history]
@@ -84,6 +84,8 @@ class NeuralSystem:
         offered |= {"vocabulary_size": size, "outputs": outputs, "first_word": first_word}
         if self.attends and user_code.is_name(settings.attention):
             offered["attention"] = partial(UserAttention, user_code.bound(settings.attention, settings.arguments))
+        elif self.attends and settings.attention == "tanh":
+            offered["attention"] = partial(model.Tanh, init=settings.tanh_init)
         elif self.attends:
             offered["attention"] = getattr(model, settings.attention.capitalize())
         asked = user_code.arguments(code, "__init__", offered)
@@ -143,10 +145,11 @@ class NeuralSystem:
         return Trainer(self.wrapped, self.batches(corpus), Hyperparameters(**values))
 
     def describe(self, trainer: Trainer) -> str:
-        """What has run, such as `NVIDIA H100, rclib's CUDA GRU kernel, CUDA graphs, TF32` or `CPU, fused GRU`."""
+        """What has run, such as `NVIDIA H100, cuDNN GRU, CUDA graphs, TF32` or `CPU, fused GRU, float32`."""
         recurrences = sorted({layer.ran for layer in self._recurrent_layers()} - {""})
         if self.device.type != "cuda":
-            return ", ".join(["CPU", *recurrences])
+            precision = f"bfloat16 for {' and '.join(trainer.in_bfloat16)}" if trainer.in_bfloat16 else "float32"
+            return ", ".join(["CPU", *recurrences, precision])
         has_tf32 = self.settings.tf32 and torch.cuda.get_device_capability(self.device) >= (8, 0)
         precision = "mixed float16" if trainer.mixed else "TF32" if has_tf32 else "float32"
         launches = "CUDA graphs" if trainer.graphs.captured else "no CUDA graphs"

@@ -93,11 +93,12 @@ LOOP = (
     *("seed", "train_fraction", "vocabulary_size", "relabel", "shuffle_entities", "optimizer", "learning_rate"),
     *("halve_after", "clip_norm", "batch_size", "group_by_passage", "epochs", "max_updates", "eval_every"),
     *("mixed_precision", "init_from", "weight_decay", "cooldown", "curriculum", "shuffled_markers"),
+    *("patience_epochs", "bfloat16"),
 )
 VECTORS = ("embeddings", "embedding_dim", "train_embeddings", "trained_words")
 NEURAL = (*LOOP, *VECTORS, "embedding_init", "dropout", "predict_over", "copy_init")
 RECURRENT = (*NEURAL, "rnn", "hidden_size")
-READER = (*RECURRENT, "attention", "output_layer", "attention_loss", "bilinear_rate")
+READER = (*RECURRENT, "attention", "tanh_init", "output_layer", "attention_loss", "bilinear_rate")
 POINTER = tuple(name for name in RECURRENT if name not in ("predict_over", "copy_init"))
 MATCH = tuple(name for name in POINTER if name not in ("relabel", "shuffle_entities", "shuffled_markers"))
 LANGUAGE_MODEL = (
@@ -154,8 +155,26 @@ BASELINES = ("max_frequency", "exclusive_frequency", "word_distance")
 NO_PARSE = "_no_parse"  # ends the name of a classifier that had no parser
 ENSEMBLE = "_ensemble"
 PERCENTS = (1, 3, 10, 30)  # of the training passages, for accuracy against size
-PAPERS_RECIPE = {"optimizer": "sgd", "learning_rate": 0.1, "hidden_size": 128, "batch_size": 32, "halve_after": None}
-PAPERS_RECIPE |= {"weight_decay": 0.0, "cooldown": 0.0, "curriculum": (), "trained_words": None}
+# The paper's training, with the authors' initialisation. The sizes and the length depend on the data set, so they are
+# in its file.
+PAPERS_RECIPE = {
+    "optimizer": "sgd",
+    "learning_rate": 0.1,
+    "batch_size": 32,
+    "dropout": 0.2,
+    "clip_norm": 10.0,
+    "embedding_init": "uniform",
+    "train_embeddings": True,
+    # None of our additions
+    "bilinear_rate": 1.0,
+    "halve_after": None,
+    "weight_decay": 0.0,
+    "cooldown": 0.0,
+    "curriculum": (),
+    "trained_words": None,
+    "attention_loss": 0.0,
+    "copy_init": False,
+}
 
 # A data set's file may give the control a smaller budget than the reader's. Its ablations then have that one too.
 CONTROL = "control"
@@ -175,6 +194,10 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 }
 
 
+# A variant also takes a data set's lines for the variant that it is compared with.
+COMPARED_WITH = dict.fromkeys(ABLATIONS, CONTROL) | {"papers_tanh": "papers_recipe"}
+
+
 def _all_but(template: str) -> tuple[str, ...]:
     return tuple(name for name in TEMPLATES if name != template)
 
@@ -188,7 +211,8 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     **{f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100}) for n in (*PERCENTS, 100)},
     **{name: ("stanford_reader", change) for name, change in ABLATIONS.items()},
     "relabeled_ids": ("stanford_reader", {"relabel": True, "shuffle_entities": False}),
-    "papers_recipe": ("stanford_reader", {**PAPERS_RECIPE, **ABLATIONS["no_aids"], "bilinear_rate": 1.0}),
+    "papers_recipe": ("stanford_reader", PAPERS_RECIPE),
+    "papers_tanh": ("stanford_reader", {**PAPERS_RECIPE, "attention": "tanh", "tanh_init": "xavier"}),
     **{f"reader_{n}_percent": ("stanford_reader", {"train_fraction": n / 100}) for n in PERCENTS},
 }
 
@@ -212,7 +236,7 @@ def _users_entry(given: Any, name: str) -> Entry:
     elif "torch.nn.modules.module.Module" in _ancestors(code):
         kind, shared = "reader", [*LOOP, *VECTORS]
         if "rclib.model.StanfordReader" in _ancestors(code):
-            shared += ["predict_over", "copy_init", "attention_loss", "bilinear_rate"]
+            shared += ["predict_over", "copy_init", "attention_loss", "bilinear_rate", "tanh_init"]
     elif all(hasattr(code, method) for method in ("fit", "scores", "save", "load")):
         kind, shared = "fitted", [name for name in HYPERPARAMETERS if name not in ("sample", "init_from")]
     else:

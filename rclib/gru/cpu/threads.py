@@ -1,0 +1,46 @@
+"""Compiled loops on several cores. They release the GIL, so plain threads will do."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+
+
+def in_parallel(work: Callable[[int], None], count: int) -> None:
+    """Call work(0) .. work(count - 1), on as many threads as torch may use, this one among them."""
+    threads = max(1, min(count, torch.get_num_threads()))
+
+    @no_denormals()
+    def take_turns(first: int) -> None:
+        for index in range(first, count, threads):
+            work(index)
+
+    pool = _pool(os.getpid(), torch.get_num_threads())
+    others = [pool.submit(take_turns, first) for first in range(1, threads)]
+    try:
+        take_turns(0)
+    finally:
+        wait(others)  # even after an interrupt, as they are still writing
+    for other in others:
+        other.result()
+
+
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Threads do not survive a fork, so each process has its own."""
+    return ThreadPoolExecutor(max(1, threads - 1), thread_name_prefix="rclib")
+
+
+@contextmanager
+def no_denormals() -> Iterator[None]:
+    """Have this thread treat denormal numbers as zero. Gradients that fade over 800 steps become so, and are slow."""
+    were_zero = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(were_zero)
