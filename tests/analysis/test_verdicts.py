@@ -15,6 +15,7 @@ from rclib.lab.analysis.mistakes.labels import Labels, by_question
 from rclib.lab.analysis.verdicts import Verdict, exactly
 from rclib.lab.report import write_report
 from rclib.lab.runs.predictions import Predictions
+from rclib.storage import digest
 from tests.analysis.notebooks import kernel
 
 PUBLISHED = Estimate(73.6, 72.1, 75.1)
@@ -110,20 +111,26 @@ def test_the_published_figures_are_the_papers(small):
 
 
 @pytest.mark.parametrize("variant", ["papers_recipe", "papers_tanh"])
-@pytest.mark.parametrize(("name", "family"), [("cnn", "cnn"), ("cnn_full", "cnn"), ("dailymail", "dailymail")])
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [("cnn", "cnn"), ("cnn_full", "cnn"), ("dailymail", "dailymail"), ("dailymail_full", "dailymail")],
+)
 def test_the_variants_are_the_papers_recipe_unless_they_are_changed(name, family, variant, small):
     data = replace(small, family=family)
     settings = Study(name).spec("stanford_reader", variant).settings
-    assert published.is_papers_recipe(settings, data)
-    for change in ({"epochs": 2}, {"max_updates": 9}, {"train_fraction": 0.1}, {"embeddings": "random"}):
-        assert not published.is_papers_recipe(settings.but(**change), data)
+    ablated = ["attention"] if variant == "papers_tanh" else []
+    assert published.is_papers_recipe(settings, data, ablated)
+    changes = {"epochs": 2, "max_updates": 9, "patience_epochs": 1, "train_fraction": 0.1}
+    changes |= {"embeddings": "random", "relabel": False, "hidden_size": 64}
+    for setting, value in changes.items():
+        assert not published.is_papers_recipe(settings.but(**{setting: value}), data, ablated), setting
 
 
 def make_up(study, variant, seeds, share, same_mistakes=False, curve=(40, 60, 70), **changes):
     """Store runs of a variant that get a share of the questions right, at random."""
     for seed in range(seeds):
-        spec = study.spec("stanford_reader", variant, **changes).with_seed(seed)
-        folder = study.store.folder / f"stanford_reader-{variant}{len(changes)}{seed}"
+        spec = study.spec("stanford_reader", variant, **changes).with_seed(study.settings.seed + seed)
+        folder = study.store.folder / f"stanford_reader-{digest(spec.choices)}"
         folder.mkdir(parents=True)
         rng = np.random.default_rng(0 if same_mistakes else [seed, round(100 * share)])
         for split, corpus in study.data.reported.items():
@@ -141,16 +148,13 @@ def make_up(study, variant, seeds, share, same_mistakes=False, curve=(40, 60, 70
 
 
 def test_the_papers_recipe_leads_table_2_but_a_short_run_of_it_is_left_out():
-    study = Study("reference", seed=100)  # seeds that no shipped run has
-    assert not tables.papers_row(study).runs
-
-    short = Study("reference", epochs=3)
-    make_up(short, "papers_recipe", 1, 0.6, dropout=0.2)
+    short = Study("reference", seed=100, epochs=2)  # seeds that no shipped run has
+    make_up(short, "papers_recipe", 1, 0.6)
     assert tables.exact_row(short, "stanford_reader", "papers_recipe").runs
     assert not tables.papers_row(short).runs
     assert not any(row.title.startswith(tables.PAPERS_READER) for row in tables.table_2_rows(short))
 
-    study = Study("reference", seeds=2)
+    study = Study("reference", seed=200)
     make_up(study, "papers_recipe", 2, 0.7)
     single, ensemble, third = tables.table_2_rows(study)[:3]
     assert (single.title, len(single.runs), third.system) == (tables.PAPERS_READER, 2, "max_frequency")
@@ -190,7 +194,7 @@ EXPECTED = {
     "Dropping the extra layer": ("not yet run", "not yet run"),
     "Relabeling raises": ("cannot be tested here", "cannot be tested here"),
     "On paraphrases": ("supported", "contradicted"),
-    "Its lead on paraphrases": ("consistent", "contradicted"),
+    "Its lead on paraphrases": ("supported", "contradicted"),
     "One sentence": ("not yet run", "not yet run"),
     "The reader does worse": ("undecided", "undecided"),
     "On single-sentence": ("supported", "contradicted"),

@@ -1,6 +1,6 @@
 """Figures that other people published. Nothing here was measured by rclib. Accuracies are in %."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from rclib.ingest.datasets import OFFICIAL_SIZES, Dataset
@@ -62,8 +62,15 @@ TABLE_6 = {
 FINAL_PERCENT = 20  # of the questions, for which their conclusion (vi) sees poor prospects
 SEEDS = 5  # behind each of their reader's scores
 
-# Their section 4.1. A run that was cut short, or changed in one of these, is not of their recipe.
+# Their reader and its training. A run that was cut short, or changed in one of these, is not of their recipe.
 RECIPE = {
+    "rnn": "gru",
+    "attention": "bilinear",
+    "output_layer": False,
+    "predict_over": "entities",
+    "relabel": True,
+    "shuffle_entities": False,
+    "embedding_init": "uniform",
     "optimizer": "sgd",
     "learning_rate": 0.1,
     "batch_size": 32,
@@ -76,6 +83,7 @@ RECIPE = {
     "train_fraction": 1,
 }
 HIDDEN_SIZES = {"cnn": 128, "dailymail": 256}
+LEAST_PATIENCE = 5  # epochs with no gain on dev, after which we let a run end early
 
 # Hill et al. on the Children's Book Test (dev, test). rclib hides the candidates behind markers, so the memory
 # network's row is their "candidates anonymised" one. The baselines do not depend on that.
@@ -122,11 +130,14 @@ def in_table_6(system: str, categories: Iterable[str]) -> Estimate:
     return wilson(100 * right / questions, questions)
 
 
-def is_papers_recipe(settings: Settings, data: Dataset) -> bool:
-    """Whether a reader with these settings is trained as the paper says, and to the end."""
+def is_papers_recipe(settings: Settings, data: Dataset, ablated: Container[str] = ()) -> bool:
+    """Whether a reader is trained as the paper says, and to the end. The `ablated` settings may differ."""
+    if settings.embeddings == "random":
+        return False
+    if settings.patience_epochs and settings.patience_epochs < LEAST_PATIENCE:
+        return False
     wanted = RECIPE | {"hidden_size": HIDDEN_SIZES[_news_corpus(data)]}
-    has_vectors = settings.embeddings != "random"
-    return has_vectors and all(getattr(settings, name) == value for name, value in wanted.items())
+    return all(getattr(settings, name) == value for name, value in wanted.items() if name not in ablated)
 
 
 def _news_corpus(data: Dataset) -> str:

@@ -14,8 +14,10 @@ from rclib.ingest.datasets import TITLES, Dataset
 from rclib.lab.analysis import published
 from rclib.lab.analysis.intervals import Estimate, accuracy, paired
 from rclib.lab.runs.run import Run
+from rclib.lab.runs.spec import label
 from rclib.lab.runs.study import Study
 from rclib.lab.systems.table import ENSEMBLE, PAPER, SYSTEMS
+from rclib.settings import in_words
 
 NOT_RUN = "not run"
 WITHOUT_VECTORS = (  # published with no pretrained word vectors
@@ -116,12 +118,11 @@ def ensemble_row(study: Study, members: Row) -> Row:
 def papers_row(study: Study, variant: str = "papers_recipe", **changes: Any) -> Row:
     """The reader's runs that follow the paper's recipe to its end. Only these may decide a verdict."""
     row = exact_row(study, "stanford_reader", variant, **changes)
-    runs = [run for run in row.runs if published.is_papers_recipe(run.settings, study.data)]
-    title = PAPERS_READER
-    if variant != "papers_recipe":
-        title += f" ({variant})"
-    if changes:
-        title += f" ({', '.join(f'{name}={value}' for name, value in changes.items())})"
+    ablated = dict(changes)
+    if variant == "papers_tanh":
+        ablated["attention"] = "tanh"
+    runs = [run for run in row.runs if published.is_papers_recipe(run.settings, study.data, ablated)]
+    title = label(PAPERS_READER, {name: in_words(value) for name, value in ablated.items()})
     return replace(row, title=title, runs=runs)
 
 
