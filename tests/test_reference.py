@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from rclib import RclibError, Study, compare, machine
+from rclib.lab.analysis import tables, verdicts
 from rclib.lab.runs.run import Run
 from scripts import readme_figure
 
@@ -45,10 +46,34 @@ def test_a_run_has_a_score_on_wide_only_if_it_was_trained_without_it():
         assert not run.record.get("edited")
 
 
-def test_every_claim_has_its_runs_and_at_most_three_are_undecided():
-    claims = pd.read_csv(FULL / "tables" / "claims.csv")
-    assert set(claims.split) == {"wide"} and not claims.verdict.str.contains("missing").any()
-    assert claims.verdict.str.startswith("undecided").sum() <= 3
+def shipped_claims():
+    return pd.concat(pd.read_csv(FULL / "tables" / f"{name}.csv") for name in verdicts.TABLES.values())
+
+
+def test_the_manual_gives_every_shipped_verdict():
+    claims = shipped_claims().drop_duplicates("claim")
+    manual = (ROOT / "docs" / "results.md").read_text(encoding="utf-8").replace("**", "")
+    quoted = re.findall(rf"\| ([^|\n]+) \| ({'|'.join(verdicts.WORDS)}) \|", manual)
+    assert dict(quoted) == dict(zip(claims.claim, claims.verdict, strict=True))
+
+
+def test_only_an_estimate_of_the_reproduction_gives_a_verdict():
+    claims = shipped_claims()
+    judged = claims[~claims.verdict.isin([verdicts.NOT_YET_RUN, verdicts.UNTESTABLE])]
+    deciding = judged[judged.decides]
+    assert sorted(deciding.claim) == sorted(set(judged.claim))
+    assert set(deciding.source) == {verdicts.REPRODUCTION}
+
+
+def test_the_report_names_every_run_that_could_learn_from_wide():
+    study = Study("reference")
+    runs = list(map(Run, FULL.glob("runs/*")))
+    without_score = [run for run in runs if not run.stored(study.data.splits["wide"])]
+    named = tables.trained_on_wide(study)["training questions"]
+    assert sorted(named) == sorted(run.record["train_questions"] for run in without_score)
+
+
+def test_each_shipped_ablation_has_three_seeds():
     arms = pd.read_csv(FULL / "tables" / "reader_ablations.csv").query("runs > 0")
     assert len(arms) >= 4 and (arms.runs >= 3).all()
 

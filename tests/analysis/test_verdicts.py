@@ -195,10 +195,10 @@ EXPECTED = {
     "Relabeling raises": ("cannot be tested here", "cannot be tested here"),
     "On paraphrases": ("supported", "contradicted"),
     "Its lead on paraphrases": ("supported", "contradicted"),
-    "One sentence": ("not yet run", "not yet run"),
+    "The reader works mainly": ("not yet run", "not yet run"),
     "The reader does worse": ("undecided", "undecided"),
     "On single-sentence": ("supported", "contradicted"),
-    "The final 20%": ("contradicted", "undecided"),
+    "Systems are unlikely": ("contradicted", "undecided"),
     "Most of the final": ("cannot be tested here", "cannot be tested here"),
 }
 

@@ -189,11 +189,11 @@ def test_the_report_opens_with_the_conclusions_and_keeps_findings_apart_from_ver
     not_run = "Its chapter has not been run."
     assert words_of(report, ".conclusions td") == [not_run, "supported", *[not_run] * 4]
     assert words_of(report, ".claims tbody td") == [
-        *("not yet run 0 seeds", "–", "Our recipe -2.0 [-3.0, -1.0] wide"),
-        *("supported", "3.0 [1.0, 5.0] test 0.0 [-4.0, 4.0] real CNN, model", "–"),
+        *("not yet run 0 seeds", "–", "Our recipe -2.0 [-3.0, -1.0] rebuilt wide"),
+        *("supported", "3.0 [1.0, 5.0] rebuilt test 0.0 [-4.0, 4.0] real CNN, model", "–"),
         *("cannot be tested here no E", "–", "–"),
     ]
-    assert words_of(report, ".claims .decides") == ["3.0 [1.0, 5.0] test"]
+    assert words_of(report, ".claims .decides") == ["3.0 [1.0, 5.0] rebuilt test"]
     assert "A beats <B> (main claim) The paper: +5. Here: the lead." in words_of(report, ".claims th")
     assert words_of(report, "#verdict code") == ["rclib run demo 06"]
 
