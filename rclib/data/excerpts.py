@@ -12,22 +12,37 @@ from rclib.compiled import cached_jit
 from rclib.data.batches import Cut
 from rclib.data.corpus import Corpus
 from rclib.data.examples import SOURCE_HASH, Example, Examples, example, examples_of, places_of
+from rclib.gru.cpu.threads import in_slices
 from rclib.storage import source_hash
 
 compiled = cached_jit(SOURCE_HASH + source_hash(Path(__file__)))
 
+READING_COST = 50  # of choosing, in multiplications for each token of a question's passage
+
 
 class Excerpts:
     def __init__(self, corpus: Corpus) -> None:
-        self.corpus, self.examples = corpus, examples_of(corpus)
+        self.corpus = corpus
+        self.examples = examples_of(corpus)
+        self.sentence_counts = np.diff(corpus.store.first_sentences)
 
     def shorten(self, cut: Cut, tokens: int, rng: np.random.Generator) -> Cut:
         """The same questions, on whole sentences that come to about `tokens` for each question on a passage."""
-        kept, firsts = np.full((cut.shape.P, cut.shape.T), -1), np.searchsorted(cut.passage, np.arange(cut.shape.P + 1))
-        T = _choose(self.examples, cut.positions, self.corpus.answers[cut.positions], firsts, tokens, rng, kept)
-        kept = kept[:, :T].copy()
-        mentions = np.count_nonzero((kept >= 0) & (self.corpus.store.entities[kept] >= 0), axis=1)
-        return cut._replace(kept=kept, shape=cut.shape._replace(T=T, M=int(mentions.max())))
+        P, B, T = cut.shape.P, cut.shape.B, cut.shape.T
+        firsts = np.searchsorted(cut.passage, np.arange(P + 1))  # each passage's first question, and then the end
+        answers = self.corpus.answers[cut.positions]
+        most_sentences = self.sentence_counts[self.corpus.passages[cut.positions]].max()
+        noise = rng.random((P, most_sentences))  # so that each epoch sees other excerpts
+        kept = np.empty((P, T), np.int64)
+        sizes = np.empty((P, 2), np.int64)
+
+        def work(rows: slice) -> None:
+            bounds = firsts[rows.start : rows.stop + 1]
+            _choose(self.examples, cut.positions, answers, bounds, tokens, noise[rows], kept[rows], sizes[rows])
+
+        in_slices(work, P, operations=B * T * READING_COST)
+        longest, most_mentions = sizes.max(axis=0).tolist()
+        return cut._replace(kept=kept[:, :longest].copy(), shape=cut.shape._replace(T=longest, M=most_mentions))
 
 
 @compiled
@@ -35,43 +50,65 @@ def _choose(
     examples: Examples,
     questions: np.ndarray,
     answers: np.ndarray,
-    firsts: np.ndarray,  # each passage's first question, and then the end
+    firsts: np.ndarray,
     tokens: int,
-    rng: np.random.Generator,
+    noise: np.ndarray,
     kept: np.ndarray,
-) -> int:
-    """Fill `kept` with the best sentence that has each answer, and then its strongest rivals. Returns the width."""
-    longest = 0
+    sizes: np.ndarray,
+) -> None:
+    """Fill each row of `kept` with its tokens' places in the store, and `sizes` with its tokens and its mentions."""
     for row in range(len(kept)):
+        asked = slice(firsts[row], firsts[row + 1])
         x = example(examples, questions[firsts[row]])
-        scores, lengths = np.zeros(len(x.sentences) - 1), x.sentences[1:] - x.sentences[:-1]
-        noise = rng.random(len(scores))  # so that each epoch sees other excerpts
-        for i in range(firsts[row], firsts[row + 1]):
-            overlap = _overlap(example(examples, questions[i])) + noise
-            with_answer = _sentences_of(x, places_of(answers[i], x.p.entities))
-            overlap[with_answer[overlap[with_answer].argmax()]] = np.inf
-            scores = np.maximum(scores, overlap)
-        for sentence in _sentences_of(x, x.mentions):
-            scores[sentence] += 1
+        scores = _sentence_scores(examples, x, questions[asked], answers[asked], noise[row])
+        is_kept = _best_sentences(scores, np.diff(x.sentences), tokens * len(questions[asked]))
 
-        is_kept, room = scores == np.inf, min(tokens * (firsts[row + 1] - firsts[row]), x.sentences[-1])
-        while (lengths * is_kept).sum() < room:
-            is_kept[np.where(is_kept, -1.0, scores).argmax()] = True
         passage = examples.questions[questions[firsts[row]], 3]
-        start, length = examples.sentence_starts[examples.first_sentences[passage]], 0
+        start = examples.sentence_starts[examples.first_sentences[passage]]
+        length, mentions = 0, 0
         for sentence in np.flatnonzero(is_kept):
             for place in range(x.sentences[sentence], x.sentences[sentence + 1]):
                 kept[row, length] = start + place
                 length += 1
-        longest = max(longest, length)
-    return longest
+                mentions += x.p.entities[place] >= 0
+        kept[row, length:] = -1
+        sizes[row] = length, mentions
 
 
 @compiled
-def _overlap(x: Example) -> np.ndarray:
-    """For each sentence, how many of the question's content words it has. A word in many sentences counts for less."""
+def _sentence_scores(
+    examples: Examples, x: Example, questions: np.ndarray, answers: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """How much each sentence of x's passage bears on some questions. The best that has an answer scores infinity."""
     scores = np.zeros(len(x.sentences) - 1)
-    for word in x.q.words:
+    for i in range(len(questions)):
+        start, end = examples.questions[questions[i], :2]
+        overlap = _overlap(x, examples.text.words[start:end]) + noise[: len(scores)]
+        with_answer = _sentences_of(x, x.mentions[x.p.entities[x.mentions] == answers[i]])
+        overlap[with_answer[overlap[with_answer].argmax()]] = np.inf
+        scores = np.maximum(scores, overlap)
+    for sentence in _sentences_of(x, x.mentions):  # one with an entity is a rival
+        scores[sentence] += 1
+    return scores
+
+
+@compiled
+def _best_sentences(scores: np.ndarray, lengths: np.ndarray, room: int) -> np.ndarray:
+    """Which sentences to keep: those that score infinity, and then the best until they fill the room."""
+    is_kept = np.zeros(len(scores), np.bool_)
+    for sentence in np.argsort(-scores):
+        if room <= 0 and scores[sentence] < np.inf:
+            break
+        is_kept[sentence] = True
+        room -= lengths[sentence]
+    return is_kept
+
+
+@compiled
+def _overlap(x: Example, question: np.ndarray) -> np.ndarray:
+    """For each sentence, how many of a question's content words it has. A word in many sentences counts for less."""
+    scores = np.zeros(len(x.sentences) - 1)
+    for word in question:
         if x.content[word]:
             places = places_of(word, x.p.words)
             for sentence in _sentences_of(x, places):
@@ -81,7 +118,13 @@ def _overlap(x: Example) -> np.ndarray:
 
 @compiled
 def _sentences_of(x: Example, places: np.ndarray) -> np.ndarray:
-    """The sentences that have any of these places."""
-    has = np.zeros(len(x.sentences), np.bool_)
-    has[np.searchsorted(x.sentences, places, side="right") - 1] = True
-    return np.flatnonzero(has)
+    """The sentences that have any of these places, which are in order."""
+    found = np.empty(len(places), np.int64)
+    count, sentence = 0, -1
+    for place in places:
+        if place >= x.sentences[sentence + 1]:
+            while place >= x.sentences[sentence + 1]:
+                sentence += 1
+            found[count] = sentence
+            count += 1
+    return found[:count]

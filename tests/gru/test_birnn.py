@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from rclib.gru.birnn import BiRNN, OneWayLSTM, ends
 from rclib.gru.cpu import buffers, cells, kernels, simd
 from rclib.gru.cpu import fused as layout
+from rclib.gru.cpu import threads as threading
 from rclib.gru.cuda.fused import kernels_for, worst_error
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -26,7 +27,8 @@ SHAPES = [(1, 1, 1, 1), (1, 9, 16, 16), (5, 7, 15, 17), (13, 60, 33, 31), (140, 
 @pytest.fixture(autouse=True)
 def threads(monkeypatch):
     """Seeds each test, gives it one thread, and lets it ask for more, which even the smallest batch then uses."""
-    monkeypatch.setattr(layout, "LEAST_THREADED_WORK", 0)
+    monkeypatch.setattr(threading, "LEAST_THREADED_WORK", 0)
+    monkeypatch.setattr(layout, "FEWEST_TOKENS", 1)
     torch.manual_seed(0)
     before = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -55,15 +55,6 @@ def test_fast_dropout_drops_the_stated_share_and_follows_torchs_seed():
     assert torch.equal(cpu_ops.dropout(x, 0.2), y)
 
 
-@pytest.mark.parametrize("transposed", [False, True])
-def test_fast_product_has_the_stock_gradients(transposed):
-    x, y = torch.randn(3, 2, 5, requires_grad=True), torch.randn(3, 5, 5, requires_grad=True)
-    fast, stock = (
-        torch.autograd.grad(f(x, y.mT if transposed else y).square().sum(), (x, y)) for f in (cpu_ops.bmm, torch.bmm)
-    )
-    torch.testing.assert_close(fast, stock)
-
-
 @pytest.mark.parametrize("training", [False, True])
 def test_shuffling_some_markers_leaves_the_later_entities_in_order(training):
     torch.manual_seed(0)

@@ -1,4 +1,7 @@
-"""w^T tanh(key + query) for every token and question, with no [B, T, m] tensor: going back, the tanh is redone."""
+"""w^T tanh(key + query) for every token and question, with no [B, T, m] tensor: going back, the tanh is redone.
+
+Each thread takes whole passages, with all their questions, so no two add to the gradient of one key.
+"""
 
 from typing import Any
 
@@ -7,11 +10,16 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from rclib.gru.cpu.buffers import borrow
 from rclib.gru.cpu.cells import tanh
 from rclib.gru.cpu.jit import kernel
-from rclib.gru.cpu.simd import LANES, load, store
+from rclib.gru.cpu.matrices import clear
+from rclib.gru.cpu.simd import LANES, load, store, sum_of_lanes, zeros
+from rclib.gru.cpu.threads import in_slices
 
 Array = np.ndarray
+
+TANH_OPERATIONS = 16  # about what one costs, in multiplications
 
 
 class Additive(torch.autograd.Function):
@@ -19,55 +27,73 @@ class Additive(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, keys: Tensor, queries: Tensor, w: Tensor, passage: Tensor) -> Tensor:
-        (P, T, m), B = keys.shape, len(passage)
+        P, T, m = keys.shape
+        B = len(passage)
         if queries.shape != (B, m) or w.shape != (m,) or passage.min() < 0 or passage.max() >= P:
             raise ValueError("the keys, queries and passages do not fit each other")  # the kernels check no bounds
         ctx.save_for_backward(keys, queries, w, passage)
         relevances = keys.new_empty(B, T)
-        _forward(*_matrices(keys, queries, w, relevances, keys.new_empty(LANES)), T * passage.numpy())
+        given = _arrays(keys, queries, w[None], passage, relevances)
+        in_slices(lambda some: _forward(some.start, some.stop, *given), P, B * T * m * TANH_OPERATIONS)
         return relevances
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         keys, queries, w, passage = ctx.saved_tensors
-        d_keys, d_queries, d_w = (torch.zeros(x.shape) for x in (keys, queries, queries))  # d_w is by question
-        given, results = _matrices(keys, queries, w, gradient), _matrices(d_keys, d_queries, d_w)
-        _backward(*given, keys.shape[1] * passage.numpy(), *results)
+        P, T, m = keys.shape
+        d_keys = torch.from_numpy(borrow(P * T, m).reshape(P, T, m))
+        d_queries = queries.new_zeros(queries.shape)
+        d_w = queries.new_zeros(queries.shape)  # by question
+        given = _arrays(keys, queries, w[None], passage, gradient, d_keys, d_queries, d_w)
+        in_slices(lambda some: _backward(some.start, some.stop, *given), P, gradient.numel() * m * TANH_OPERATIONS)
         return d_keys, d_queries, d_w.sum(0), None
 
 
-def _matrices(*tensors: Tensor) -> list[Array]:
-    return [x.detach().contiguous().numpy().reshape(-1, x.shape[-1]) for x in tensors]
+def _arrays(*tensors: Tensor) -> list[Array]:
+    return [x.detach().contiguous().numpy() for x in tensors]
 
 
 @kernel
-def _forward(keys: Array, queries: Array, w: Array, relevances: Array, lanes: Array, firsts: Array) -> None:
-    """Question b's keys begin at row firsts[b]. `lanes` is room for one vector."""
+def _forward(first: int, end: int, keys: Array, queries: Array, w: Array, passage: Array, relevances: Array) -> None:
+    """For the questions on passages first .. end - 1."""
     for b in range(len(queries)):
-        for t in range(relevances.shape[1]):
-            total = load(w, 0, 0) * tanh(load(keys, firsts[b] + t, 0) + load(queries, b, 0))
-            for j in range(LANES, w.shape[1], LANES):
-                total = total + load(w, 0, j) * tanh(load(keys, firsts[b] + t, j) + load(queries, b, j))
-            store(lanes, 0, 0, total)
-            relevance = lanes[0, 0]
-            for j in range(1, LANES):
-                relevance += lanes[0, j]
-            relevances[b, t] = relevance
+        if not first <= passage[b] < end:
+            continue
+        own_keys = keys[passage[b]]
+        for t in range(len(own_keys)):
+            total = zeros()
+            for j in range(0, w.shape[1], LANES):
+                total = total + load(w, 0, j) * tanh(load(own_keys, t, j) + load(queries, b, j))
+            relevances[b, t] = sum_of_lanes(total)
 
 
 @kernel
 def _backward(
-    keys: Array, queries: Array, w: Array, gradient: Array, firsts: Array, d_keys: Array, d_queries: Array, d_w: Array
+    first: int,
+    end: int,
+    keys: Array,
+    queries: Array,
+    w: Array,
+    passage: Array,
+    gradient: Array,
+    d_keys: Array,
+    d_queries: Array,
+    d_w: Array,
 ) -> None:
+    for number in range(first, end):
+        clear(d_keys[number])
     for b in range(len(queries)):
-        for t in range(gradient.shape[1]):
-            k, given = firsts[b] + t, gradient[b, t]
+        if not first <= passage[b] < end:
+            continue
+        own_keys, d_own_keys = keys[passage[b]], d_keys[passage[b]]
+        for t in range(len(own_keys)):
+            given = gradient[b, t]
             if given == 0:  # as in the padding, and for a question that has ended
                 continue
             for j in range(0, w.shape[1], LANES):
-                y = tanh(load(keys, k, j) + load(queries, b, j))
+                y = tanh(load(own_keys, t, j) + load(queries, b, j))
                 d_sum = given * load(w, 0, j) * (1.0 - y * y)
-                store(d_keys, k, j, load(d_keys, k, j) + d_sum)
+                store(d_own_keys, t, j, load(d_own_keys, t, j) + d_sum)
                 store(d_queries, b, j, load(d_queries, b, j) + d_sum)
                 store(d_w, b, j, load(d_w, b, j) + given * y)

@@ -19,14 +19,13 @@ from rclib.gru.cpu.buffers import borrow
 from rclib.gru.cpu.kernels import Dropout, Weights
 from rclib.gru.cpu.matrices import whole_vectors
 from rclib.gru.cpu.order import Order, distinct, reading_order
-from rclib.gru.cpu.threads import in_parallel, no_denormals
+from rclib.gru.cpu.threads import in_parallel
 from rclib.gru.cpu.workspace import Sizes, sizes_of, workspace
 
 Array = np.ndarray
 
 PARAMETERS = ("weight_ih_l0", "bias_ih_l0", "weight_hh_l0", "bias_hh_l0")
-FEWEST_SEQUENCES = 4  # a thinner share of the batch makes poor use of the matrix product
-LEAST_THREADED_WORK = 4_000_000  # multiplications in a forward pass; with fewer, waking a thread does not pay
+FEWEST_TOKENS = 256  # in a share of the batch: each share packs the weights, and has its own gradient of them
 
 
 def fused_rnn(x: Tensor, lengths: Tensor, layers: Sequence[nn.RNNBase], bfloat16: bool = False) -> Tensor:
@@ -72,12 +71,7 @@ class Pass:
     def run(self, work: Callable[[int], None]) -> None:
         """Call work(0), work(1) and so on, one for each job."""
         D, _, P, G = self.sizes
-        if G * P * (D + P) * int(self.lengths.sum()) * (self.jobs[-1].direction + 1) >= LEAST_THREADED_WORK:
-            in_parallel(work, len(self.jobs))
-            return
-        with no_denormals():
-            for index in range(len(self.jobs)):
-                work(index)
+        in_parallel(work, len(self.jobs), operations=G * P * (D + P) * int(self.lengths.sum()))
 
     def new_tape(self, job: Job) -> Array:
         """Beside products in bfloat16 the tape is in float16, which is finer than they are and halves its memory."""
@@ -111,7 +105,8 @@ def _apply(
 def _jobs(lengths: Array, directions: int) -> list[Job]:
     """A job for each direction of each share of the batch. Sequences are dealt out longest first, to even the load."""
     longest_first = np.argsort(-lengths, kind="stable")
-    shares = min(math.ceil(torch.get_num_threads() / directions), math.ceil(len(lengths) / FEWEST_SEQUENCES))
+    wanted = math.ceil(torch.get_num_threads() / directions)
+    shares = min(wanted, len(lengths), math.ceil(lengths.sum() / FEWEST_TOKENS))
     return [Job(way, longest_first[share::shares].copy()) for share in range(shares) for way in range(directions)]
 
 

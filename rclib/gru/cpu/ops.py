@@ -1,13 +1,13 @@
 """Operations around the GRU that are slow on a CPU in their stock form. Elsewhere they are the stock ones."""
 
-from typing import Any
-
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from rclib.gru.cpu.buffers import borrow
+
+MOST_THIN_ROWS = 12  # with more, torch's product is the quicker
 
 
 def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:
@@ -22,8 +22,16 @@ def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:
 
 
 def bmm(x: Tensor, y: Tensor) -> Tensor:
-    """`torch.bmm` for a large y, whose gradient goes into reused memory, laid out as y is."""
-    return _Product.apply(x, y) if _is_plain(x) and _is_plain(y) else torch.bmm(x, y)
+    """`torch.bmm`, quicker where x has few rows and y is a batch of states [P, T, h], or their transpose."""
+    is_thin = x.dim() == y.dim() == 3 and 0 < x.shape[1] <= MOST_THIN_ROWS
+    if is_thin and _is_plain(x) and _is_plain(y) and len(x) == len(y) and x.shape[2] == y.shape[1]:
+        from rclib.gru.cpu.thin import LANES, DotProducts, WeightedSums  # numba is loaded only where it is used
+
+        if y.is_contiguous() and y.shape[2] % LANES == 0:
+            return WeightedSums.apply(x, y)
+        if y.mT.is_contiguous() and y.shape[1] % LANES == 0:
+            return DotProducts.apply(x, y.mT)
+    return torch.bmm(x, y)
 
 
 def additive(keys: Tensor, queries: Tensor, w: Tensor, passage: Tensor | None = None) -> Tensor:
@@ -40,23 +48,6 @@ def additive(keys: Tensor, queries: Tensor, w: Tensor, passage: Tensor | None = 
         if len(w) % LANES == 0:
             return Additive.apply(keys, queries, w, passage)
     return (keys.index_select(0, passage) + queries[:, None]).tanh_() @ w
-
-
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:
-        ctx.save_for_backward(x, y)
-        return torch.bmm(x, y)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        x, y = ctx.saved_tensors
-        memory = borrow(1, y.numel())  # shaped in numpy, as autograd adds in place only to what is not a view
-        if y.is_contiguous():
-            d_y = torch.bmm(x.mT, gradient, out=torch.from_numpy(memory.reshape(y.shape)))
-        else:
-            d_y = torch.bmm(gradient.mT, x, out=torch.from_numpy(memory.reshape(y.mT.shape))).mT
-        return torch.bmm(gradient, y.mT), d_y
 
 
 def _is_plain(x: Tensor) -> bool:

@@ -108,6 +108,23 @@ def zeros(typing: Any) -> Any:
 
 
 @intrinsic
+def sum_of_lanes(typing: Any, value: Any) -> Any:
+    """The halves are added, then the halves of that, and so on: the same order on every processor."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        x = values[0]
+        while x.type.count > 1:
+            half = x.type.count // 2
+            lanes = ir.VectorType(INT32, half)
+            low = builder.shuffle_vector(x, x, lanes(list(range(half))))
+            high = builder.shuffle_vector(x, x, lanes(list(range(half, 2 * half))))
+            x = builder.fadd(low, high)
+        return builder.extract_element(x, INT32(0))
+
+    return types.float32(vector), emit
+
+
+@intrinsic
 def random_bits(typing: Any, counter: Any, chance_of_zero: Any) -> Any:
     """Zeros and ones, from a hash of counter .. counter + LANES - 1. So the same counter gives the same bits again.
 

@@ -9,10 +9,15 @@ from functools import cache
 
 import torch
 
+LEAST_THREADED_WORK = 1_000_000  # multiplications; with fewer, waking a thread does not pay
 
-def in_parallel(work: Callable[[int], None], count: int) -> None:
-    """Call work(0) .. work(count - 1), on as many threads as torch may use, this one among them."""
-    threads = max(1, min(count, torch.get_num_threads()))
+
+def in_parallel(work: Callable[[int], None], count: int, operations: int = LEAST_THREADED_WORK) -> None:
+    """Call work(0) .. work(count - 1), on as many threads as torch may use, this one among them.
+
+    `operations` is about how many multiplications they make in all.
+    """
+    threads = _threads_for(count, operations)
 
     @no_denormals()
     def take_turns(first: int) -> None:
@@ -27,6 +32,18 @@ def in_parallel(work: Callable[[int], None], count: int) -> None:
         wait(others)  # even after an interrupt, as they are still writing
     for other in others:
         other.result()
+
+
+def in_slices(work: Callable[[slice], None], count: int, operations: int) -> None:
+    """Call `work` on a slice of range(count) for each thread."""
+    threads = _threads_for(count, operations)
+    in_parallel(lambda i: work(slice(i * count // threads, (i + 1) * count // threads)), threads, operations)
+
+
+def _threads_for(count: int, operations: int) -> int:
+    if operations < LEAST_THREADED_WORK:
+        return 1
+    return max(1, min(count, torch.get_num_threads()))
 
 
 @cache

@@ -70,6 +70,8 @@ def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any,
             with cgutils.for_range(builder, depth) as loop:
                 prefetch(loop.index)
                 add_outer_product(loop.index, sums)
+                last_block = builder.block
+            _forbid_unrolling(last_block.terminator)
             write(sums)
 
         for wide in range(1, TILE_WIDTH + 1):
@@ -79,3 +81,12 @@ def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any,
                         tile(high, wide)
 
     return types.void(a, panel, c, types.UniTuple(types.intp, 4), types.boolean, types.UniTuple(types.intp, 2)), emit
+
+
+def _forbid_unrolling(jump_back: Any) -> None:
+    """Unrolled, a tile has more addresses than the processor has registers, and keeps reading them from the stack."""
+    module = jump_back.module
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.values.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, hint)  # LLVM knows a loop's hints by their referring to themselves
+    jump_back.set_metadata("llvm.loop", loop)
