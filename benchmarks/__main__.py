@@ -6,14 +6,18 @@ import os
 import tempfile
 from importlib import import_module
 from typing import Any
+from unittest.mock import patch
 
-from rclib import machine
+from rclib import RclibError, machine
 from rclib.lab.runs.provenance import provenance
 from rclib.storage import read_json, write_json
 
 HOMES = {
-    "cpu_train": "training",
-    "cpu_predict": "training",
+    "peak": "peak",
+    "cpu_train": "cpu",
+    "cpu_predict": "cpu",
+    "cores": "cores",
+    "record": "record",
     "gpu_train": "training",
     "gpu_launches": "training",
     "shapes": "shapes",
@@ -25,7 +29,7 @@ HOMES = {
     "typed_questions": "typed_questions",
     "busy": "busy",
 }
-QUICK = ["cpu_train", "cpu_predict", "features", "gpu_train"]
+QUICK = ["peak", "cpu_train", "cpu_predict", "features", "gpu_train"]
 
 
 def markdown(rows: list[list[str]]) -> str:
@@ -34,25 +38,43 @@ def markdown(rows: list[list[str]]) -> str:
 
 def main() -> None:
     options = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    options.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*HOMES, "or all"]))
-    names = options.parse_args().names or QUICK
-    names = list(HOMES) if names == ["all"] else names
+    choices = ", ".join([*HOMES, "or all"])
+    options.add_argument("words", nargs="*", metavar="NAME", help=f"{choices}. `record` also takes PARAMETER=VALUE.")
+    words = options.parse_args().words
+    changes = dict(word.split("=", 1) for word in words if "=" in word)
+    names = [word for word in words if "=" not in word] or QUICK
+    if names == ["all"]:
+        names = [name for name in HOMES if name != "record"]  # which needs the stories
     if strange := set(names) - set(HOMES):
         options.error(f"there is no benchmark {', '.join(strange)}. Choose from {', '.join(HOMES)}.")
+    if changes and "record" not in names:
+        options.error("only `record` takes parameters.")
+
     out = machine.outputs_dir() / "bench.json"
     out.parent.mkdir(parents=True, exist_ok=True)
     results: dict[str, Any] = read_json(out) if out.exists() else {"speedup": {}}  # other benchmarks' figures stay
-    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
-        os.environ["RCLIB_OUTPUTS"] = scratch  # nothing is cached beforehand, and nothing is left behind
-        for name in names:
-            results[name] = getattr(import_module(f"benchmarks.{HOMES[name]}"), name)() | {"run_with": provenance()}
-            shown = {key: value for key, value in results[name].items() if key != "run_with"}
-            text = markdown(shown["table"]) if "table" in shown else json.dumps(shown, indent=1)
-            print(f"{name}\n\n{text}\n", flush=True)
-            results["speedup"] |= results[name].pop("speedup", {})
-            results |= results[name].pop("summary", {})
-            write_json(out, results)
+    for name in names:
+        try:
+            result = run(name, changes)
+        except RclibError as error:
+            raise SystemExit(str(error)) from None
+        text = markdown(result["table"]) if "table" in result else json.dumps(result, indent=1)
+        print(f"{name}\n\n{text}\n", flush=True)
+        results["speedup"] |= result.pop("speedup", {})
+        results |= result.pop("summary", {})
+        results[name] = result | {"run_with": provenance()}
+        write_json(out, results)
     print(json.dumps(provenance(), indent=1), out, sep="\n")
+
+
+def run(name: str, changes: dict[str, str]) -> dict[str, Any]:
+    """Nothing is cached beforehand, and nothing is left behind. But `record` keeps the corpus that it rebuilds."""
+    benchmark = getattr(import_module(f"benchmarks.{HOMES[name]}"), name)
+    if name == "record":
+        return benchmark(**changes)
+    with tempfile.TemporaryDirectory(dir=machine.outputs_dir()) as scratch:
+        with patch.dict(os.environ, RCLIB_OUTPUTS=scratch):
+            return benchmark()
 
 
 if __name__ == "__main__":

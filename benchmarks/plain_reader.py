@@ -11,8 +11,9 @@ from rclib.model import StanfordReader
 class PlainReader(nn.Module):
     """Starts with the weights of one of ours. Padded, it is exact only on batches of one length."""
 
-    def __init__(self, ours: StanfordReader) -> None:
+    def __init__(self, ours: StanfordReader, autocast: bool = False) -> None:
         super().__init__()
+        self.autocast = autocast  # train in bfloat16, on a CPU
         layer = ours.passage_rnn.left_to_right
         (words, d), h, cell = ours.E.weight.shape, layer.hidden_size, type(layer)
         self.E = nn.Embedding(words, d)
@@ -37,6 +38,8 @@ class PlainReader(nn.Module):
 
     def update(self, batch: Batch) -> None:
         self.optimizer.zero_grad()
-        F.cross_entropy(self(batch), batch.answers).backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.autocast):
+            loss = F.cross_entropy(self(batch), batch.answers)
+        loss.backward()
         nn.utils.clip_grad_norm_(self.parameters(), 10)
         self.optimizer.step()

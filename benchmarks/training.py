@@ -1,4 +1,4 @@
-"""Training and prediction by the Stanford reader, against the plain one. Rates are questions a second."""
+"""Updates of the Stanford reader and of the plain one, and how they compare on a GPU, in questions a second."""
 
 import sys
 import time
@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.made import CNN_QUESTIONS, QUESTION_TOKENS, TOKENS, cnn_like, race
+from benchmarks.made import CNN_QUESTIONS, cnn_like, race
 from benchmarks.plain_reader import PlainReader
-from rclib.data.batches import cut
 from rclib.data.corpus import Corpus
 from rclib.errors import RclibError
 from rclib.ingest.prepare import corpus_of
@@ -32,10 +31,11 @@ CUDA_VARIANTS: dict[str, dict[str, Any]] = {
     "mixed": {"mixed_precision": True},
     "256": {"hidden_size": 256},
     "256_grouped": {"hidden_size": 256, "group_by_passage": True},
-    "256_overlap": {"hidden_size": 256, "overlap_directions": True},
-    "256_overlap_mixed": {"hidden_size": 256, "overlap_directions": True, "mixed_precision": True},
+    "256_float32": {"hidden_size": 256, "tf32": False},
+    "256_no_kernel": {"hidden_size": 256, "cuda_kernel": False},
+    "256_overlap": {"hidden_size": 256, "cuda_kernel": False, "overlap_directions": True},
 }
-CUDA_TARGETS = {"default": 4, "256": 2}  # times the baseline
+CUDA_TARGETS = {"default": 3, "256": 5}  # times the baseline
 CUDA_PASSAGES = 14_000  # which make enough batches for all 100 graphs
 CUDA_STEPS = 100
 
@@ -59,7 +59,7 @@ class Updates:
     On a card the corpus has CNN's spread of sizes, so that the padding to a graph's shape counts against ours.
     """
 
-    def __init__(self, settings: Settings, steps: int, baseline: bool = False) -> None:
+    def __init__(self, settings: Settings, steps: int, baseline: bool = False, autocast: bool = False) -> None:
         questions = corpus(ragged=settings.device != "cpu")
         self.system, self.steps, self.baseline = started(settings, questions), steps, baseline
         self.trainer = trainer = self.system.trainer(questions)
@@ -67,7 +67,7 @@ class Updates:
         self.inputs: Any = cycle(inputs[i] for i in np.random.default_rng(0).permutation(len(inputs)))
         self.step: Any = partial(trainer.update, learning_rate=settings.learning_rate)
         if baseline:
-            self.step = PlainReader(self.system.reader).to(self.system.device).update
+            self.step = PlainReader(self.system.reader, autocast).to(self.system.device).update
 
     def __call__(self) -> int:
         count = 0
@@ -80,58 +80,11 @@ class Updates:
         return count
 
 
-def matrix_rate() -> float:
-    """The machine's rate on a large float32 product, in GFLOP/s."""
-    a, b, out = (torch.randn(2048, 2048) for _ in range(3))
-    return race({"product": lambda: 2 * len(torch.mm(a, b, out=out)) ** 3}, 7)["product"] / 1e9
-
-
-def cpu_train() -> dict[str, Any]:
-    found: dict[str, Any] = {"matrix_gflops": matrix_rate(), "speedup": {}}
-    rows = [["Training", "Stock", "Ours", "Ratio", "Share of the matrix rate", "Grouped", "Ratio"]]
-    for name, rnn, h, rounds in (("", "gru", 128, 5), ("_256", "gru", 256, 3), ("_lstm", "lstm", 128, 3)):
-        settings = PAPER.but(rnn=rnn, hidden_size=h)
-        tasks = {"baseline": Updates(settings, 2, baseline=True), "ours": Updates(settings, 4)}
-        rates = race(tasks | {"grouped": Updates(settings.but(group_by_passage=True), 12)}, rounds)
-        # Two directions, two operations a weight, and twice as much again going backward.
-        weights = {"gru": 3, "lstm": 4}[rnn] * h * (settings.embedding_dim + h)
-        share = rates["ours"] * 2 * 2 * 3 * weights * (TOKENS + QUESTION_TOKENS) / 1e9 / found["matrix_gflops"]
-        found[f"{h}_units" if rnn == "gru" else rnn] = rates | {
-            "share_of_matrix_rate": share,
-            "cnn_epoch_minutes": {task: CNN_QUESTIONS / rate / 60 for task, rate in rates.items()},
-        }
-        stock, ours, grouped = rates.values()
-        found["speedup"] |= {f"cpu_train{name}": ours / stock, f"cpu_train_grouped{name}": grouped / stock}
-        figures = f"{stock:.0f} {ours:.0f} {ours / stock:.1f} {share:.0%} {grouped:.0f} {grouped / stock:.1f}"
-        rows.append([f"{rnn.upper()}, {h} units", *figures.split()])
-    return found | {"table": rows}
-
-
-def cpu_predict() -> dict[str, Any]:
-    system, asked, answers = started(PAPER, corpus()), corpus().take(slice(512)), {}
-    torch.nn.init.normal_(system.reader.W_a.weight)  # so that the answers depend on what is read
-    plain, batches = PlainReader(system.reader).eval(), system.batches(asked)
-    ready = [batches.assemble(each) for each in cut(asked, PAPER.batch_size, grouped=False)]
-
-    @torch.no_grad()
-    def baseline() -> int:
-        answers["baseline"] = torch.cat([plain(batch).argmax(1) for batch in ready]).numpy()
-        return len(asked)
-
-    def ours() -> int:
-        answers["ours"] = asked.best(system.scores(asked))
-        return len(asked)
-
-    rates = race({"baseline": baseline, "ours": ours}, 3)
-    np.testing.assert_array_equal(answers["ours"], answers["baseline"])
-    return rates | {"speedup": {"cpu_predict": rates["ours"] / rates["baseline"]}}
-
-
 def disagreement(questions: Corpus, settings: Settings) -> float:
     """How far nine updates end from those of the stock CPU path, as a share of the way gone, at the worst layer."""
     moves = []
     for is_stock in (False, True):
-        each = settings.but(dropout=0, device="cpu" if is_stock else settings.device)
+        each = settings.but(dropout=0, bfloat16=False, device="cpu" if is_stock else settings.device)
         system = started(each, questions)
         reader = system.reader
         if is_stock:

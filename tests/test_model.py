@@ -74,3 +74,11 @@ def test_weights_start_as_the_paper_says_and_vectors_are_copied(tmp_path):
     assert all(0.009 < layer.weight.abs().max() <= 0.01 for layer in (reader.relevance.W_s, reader.W_a))
     assert reader.E.weight[system.vocabulary.ids["cup"]].tolist() == [1, 2, 3, 4, 5]
     assert system.coverage["words"] == pytest.approx(100 / len(system.vocabulary.words))
+
+
+def test_tanh_attention_can_start_in_the_ordinary_way():
+    system = NeuralSystem(StanfordReader, SMALL.but(hidden_size=64, attention="tanh", tanh_init="xavier"))
+    system.start(corpus_of(random_questions(0)))
+    attention = system.reader.relevance
+    assert attention.W_ym.weight.std().item() == pytest.approx((2 / (128 + 64)) ** 0.5, rel=0.05)
+    assert len(attention.W_ym.weight.unique(dim=0)) == 64 and attention.W_ym.bias.abs().max() <= 0.01

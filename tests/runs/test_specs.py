@@ -211,3 +211,16 @@ def test_a_run_from_before_a_parameter_existed_is_not_taken_for_a_recipe_that_se
     write_json(record, older)
     file.write_text(recipe + "cooldown: 0.5\n")
     assert Study(file).find("stanford_reader").title == "Stanford reader (cooldown=0.0)"
+
+
+@pytest.mark.parametrize(
+    ("dataset", "units"),
+    [("cnn", 128), ("cnn_full", 128), ("cnn_quick", 128), ("dailymail", 256), ("dailymail_full", 256)],
+)
+def test_the_papers_recipe_is_the_papers_on_every_full_data_set(dataset, units):
+    bilinear, tanh = (Study(dataset).spec("stanford_reader", name) for name in ("papers_recipe", "papers_tanh"))
+    allowed = {"group_by_passage", "patience_epochs", "eval_every"}
+    changed = {name: value for name, value in bilinear.choices.items() if name not in allowed}
+    assert {"hidden_size": 128} | changed == {"hidden_size": units, "embedding_init": "uniform"}
+    assert tanh.choices == bilinear.choices | {"attention": "tanh", "tanh_init": "xavier"}
+    assert len(bilinear.seeds) == 5

@@ -103,6 +103,19 @@ def test_a_checkpoint_of_other_code_is_not_resumed(monkeypatch, capsys):
     assert "Resuming" in capsys.readouterr().err
 
 
+def test_a_checkpoint_of_an_earlier_version_is_resumed_though_its_dropout_was_drawn_otherwise(monkeypatch, capsys):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(rclib, "__version__", "0.2.0")
+        patch.setattr(NeuralSystem, "first_losses", lambda *_: [1.0, 2.0, 3.0])
+        patch.setattr(NeuralSystem, "save", stop)
+        small().run("stanford_reader")
+    small().run("stanford_reader")
+    assert "Resuming" in capsys.readouterr().err
+
+
 def test_a_new_version_keeps_a_run_whose_answers_replay_and_then_notices_edits(monkeypatch):
     first = small().run("stanford_reader")
     monkeypatch.setattr(rclib, "__version__", "99.0")

@@ -57,6 +57,15 @@ def test_the_weights_kept_are_the_best_on_dev():
     assert run.accuracy(study.data.dev) == run.history.dev_accuracy.max() > run.history.dev_accuracy.min()
 
 
+@pytest.mark.parametrize(("scores", "epochs"), [([1, 3, 3, 2, 9], 4), ([1, 0, 2, 1, 3, 0], 6), ([5, 4, 4, 9], 3)])
+def test_training_stops_after_so_many_epochs_with_no_gain_and_stays_stopped(scores, epochs, tmp_path, monkeypatch):
+    corpus, remaining = corpus_of(random_questions(0)), iter(scores)
+    monkeypatch.setattr(type(corpus), "accuracy", lambda *_: next(remaining))
+    for _ in range(2):  # the second starts from the last checkpoint
+        history = NeuralSystem(StanfordReader, TINY.but(epochs=6, patience_epochs=2)).fit(corpus, corpus, tmp_path)
+        assert [point["dev_accuracy"] for point in history] == scores[:epochs]
+
+
 def test_running_out_of_memory_names_the_setting_to_lower(monkeypatch):
     def exhausted(*_):
         raise torch.OutOfMemoryError

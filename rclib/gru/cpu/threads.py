@@ -24,14 +24,7 @@ def in_parallel(work: Callable[[int], None], count: int, operations: int = LEAST
         for index in range(first, count, threads):
             work(index)
 
-    pool = _pool(os.getpid(), torch.get_num_threads())
-    others = [pool.submit(take_turns, first) for first in range(1, threads)]
-    try:
-        take_turns(0)
-    finally:
-        wait(others)  # even after an interrupt, as they are still writing
-    for other in others:
-        other.result()
+    _side_by_side(take_turns, threads)
 
 
 def in_slices(work: Callable[[slice], None], count: int, operations: int) -> None:
@@ -44,6 +37,17 @@ def _threads_for(count: int, operations: int) -> int:
     if operations < LEAST_THREADED_WORK:
         return 1
     return max(1, min(count, torch.get_num_threads()))
+
+
+def _side_by_side(share: Callable[[int], None], threads: int) -> None:
+    pool = _pool(os.getpid(), torch.get_num_threads())
+    others = [pool.submit(share, thread) for thread in range(1, threads)]
+    try:
+        share(0)
+    finally:
+        wait(others)  # even after an interrupt, as they are still writing
+    for other in others:
+        other.result()
 
 
 @cache

@@ -50,7 +50,7 @@ class Fitter:
             if earlier:
                 print(f"The code has changed since {earlier[0].id}, so this is a new run.", file=machine.notices())
             record |= self._code(spec)
-            folder = self._folder_for(id, record)
+            folder = self._folder_for(id, record, is_users=bool(spec.code))
             try:
                 run = self.store.finish(folder, record | self._fit(spec, folder, inputs))
             except BaseException:
@@ -81,15 +81,21 @@ class Fitter:
         losses = lookup.first_losses(spec, self.dev)  # first, as it may import more of the user's modules
         return {"losses": losses, "source": source.source_of(spec)}
 
-    def _folder_for(self, id: str, record: dict[str, Any]) -> Path:
-        """The folder of an unfinished run of the same spec and code, or else the first free one."""
+    def _folder_for(self, id: str, record: dict[str, Any], is_users: bool) -> Path:
+        """The folder of an unfinished run of the same spec and code, or else the first free one.
+
+        rclib's own systems go on from another version's checkpoint, though that may have drawn other random numbers.
+        """
         name, started = record["name"], {"spec": id, "source": record["source"]}
         for file in self.store.folder.glob(f"{name}-*/started.json"):
             with suppress(RclibError):
                 other = read_json(file)
                 is_same_version = other.pop("version") == record["version"]
                 same_losses = lookup.same_losses(other.pop("losses"), record["losses"])
-                is_same = other["spec"] == id and same_losses and (other == started or not is_same_version)
+                if is_same_version:
+                    is_same = other == started and same_losses
+                else:
+                    is_same = other["spec"] == id and (same_losses or not is_users)
                 if is_same and not is_finished(file.parent):
                     return file.parent
         for attempt in count():
