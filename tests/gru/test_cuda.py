@@ -6,8 +6,10 @@ import torch
 
 from benchmarks.training import CUDA_VARIANTS, PAPER, cuda_disagreement, tolerance
 from rclib import Study, machine
+from rclib.gru import BiRNN
 from rclib.gru.cuda import fused
 from rclib.gru.cuda.driver import Kernels
+from rclib.gru.cuda.plan import SIZES
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.runs.run import Run
 from rclib.lab.systems.table import SYSTEMS, entry
@@ -15,10 +17,41 @@ from tests.made import random_questions
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")]
 
+CARD = torch.device("cuda", 0)
 
-@pytest.mark.parametrize("H", [16, 48, 64, 128])
-def test_the_kernel_matches_float64_on_long_and_short_rows(H):
-    assert fused.worst_error(Kernels(H, torch.device("cuda", 0)), (700, 1, 2, 333, 699)) < fused.TOLERANCE
+
+def skip_without_tf32():
+    if torch.cuda.get_device_capability(CARD) < (8, 0):
+        pytest.skip("this card has no TF32")
+
+
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize("H", SIZES)
+def test_the_kernel_matches_float64_on_long_and_short_rows(H, half):
+    if half:
+        skip_without_tf32()
+    kernels = Kernels(H, CARD, half)
+    assert fused.worst_error(kernels, (700, 1, 2, 333, 699)) < fused.tolerance(kernels)
+
+
+@pytest.mark.parametrize("size", [1e-20, 1e20])
+def test_gradients_beyond_the_range_of_float16_keep_their_precision(size):
+    skip_without_tf32()
+    torch.manual_seed(0)
+    layer, x = BiRNN(7, 256).to(CARD), torch.randn(2, 50, 7, device=CARD, requires_grad=True)
+    lengths, found = torch.tensor([50, 9], device=CARD), []
+    with fused.tf32(False):
+        for half in (True, False):
+            states = fused.fused_gru(Kernels(256, CARD, half), x, lengths, *layer.children())
+            found.append(torch.autograd.grad((size * states).sum(), x)[0] / size)
+    assert (found[0] - found[1]).norm() < fused.HALF_TOLERANCE * found[1].norm()
+
+
+def test_the_timing_leaves_the_random_state_alone():
+    before = torch.get_rng_state(), torch.cuda.get_rng_state(CARD)
+    ours, stock = fused.timings([Kernels(256, CARD)])
+    assert ours > 0 and stock > 0
+    assert torch.equal(torch.get_rng_state(), before[0]) and torch.equal(torch.cuda.get_rng_state(CARD), before[1])
 
 
 @pytest.mark.parametrize("variant", CUDA_VARIANTS)
@@ -34,6 +67,8 @@ def test_updates_match_the_cpu(variant, capsys):
         ({"optimizer": "sgd"}, "rclib's CUDA GRU kernel, CUDA graphs"),
         ({"optimizer": "rmsprop", "learning_rate": 0.001}, "rclib's CUDA GRU kernel, CUDA graphs"),
         ({"cuda_graphs": False, "tf32": False}, "rclib's CUDA GRU kernel, no CUDA graphs, float32"),
+        ({"hidden_size": 256}, "rclib's CUDA GRU kernel, CUDA graphs"),
+        ({"hidden_size": 144, "tf32": False}, "rclib's CUDA GRU kernel, CUDA graphs, float32"),
         ({"cuda_kernel": False}, "cuDNN GRU, CUDA graphs"),
         ({"hidden_size": 20}, "cuDNN GRU, CUDA graphs"),
     ],

@@ -1,35 +1,40 @@
-"""Compiling `gru.cu` with NVRTC and launching it, through NVIDIA's Python bindings. No nvcc is needed."""
+"""Compiling the kernels with NVRTC and launching them, through NVIDIA's Python bindings. No nvcc is needed."""
 
 import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-SOURCE = Path(__file__).with_name("gru.cu")
-NAMES = ("gru_forward", "gru_backward")
+from rclib.gru.cuda.plan import Plan, make_plan
 
 Argument = Tensor | int | None  # a pointer, an int or a null pointer
 
 
-def compile_source(H: int, architecture: str) -> bytes:
-    """The machine code of both kernels, for H units and an architecture such as sm_90."""
+def compile_source(plan: Plan, architecture: str) -> bytes:
+    """The machine code of a plan's kernels, for an architecture such as sm_90."""
+    return compile_with_log(plan, [f"--gpu-architecture={architecture}"])[0]
+
+
+def compile_with_log(plan: Plan, flags: Sequence[str]) -> tuple[bytes, str]:
+    """The machine code, and what the compiler said."""
     from cuda.bindings import nvrtc
 
-    program = _checked(nvrtc.nvrtcCreateProgram(SOURCE.read_bytes(), SOURCE.name.encode(), 0, [], []))
+    program = _checked(nvrtc.nvrtcCreateProgram(plan.source.read_bytes(), plan.source.name.encode(), 0, [], []))
     try:
-        options = [f"-DH={H}".encode(), f"--gpu-architecture={architecture}".encode()]
+        macros = [f"-D{name}={value}" for name, value in plan.macros.items()]
+        options = [option.encode() for option in (*macros, *flags)]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        raw_log = bytearray(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
+        _checked(nvrtc.nvrtcGetProgramLog(program, raw_log))
+        log = raw_log.rstrip(b"\0").decode(errors="replace")
         if status:
-            log = bytearray(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
-            _checked(nvrtc.nvrtcGetProgramLog(program, log))
-            raise RuntimeError(log.rstrip(b"\0").decode(errors="replace") or status.name)
+            raise RuntimeError(log or status.name)
         code = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
         _checked(nvrtc.nvrtcGetCUBIN(program, code))
-        return bytes(code)
+        return bytes(code), log
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
@@ -41,31 +46,43 @@ def architecture(capability: tuple[int, int], supported: Sequence[int]) -> str:
 
 
 class Kernels:
-    """Both kernels for H units, loaded on one card for the life of the process."""
+    """The kernels for H units, loaded on one card for the life of the process. `half` needs sm_80 or later."""
 
-    def __init__(self, H: int, device: torch.device) -> None:
+    def __init__(self, H: int, device: torch.device, half: bool = False) -> None:
         from cuda.bindings import driver, nvrtc
 
-        self.H, self.device, self.driver = H, device, driver
+        self.H, self.device, self.half, self.driver = H, device, half, driver
         supported = _checked(nvrtc.nvrtcGetSupportedArchs())
-        code = compile_source(H, architecture(torch.cuda.get_device_capability(device), supported))
         _checked(driver.cuInit(0))
-        self.context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(device.index))))
+        card = _checked(driver.cuDeviceGet(device.index))
+        shared_limit = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        self.plan = make_plan(H, half, _checked(driver.cuDeviceGetAttribute(shared_limit, card)))
+        code = compile_source(self.plan, architecture(torch.cuda.get_device_capability(device), supported))
+        self.context = _checked(driver.cuDevicePrimaryCtxRetain(card))
+        self.functions = {}
         with self._in_context():
             module = _checked(driver.cuModuleLoadData(code))
-            self.functions = {name: _checked(driver.cuModuleGetFunction(module, name.encode())) for name in NAMES}
+            for name in self.plan.names:
+                self.functions[name] = _checked(driver.cuModuleGetFunction(module, name.encode()))
+                if shared_bytes := self._shared_bytes(name):  # a kernel gets more than 48 KB only if it asks
+                    allowance = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                    _checked(driver.cuFuncSetAttribute(self.functions[name], allowance, shared_bytes))
 
     def launch(self, name: str, rows: int, *arguments: Argument) -> None:
-        """A block for each direction of each row, and two threads for each unit."""
+        """A block for each direction of each row."""
         values = [_value(argument) for argument in arguments]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-        self._enqueue(name, (rows, 2, 1), (2 * self.H, 1, 1), ctypes.addressof(pointers))
+        grid, block = (rows, 2, 1), (self.plan.threads, 1, 1)
+        self._enqueue(name, grid, block, self._shared_bytes(name), ctypes.addressof(pointers))
 
-    def _enqueue(self, name: str, grid: Sequence[int], block: Sequence[int], parameters: int) -> None:
+    def _shared_bytes(self, name: str) -> int:
+        return 0 if name == "gru_pack" else self.plan.shared_bytes
+
+    def _enqueue(self, name: str, grid: Sequence[int], block: Sequence[int], shared: int, parameters: int) -> None:
         """On torch's current stream: so it runs in order with torch's own work, and a CUDA graph captures it."""
         stream = self.driver.CUstream(torch.cuda.current_stream(self.device).cuda_stream)
         with self._in_context():
-            _checked(self.driver.cuLaunchKernel(self.functions[name], *grid, *block, 0, stream, parameters, 0))
+            _checked(self.driver.cuLaunchKernel(self.functions[name], *grid, *block, shared, stream, parameters, 0))
 
     @contextmanager
     def _in_context(self) -> Iterator[None]:

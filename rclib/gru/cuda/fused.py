@@ -1,66 +1,110 @@
-"""A bidirectional GRU for CUDA. The products with the inputs are one matrix product; `gru.cu` does the recurrence.
+"""A bidirectional GRU for CUDA, and the choice of its kernels. They must be right, and faster than cuDNN.
 
-Nothing here reads a value back from the card, so a CUDA graph can capture it.
+The choice is made once for each size, card and precision. After that, nothing reads a value back from the card.
 """
 
 import copy
-from collections.abc import Iterator
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from rclib import machine
 from rclib.gru.cuda.driver import Kernels
+from rclib.gru.cuda.plan import SIZES
+from rclib.gru.cuda.recurrence import fused_gru
 from rclib.gru.stock import stock_rnn
 
-SIZES = range(16, 129, 16)  # whole warps, whose recurrent weights fit in one block's registers
-TOLERANCE = 1e-4  # of the self-check; float32 itself comes to under 1e-6
+__all__ = ["fused_gru", "kernels_for", "tf32", "tolerance", "worst_error"]
 
-_checked: dict[tuple[int, torch.device], Kernels | None] = {}
+TOLERANCE = 1e-4  # of the self-check; float32 itself comes to under 1e-6
+HALF_TOLERANCE = 1e-3  # rounding the products' operands to 10 bits comes to about 1e-4
+TIMED_SHAPE = (32, 768, 100)  # [B, T, D] of the paper's batches. With short rows, we would time Python.
+TIMED_ROUNDS = 3
+
+_checked: dict[tuple[int, torch.device, bool], Kernels | None] = {}
 
 
 def kernels_for(H: int, device: torch.device) -> Kernels | None:
-    """The kernels for H units, if they cover that size, compile, and agree with the stock layers on this card."""
+    """The fastest kernels for H units that agree with the stock layers on this card. None if cuDNN is to be used."""
     if H not in SIZES:
         return None
-    if (H, device) not in _checked:
-        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+    key = H, device, _uses_tf32(device)
+    if key not in _checked:
+        if _is_capturing(device):
             return None  # the check reads back, which would spoil the graph
-        _checked[H, device] = _load(H, device)
-    return _checked[H, device]
+        _checked[key] = _choose(*key)
+    return _checked[key]
 
 
-def _load(H: int, device: torch.device) -> Kernels | None:
+def _choose(H: int, device: torch.device, may_round: bool) -> Kernels | None:
+    """Says so if any kernels are unfit, or if cuDNN wins."""
+    fit, faults = [], []
+    for half in (True, False) if may_round else (False,):
+        found = _load(H, device, half)
+        if isinstance(found, str):
+            faults.append(found)
+        else:
+            fit.append(found)
+    if not fit:
+        _say(f"Using cuDNN, which is slower, in place of rclib's GRU kernel: {faults[-1]}")
+        return None
+    if faults:
+        precision = "float32" if fit[0].half else "TF32"
+        _say(f"Doing without the {precision} form of rclib's GRU kernel, which may be slower: {faults[0]}")
+
     try:
-        kernels = Kernels(H, device)
-        if (error := worst_error(kernels)) <= TOLERANCE:
+        *ours, stock = timings(fit)
+    except RuntimeError as failure:  # such as too little memory, though the caller's own batches may fit
+        _say(f"Using rclib's GRU kernel, though it could not be timed against cuDNN: {_first_line(failure)}")
+        return fit[0]
+    finally:
+        torch.cuda.empty_cache()
+    best = min(ours)
+    if stock < best:
+        figures = f"{1000 * stock:.1f} ms against {1000 * best:.1f}"
+        _say(f"Using cuDNN, which is faster than rclib's GRU kernel at {H} units on this card: {figures}")
+        return None
+    return fit[ours.index(best)]
+
+
+def _load(H: int, device: torch.device, half: bool) -> Kernels | str:
+    """Kernels that have passed the check, or why there are none."""
+    try:
+        kernels = Kernels(H, device, half)
+        if (error := worst_error(kernels)) <= tolerance(kernels):
             return kernels
-        reason = f"it differs from torch's layers by {error:.1e}"
+        return f"it differs from torch's layers by {error:.1e}"
     except torch.OutOfMemoryError:
         raise
     except ImportError as missing:
-        reason = f"{missing}; install cuda-bindings, which is rclib's `cuda` extra"
+        return f"{missing}; install cuda-bindings, which is rclib's `cuda` extra"
     except Exception as failure:  # the bindings, the finder of their libraries and the driver each have their own
-        reason = str(failure).strip().partition("\n")[0] or type(failure).__name__
-    print(f"Using cuDNN, which is slower, in place of rclib's GRU kernel: {reason}", file=machine.notices())
-    return None
+        return _first_line(failure)
+
+
+def _first_line(failure: Exception) -> str:
+    return str(failure).strip().partition("\n")[0] or type(failure).__name__
+
+
+def _say(notice: str) -> None:
+    print(notice, file=machine.notices())
+
+
+def tolerance(kernels: Kernels) -> float:
+    """The most that `worst_error` may be."""
+    return HALF_TOLERANCE if kernels.half else TOLERANCE
 
 
 def worst_error(kernels: Kernels, lengths: tuple[int, ...] = (9, 1, 4)) -> float:
     """Of the states and of every gradient, relative to the stock layers in float64 on the CPU. No trace is left."""
     device = kernels.device
-    with (
-        torch.random.fork_rng([]),
-        torch.inference_mode(False),
-        torch.enable_grad(),
-        torch.autocast(device.type, enabled=False),
-        tf32(False),
-        torch.device("cpu"),
-    ):
-        torch.default_generator.manual_seed(0)
+    with _own_state(device), tf32(False):
         layers = nn.ModuleList(nn.GRU(12, kernels.H, batch_first=True) for _ in range(2)).double()
         x, pull = (torch.randn(len(lengths), max(lengths), width).double() for width in (12, 2 * kernels.H))
         moved, sizes = copy.deepcopy(layers).to(device, torch.float32), torch.tensor(lengths)
@@ -71,6 +115,65 @@ def worst_error(kernels: Kernels, lengths: tuple[int, ...] = (9, 1, 4)) -> float
         found = ours, *torch.autograd.grad(total, [y, *moved.parameters()])
         errors = [(a.cpu() - b).norm() / b.norm() for a, b in zip(found, wanted, strict=True)]
         return torch.stack(errors).max().item()  # NaN if any is
+
+
+def timings(candidates: Sequence[Kernels]) -> list[float]:
+    """The seconds of a forward and backward pass with each of these kernels, and last with the stock layers.
+
+    They take turns, at the caller's TF32 setting, and each one's best round counts. No trace is left.
+    """
+    H, device = candidates[0].H, candidates[0].device
+    B, T, D = TIMED_SHAPE
+    with _own_state(device):
+        layers = nn.ModuleList(nn.GRU(D, H, batch_first=True) for _ in range(2)).to(device, torch.float32)
+        x = torch.randn(B, T, D).to(device, torch.float32).requires_grad_()
+        lengths = torch.full([B], T, device=device)
+
+        def both_passes(rnn: Callable[..., Tensor]) -> None:
+            total = rnn(x, lengths, *layers).square().sum()
+            torch.autograd.grad(total, [x, *layers.parameters()])
+
+        paths: list[Callable[..., Tensor]] = [partial(fused_gru, kernels) for kernels in candidates]
+        paths.append(stock_rnn)
+        for rnn in paths:  # the first call loads code and sets memory aside
+            both_passes(rnn)
+        best = [math.inf] * len(paths)
+        for _ in range(TIMED_ROUNDS):
+            for i, rnn in enumerate(paths):
+                start = _time_when_idle(device)
+                both_passes(rnn)
+                best[i] = min(best[i], _time_when_idle(device) - start)
+        return best
+
+
+def _time_when_idle(device: torch.device) -> float:
+    torch.cuda.synchronize(device)
+    return time.perf_counter()
+
+
+@contextmanager
+def _own_state(device: torch.device) -> Iterator[None]:
+    """Gradients on and autocast off. New tensors start on the CPU, from a fixed seed, and the card draws nothing."""
+    with (
+        torch.random.fork_rng([]),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+        torch.device("cpu"),
+    ):
+        torch.default_generator.manual_seed(0)
+        yield
+
+
+def _is_capturing(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+
+
+def _uses_tf32(device: torch.device) -> bool:
+    """Whether torch's own float32 products round their operands on this card now. Only then may ours."""
+    products = torch.backends.cuda.matmul
+    is_set = getattr(products, "fp32_precision", None) == "tf32" or _allows_tf32(products, default=False)
+    return is_set and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 @contextmanager
@@ -95,39 +198,3 @@ def _allows_tf32(library: Any, default: bool) -> bool:
         return library.allow_tf32
     except RuntimeError:
         return default
-
-
-def fused_gru(kernels: Kernels, x: Tensor, lengths: Tensor, *layers: Any) -> Tensor:
-    """The float32 states [B, T, 2H] of two one-way GRUs over x [B, T, D], zero beyond lengths [B]."""
-    if x.dim() != 3 or 0 in x.shape or lengths.shape != x.shape[:1]:  # the kernel itself keeps each length within T
-        raise ValueError(f"expected inputs of shape [B, T, D] and B lengths, not {[*x.shape]} and {[*lengths.shape]}")
-    inputs = x @ torch.cat([layer.weight_ih_l0 for layer in layers]).T  # float16 under autocast
-    weights = torch.stack([layer.weight_hh_l0 for layer in layers])
-    biases = torch.cat([bias for layer in layers for bias in (layer.bias_ih_l0, layer.bias_hh_l0)])
-    lengths = lengths.to(x.device, torch.int64).contiguous()
-    return _Recurrence.apply(inputs.float().contiguous(), weights, biases, lengths, kernels, torch.is_grad_enabled())
-
-
-class _Recurrence(torch.autograd.Function):
-    """The shapes are given in `gru.cu`."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, inputs: Tensor, weights: Tensor, biases: Tensor, lengths: Tensor, kernels: Kernels, training: bool
-    ) -> Tensor:
-        (B, T, _), H, new = inputs.shape, kernels.H, inputs.new_empty
-        states = new(B, T, 2 * H)
-        tape = (new(B, 2, T, 4 * H), new(B, 2, T, H)) if training and any(ctx.needs_input_grad) else (None, None)
-        kernels.launch("gru_forward", B, inputs, weights, biases, lengths, states, *tape, T)
-        ctx.kernels = kernels
-        ctx.save_for_backward(weights, lengths, *tape)
-        return states
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor | None, ...]:
-        weights, lengths, gates, earlier = ctx.saved_tensors
-        (B, _, T, H), new = earlier.shape, earlier.new_empty
-        results = d_inputs, d_hidden, d_biases = new(B, T, 6 * H), new(B, 2, T, 3 * H), new(B, 12 * H)
-        ctx.kernels.launch("gru_backward", B, d_states.contiguous(), weights, lengths, gates, earlier, *results, T)
-        return d_inputs, (d_hidden.mT @ earlier).sum(0), d_biases.sum(0), None, None, None
