@@ -3,8 +3,8 @@
 import argparse
 import json
 import os
-import tempfile
 from importlib import import_module
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
@@ -72,9 +72,8 @@ def run(name: str, changes: dict[str, str]) -> dict[str, Any]:
     benchmark = getattr(import_module(f"benchmarks.{HOMES[name]}"), name)
     if name == "record":
         return benchmark(**changes)
-    with tempfile.TemporaryDirectory(dir=machine.outputs_dir()) as scratch:
-        with patch.dict(os.environ, RCLIB_OUTPUTS=scratch):
-            return benchmark()
+    with TemporaryDirectory(dir=machine.outputs_dir()) as scratch, patch.dict(os.environ, RCLIB_OUTPUTS=scratch):
+        return benchmark()
 
 
 if __name__ == "__main__":
