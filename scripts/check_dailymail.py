@@ -54,7 +54,7 @@ def accuracy_table(samples: dict[str, pd.DataFrame], systems: Sequence[str]) -> 
     for system in systems:
         for data, table in samples.items():
             scored = table.dropna(subset=system)
-            accuracy = checks.clustered_mean(100 * scored[system], scored.article)
+            accuracy = checks.accuracy(scored[system], scored.article)
             row = {"system": system, "data": data, **checks.figures(accuracy, scored.article)}
             row["published_official_dev"] = published.accuracy(system, "dailymail", "dev")
             row["published_official_test"] = published.accuracy(system, "dailymail", "test")
@@ -74,7 +74,11 @@ def lead_table(samples: dict[str, pd.DataFrame], systems: Sequence[str]) -> pd.D
     return pd.DataFrame(rows)
 
 
-def check_dailymail(stories: Path, questions: Path, systems: Sequence[str] = checks.SYSTEMS) -> dict[str, pd.DataFrame]:
+def check_dailymail(
+    stories: Path,
+    questions: Path,
+    systems: Sequence[str] = checks.SYSTEMS,
+) -> dict[str, pd.DataFrame]:
     real = checks.real_questions(questions)
     splits = Study("dailymail_full", data_path=stories).data.splits
     parts = [describe(split, corpus, systems) for split, corpus in splits.items()]

@@ -101,7 +101,11 @@ def names_agree(real: Question, twin: Question) -> bool:
     return not set(words[0]).isdisjoint(words[1])
 
 
-def pair_up(real: Corpus, origin: pd.DataFrame, stories: dict[str, Story]) -> tuple[pd.DataFrame, list[Question]]:
+def pair_up(
+    real: Corpus,
+    origin: pd.DataFrame,
+    stories: dict[str, Story],
+) -> tuple[pd.DataFrame, list[Question]]:
     """A row for each real question, with its outcome; and the twins, in the same order."""
     table = origin.loc[real.ids].assign(outcome="its story is missing", names_agree=False)
     twins = []
@@ -130,7 +134,7 @@ def measures(scores: pd.DataFrame) -> list[dict[str, object]]:
     rows = []
     for measure, (part, column) in accuracies.items():
         if len(part):
-            accuracy = checks.clustered_mean(100 * part[column], part.story)
+            accuracy = checks.accuracy(part[column], part.story)
             rows.append({"measure": measure, **checks.figures(accuracy, part.story)})
     if len(pairs):
         gain = paired(pairs.twin.to_numpy(), pairs.real.to_numpy(), pairs.story.to_numpy())

@@ -9,7 +9,8 @@ import pandas as pd
 from rclib import Study, load_settings
 from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import open_questions
-from rclib.lab.analysis.intervals import Estimate, Z
+from rclib.lab.analysis import intervals
+from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.reference import shipped_run
 
 BASELINES = ("max_frequency", "exclusive_frequency", "frame_rules", "word_distance")
@@ -40,11 +41,19 @@ def correct(system: str, corpus: Corpus) -> np.ndarray:
 
 
 def clustered_mean(values: pd.Series, articles: pd.Series) -> Estimate:
-    """A mean over questions, with a 95% interval whose standard error is clustered by article."""
+    """The mean of counts, one for each question, with a 95% interval clustered by article."""
     mean = values.mean()
     by_article = (values - mean).groupby(articles).sum()
-    margin = Z * np.sqrt((by_article**2).sum()) / len(values)
-    return Estimate(mean, mean - margin, mean + margin)
+    margin = intervals.Z * np.sqrt((by_article**2).sum()) / len(values)
+    return Estimate(mean, max(mean - margin, 0), mean + margin)
+
+
+def accuracy(right: pd.Series, articles: pd.Series) -> Estimate:
+    """In %. Where no two questions share an article the interval is Wilson's, which suits few."""
+    if articles.is_unique:
+        return intervals.accuracy(right.to_numpy())
+    value, low, high = clustered_mean(100 * right, articles)
+    return Estimate(value, low, min(high, 100))
 
 
 def figures(estimate: Estimate, articles: pd.Series) -> dict[str, float]:
