@@ -13,6 +13,7 @@ batch_size: 32
 clip_norm: 10
 epochs: 30
 seeds: 5
+papers_tanh.seeds: 3
 
 # Hermann et al. (2015): RMSProp and no pretrained vectors. The values are from within the grids they searched.
 deep_lstm.embeddings: random

@@ -3,7 +3,7 @@
 source: cnn_stories
 splits: official
 held_out: cnn_held_out.txt   # stories behind the real questions that we score on
-wide_questions: 20000        # claims are decided on these, and nothing is trained or chosen on them
+wide_questions: 20000        # comparisons of our runs are decided on these; no model is chosen on them
 tagger: rules                # finds the names; `parser` gives the classifier its parses
 parser: auto
 classifier.train_fraction: 0.03   # it gains little from more, and parsing all takes most of an hour

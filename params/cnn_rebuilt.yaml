@@ -20,6 +20,7 @@ seeds: 1
 stanford_reader.seeds: 5
 window_memnet_selfsup.seeds: 3
 papers_recipe.hidden_size: 128
+papers_recipe.seeds: 1
 deep_lstm.epochs: 1          # these two cannot share the work on a passage
 impatient_reader.epochs: 1
 window_memnet.train_embeddings: true   # a memory network has little else to learn

@@ -30,3 +30,4 @@ impatient_reader.epochs: 1   # these four are slow, so they are cut short, which
 deep_lstm.epochs: 2
 uniform_reader.epochs: 2
 papers_recipe.epochs: 2
+papers_recipe.seeds: 1

@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
-    "rclib.lab.analysis": "ablations costs curves intervals published real_names recipes statistics tables",
+    "rclib.lab.analysis": (
+        "ablations claims costs curves evidence intervals published real_names recipes statistics tables verdicts"
+    ),
     "rclib.lab.analysis.mistakes": "breakdowns categories ceiling figures labels probes rules",
     "rclib.lab.report": "browser",
 }

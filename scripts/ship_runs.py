@@ -23,7 +23,7 @@ from rclib.lab.analysis.mistakes import rules
 from rclib.lab.analysis.published import TABLE_2
 from rclib.lab.runs import articles
 from rclib.lab.runs.run import SHIPPED, Run
-from rclib.lab.systems.table import ENSEMBLE
+from rclib.lab.systems.table import ENSEMBLE, PAPERS_RECIPE
 from rclib.storage import atomic, read_json, stored, write_json
 
 WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader", "masked_lm")  # the last one's are only its readout
@@ -81,10 +81,16 @@ def drop_ids(folder: Path, split: str) -> None:
 
 def least_kept(run: Run, split: str) -> float:
     """The probability below which a candidate's is dropped. A blend multiplies them, and an ensemble only averages."""
-    if split != "wide" and (not run.differences or (run.name in WITH_WEIGHTS and run.differences.keys() == {"seed"})):
+    is_recipe = run.differences.keys() <= {"seed"} or has_papers_recipe(run)
+    if split != "wide" and (not run.differences or (run.name in WITH_WEIGHTS and is_recipe)):
         return LEAST
-    in_table_2 = run.differences.keys() <= {"seed"} or not run.settings.relabel
+    in_table_2 = is_recipe or not run.settings.relabel
     return LEAST_AVERAGED if in_table_2 and run.name + ENSEMBLE in TABLE_2 else 1
+
+
+def has_papers_recipe(run: Run) -> bool:
+    wanted = PAPERS_RECIPE | {"attention": "bilinear"}
+    return run.name == "stanford_reader" and all(getattr(run.settings, name) == wanted[name] for name in wanted)
 
 
 def rounded(corpus: Corpus, scores: np.ndarray, least: float) -> np.ndarray:

@@ -55,7 +55,7 @@ def test_a_committed_notebook_has_no_outputs_and_real_parameters(path):
     assert all({"text"} <= set(c.metadata.get("tags", [])) for c in notebook.cells if quoting.search(c.source))
     code = ast.parse("\n".join(c.source for c in notebook.cells if c.cell_type == "code" and c.source[:2] != "%%"))
     imported = {node.module for node in ast.walk(code) if isinstance(node, ast.ImportFrom)}
-    allowed = {"rclib", "rclib.model", "rclib.notebook", "rclib.lab.analysis"}
+    allowed = {"rclib", "rclib.model", "rclib.notebook"}
     assert {name for name in imported if name.startswith("rclib")} <= allowed
     assert values.pop("dataset") == ("reference" if "04" <= path.name[:2] <= "07" else "demo")
     if "extra=" not in "".join(c.source for c in notebook.cells):

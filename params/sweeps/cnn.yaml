@@ -48,6 +48,16 @@ runs:
       - classifier_10_percent
       - classifier_30_percent
 
+  # The paper's own recipe, with the authors' initialisation, which alone gives verdicts
+  - notebook: "03"
+    system: stanford_reader
+    variant: papers_recipe
+    seed: [0, 1, 2, 3, 4]
+  - notebook: "03"
+    system: stanford_reader
+    variant: papers_tanh
+    seed: [0, 1, 2]
+
   # The reader with one thing changed
   - notebook: "03"
     system: stanford_reader

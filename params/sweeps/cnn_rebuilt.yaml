@@ -63,6 +63,7 @@ runs:
       - papers_loss
       - no_aids
       - papers_recipe
+      - papers_tanh
       - reader_1_percent
       - reader_3_percent
       - reader_10_percent

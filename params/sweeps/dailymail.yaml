@@ -48,6 +48,16 @@ runs:
       - classifier_10_percent
       - classifier_30_percent
 
+  # The paper's own recipe, with the authors' initialisation, which alone gives verdicts
+  - notebook: "03"
+    system: stanford_reader
+    variant: papers_recipe
+    seed: [0, 1, 2, 3, 4]
+  - notebook: "03"
+    system: stanford_reader
+    variant: papers_tanh
+    seed: [0, 1, 2]
+
   # The reader with one thing changed
   - notebook: "03"
     system: stanford_reader
@@ -60,7 +70,6 @@ runs:
       - random_embeddings
       - uniform_start
       - lstm
-      - papers_recipe
       - reader_1_percent
       - reader_3_percent
       - reader_10_percent

@@ -16,14 +16,14 @@ class Recurrent(nn.Module):
 
     fused: bool = True  # use rclib's compiled kernels where they apply
     overlap: bool = False  # with cuDNN, run two directions on two streams
-    bfloat16: bool = False  # on a CPU, multiply in bfloat16 while training; scoring is always in float32
+    trains_in_bfloat16: bool = False  # on a CPU; scoring is always in float32
     ran: str = ""  # the path that the last call took
 
     def _suits_cpu_kernels(self, x: Tensor) -> bool:
         return self.fused and all(t.is_cpu and t.dtype == torch.float32 for t in (x, *self.parameters()))
 
     def _uses_bfloat16(self) -> bool:
-        return self.bfloat16 and self.training and torch.is_grad_enabled()
+        return self.trains_in_bfloat16 and self.training and torch.is_grad_enabled()
 
     def _on_fused_cpu(self, x: Tensor, lengths: Tensor, *layers: nn.RNNBase) -> Tensor | None:
         """The states, if everything is in float32 on the CPU. If not, the stock path is noted."""

@@ -45,7 +45,7 @@ def test_a_product_rounds_its_operands_as_torch_does_and_not_its_sums(seed, bflo
 def test_states_and_gradients_are_within_one_percent_of_float32s(shape, cell, rate):
     layer, table, ids, lengths = example(*shape, cell, words=200)
     found = []
-    for layer.bfloat16 in (True, False):
+    for layer.trains_in_bfloat16 in (True, False):
         torch.manual_seed(1)
         found.append(with_gradients(encode_words(layer, table, ids, lengths, rate), layer, table.weight))
     errors = [(ours - exact).norm() / exact.norm() for ours, exact in zip(*found, strict=True)]
@@ -55,7 +55,7 @@ def test_states_and_gradients_are_within_one_percent_of_float32s(shape, cell, ra
 def test_scoring_is_in_float32():
     layer, table, ids, lengths = example()
     exact = layer(table(ids), lengths)
-    layer.bfloat16 = True
+    layer.trains_in_bfloat16 = True
     assert not torch.equal(layer(table(ids), lengths), exact)
     with torch.no_grad():
         assert torch.equal(layer(table(ids), lengths), exact)

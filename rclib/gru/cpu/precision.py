@@ -29,8 +29,8 @@ def use_bfloat16(module: nn.Module, optimizer: Any, is_wanted: bool) -> list[str
     names = []
     layers = [layer for layer in module.modules() if isinstance(layer, Recurrent) and layer.fused]
     for layer in layers:
-        layer.bfloat16 = is_wanted and bfloat16_pays()
-    if any(layer.bfloat16 for layer in layers):
+        layer.trains_in_bfloat16 = is_wanted and bfloat16_pays()
+    if any(layer.trains_in_bfloat16 for layer in layers):
         names.append("the recurrent layers")
     if is_wanted and HAS_BFLOAT16 and hasattr(optimizer, "bfloat16"):  # torch's own product, which also has AMX
         optimizer.bfloat16 = True

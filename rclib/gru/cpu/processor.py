@@ -1,10 +1,11 @@
 """What the processor offers, and the shape of tile that suits it."""
 
-from numba import config
+import numba
 from numba.core.codegen import get_host_cpu_features
 
 # numba compiles for this processor, unless NUMBA_CPU_FEATURES describes another.
-FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_described = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+FEATURES = (get_host_cpu_features() if _described is None else _described).split(",")
 HAS_BFLOAT16 = "+avx512bf16" in FEATURES
 
 # A tile is the part of a matrix product whose sums are held in registers. Its width is in vectors of 16 floats.

@@ -115,5 +115,6 @@ def _outer_products(weights: Array, vectors: Array, sums: Array) -> None:
                 store(totals, t, j, weight * load(v, 0, j))
             for k in range(1, len(v)):
                 weight = weights[passage, k, t]
-                for j in range(0, v.shape[1], LANES):
-                    store(totals, t, j, load(totals, t, j) + weight * load(v, k, j))
+                if weight != 0:
+                    for j in range(0, v.shape[1], LANES):
+                        store(totals, t, j, load(totals, t, j) + weight * load(v, k, j))

@@ -17,6 +17,7 @@ Array = np.ndarray
 
 GRU_GATES = 3
 CHUNK_TOKENS = 128
+MOST_KEPT = 8  # workspaces, by each thread
 
 
 class Sizes(NamedTuple):
@@ -51,12 +52,7 @@ def workspace(sizes: Sizes, sequences: int, bfloat16: bool, is_backward: bool) -
     chunk = CHUNK_TOKENS
     while chunk < sequences:
         chunk *= 2
-    return _workspaces(threading.get_ident())(sizes, chunk, bfloat16, is_backward)
-
-
-@lru_cache(maxsize=256)
-def _workspaces(thread: int) -> "lru_cache[Workspace]":
-    return lru_cache(maxsize=8)(_new_workspace)
+    return _THREAD.workspace(sizes, chunk, bfloat16, is_backward)
 
 
 def _new_workspace(sizes: Sizes, chunk: int, bfloat16: bool, is_backward: bool) -> Workspace:
@@ -87,6 +83,14 @@ def _new_workspace(sizes: Sizes, chunk: int, bfloat16: bool, is_backward: bool) 
         sums=new_panels(backward_rows, G * P, bfloat16),
         spare=new_matrix(chunk if bfloat16 else 0, max(D + 1, G * P)),
     )
+
+
+class _ThreadCache(threading.local):
+    def __init__(self) -> None:
+        self.workspace = lru_cache(maxsize=MOST_KEPT)(_new_workspace)
+
+
+_THREAD = _ThreadCache()
 
 
 def sizes_of(w_input: Array, w_hidden: Array) -> Sizes:
