@@ -119,8 +119,17 @@ class Sharing(NamedTuple):
 class Batch:
     """The tensors that a reader can ask for. Those that few readers need are made on request."""
 
-    PER_PASSAGE = ("passages", "passage_lengths", "entities", "positions", "sentences")
-    PER_QUESTION = ("questions", "question_lengths", "gaps", "candidates", "mentions", "matches", "sharing")
+    PER_PASSAGE = ("passages", "passage_lengths", "entities", "positions", "sentences", "passage_stems")
+    PER_QUESTION = (
+        "questions",
+        "question_lengths",
+        "gaps",
+        "candidates",
+        "mentions",
+        "matches",
+        "sharing",
+        "question_stems",
+    )
 
     def __init__(self, source: Batches, index: Tensor, cut: Cut, training: bool) -> None:
         shape = self.shape = cut.shape
@@ -172,6 +181,16 @@ class Batch:
     def positions(self) -> Tensor:
         """[P, M], the positions of each passage's entities, padded with those of plain words."""
         return (self.entities < 0).byte().argsort(dim=1, stable=True)[:, : self.shape.M]
+
+    @property
+    def passage_stems(self) -> Tensor:
+        """[P, T], a number that words share if they differ only in their endings; -1 in the padding."""
+        return self._array("stems")[self._p_words].where(self._in_p, -1)
+
+    @property
+    def question_stems(self) -> Tensor:
+        """[B, L], the same numbers for the questions' words; -2 in the padding, which so matches nothing."""
+        return self._array("stems")[self._q_words].where(self._in_q, -2)
 
     @property
     def matches(self) -> Tensor:

@@ -6,10 +6,9 @@ import torch
 
 from rclib.data.batches import cut
 from rclib.ingest.prepare import corpus_of
-from rclib.lab.systems.readers.match import FAR, pair_features
 from rclib.lab.systems.table import entry
 from rclib.settings import Settings
-from tests.made import one, random_questions, who_won
+from tests.made import random_questions, who_won
 
 SMALL = Settings(embeddings="random", embedding_dim=8, hidden_size=6, device="cpu")
 
@@ -56,19 +55,6 @@ def test_a_batch_follows_the_equations(plain, flag):
         s = plain(system.reader, b)
         expected += [float(s[b.entities[0] == e].sum()) for e in range(corpus.candidate_counts[i])]
     np.testing.assert_allclose(system.scores(corpus), corpus.normalise(np.array(expected)), atol=1e-5)
-
-
-@torch.no_grad()
-def test_the_match_reader_measures_distances_to_words_it_has_no_vector_for():
-    system = started("match_reader", who_won(0, 5))
-    b = batch_of(system, one("zebras ran . then @entity1 saw one zebra", "@placeholder zebra okapi"))
-    entities = b.entities.gather(1, b.positions)
-    pairs = pair_features(
-        b.matches, b.matches.float(), b.sentences, b.positions, entities, torch.arange(3)[None], b.shape.C
-    )
-    pairs = pairs[0, :, 0] / 2
-    np.testing.assert_allclose(pairs[1, [0, 2, 6]], [np.exp(-3 / 3), np.exp(-4 / 3), 1], rtol=1e-5)
-    np.testing.assert_allclose(pairs[2, [1, 3, 6]], [np.exp(-FAR / 12), 0, 0], atol=1e-6)
 
 
 def test_the_rate_is_halved_after_the_given_epoch(tmp_path):

@@ -1,41 +1,45 @@
 """Our own reader for small data: a pointer that is told where the question's words are, and learns what that is worth.
 
 The published readers must learn that a word matches itself, which takes hundreds of thousands of questions. Here each
-pair of a mention and a question word gets the evidence as input: how far off the word is on each side, whether it is
-in the mention's sentence, and how near in meaning the closest word is. A passage has M mentions of C entities.
+pair of a mention and a question word gets the evidence as input (see `pairs.py`): how far off the word is on each side,
+whether it is in the mention's sentence, and how near in meaning the closest word is.
+
+A passage has up to M mentions. Those of all the questions are scored as one list of N.
 """
 
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rclib.data.batches import Sharing
 from rclib.data.vocabulary import FIRST_MARKER, PAD, UNKNOWN
-from rclib.gru import at, bmm, ends
+from rclib.gru import at, ends
 from rclib.lab.systems.readers.layers import WithEmbedding, masked_softmax, pointer_sum
+from rclib.lab.systems.readers.pairs import PAIR_FEATURES, Pairs, Texts
 from rclib.model import encoder
 
 WIDTH = 32  # of what is kept about a pair, a mention and an entity
-FAR = 4096.0  # the distance to a word that is not there
 REACH = 8  # places beyond this many words from the placeholder are not told apart
-PAIR_FEATURES, ENTITY_FEATURES = 16, 6
+WORD_FEATURES, ENTITY_FEATURES = 4, 6
+FLAG_SCALE = 2  # features that run from 0 to 1 count for this much
 
 
 class MatchReader(WithEmbedding):
     def __init__(self, first_word: int, hidden_size: int, rnn: str, **options: Any) -> None:
         super().__init__(**options)
-        d, h, self.first_word = self.E.embedding_dim, 2 * hidden_size, first_word
-        self.passage_rnn, self.question_rnn = encoder(d, hidden_size, rnn), encoder(d, hidden_size, rnn)
-        self.place = nn.Embedding(2 * REACH + 1, WIDTH)
-        nn.init.normal_(self.place.weight, std=0.1)
-        self.word = nn.Linear(h + 4, WIDTH)
+        d = self.E.embedding_dim
+        h = 2 * hidden_size
+        self.first_word = first_word
+        self.passage_rnn = encoder(d, hidden_size, rnn)
+        self.question_rnn = encoder(d, hidden_size, rnn)
+        self.place = _place_embedding()
+        self.word = nn.Linear(h + WORD_FEATURES, WIDTH)
         self.pair = nn.Linear(PAIR_FEATURES, WIDTH)
-        self.worth = nn.Linear(h + 4, WIDTH)
-        self.sides = nn.Embedding(2 * REACH + 1, WIDTH)
-        nn.init.normal_(self.sides.weight, std=0.1)
-        self.context, self.wanted = nn.Linear(h, 2 * WIDTH), nn.Linear(2 * h, 2 * WIDTH)
+        self.worth = nn.Linear(h + WORD_FEATURES, WIDTH)
+        self.sides = _place_embedding()
+        self.context = nn.Linear(h, 2 * WIDTH)
+        self.wanted = nn.Linear(2 * h, 2 * WIDTH)
         inputs = 6 * WIDTH + ENTITY_FEATURES
         self.score = nn.Sequential(nn.Linear(inputs, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, 1))
 
@@ -47,84 +51,147 @@ class MatchReader(WithEmbedding):
         gaps: Tensor,
         entities: Tensor,
         positions: Tensor,
-        matches: Tensor,
+        passage_stems: Tensor,
+        question_stems: Tensor,
         sentences: Tensor,
         sharing: Sharing,
     ) -> Tensor:
-        # Every entity is the same word here, so nothing can be learnt from a marker's number.
-        p, q = (x.where((x < FIRST_MARKER) | (x >= self.first_word), FIRST_MARKER) for x in (passages, questions))
-        centres, entities = map(sharing.per_question, (positions, entities.gather(1, positions)))  # [B, M]
-        offsets = torch.arange(q.shape[1], device=q.device) - gaps[:, None]  # [B, L] from the placeholder
-        with torch.no_grad():
-            p_unit, q_unit = (F.normalize(self.E.weight[x], dim=2) * (x >= self.first_word)[:, :, None] for x in (p, q))
-            similar = bmm(q_unit, sharing.per_question(p_unit).mT).float().clamp_(min=0).masked_fill_(matches, 1)
-            sentences = sharing.per_question(sentences)
-            pairs = pair_features(matches, similar, sentences, centres, entities, offsets, candidates.shape[1])
-            rank = (q - self.first_word).clamp(min=0).where(q != UNKNOWN, len(self.E.weight))  # commonest first
-            total = matches.sum(2)
-            words = torch.stack([rank.log1p() / 5, total.log1p(), total > 0, q == FIRST_MARKER], 2)
-            asked = matches.gather(2, centres[:, None].expand(-1, q.shape[1], -1)).any(1)  # [B, M]
+        texts = Texts(
+            passages=self.without_numbers(passages),
+            passage_stems=passage_stems,
+            sentences=sentences,
+            positions=positions,
+            entities=entities.gather(1, positions),
+            questions=self.without_numbers(questions),
+            question_stems=question_stems,
+            offsets=torch.arange(questions.shape[1], device=gaps.device) - gaps[:, None],
+            candidates=candidates,
+            passage=sharing.passage,
+            vectors=self.E.weight.detach(),
+            scales=self.unit_scales(),
+        )
+        mentions = Mentions(texts)
+        lengths = (questions != PAD).sum(1)
+        Q = self.question_rnn(self.E(texts.questions), lengths)  # [B, L, h]
+        D = self.passage_rnn(self.E(texts.passages), (passages != PAD).sum(1))  # [P, T, h]
 
-        # What the question's words say for each mention, and for its entity at whichever mention suits each word.
-        lengths = (q != PAD).sum(1)
-        Q = self.question_rnn(self.E(q), lengths)  # [B, L, h]
-        words, places = torch.cat([Q, words], 2), offsets.clamp(-REACH, REACH) + REACH
-        worth = (self.worth(words) + self.sides(places)).sigmoid() * (q != PAD)[:, :, None]  # [B, L, WIDTH]
-        evidence = (self.pair(pairs) + (self.word(words) + self.place(places))[:, :, None]).tanh_()  # [B, L, M, WIDTH]
-        matched = (evidence * worth[:, :, None]).sum(1)  # [B, M, WIDTH]
-        matched = matched - _mean(matched, (entities >= 0)[:, None])
+        # What the question's words say for each mention, beyond what they say for them all.
+        matched = mentions.listed(self.evidence(texts, Q))  # [N, WIDTH]
+        matched = matched - mentions.question_mean(matched)
 
-        # Whether the entity is the kind of thing that the placeholder wants, from the words around its mentions.
-        states = self.context(at(self.passage_rnn(self.E(p), (p != PAD).sum(1)), positions))
-        wanted = self.wanted(torch.cat([at(Q, gaps[:, None])[:, 0], ends(Q, lengths)], 1))
-        fits = sharing.per_question(states) * wanted[:, None]  # [B, M, 2 WIDTH]
+        # Whether the entity is the kind of thing that the placeholder wants, from the words around the mention.
+        context = self.context(at(D, positions))  # [P, M, 2 WIDTH]
+        wanted = self.wanted(torch.cat([at(Q, gaps[:, None])[:, 0], ends(Q, lengths)], 1))  # [B, 2 WIDTH]
+        fits = mentions.from_passages(context) * mentions.from_questions(wanted)
 
-        same = (entities[:, :, None] == entities[:, None]) & (entities >= 0)[:, None]  # [B, M, M]
-        local = torch.cat([matched, fits], 2)
-        x = torch.cat([local, _mean(local, same), _prominence(same, entities, centres, asked)], 2)
-        return pointer_sum(masked_softmax(self.score(x)[:, :, 0], entities < 0), entities, candidates)
+        local = torch.cat([matched, fits], 1)
+        x = torch.cat([local, mentions.entity_mean(local), entity_features(texts, mentions)], 1)
+        scores = mentions.padded(self.score(x)[:, 0])  # [B, M]
+        return pointer_sum(masked_softmax(scores, mentions.entities < 0), mentions.entities, candidates)
 
+    def without_numbers(self, ids: Tensor) -> Tensor:
+        """Every entity is the same word here, so nothing can be learnt from a marker's number."""
+        is_marker = (ids >= FIRST_MARKER) & (ids < self.first_word)
+        return ids.masked_fill(is_marker, FIRST_MARKER)
 
-def pair_features(
-    matches: Tensor, similar: Tensor, sentences: Tensor, centres: Tensor, entities: Tensor, offsets: Tensor, C: int
-) -> Tensor:
-    """[B, L, M, PAIR_FEATURES], from how each question word matches each token, exactly and in meaning [B, L, T]."""
-    B, L, T = matches.shape
-    at = centres[:, None].expand(-1, L, -1)  # [B, L, M]
-    aligned = at + offsets[:, :, None]  # where the word would be, if the question lay over the mention
-    counts = matches.cumsum(2)
-    total, before = counts[:, :, -1:], counts.gather(2, at)
-    left = torch.searchsorted(counts, before - matches.gather(2, at).long())  # the nearest match on each side
-    right = torch.searchsorted(counts, before + 1)
-    to_left = (at - left).float().where(counts.gather(2, left) > 0, FAR)
-    to_right = (right - at).float().where(right < T, FAR)
-    is_left = (offsets < 0)[:, :, None]
-    own_side, other_side = to_left.where(is_left, to_right), to_right.where(is_left, to_left)
+    def unit_scales(self) -> Tensor:
+        scales = 1 / self.E.weight.detach().norm(dim=1).clamp(min=1e-12)
+        scales[: self.first_word].zero_()
+        return scales
 
-    sentences, entities = sentences[:, None].expand(-1, L, -1), entities[:, None].expand(-1, L, -1)
-    closest = similar.new_zeros(B, L, T + 2).scatter_reduce(2, sentences + 1, similar, "amax")
-    near = [closest.gather(2, sentences.gather(2, at) + 1 + step) for step in (0, -1, 1)]
-    over = [similar.gather(2, i.clamp(0, T - 1)) * (i >= 0) * (i < T) for i in (aligned, aligned - 1, aligned + 1)]
-    here = (near[0] == 1).float()
-    anywhere = here.new_zeros(B, L, 1 + C).scatter_reduce(2, entities + 1, here, "amax").gather(2, entities + 1)
-    distances = [(side, scale) for side in (own_side, other_side) for scale in (3, 12)]
-    distances += [((own_side - offsets.abs()[:, :, None]).abs(), 2), (torch.minimum(to_left, to_right), 50)]
-    pairs = [
-        *((distance / -scale).clamp_(min=-80).exp_() for distance, scale in distances),  # exp is slow to underflow
-        *(here, near[0] ** 3, (near[1] ** 3) ** 2, (near[2] ** 3) ** 2),
-        *((over[0] == 1).float(), over[0] ** 3, (torch.maximum(over[1], over[2]) ** 3) ** 2),
-        *(anywhere, matches.gather(2, at).float(), here / total.clamp(min=1)),
-    ]
-    return torch.stack(pairs).mul_(2).movedim(0, 3)
+    def evidence(self, texts: Texts, Q: Tensor) -> Tensor:
+        """[B, M, WIDTH]: what each word of the question says for each mention, weighed by the word's worth."""
+        pairs = find_pairs(texts)
+        words = torch.cat([Q, self.word_features(texts.questions, pairs.counts)], 2)
+        places = texts.offsets.clamp(-REACH, REACH) + REACH
+        bias = self.pair.bias + self.word(words) + self.place(places)  # [B, L, WIDTH]
+        worth = torch.sigmoid(self.worth(words) + self.sides(places))
+        worth = worth * (texts.questions != PAD)[:, :, None]
+        return pairs.evidence(FLAG_SCALE * self.pair.weight, bias, worth)
+
+    def word_features(self, questions: Tensor, counts: Tensor) -> Tensor:
+        """[B, L, WORD_FEATURES]: how rare a word is, how often the passage has it, and whether it is an entity."""
+        rank = (questions - self.first_word).clamp(min=0)  # the commonest word has 0
+        rank = rank.masked_fill(questions == UNKNOWN, len(self.E.weight))
+        return torch.stack([rank.log1p() / 5, counts.log1p(), counts > 0, questions == FIRST_MARKER], 2)
 
 
-def _mean(x: Tensor, among: Tensor) -> Tensor:
-    """The means of the rows of x [B, M, n] that each row of `among` [B, m, M] picks: [B, m, n]."""
-    return bmm((among / among.sum(2, keepdim=True).clamp(min=1)).to(x.dtype), x)
+def _place_embedding() -> nn.Embedding:
+    table = nn.Embedding(2 * REACH + 1, WIDTH)
+    nn.init.normal_(table.weight, std=0.1)
+    return table
 
 
-def _prominence(same: Tensor, entities: Tensor, centres: Tensor, asked: Tensor) -> Tensor:
-    """[B, M, ENTITY_FEATURES]: how often and how early the entity comes, and whether the question names it."""
-    count, first = same.sum(2).clamp(min=1), centres.gather(1, same.byte().argmax(2))
-    share, order = count / count.amax(1, keepdim=True), (entities + 1).clamp(min=1).log() / 2
-    return torch.stack([count.log(), share, first.log1p() / 3, centres.log1p() / 3, order, 2 * asked], 2)
+def find_pairs(texts: Texts) -> Any:
+    """The compiled `Pairs` where they apply, and otherwise the plain ones."""
+    if not _skips_padding(texts):
+        return Pairs(texts)
+    from rclib.lab.systems.readers.pairs_cpu import CompiledPairs  # numba is loaded only where it is used
+
+    return CompiledPairs(texts)
+
+
+def _skips_padding(texts: Texts) -> bool:
+    """A card keeps the padding, since a CUDA graph needs sizes that are known in advance."""
+    return texts.vectors.is_cpu and texts.vectors.dtype == torch.float32
+
+
+class Mentions:
+    """Each question's mentions, as one list of N. Padding that is kept in the list is averaged apart from the rest."""
+
+    def __init__(self, texts: Texts) -> None:
+        self.entities = texts.entities[texts.passage]  # [B, M]
+        B, M = self.entities.shape
+        self.slots = torch.arange(B * M, device=self.entities.device)  # [N] where each is in [B, M], flattened
+        if _skips_padding(texts):
+            self.slots = self.slots[self.entities.flatten() >= 0]
+        self.question = self.slots // M
+        self.passage_slots = texts.passage[self.question] * M + self.slots % M  # the same for [P, M]
+        self.entity = self.listed(self.entities)
+        self.C = texts.candidates.shape[1]
+
+    def listed(self, x: Tensor) -> Tensor:
+        """[B, M, ...] -> [N, ...]"""
+        return x.flatten(0, 1).index_select(0, self.slots)
+
+    def padded(self, x: Tensor) -> Tensor:
+        """[N] -> [B, M]"""
+        return x.new_zeros(self.entities.numel()).scatter(0, self.slots, x).view_as(self.entities)
+
+    def from_passages(self, x: Tensor) -> Tensor:
+        """[P, M, ...] -> [N, ...]"""
+        return x.flatten(0, 1).index_select(0, self.passage_slots)
+
+    def from_questions(self, x: Tensor) -> Tensor:
+        """[B, ...] -> [N, ...]"""
+        return x.index_select(0, self.question)
+
+    def question_mean(self, x: Tensor) -> Tensor:
+        """For each mention, the mean of x [N, n] over all those of its question."""
+        return self._mean(x, self.entity >= 0, 2)
+
+    def entity_mean(self, x: Tensor) -> Tensor:
+        """For each mention, the mean of x [N, n] over those of its question that are of the same entity."""
+        return self._mean(x, self.entity + 1, self.C + 1)
+
+    def _mean(self, x: Tensor, kind: Tensor, kinds: int) -> Tensor:
+        group = self.question * kinds + kind
+        groups = len(self.entities) * kinds
+        sums = x.new_zeros(groups, x.shape[1]).index_add_(0, group, x)
+        sizes = x.new_zeros(groups).index_add_(0, group, x.new_ones(len(x)))
+        return (sums / sizes.clamp(min=1)[:, None]).index_select(0, group)
+
+
+def entity_features(texts: Texts, mentions: Mentions) -> Tensor:
+    """[N, ENTITY_FEATURES]: how often and how early the entity comes, and whether the question names it."""
+    entity = texts.entities + 1  # [P, M], 0 in the padding
+    by_entity = entity.new_zeros(len(entity), mentions.C + 1)
+    count = by_entity.scatter_add(1, entity, entity.sign()).gather(1, entity).clamp(min=1)
+    share = count / count.amax(1, keepdim=True)
+    first = by_entity.scatter_reduce(1, entity, texts.positions, "amin", include_self=False).gather(1, entity)
+    order = entity.clamp(min=1)
+    prominence = [count.log(), share, first.log1p() / 3, texts.positions.log1p() / 3, order.log() / 2]
+
+    stems = mentions.from_passages(texts.passage_stems.gather(1, texts.positions))
+    is_named = (mentions.from_questions(texts.question_stems) == stems[:, None]).any(1, keepdim=True)
+    return torch.cat([mentions.from_passages(torch.stack(prominence, 2)), FLAG_SCALE * is_named], 1)
