@@ -1,7 +1,7 @@
-"""Each reader's seconds an epoch, as a ratio to those at an earlier commit. It needs a git checkout.
+"""Each reader's seconds an update, against those at an earlier commit. It needs a git checkout.
 
-Today's code is timed twice at the same size: with that commit's recipe, and with today's, which has excerpts.
-The two versions take turns, each in a process of its own, on one thread. The quickest round counts.
+Both versions train with that commit's `cnn_full` recipes, on the same batches of CNN-like text, and go through the
+whole curriculum. They take turns, each in a process of its own, on one thread. The quickest round counts.
 """
 
 import json
@@ -16,35 +16,37 @@ from typing import Any
 from benchmarks.made import cnn_like
 from rclib import machine
 
-BASELINE, ROUNDS = "2d30b5d", 3
-HIDDEN_SIZES = {  # those of `cnn_full` at that commit
-    "stanford_reader": 128,
-    "attentive_reader": 64,
-    "impatient_reader": 64,
-    "deep_lstm": 64,
-    "match_reader": 32,
+BASELINE, ROUNDS = "70bd21f", 2
+UPDATES = {  # where there is a curriculum, one for each of its stages
+    "stanford_reader": 10,
+    "attentive_reader": 10,
+    "uniform_reader": 3,
+    "impatient_reader": 10,
+    "deep_lstm": 10,
+    "window_memnet": 3,
+    "window_memnet_selfsup": 10,
+    "attention_sum": 6,
+    "gated_attention": 2,
+    "match_reader": 4,
 }
-DATA = """
+PASSAGES = {"large": 800, "small": 3}  # enough to fill the vocabulary; and enough to compile the kernels
+RECIPE = """
+extends: old/params/cnn_full.yaml
 source: questions
-data_path: questions
+wide_questions: 0
+held_out: none
 embeddings: random
 device: cpu
+deep_lstm.batch_size: 8   # its own 512 need a GPU
 """
-OLD_RECIPE = """
-optimizer: adam
-learning_rate: 0.003
-batch_size: 64
-group_by_passage: true
-seeds: 1
-match_reader.vocabulary_size: 30000
-match_reader.train_embeddings: false
-"""
-NEW_RECIPE = "extends: cnn_full\nwide_questions: 0\nheld_out: none\n"
 # For each line that it reads, it trains a reader and prints the seconds that the updates took.
 WORKER = """
-import json, sys, rclib
+import json, shutil, sys, rclib
 for dataset, asked in map(json.loads, sys.stdin):
-    print(rclib.Study(dataset).run(**asked).history.seconds.iloc[-1], flush=True)
+    run = rclib.Study(dataset).run(**asked)
+    seconds = run.history.seconds.iloc[-1]
+    shutil.rmtree(run.folder)
+    print(seconds, flush=True)
 """
 
 
@@ -53,32 +55,33 @@ def readers() -> dict[str, Any]:
     archive = subprocess.run(["git", "archive", BASELINE, "rclib", "params"], cwd=root, capture_output=True)
     if archive.returncode:
         return {"not measured": f"It needs a git checkout that has commit {BASELINE}."}
+    rows = [["Seconds an update", f"At {BASELINE}", "Today", "Ratio"]]
+    ratios = {}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rclib-")))
-        _write_data(folder)
         (folder / "old").mkdir()
         subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder / "old", check=True)
-        before, today = (stack.enter_context(_worker(code, folder)) for code in (folder / "old", root))
-        rows, ratios = [["Reader", "Units", f"At {BASELINE}", "Same recipe", "Ratio", "Today's recipe", "Ratio"]], {}
-        for system, size in HIDDEN_SIZES.items():
-            cases = (before, "old.yaml"), (today, "old.yaml"), (today, "new.yaml")
-            rounds = [[_seconds(*case, system, size, seed) for case in cases] for seed in range(ROUNDS)]
-            old, same, new = map(min, zip(*rounds, strict=True))
-            ratios |= {f"{system}_against_{BASELINE}": old / same, f"{system}_recipe_against_{BASELINE}": old / new}
-            figures = (f"{each:.1f}" for each in (old, same, old / same, new, old / new))
-            rows.append([system, str(size), *figures])
+        for name, passages in PASSAGES.items():
+            _write_dataset(folder, name, passages)
+        workers = [stack.enter_context(_worker(code, folder)) for code in (folder / "old", root)]
+        _warm_up(workers)
+        for system in UPDATES:
+            rounds = [[_seconds_an_update(worker, system) for worker in workers] for _ in range(ROUNDS)]
+            before, today = map(min, zip(*rounds, strict=True))
+            ratios[f"{system}_against_{BASELINE}"] = before / today
+            rows.append([system, f"{before:.3f}", f"{today:.3f}", f"{before / today:.1f}"])
     return {"table": rows, "speedup": ratios}
 
 
-def _write_data(folder: Path) -> None:
-    """Enough text to fill the vocabulary, and next to no dev."""
-    questions = list(cnn_like(800, ragged=True))
-    (folder / "old.yaml").write_text(OLD_RECIPE + DATA)
-    (folder / "new.yaml").write_text(NEW_RECIPE + DATA)
-    (folder / "questions").mkdir()
-    for split, some in (("train", [q for q in questions if q.passage != questions[0].passage]), ("dev", questions[:1])):
+def _write_dataset(folder: Path, name: str, passages: int) -> None:
+    """It has next to no dev."""
+    questions = list(cnn_like(passages, ragged=True))
+    splits = {"train": [q for q in questions if q.passage != questions[0].passage], "dev": questions[:1]}
+    (folder / f"{name}.yaml").write_text(f"{RECIPE}data_path: {name}\n")
+    (folder / name).mkdir()
+    for split, some in splits.items():
         rows = ({"id": q.id, "passage": q.passage, "question": q.question, "answer": q.answer} for q in some)
-        (folder / "questions" / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        (folder / name / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def _worker(code: Path, folder: Path) -> subprocess.Popen[str]:
@@ -88,9 +91,20 @@ def _worker(code: Path, folder: Path) -> subprocess.Popen[str]:
     return subprocess.Popen([sys.executable, "-c", WORKER], cwd=folder, env=environment, **pipes)
 
 
-def _seconds(worker: Any, dataset: str, system: str, size: int, seed: int) -> float:
-    """Of one epoch, after one update that compiles the kernels."""
-    for budget in ({"max_updates": 1}, {"epochs": 1, "seed": seed}):
-        print(json.dumps([dataset, {"system": system, "hidden_size": size, **budget}]), file=worker.stdin, flush=True)
-        seconds = float(worker.stdout.readline())
-    return seconds
+def _ask(worker: Any, dataset: str, system: str, updates: int) -> None:
+    print(json.dumps([dataset, {"system": system, "max_updates": updates}]), file=worker.stdin, flush=True)
+
+
+def _warm_up(workers: list[Any]) -> None:
+    """Have them compile their kernels, both at once."""
+    for worker in workers:
+        for system in UPDATES:
+            _ask(worker, "small.yaml", system, 1)
+    for worker in workers:
+        for _ in UPDATES:
+            worker.stdout.readline()
+
+
+def _seconds_an_update(worker: Any, system: str) -> float:
+    _ask(worker, "large.yaml", system, UPDATES[system])
+    return float(worker.stdout.readline()) / UPDATES[system]

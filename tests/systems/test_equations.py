@@ -212,3 +212,15 @@ def test_padding_a_batch_changes_no_loss(name, grouped):
     tight = system.batches(corpus).assemble(cut(corpus, len(corpus), grouped=False)[0])
     losses = [system.wrapped.loss(batch).item() for batch in (tight, padded_batch(system, corpus, grouped))]
     assert losses[1] == pytest.approx(losses[0], rel=1e-5)
+
+
+def test_skipping_the_questions_that_have_ended_leaves_the_impatient_readers_gradients(monkeypatch):
+    reader, batch, _, _ = case("impatient_reader", grouped=True)
+    weights = list(reader.module.parameters())
+    found = torch.autograd.grad(reader.loss(batch), weights)
+
+    def for_all(keys, queries, passage, is_running):
+        return torch.tanh(keys[passage] + queries[:, None]) @ reader.module.w.weight[0]
+
+    monkeypatch.setattr(reader.module, "relevances", for_all)
+    torch.testing.assert_close(found, torch.autograd.grad(reader.loss(batch), weights))

@@ -14,7 +14,8 @@ from rclib.data.batches import Sharing
 from rclib.data.vocabulary import PAD
 from rclib.gru import additive, at, ends
 from rclib.gru.birnn import OneWayLSTM
-from rclib.lab.systems.readers.layers import WithEmbedding, copy_init, masked_softmax, output_layer
+from rclib.lab.systems.readers.layers import WithEmbedding, copy_init, lengths_of, masked_softmax, output_layer
+from rclib.lab.systems.readers.output import cross_entropy, scores_of
 from rclib.model import encoder, pair_up
 
 
@@ -31,18 +32,35 @@ class ImpatientReader(WithEmbedding):
         pair_up(self.W_dm, self.W_qm, self.w)
 
     def forward(self, passages: Tensor, questions: Tensor, candidates: Tensor, sharing: Sharing) -> Tensor:
-        lengths, padding = (questions != PAD).sum(1), sharing.per_question(passages == PAD)
-        y_d = self.passage_rnn(self.E(passages), (passages != PAD).sum(1))  # [P, T, h]
-        y_q = self.question_rnn(self.E(questions), lengths)  # [B, L, h]
-        keys, w = self.W_dm(y_d), self.w.weight[0]  # [P, T, m] and [m]
+        lengths = lengths_of(questions)
+        padding = sharing.per_question(passages == PAD)  # [B, T]
+        y_d = self.encode(self.passage_rnn, passages)  # [P, T, h]
+        y_q = self.encode(self.question_rnn, questions)  # [B, L, h]
+        keys = self.W_dm(y_d)  # [P, T, m]
         r = torch.zeros_like(y_q[:, 0])  # [B, h]
         for i, word in enumerate(self.W_qm(y_q).unbind(1)):
-            s = masked_softmax(additive(keys, self.W_rm(r) + word, w, sharing.passage), padding)  # [B, T]
-            r = torch.where((i < lengths)[:, None], sharing.matmul(s, y_d) + torch.tanh(self.W_rr(r)), r)
-        return self.W_a(torch.tanh(self.W_g(torch.cat([r, ends(y_q, lengths)], dim=1)))).gather(1, candidates)
+            is_running = i < lengths
+            relevances = self.relevances(keys, self.W_rm(r) + word, sharing.passage, is_running)
+            s = masked_softmax(relevances, padding)  # [B, T]
+            r = torch.where(is_running[:, None], sharing.matmul(s, y_d) + torch.tanh(self.W_rr(r)), r)
+        g = torch.tanh(self.W_g(torch.cat([r, ends(y_q, lengths)], dim=1)))
+        return scores_of(self.W_a, g, candidates)
+
+    def relevances(self, keys: Tensor, queries: Tensor, passage: Tensor, is_running: Tensor) -> Tensor:
+        """w^T tanh(key + query), [B, T]. A CPU leaves it at 0 for the questions that have ended, about half."""
+        w = self.w.weight[0]
+        if not keys.is_cpu:  # a CUDA graph needs sizes that are known in advance
+            return additive(keys, queries, w, passage)
+        relevances = keys.new_zeros(len(queries), keys.shape[1])
+        if is_running.any():
+            relevances[is_running] = additive(keys, queries[is_running], w, passage[is_running])
+        return relevances
+
+    def loss(self, scores: Tensor, answers: Tensor) -> Tensor:
+        return cross_entropy(scores, answers)
 
     def init_output(self, markers: Tensor) -> None:
-        copy_init(self.W_a, self.passage_rnn(self.E(markers), torch.ones_like(markers[:, 0]))[:, 0], self.W_g)
+        copy_init(self.W_a, self.encode(self.passage_rnn, markers)[:, 0], self.W_g)
 
 
 class DeepLSTMReader(WithEmbedding):
@@ -68,10 +86,11 @@ class DeepLSTMReader(WithEmbedding):
     def forward(self, passages: Tensor, questions: Tensor, candidates: Tensor, question_lengths: Tensor) -> Tensor:
         T, delimiter_at = passages.shape[1], question_lengths[:, None]
         places = delimiter_at + 1 + torch.arange(T, device=passages.device)
-        x = self.E(F.pad(questions, (0, 1 + T), value=PAD).scatter(1, places, passages))  # [B, L + 1 + T, d]
+        ids = F.pad(questions, (0, 1 + T), value=PAD).scatter(1, places, passages)
+        x = self.dropped(self.E(ids))  # [B, L + 1 + T, d]
         x.scatter_add_(1, delimiter_at[:, :, None].expand_as(x[:, :1]), self.delimiter.expand_as(x[:, :1]))
         lengths, states, outputs = question_lengths + 1 + (passages != PAD).sum(1), None, []
         for layer in self.layers:
             states = layer(x if states is None else torch.cat([x, states], dim=2), lengths)
             outputs.append(at(states, lengths[:, None] - 1)[:, 0])
-        return self.W_a(torch.cat(outputs, dim=1)).gather(1, candidates)
+        return scores_of(self.W_a, torch.cat(outputs, dim=1), candidates)

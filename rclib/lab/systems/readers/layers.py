@@ -6,22 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from rclib.data.vocabulary import FIRST_MARKER, PAD
-from rclib.gru import dropout
+from rclib.gru import dropout, encode_words
 from rclib.model import embedding, small_linear
 
 COPY_LOGIT = 10
-
-
-class Embedding(nn.Embedding):
-    """The matrix E, with dropout on what it looks up."""
-
-    def __init__(self, vocabulary_size: int, embedding_dim: int, embedding_init: str, dropout: float) -> None:
-        weight = embedding(vocabulary_size, embedding_dim, embedding_init).weight.data
-        super().__init__(vocabulary_size, embedding_dim, PAD, _weight=weight)
-        self.dropout = dropout
-
-    def forward(self, ids: Tensor) -> Tensor:
-        return dropout(super().forward(ids), self.dropout, self.training)
 
 
 class WithEmbedding(nn.Module):
@@ -29,7 +17,21 @@ class WithEmbedding(nn.Module):
 
     def __init__(self, vocabulary_size: int, embedding_dim: int, embedding_init: str, dropout: float) -> None:
         super().__init__()
-        self.E = Embedding(vocabulary_size, embedding_dim, embedding_init, dropout)
+        self.E = embedding(vocabulary_size, embedding_dim, embedding_init)
+        self.dropout = dropout
+
+    def dropped(self, x: Tensor) -> Tensor:
+        return dropout(x, self.dropout, self.training)
+
+    def encode(self, rnn: nn.Module, ids: Tensor) -> Tensor:
+        """The states [n, T, h] over ids [n, T]. It is a quicker `rnn(self.dropped(self.E(ids)), lengths)`."""
+        rate = self.dropout if self.training else 0.0
+        return encode_words(rnn, self.E, ids, lengths_of(ids), rate)
+
+
+def lengths_of(ids: Tensor) -> Tensor:
+    """[n], for padded ids [n, T]. A row of nothing but padding counts as one token."""
+    return (ids != PAD).sum(1).clamp(min=1)
 
 
 def output_layer(h: int, outputs: int, first_word: int) -> nn.Linear:

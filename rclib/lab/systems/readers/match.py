@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from rclib.data.batches import Sharing
 from rclib.data.vocabulary import FIRST_MARKER, PAD, UNKNOWN
 from rclib.gru import at, ends
-from rclib.lab.systems.readers.layers import WithEmbedding, masked_softmax, pointer_sum
+from rclib.lab.systems.readers.layers import WithEmbedding, lengths_of, masked_softmax, pointer_sum
 from rclib.lab.systems.readers.pairs import PAIR_FEATURES, Pairs, Texts
 from rclib.model import encoder
 
@@ -71,9 +71,8 @@ class MatchReader(WithEmbedding):
             scales=self.unit_scales(),
         )
         mentions = Mentions(texts)
-        lengths = (questions != PAD).sum(1)
-        Q = self.question_rnn(self.E(texts.questions), lengths)  # [B, L, h]
-        D = self.passage_rnn(self.E(texts.passages), (passages != PAD).sum(1))  # [P, T, h]
+        Q = self.encode(self.question_rnn, texts.questions)  # [B, L, h]
+        D = self.encode(self.passage_rnn, texts.passages)  # [P, T, h]
 
         # What the question's words say for each mention, beyond what they say for them all.
         matched = mentions.listed(self.evidence(texts, Q))  # [N, WIDTH]
@@ -81,7 +80,8 @@ class MatchReader(WithEmbedding):
 
         # Whether the entity is the kind of thing that the placeholder wants, from the words around the mention.
         context = self.context(at(D, positions))  # [P, M, 2 WIDTH]
-        wanted = self.wanted(torch.cat([at(Q, gaps[:, None])[:, 0], ends(Q, lengths)], 1))  # [B, 2 WIDTH]
+        at_gap = at(Q, gaps[:, None])[:, 0]
+        wanted = self.wanted(torch.cat([at_gap, ends(Q, lengths_of(questions))], 1))  # [B, 2 WIDTH]
         fits = mentions.from_passages(context) * mentions.from_questions(wanted)
 
         local = torch.cat([matched, fits], 1)

@@ -8,8 +8,10 @@ from torch import Tensor, nn
 
 from rclib.data.batches import Sharing
 from rclib.data.vocabulary import PAD
-from rclib.lab.systems.readers.layers import Embedding, copy_init, masked_softmax, output_layer, pointer_sum
-from rclib.model import small_linear
+from rclib.gru import dropout
+from rclib.lab.systems.readers.layers import copy_init, masked_softmax, output_layer, pointer_sum
+from rclib.lab.systems.readers.output import cross_entropy, scores_of
+from rclib.model import embedding, small_linear
 
 WIDTH = 5
 
@@ -17,15 +19,18 @@ WIDTH = 5
 class WindowEncoder(nn.Module):
     """sum_i E_i(x_i), with a table for each position in the window."""
 
-    def __init__(self, *sizes: Any, **options: Any) -> None:
+    def __init__(self, vocabulary_size: int, embedding_dim: int, embedding_init: str, dropout: float) -> None:
         super().__init__()
-        self.tables = nn.ModuleList(Embedding(*sizes, **options) for _ in range(WIDTH))
+        self.tables = nn.ModuleList(embedding(vocabulary_size, embedding_dim, embedding_init) for _ in range(WIDTH))
+        self.dropout = dropout
 
     def forward(self, ids: Tensor, centres: Tensor) -> Tensor:
         """The windows of ids [n, T] around centres [n, M]: [n, M, d]."""
         padded = F.pad(ids, (WIDTH // 2, WIDTH // 2), value=PAD)
-        # Tables that start from the same pretrained vectors are told apart by rotating their dimensions.
-        words = [E(padded.gather(1, centres + i)).roll(i, 2) for i, E in enumerate(self.tables)]
+        words = []
+        for i, E in enumerate(self.tables):
+            x = dropout(E(padded.gather(1, centres + i)), self.dropout, self.training)
+            words.append(x.roll(i, 2))  # which tells apart tables that start from the same pretrained vectors
         return torch.stack(words).sum(0) / words[0].shape[2] ** 0.25  # keeps c_i^T q near 1 at any width
 
 
@@ -56,7 +61,10 @@ class WindowMemNet(WindowMemory):
     def forward(self, candidates: Tensor, **tensors: Any) -> Tensor:  # type: ignore[override]
         q, alpha, _ = super().forward(**tensors)
         read = tensors["sharing"].matmul(alpha, self.B(tensors["passages"], tensors["positions"]))
-        return self.U(self.H(q) + read).gather(1, candidates)
+        return scores_of(self.U, self.H(q) + read, candidates)
+
+    def loss(self, scores: Tensor, answers: Tensor) -> Tensor:
+        return cross_entropy(scores, answers)
 
     def init_output(self, markers: Tensor) -> None:
         copy_init(self.U, self.B(markers, torch.zeros_like(markers))[:, 0])

@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from rclib.gru.cpu.buffers import borrow
-from rclib.gru.cpu.kernels import kernel, tanh
-from rclib.gru.cpu.simd import LANES, clip, load, store
+from rclib.gru.cpu.cells import tanh
+from rclib.gru.cpu.jit import inlined, kernel, routine
+from rclib.gru.cpu.simd import LANES, clip, load, store, zeros
 from rclib.gru.cpu.threads import in_parallel
 from rclib.lab.systems.readers.pairs import FAR, PAIR_FEATURES, Clues, Texts, pair_features
 
@@ -160,7 +161,7 @@ def _find_clues(
                 clues.is_mention[pair] = is_mention
 
 
-@kernel
+@routine
 def _length(stems: Array) -> int:
     length = len(stems)
     while length > 0 and stems[length - 1] < 0:
@@ -168,12 +169,12 @@ def _length(stems: Array) -> int:
     return length
 
 
-@kernel
+@inlined
 def _or_zero(values: Array, place: int) -> Any:
     return values[place] if 0 <= place < len(values) else np.float32(0)
 
 
-@kernel
+@routine
 def _compare(words: Array, tokens: Array, texts: Any, s: Scratch) -> None:
     """Fill `similar` with the cosines between the tokens and at most LANES words, or 0 where they are negative."""
     vectors = texts.vectors
@@ -186,8 +187,7 @@ def _compare(words: Array, tokens: Array, texts: Any, s: Scratch) -> None:
     for top in range(0, len(tokens), 4):  # four sums at once keep the processor busy
         rows = top, min(top + 1, last), min(top + 2, last), min(top + 3, last)
         ids = tokens[rows[0]], tokens[rows[1]], tokens[rows[2]], tokens[rows[3]]
-        zero = 0.0 * load(s.words, 0, 0)
-        sums = zero, zero, zero, zero
+        sums = zeros(), zeros(), zeros(), zeros()
         for k in range(vectors.shape[1]):
             x = load(s.words, k, 0)
             sums = (
@@ -200,7 +200,7 @@ def _compare(words: Array, tokens: Array, texts: Any, s: Scratch) -> None:
             store(s.similar, rows[i], 0, clip(sums[i] * texts.scales[ids[i]], 0.0, 1.0))
 
 
-@kernel
+@routine
 def _mark_matches(stem: int, stems: Array, similar: Array, s: Scratch) -> int:
     """Count the tokens with this stem, list them in `matches`, and make their similarity 1."""
     count = 0
@@ -212,7 +212,7 @@ def _mark_matches(stem: int, stems: Array, similar: Array, s: Scratch) -> int:
     return count
 
 
-@kernel
+@routine
 def _find_greatest(similar: Array, sentences: Array, positions: Array, entities: Array, s: Scratch) -> None:
     """Fill `by_sentence` and `by_entity`."""
     s.by_sentence[: sentences[-1] + 3] = 0
@@ -229,7 +229,7 @@ def _find_greatest(similar: Array, sentences: Array, positions: Array, entities:
         s.by_entity[entities[m]] = max(s.by_entity[entities[m]], in_sentence)
 
 
-@kernel
+@inlined
 def _said(features: Array, pair: int, weight: Array, j: int, bias: Any) -> Any:
     """tanh(weight @ features + bias) for one pair, in the LANES columns from j."""
     total = bias
@@ -238,7 +238,7 @@ def _said(features: Array, pair: int, weight: Array, j: int, bias: Any) -> Any:
     return tanh(total)
 
 
-@kernel
+@inlined
 def _add(matrix: Array, i: int, j: int, vector: Any) -> None:
     store(matrix, i, j, load(matrix, i, j) + vector)
 

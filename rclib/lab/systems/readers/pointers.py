@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from rclib.data.batches import Sharing
 from rclib.data.vocabulary import PAD
-from rclib.gru import at, bmm, dropout, ends
-from rclib.lab.systems.readers.layers import WithEmbedding, masked_softmax, pointer_sum
+from rclib.gru import at, bmm, ends
+from rclib.lab.systems.readers.layers import WithEmbedding, lengths_of, masked_softmax, pointer_sum
 from rclib.model import encoder
 
 
@@ -28,9 +28,8 @@ class AttentionSumReader(WithEmbedding):
     def forward(
         self, passages: Tensor, questions: Tensor, candidates: Tensor, entities: Tensor, sharing: Sharing
     ) -> Tensor:
-        lengths = (questions != PAD).sum(1)
-        f = self.passage_rnn(self.E(passages), (passages != PAD).sum(1))  # [P, T, h]
-        g = ends(self.question_rnn(self.E(questions), lengths), lengths)  # [B, h]
+        f = self.encode(self.passage_rnn, passages)  # [P, T, h]
+        g = ends(self.encode(self.question_rnn, questions), lengths_of(questions))  # [B, h]
         s = masked_softmax(sharing.matmul(g, f.mT), sharing.per_question(passages == PAD))
         return pointer_sum(s, sharing.per_question(entities), candidates)
 
@@ -60,18 +59,21 @@ class GatedAttentionReader(WithEmbedding):
         matches: Tensor,
         sharing: Sharing,
     ) -> Tensor:
-        x, lengths, words = self.E(passages), (passages != PAD).sum(1), self.E(questions)
+        words = self.dropped(self.E(questions))  # [B, L, d]
+        x = None  # [B, T, h], what the last hop passed on
         for hop, (passage_rnn, question_rnn) in enumerate(zip(self.passage_rnns, self.question_rnns, strict=True), 1):
             is_last = hop == len(self.passage_rnns)
-            if flagged := is_last and self.flag is not None:
-                x = torch.cat([sharing.per_question(x) if hop == 1 else x, self.flag(matches.any(1).long())], 2)
-            if hop == 1 and not flagged:  # the question has no part in it yet
-                D = sharing.per_question(passage_rnn(x, lengths))  # [B, T, h]
+            if is_last and self.flag is not None:
+                if x is None:
+                    x = sharing.per_question(self.dropped(self.E(passages)))
+                x = torch.cat([x, self.flag(matches.any(1).long())], 2)
+            if x is None:  # the question has no part in it yet
+                D = sharing.per_question(self.encode(passage_rnn, passages))  # [B, T, h]
             else:
-                D = passage_rnn(x, sharing.per_question(lengths))
-            Q = question_rnn(words, (questions != PAD).sum(1))  # [B, L, h]
+                D = passage_rnn(x, sharing.per_question(lengths_of(passages)))
+            Q = question_rnn(words, lengths_of(questions))  # [B, L, h]
             if not is_last:
                 alpha = masked_softmax(bmm(D, Q.mT), (questions == PAD)[:, None])  # [B, T, L]
-                x = dropout(D * bmm(alpha, Q), self.E.dropout, self.training)
+                x = self.dropped(D * bmm(alpha, Q))
         s = masked_softmax(bmm(at(Q, gaps[:, None]), D.mT)[:, 0], sharing.per_question(passages == PAD))
         return pointer_sum(s, sharing.per_question(entities), candidates)  # the loss renormalises over the candidates
