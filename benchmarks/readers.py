@@ -23,8 +23,8 @@ UPDATES = {  # where there is a curriculum, one for each of its stages
     "uniform_reader": 3,
     "impatient_reader": 10,
     "deep_lstm": 10,
-    "window_memnet": 3,
-    "window_memnet_selfsup": 10,
+    "window_memnet": 8,  # its first is slow, as it makes the moments of ten tables
+    "window_memnet_selfsup": 20,
     "attention_sum": 6,
     "gated_attention": 2,
     "match_reader": 4,
