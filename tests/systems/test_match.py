@@ -17,7 +17,7 @@ from rclib.lab.systems.table import entry
 from rclib.settings import Settings
 from tests.made import one, random_questions, who_won
 
-SMALL = Settings(embeddings="random", embedding_dim=7, hidden_size=6, dropout=0, device="cpu")
+SMALL = Settings(embeddings="random", embedding_dim=7, hidden_size=6, dropout=0, device="cpu", bfloat16=False)
 AWKWARD = [
     Question("alone", "@entity1", "@placeholder", "@entity1"),
     Question("first", "@entity1 met @entity2 . @entity1 won", "@entity1 met @placeholder", "@entity2"),

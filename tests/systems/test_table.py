@@ -38,10 +38,10 @@ def test_it_learns_a_small_set(name, tmp_path):
 
 @pytest.mark.parametrize(("attention", "low", "high"), [("bilinear", 95, 100), ("uniform", 0, 45)])
 def test_the_papers_own_recipe_learns_what_needs_attention(attention, low, high, tmp_path):
-    settings = load_settings("cnn", embeddings="random", device="cpu", epochs=1, attention=attention)
+    settings = load_settings("cnn", embeddings="random", device="cpu", epochs=3, attention=attention)
     assert (settings.optimizer, settings.copy_init, settings.attention_loss) == ("sgd", False, 0)
     system, test = entry("stanford_reader").make(settings), who_did(2, 300)
-    system.fit(who_did(0, 3200), who_did(1, 32), tmp_path)
+    system.fit(who_did(0, 3200), who_did(1, 200), tmp_path)
     assert low <= test.accuracy(system.scores(test)) <= high
 
 

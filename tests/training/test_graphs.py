@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from benchmarks.shapes import count_shapes
 from rclib.data.batches import cut
 from rclib.gru.birnn import Recurrent
+from rclib.gru.cpu import ops
 from rclib.gru.cuda import graphs
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import SYSTEMS
@@ -93,6 +94,7 @@ def card(monkeypatch):
     for name in ("_cuda_endAllocateToPool", "_cuda_releasePool"):
         monkeypatch.setattr(torch._C, name, lambda *_, name=name: released.append(name), raising=False)
     monkeypatch.setattr(Recurrent, "fused", False)  # numba's work cannot be recorded
+    monkeypatch.setattr(ops, "_is_plain", lambda _: False)
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     monkeypatch.setattr(graphs, "BATCHES_PER_GRAPH", 2)
     return released
