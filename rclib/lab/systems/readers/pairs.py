@@ -36,7 +36,7 @@ class Clues(NamedTuple):
     """Where a word of the question is found, as seen from a mention. Each holds a float for each pair."""
 
     offset: Tensor  # the word's place in the question, counted from the placeholder
-    count: Tensor  # its matches in the whole passage
+    matches: Tensor  # how many it has in the whole passage
     to_left: Tensor  # the distance to the nearest match on that side, or FAR
     to_right: Tensor
     in_sentence: Tensor  # its greatest similarity to a token of the mention's sentence
@@ -71,7 +71,7 @@ def pair_features(clues: Clues) -> list[Tensor]:
         (clues.beside**3).square(),
         clues.with_entity,
         clues.is_mention,
-        is_in_sentence / clues.count.clamp(min=1),
+        is_in_sentence / clues.matches.clamp(min=1),
     ]
 
 
@@ -126,7 +126,7 @@ def _clues(texts: Texts, matches: Tensor) -> Clues:
 
     clues = Clues(
         offset=offset,
-        count=so_far[:, :, -1:],
+        matches=so_far[:, :, -1:],
         to_left=torch.where(so_far.gather(2, left) > 0, positions - left, FAR),
         to_right=torch.where(right < T, right - positions, FAR),
         in_sentence=in_sentence,

@@ -149,7 +149,7 @@ def _find_clues(
 
                 pair = layout.first_pair[b] + word * len(positions) + m
                 clues.offset[pair] = offset
-                clues.count[pair] = count
+                clues.matches[pair] = count
                 clues.to_left[pair] = position - s.matches[left] if left >= 0 else far
                 clues.to_right[pair] = s.matches[passed] - position if passed < count else far
                 clues.in_sentence[pair] = s.by_sentence[sentence]
