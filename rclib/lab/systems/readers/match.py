@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from rclib.data.batches import Sharing
 from rclib.data.vocabulary import FIRST_MARKER, PAD, UNKNOWN
 from rclib.gru import at, ends
-from rclib.lab.systems.readers.layers import WithEmbedding, lengths_of, masked_softmax, pointer_sum
+from rclib.lab.systems.readers.layers import WithEmbedding, lengths_of, masked_softmax, pointer_sum, takes_cpu_path
 from rclib.lab.systems.readers.pairs import PAIR_FEATURES, Pairs, Texts
 from rclib.model import encoder
 
@@ -124,16 +124,11 @@ def _place_embedding() -> nn.Embedding:
 
 def find_pairs(texts: Texts) -> Any:
     """The compiled `Pairs` where they apply, and otherwise the plain ones."""
-    if not _skips_padding(texts):
+    if not takes_cpu_path(texts.vectors):
         return Pairs(texts)
     from rclib.lab.systems.readers.pairs_cpu import CompiledPairs  # numba is loaded only where it is used
 
     return CompiledPairs(texts)
-
-
-def _skips_padding(texts: Texts) -> bool:
-    """A card keeps the padding, since a CUDA graph needs sizes that are known in advance."""
-    return texts.vectors.is_cpu and texts.vectors.dtype == torch.float32
 
 
 class Mentions:
@@ -143,7 +138,7 @@ class Mentions:
         self.entities = texts.entities[texts.passage]  # [B, M]
         B, M = self.entities.shape
         self.slots = torch.arange(B * M, device=self.entities.device)  # [N] where each is in [B, M], flattened
-        if _skips_padding(texts):
+        if takes_cpu_path(texts.vectors):
             self.slots = self.slots[self.entities.flatten() >= 0]
         self.question = self.slots // M
         self.passage_slots = texts.passage[self.question] * M + self.slots % M  # the same for [P, M]
