@@ -3,6 +3,7 @@
     make bench BENCH=record
     make bench BENCH="record hidden_size=96 epochs=1"     # try to beat it; or dataset=mine.yaml
 
+A record needs a mean of the paper's 73.6 on rebuilt test, over five seeds. Choose a recipe on dev.
 The clock covers all of `fit`: the vocabulary, reading the word vectors, batching, training and scoring dev. It leaves
 out rebuilding the corpus and compiling the kernels, which happen once. Each seed trains afresh, and none is stored.
 """
@@ -19,12 +20,15 @@ from benchmarks.cpu import baselines
 from benchmarks.made import race
 from benchmarks.training import PAPER
 from rclib import Study, machine
+from rclib.lab.analysis.published import TABLE_2
 from rclib.lab.runs.provenance import provenance
 from rclib.lab.runs.spec import Spec
 
+TARGET, FEWEST_SEEDS = TABLE_2["stanford_reader"].cnn[1], 5
+
 
 def record(dataset: str = "cnn_quick", **changes: Any) -> dict[str, Any]:
-    study = Study(dataset, **changes)
+    study = Study(dataset, **changes | {"device": "cpu"})  # as the baseline is
     spec = study.chosen()
     train, dev = study.data.train, study.data.dev
     spec.entry.make(spec.settings.but(max_updates=2)).fit(train, dev.take([0]), None)  # which compiles the kernels
@@ -41,12 +45,16 @@ def record(dataset: str = "cnn_quick", **changes: Any) -> dict[str, Any]:
     table.loc["Mean"] = table.mean()
     draw(runs, study.data.label)
     rows = [[str(seed), *(f"{value:.2f}" for value in values)] for seed, values in table.iterrows()]
+    test_accuracy = table.loc["Mean", study.data.label_of("test")]
+    counts = test_accuracy >= TARGET and len(runs) >= FEWEST_SEEDS
+    if not counts:
+        print(f"This is no record: that takes {FEWEST_SEEDS} seeds, with a mean of {TARGET} on test.\n")
     return {
         "table": [["Seed", *table.columns], *rows],
         "runs": runs,
         "settings": spec.hyperparameters,
         "stock_epoch_seconds": stock_epoch,
-        "speedup": {"record": stock_epoch / table.seconds["Mean"]},
+        "speedup": {"record": stock_epoch / table.seconds["Mean"] if counts else None},
     }
 
 

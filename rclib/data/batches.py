@@ -195,8 +195,7 @@ class Batch:
     @property
     def matches(self) -> Tensor:
         """[B, L, T], true where a word of the question is a token of the passage, endings aside, known or not."""
-        p, q = self._array("stems")[self._p_words], self._array("stems")[self._q_words]
-        return q.where(self._in_q, -2)[:, :, None] == self.sharing.per_question(p.where(self._in_p, -1))[:, None]
+        return self.question_stems[:, :, None] == self.sharing.per_question(self.passage_stems)[:, None]
 
     @property
     def sentences(self) -> Tensor:

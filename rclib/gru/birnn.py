@@ -20,7 +20,7 @@ class Recurrent(nn.Module):
     ran: str = ""  # the path that the last call took
 
     def _suits_cpu_kernels(self, x: Tensor) -> bool:
-        return self.fused and all(t.is_cpu and t.dtype == torch.float32 for t in (x, *self.parameters()))
+        return self.fused and all(map(ops.suits_cpu_kernels, (x, *self.parameters())))
 
     def _uses_bfloat16(self) -> bool:
         return self.trains_in_bfloat16 and self.training and torch.is_grad_enabled()

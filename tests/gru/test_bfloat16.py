@@ -39,6 +39,17 @@ def test_a_product_rounds_its_operands_as_torch_does_and_not_its_sums(seed, bflo
     np.testing.assert_allclose(results[1], 1 + a.T @ c, atol=2e-5)
 
 
+def test_a_product_reads_nothing_past_the_end_of_a_row():
+    """The row is an odd number of vectors, and pairs are made from two at a time."""
+    a = padded(torch.ones(2, 80))
+    a[:, 48:] = np.nan
+    b = padded(torch.ones(48, 16))
+    spare = matrices.new_matrix(2, 80)
+    panels = matrices.new_panels(48, 16, True)
+    precision._repeat_product(a[:, :48], b, padded(torch.ones(2, 16)), panels, spare)
+    assert not np.isnan(spare).any()
+
+
 @pytest.mark.parametrize("rate", [0, 0.2])
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
 @pytest.mark.parametrize("shape", [(3, 5, 15, 17), (140, 3, 4, 5), (4, 700, 100, 64)])

@@ -238,6 +238,15 @@ def test_a_block_is_lent_again_only_when_its_last_view_is_gone():
     assert buffers.borrow(1000, 1000).ctypes.data == address
 
 
+def test_a_kept_workspace_holds_no_lent_block(monkeypatch):
+    monkeypatch.setattr(buffers, "LEAST_KEPT", 1)
+    buffers._blocks.clear()
+    layer, x, lengths = example(D=77, H=55)
+    layer(x, lengths).sum().backward()
+    x.grad = None
+    assert buffers._blocks and all(loan() is None for _, loan in buffers._blocks)
+
+
 def test_growing_batches_do_not_pile_up_blocks():
     buffers._blocks.clear()
     for rows in (300, 600, 1200, 2400):

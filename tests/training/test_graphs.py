@@ -94,7 +94,7 @@ def card(monkeypatch):
     for name in ("_cuda_endAllocateToPool", "_cuda_releasePool"):
         monkeypatch.setattr(torch._C, name, lambda *_, name=name: released.append(name), raising=False)
     monkeypatch.setattr(Recurrent, "fused", False)  # numba's work cannot be recorded
-    monkeypatch.setattr(ops, "_is_plain", lambda _: False)
+    monkeypatch.setattr(ops, "suits_cpu_kernels", lambda _: False)
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     monkeypatch.setattr(graphs, "BATCHES_PER_GRAPH", 2)
     return released

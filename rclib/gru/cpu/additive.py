@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from rclib.gru.cpu.buffers import borrow
+from rclib.gru.cpu.buffers import arrays_of, borrow
 from rclib.gru.cpu.cells import tanh
 from rclib.gru.cpu.jit import kernel
 from rclib.gru.cpu.matrices import clear
@@ -33,7 +33,7 @@ class Additive(torch.autograd.Function):
             raise ValueError("the keys, queries and passages do not fit each other")  # the kernels check no bounds
         ctx.save_for_backward(keys, queries, w, passage)
         relevances = keys.new_empty(B, T)
-        given = _arrays(keys, queries, w[None], passage, relevances)
+        given = arrays_of(keys, queries, w[None], passage, relevances)
         in_slices(lambda some: _forward(some.start, some.stop, *given), P, B * T * m * TANH_OPERATIONS)
         return relevances
 
@@ -45,13 +45,9 @@ class Additive(torch.autograd.Function):
         d_keys = torch.from_numpy(borrow(P * T, m).reshape(P, T, m))
         d_queries = queries.new_zeros(queries.shape)
         d_w = queries.new_zeros(queries.shape)  # by question
-        given = _arrays(keys, queries, w[None], passage, gradient, d_keys, d_queries, d_w)
+        given = arrays_of(keys, queries, w[None], passage, gradient, d_keys, d_queries, d_w)
         in_slices(lambda some: _backward(some.start, some.stop, *given), P, gradient.numel() * m * TANH_OPERATIONS)
         return d_keys, d_queries, d_w.sum(0), None
-
-
-def _arrays(*tensors: Tensor) -> list[Array]:
-    return [x.detach().contiguous().numpy() for x in tensors]
 
 
 @kernel

@@ -18,12 +18,9 @@ _lock = threading.Lock()
 
 
 def borrow(rows: int, columns: int) -> np.ndarray:
-    """An unset float32 matrix. It is the caller's while any view or tensor of it lives.
-
-    Its memory is torch's, which unlike numpy's begins on a cache line, so that no vector lies across two.
-    """
+    """An unset float32 matrix. It is the caller's while any view or tensor of it lives."""
     size = rows * columns
-    return (_new(size) if size < LEAST_KEPT else _lend(size)).reshape(rows, columns)
+    return (new_block(size) if size < LEAST_KEPT else _lend(size)).reshape(rows, columns)
 
 
 def _lend(size: int) -> np.ndarray:
@@ -36,12 +33,18 @@ def _lend(size: int) -> np.ndarray:
         else:
             if idle:
                 del _blocks[idle[-1][1]]
-            block = _new(int(size * HEADROOM))
+            block = new_block(int(size * HEADROOM))
         # Going through a memoryview makes numpy tie every later view to `loan` itself, rather than to the block.
         loan = np.frombuffer(block.data, np.float32, size)
         _blocks.append((block, weakref.ref(loan)))
         return loan
 
 
-def _new(size: int) -> np.ndarray:
+def new_block(size: int) -> np.ndarray:
+    """Unset floats that are not lent, and so may be kept. They begin on a cache line, which numpy's own do not."""
     return torch.empty(size, dtype=torch.float32, device="cpu").numpy()
+
+
+def arrays_of(*tensors: torch.Tensor) -> list[np.ndarray]:
+    """What a kernel takes. Only a tensor that is not contiguous is copied."""
+    return [x.detach().contiguous().numpy() for x in tensors]

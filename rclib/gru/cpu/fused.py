@@ -7,7 +7,7 @@ are added in a fixed order, so a given number of threads always gives the same b
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from rclib.gru.cpu import kernels
-from rclib.gru.cpu.buffers import borrow
+from rclib.gru.cpu.buffers import arrays_of, borrow
 from rclib.gru.cpu.kernels import Dropout, Weights
 from rclib.gru.cpu.matrices import whole_vectors
 from rclib.gru.cpu.order import Order, distinct, reading_order
@@ -47,13 +47,11 @@ def fused_rnn_over_words(
     return _apply(vectors, rows.reshape(ids.shape), lengths, layers, Dropout(float(dropout), seed), bfloat16)
 
 
-@dataclass
-class Job:
+class Job(NamedTuple):
     """One direction of a share of the batch."""
 
     direction: int  # 0 is left to right
     sequences: Array  # longest first
-    order: Order = None  # type: ignore[assignment]  # its own thread works that out
 
 
 @dataclass
@@ -118,16 +116,26 @@ class _FusedRNN(torch.autograd.Function):
         H = call.sizes.H
         states = borrow(call.rows.size, len(weights) * H)
         tapes = [call.new_tape(job) for job in call.jobs]
+        orders: dict[int, Order] = {}
 
         def work(index: int) -> None:
-            job = call.jobs[index]
-            job.order = reading_order(job.sequences, call.lengths, call.rows, len(inputs), job.direction == 1)
-            s = workspace(call.sizes, len(job.sequences), call.bfloat16, is_backward=False)
-            given = inputs, weights[job.direction], job.order, call.dropout, s, call.new_projections(job.order)
-            kernels.forward(*given, states, job.direction * H, tapes[index])
+            direction, sequences = call.jobs[index]
+            orders[index] = reading_order(sequences, call.lengths, call.rows, len(inputs), direction == 1)
+            kernels.forward(
+                inputs,
+                weights[direction],
+                orders[index],
+                call.dropout,
+                workspace(call.sizes, len(sequences), call.bfloat16, is_backward=False),
+                call.new_projections(orders[index]),
+                states,
+                direction * H,
+                tapes[index],
+            )
 
         call.run(work)
         ctx.call = call
+        ctx.orders = [orders[index] for index in range(len(call.jobs))]
         ctx.save_for_backward(x, *parameters, *map(torch.from_numpy, tapes))  # which frees the tapes after use
         return torch.from_numpy(states.reshape(*call.rows.shape, -1))
 
@@ -135,39 +143,49 @@ class _FusedRNN(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         call: Pass = ctx.call
+        orders: list[Order] = ctx.orders
         x, *saved = ctx.saved_tensors
         tapes = saved[-len(call.jobs) :]
         weights = _by_direction(saved[: -len(call.jobs)])
         inputs = x.detach().numpy()
         d_states = gradient.contiguous().numpy().reshape(call.rows.size, -1)
         wants_x = ctx.needs_input_grad[1]
-        d_rows = [borrow(len(job.order.rows) if wants_x else 0, whole_vectors(call.sizes.D)) for job in call.jobs]
+        d_rows = [borrow(len(order.rows) if wants_x else 0, whole_vectors(call.sizes.D)) for order in orders]
         d_weights = [Weights(*map(np.empty_like, weights[0])) for _ in call.jobs]
 
         def work(index: int) -> None:
-            job = call.jobs[index]
-            s = workspace(call.sizes, len(job.sequences), call.bfloat16, is_backward=True)
-            given = inputs, weights[job.direction], job.order, call.dropout, s, call.new_projections(job.order)
-            column = job.direction * call.sizes.H
-            kernels.backward(*given, d_states, column, tapes[index].numpy(), d_rows[index], d_weights[index])
+            direction, sequences = call.jobs[index]
+            kernels.backward(
+                inputs,
+                weights[direction],
+                orders[index],
+                call.dropout,
+                workspace(call.sizes, len(sequences), call.bfloat16, is_backward=True),
+                call.new_projections(orders[index]),
+                d_states,
+                direction * call.sizes.H,
+                tapes[index].numpy(),
+                d_rows[index],
+                d_weights[index],
+            )
 
         call.run(work)
         totals = d_weights[: len(weights)]  # the first share's, to which the others are added
         for job, share in list(zip(call.jobs, d_weights, strict=True))[len(weights) :]:
             for total, part in zip(totals[job.direction], share, strict=True):
                 total += part
-        d_x = _sum_of_rows(d_rows, call.jobs, inputs.shape) if wants_x else None
+        d_x = _sum_of_rows(d_rows, orders, inputs.shape) if wants_x else None
         return None, d_x, *(torch.from_numpy(part) for total in totals for part in total)
 
 
 def _by_direction(parameters: Sequence[Tensor]) -> list[Weights]:
-    arrays = [values.detach().numpy() for values in parameters]
+    arrays = arrays_of(*parameters)
     return [Weights(*arrays[first : first + len(PARAMETERS)]) for first in range(0, len(arrays), len(PARAMETERS))]
 
 
-def _sum_of_rows(d_rows: list[Array], jobs: list[Job], shape: tuple[int, ...]) -> Tensor:
+def _sum_of_rows(d_rows: list[Array], orders: list[Order], shape: tuple[int, ...]) -> Tensor:
     """The gradient of x, from that of the rows which each job read."""
     d_x = torch.from_numpy(borrow(*shape)).zero_()
-    for job, part in zip(jobs, d_rows, strict=True):
-        kernels.add_rows(part, job.order.rows, d_x.numpy())
+    for order, part in zip(orders, d_rows, strict=True):
+        kernels.add_rows(part, order.rows, d_x.numpy())
     return d_x

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rclib.gru.cpu.bfloat16 import pair_lanes, pair_neighbours
-from rclib.gru.cpu.buffers import borrow
+from rclib.gru.cpu.buffers import new_block
 from rclib.gru.cpu.jit import inlined, routine
 from rclib.gru.cpu.processor import BLOCK_BYTES, TILE_ROWS, TILE_WIDTH
 from rclib.gru.cpu.simd import LANES, address_of, load, store, zeros
@@ -27,8 +27,8 @@ def whole_vectors(size: int) -> int:
 
 def new_matrix(rows: int, columns: int) -> Array:
     """Zeros, with an odd number of vectors in a row: rows a power of two apart would compete for cache lines."""
-    vectors = whole_vectors(columns) // LANES + 1
-    matrix = borrow(rows, (vectors | 1) * LANES)
+    width = (whole_vectors(columns) // LANES | 1) * LANES
+    matrix = new_block(rows * width).reshape(rows, width)
     matrix.fill(0.0)
     return matrix
 
@@ -37,7 +37,7 @@ def new_panels(rows: int, columns: int, bfloat16: bool) -> Array:
     """Room for a right-hand matrix of this size."""
     count = -(-columns // PANEL)
     depth = -(-rows // 2) if bfloat16 else rows
-    panels = borrow(count * depth, PANEL).reshape(count, depth, PANEL)
+    panels = new_block(count * depth * PANEL).reshape(count, depth, PANEL)
     return panels.view(np.uint32) if bfloat16 else panels
 
 
@@ -56,7 +56,8 @@ def multiply(a: Array, panels: Array, c: Array, add: np.bool_, spare: Array, soo
     if holds_pairs(panels):
         for i in range(len(a)):
             for k in range(0, panels.shape[1], LANES):
-                store(spare, i, k, pair_neighbours(load(a, i, 2 * k), load(a, i, 2 * k + LANES)))
+                second = load(a, i, 2 * k + LANES) if 2 * k + LANES < a.shape[1] else zeros()
+                store(spare, i, k, pair_neighbours(load(a, i, 2 * k), second))
         a = spare[: len(a), : panels.shape[1]]
     _by_tiles(a, panels, c, add, soon)
 

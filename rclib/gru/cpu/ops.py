@@ -12,7 +12,7 @@ MOST_THIN_ROWS = 12  # with more, torch's product is the quicker
 
 def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:
     """Dropout from 16 random bits a value, several times quicker than a draw for each. torch's generator seeds it."""
-    if not (training and rate and _is_plain(x)):
+    if not (training and rate and suits_cpu_kernels(x)):
         return F.dropout(x, rate, training)
     generator = np.random.PCG64(int(torch.randint(2**62, ())))
     bits = generator.random_raw(-(-x.numel() // 4)).view(np.uint16)[: x.numel()]
@@ -24,7 +24,7 @@ def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:
 def bmm(x: Tensor, y: Tensor) -> Tensor:
     """`torch.bmm`, quicker where x has few rows and y is a batch of states [P, T, h], or their transpose."""
     is_thin = x.dim() == y.dim() == 3 and 0 < x.shape[1] <= MOST_THIN_ROWS
-    if is_thin and _is_plain(x) and _is_plain(y) and len(x) == len(y) and x.shape[2] == y.shape[1]:
+    if is_thin and suits_cpu_kernels(x) and suits_cpu_kernels(y) and len(x) == len(y) and x.shape[2] == y.shape[1]:
         from rclib.gru.cpu.thin import LANES, DotProducts, WeightedSums  # numba is loaded only where it is used
 
         if y.is_contiguous() and y.shape[2] % LANES == 0:
@@ -42,7 +42,7 @@ def additive(keys: Tensor, queries: Tensor, w: Tensor, passage: Tensor | None = 
     if passage is None:
         P, K, _ = queries.shape
         return additive(keys, queries.flatten(0, 1), w, torch.arange(P * K, device=keys.device) // K).view(P, K, -1)
-    if all(map(_is_plain, (keys, queries, w))):
+    if all(map(suits_cpu_kernels, (keys, queries, w))):
         from rclib.gru.cpu.additive import LANES, Additive  # numba is loaded only where it is used
 
         if len(w) % LANES == 0:
@@ -50,5 +50,6 @@ def additive(keys: Tensor, queries: Tensor, w: Tensor, passage: Tensor | None = 
     return (keys.index_select(0, passage) + queries[:, None]).tanh_() @ w
 
 
-def _is_plain(x: Tensor) -> bool:
+def suits_cpu_kernels(x: Tensor) -> bool:
+    """Whether numba may do the work, and sizes may depend on values. A CUDA graph allows neither."""
     return x.is_cpu and x.dtype == torch.float32

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from rclib.gru.cpu.buffers import borrow
+from rclib.gru.cpu.buffers import arrays_of, borrow
 from rclib.gru.cpu.jit import kernel
 from rclib.gru.cpu.matrices import clear
 from rclib.gru.cpu.simd import LANES, load, store, sum_of_lanes, zeros
@@ -69,7 +69,7 @@ def _like(x: Tensor, width: int) -> Tensor:
 
 def _by_passage(*calls: tuple[Callable[..., None], Tensor, Tensor, Tensor]) -> None:
     """Call each kernel on its two operands and its result."""
-    prepared = [(loop, [x.detach().contiguous().numpy() for x in tensors]) for loop, *tensors in calls]
+    prepared = [(loop, arrays_of(*tensors)) for loop, *tensors in calls]
 
     def work(passages: slice) -> None:
         for loop, arrays in prepared:

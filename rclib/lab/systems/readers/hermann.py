@@ -14,13 +14,13 @@ from rclib.data.batches import Sharing
 from rclib.data.vocabulary import PAD
 from rclib.gru import additive, at, ends
 from rclib.gru.birnn import OneWayLSTM
+from rclib.gru.cpu import ops
 from rclib.lab.systems.readers.layers import (
     WithEmbedding,
     copy_init,
     lengths_of,
     masked_softmax,
     output_layer,
-    takes_cpu_path,
 )
 from rclib.lab.systems.readers.output import cross_entropy, scores_of
 from rclib.model import encoder, pair_up
@@ -56,7 +56,7 @@ class ImpatientReader(WithEmbedding):
     def relevances(self, keys: Tensor, queries: Tensor, passage: Tensor, is_running: Tensor) -> Tensor:
         """w^T tanh(key + query), [B, T]. A CPU leaves it at 0 for the questions that have ended, about half."""
         w = self.w.weight[0]
-        if not takes_cpu_path(keys):
+        if not ops.suits_cpu_kernels(keys):
             return additive(keys, queries, w, passage)
         relevances = keys.new_zeros(len(queries), keys.shape[1])
         if is_running.any():

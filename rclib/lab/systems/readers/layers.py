@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from rclib.data.vocabulary import FIRST_MARKER, PAD
 from rclib.gru import dropout, encode_words
-from rclib.gru.cpu import ops
 from rclib.model import embedding, small_linear
 
 COPY_LOGIT = 10
@@ -28,11 +27,6 @@ class WithEmbedding(nn.Module):
         """The states [n, T, h] over ids [n, T]. It is a quicker `rnn(self.dropped(self.E(ids)), lengths)`."""
         rate = self.dropout if self.training else 0.0
         return encode_words(rnn, self.E, ids, lengths_of(ids), rate)
-
-
-def takes_cpu_path(x: Tensor) -> bool:
-    """Whether sizes may depend on values, and numba may do the work. A CUDA graph allows neither."""
-    return ops._is_plain(x)
 
 
 def lengths_of(ids: Tensor) -> Tensor:

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from rclib.data.batches import Sharing
 from rclib.data.vocabulary import FIRST_MARKER, PAD, UNKNOWN
 from rclib.gru import at, ends
-from rclib.lab.systems.readers.layers import WithEmbedding, lengths_of, masked_softmax, pointer_sum, takes_cpu_path
+from rclib.gru.cpu import ops
+from rclib.lab.systems.readers.layers import WithEmbedding, lengths_of, masked_softmax, pointer_sum
 from rclib.lab.systems.readers.pairs import PAIR_FEATURES, Pairs, Texts
 from rclib.model import encoder
 
@@ -124,7 +125,7 @@ def _place_embedding() -> nn.Embedding:
 
 def find_pairs(texts: Texts) -> Any:
     """The compiled `Pairs` where they apply, and otherwise the plain ones."""
-    if not takes_cpu_path(texts.vectors):
+    if not ops.suits_cpu_kernels(texts.vectors):
         return Pairs(texts)
     from rclib.lab.systems.readers.pairs_cpu import CompiledPairs  # numba is loaded only where it is used
 
@@ -138,7 +139,7 @@ class Mentions:
         self.entities = texts.entities[texts.passage]  # [B, M]
         B, M = self.entities.shape
         self.slots = torch.arange(B * M, device=self.entities.device)  # [N] where each is in [B, M], flattened
-        if takes_cpu_path(texts.vectors):
+        if ops.suits_cpu_kernels(texts.vectors):
             self.slots = self.slots[self.entities.flatten() >= 0]
         self.question = self.slots // M
         self.passage_slots = texts.passage[self.question] * M + self.slots % M  # the same for [P, M]

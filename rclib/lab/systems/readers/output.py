@@ -7,22 +7,22 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from rclib.gru.cpu import ops
 from rclib.gru.cpu.buffers import borrow
-from rclib.lab.systems.readers.layers import takes_cpu_path
 
 
 def scores_of(layer: nn.Linear, x: Tensor, ids: Tensor) -> Tensor:
     """`layer(x).gather(1, ids)`, for x [B, h] and ids [B, C]."""
     if ids.shape[1] * layer.in_features < layer.out_features:  # their rows take less room than all the scores
         return torch.einsum("bch,bh->bc", layer.weight[ids], x) + layer.bias[ids]
-    if takes_cpu_path(x) and _are_all(ids, layer.out_features):
+    if ops.suits_cpu_kernels(x) and _are_all(ids, layer.out_features):
         return _Linear.apply(x, layer.weight, layer.bias)
     return layer(x).gather(1, ids)
 
 
 def cross_entropy(scores: Tensor, answers: Tensor) -> Tensor:
     """`F.cross_entropy`, for scores [B, C] and answers [B]."""
-    if takes_cpu_path(scores):
+    if ops.suits_cpu_kernels(scores):
         return _CrossEntropy.apply(scores, answers)
     return F.cross_entropy(scores, answers)
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from rclib.gru.cpu.buffers import borrow
+from rclib.gru.cpu.buffers import arrays_of, borrow
 from rclib.gru.cpu.cells import tanh
 from rclib.gru.cpu.jit import inlined, kernel, routine
 from rclib.gru.cpu.simd import LANES, clip, load, store, zeros
@@ -80,7 +80,7 @@ class _Evidence(torch.autograd.Function):
         ctx.save_for_backward(*inputs)
         B, _, n = inputs[-1].shape
         evidence = torch.zeros(B, M, n)
-        arrays = _arrays(*inputs, evidence)
+        arrays = arrays_of(*inputs, evidence)
         _share_out(lambda start, stop: _forward(start, stop, layout, *arrays), B)
         return evidence
 
@@ -91,7 +91,7 @@ class _Evidence(torch.autograd.Function):
         d_weight = torch.zeros(len(bias), *weight.shape)  # by question
         d_bias = torch.zeros(bias.shape)
         d_worth = torch.zeros(worth.shape)
-        arrays = _arrays(features, weight, bias, worth, gradient, d_weight, d_bias, d_worth)
+        arrays = arrays_of(features, weight, bias, worth, gradient, d_weight, d_bias, d_worth)
         _share_out(lambda start, stop: _backward(start, stop, ctx.layout, *arrays), len(bias))
         return None, None, None, d_weight.sum(0), d_bias, d_worth
 
@@ -100,10 +100,6 @@ def _share_out(work: Callable[[int, int], None], B: int) -> None:
     """Call work(start, stop) on runs of questions that make up the batch."""
     edges = [*range(0, B, QUESTIONS_PER_TASK), B]
     in_parallel(lambda task: work(edges[task], edges[task + 1]), len(edges) - 1)
-
-
-def _arrays(*tensors: Tensor) -> list[Array]:
-    return [x.detach().contiguous().numpy() for x in tensors]
 
 
 def _scratch(texts: Texts) -> Scratch:
