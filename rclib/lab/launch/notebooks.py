@@ -1,13 +1,12 @@
 """Choosing notebooks, running them with papermill, and keeping the executed copies."""
 
+import json
 import logging
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
-
-import nbformat
 
 from rclib import machine
 from rclib.errors import RclibError, unknown
@@ -40,14 +39,23 @@ def chapters() -> list[Path]:
 
 def metadata(file: Path) -> dict[str, Any]:
     """A notebook's `rclib` metadata. `trains` and `needs_text` mark one that is of no use on some data."""
-    return read(file).metadata.get("rclib", {})
+    try:  # without nbformat, whose import takes seconds
+        return json.loads(file.read_bytes())["metadata"].get("rclib", {})
+    except (ValueError, KeyError, TypeError):
+        raise _unreadable(file) from None
 
 
 def read(file: Path) -> Any:
+    import nbformat
+
     try:
         return nbformat.read(file, as_version=4)
     except (ValueError, nbformat.ValidationError):
-        raise RclibError(f"{file} is not a readable notebook. Delete it, or run it again.") from None
+        raise _unreadable(file) from None
+
+
+def _unreadable(file: Path) -> RclibError:
+    return RclibError(f"{file} is not a readable notebook. Delete it, or run it again.")
 
 
 def choose(numbers: Sequence[str]) -> list[Path]:
@@ -67,6 +75,7 @@ def execute(
     notebook: Path, settings: Settings, out: Path | None = None, env: Mapping[str, str] = {}, log: TextIO | None = None
 ) -> Path:
     """Run a notebook, and return the path of the executed copy. One that fails goes to `failed/` beside that path."""
+    import nbformat
     import papermill
     from nbclient.exceptions import DeadKernelError
 
