@@ -16,6 +16,7 @@ import pytest
 import torch
 
 from rclib.gru import BiRNN, birnn
+from rclib.gru.cpu import ops
 from rclib.gru.cuda import driver, fused
 from rclib.gru.cuda.plan import SIZES, make_plan
 from tests.gru.test_birnn import assert_close, packed, with_gradients
@@ -78,6 +79,7 @@ def card(build, monkeypatch):
     monkeypatch.setattr(fused, "_checked", {})
     monkeypatch.setattr(fused, "timings", lambda candidates: list(range(len(candidates) + 1)))
     monkeypatch.setattr(birnn, "_is_on_card", lambda x: True)
+    monkeypatch.setattr(ops, "suits_cpu_kernels", lambda x: False)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
     monkeypatch.setattr(torch.Tensor, "new_empty", lambda self, *size: self.new_full(size, torch.nan))
     torch.manual_seed(0)

@@ -242,11 +242,13 @@ def test_labels_survive_a_kernel_restart(lab, chromium, study, tmp_path):
     write_text(tmp_path / "label.ipynb", nbformat.writes(notebook))
     wait(chromium, lambda: lab.exists() and lab.read_text().endswith("}"))
     chromium.get("{url}lab/tree/label.ipynb?token={token}".format(**read_json(lab)))
-    session = "window.jupyterapp?.shell.currentWidget?.sessionContext"
+    # Not the shell's current widget: there is none until something has had the focus.
+    panel = "[...window.jupyterapp?.shell.widgets('main') ?? []].find((each) => each.sessionContext)"
+    session = f"{panel}?.sessionContext"
 
     def run_cell():
         wait(chromium, lambda: chromium.execute_script(f"return {session}?.session?.kernel?.status == 'idle'"))
-        chromium.execute_script("jupyterapp.shell.currentWidget.content.activeCellIndex = 0")
+        chromium.execute_script(f"{panel}.content.activeCellIndex = 0")
         chromium.execute_script("jupyterapp.commands.execute('notebook:run-cell')")
 
     def widget_says(words):
