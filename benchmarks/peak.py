@@ -12,7 +12,7 @@ from numba.core import cgutils
 from benchmarks.made import race
 from rclib.gru.cpu.bfloat16 import add_pair_products
 from rclib.gru.cpu.processor import HAS_BFLOAT16, TILE_ROWS, TILE_WIDTH
-from rclib.gru.cpu.simd import FLOATS, LANES, call, intrinsic, load, store, vector
+from rclib.gru.cpu.simd import FLOATS, LANES, intrinsic, load, multiply_add, store, vector
 from rclib.gru.cpu.threads import in_parallel
 
 SUMS = TILE_ROWS * TILE_WIDTH  # independent of each other, so that no instruction waits for the last
@@ -31,7 +31,7 @@ def _multiply_and_add(typing: Any, x: Any, in_pairs: Any) -> Any:
                     builder.store(add_pair_products(builder, x, x, builder.load(total)), total)
             with in_float32, cgutils.for_range(builder, repeats):
                 for total in sums:
-                    builder.store(call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, x, x, builder.load(total)), total)
+                    builder.store(multiply_add(builder, x, x, builder.load(total)), total)
         for total in sums:
             x = builder.fadd(x, builder.load(total))
         return x

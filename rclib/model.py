@@ -103,8 +103,8 @@ class StanfordReader(nn.Module):
 
     def encode(self, passages: Tensor, questions: Tensor) -> tuple[Tensor, Tensor]:
         """A contextual embedding p~_i for each passage token [P, T, h], and one vector q for each question [B, h]."""
-        p_lengths = (passages != PAD).sum(1).clamp(min=1)
-        q_lengths = (questions != PAD).sum(1).clamp(min=1)
+        p_lengths = lengths_of(passages)
+        q_lengths = lengths_of(questions)
         dropout = self.dropout if self.training else 0.0
         # encode_words(rnn, E, ids, lengths, dropout) is a quicker rnn(F.dropout(E(ids), dropout), lengths).
         p = encode_words(self.passage_rnn, self.E, passages, p_lengths, dropout)
@@ -125,6 +125,11 @@ class StanfordReader(nn.Module):
     def loss(self, scores: Tensor, answers: Tensor) -> Tensor:
         """The negative log-likelihood of the answers [B], which are places among the candidates."""
         return F.cross_entropy(scores, answers)
+
+
+def lengths_of(ids: Tensor) -> Tensor:
+    """[n], for padded ids [n, T]. A row of nothing but padding counts as one token."""
+    return (ids != PAD).sum(1).clamp(min=1)
 
 
 def embedding(vocabulary_size: int, width: int, init: str) -> nn.Embedding:

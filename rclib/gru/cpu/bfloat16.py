@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 
 from rclib.gru.cpu.processor import HAS_BFLOAT16
-from rclib.gru.cpu.simd import FLOATS, INT32, LANES, WORDS, call, intrinsic, vector
+from rclib.gru.cpu.simd import FLOATS, INT32, LANES, WORDS, call, intrinsic, multiply_add, vector
 
 SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
 INDICES = ir.VectorType(INT32, 2 * LANES)
@@ -44,7 +44,7 @@ def add_pair_products(builder: Any, a: Any, b: Any, total: Any) -> Any:
     if HAS_BFLOAT16:
         return call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", FLOATS, total, a, b)
     for a_part, b_part in zip(_widened(builder, a), _widened(builder, b), strict=True):
-        total = call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, a_part, b_part, total)
+        total = multiply_add(builder, a_part, b_part, total)
     return total
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rclib.gru.cpu.buffers import borrow
 
-MOST_THIN_ROWS = 12  # with more, torch's product is the quicker
+MOST_THIN_ROWS = 12  # an estimate of where torch's product catches up
 
 
 def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:

@@ -63,6 +63,11 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
+def multiply_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    """total + a * b, as one instruction where the processor has it."""
+    return call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, a, b, total)
+
+
 @intrinsic
 def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     """matrix[row, column : column + LANES]. numba has no float16, so a matrix of uint16 is taken to hold those."""

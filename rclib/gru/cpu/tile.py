@@ -8,7 +8,7 @@ from numba.core import cgutils
 
 from rclib.gru.cpu.bfloat16 import add_pair_products
 from rclib.gru.cpu.processor import TILE_ROWS, TILE_WIDTH
-from rclib.gru.cpu.simd import FLOAT, FLOATS, INT32, LANES, broadcast, call, intrinsic, pointer
+from rclib.gru.cpu.simd import FLOAT, FLOATS, INT32, LANES, broadcast, call, intrinsic, multiply_add, pointer
 
 PAIR = types.uint32  # the type of a panel that holds pairs of bfloat16
 
@@ -33,11 +33,7 @@ def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any,
         index = top.type
         a_array = context.make_array(a)(context, builder, a_value)
         depth = builder.extract_value(a_array.shape, 1)
-
-        def multiply_add(x: Any, y: Any, total: Any) -> Any:
-            if panel.dtype == PAIR:
-                return add_pair_products(builder, x, y, total)
-            return call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, x, y, total)
+        add_products = add_pair_products if panel.dtype == PAIR else multiply_add
 
         def prefetch(k: Any) -> None:
             wanted = builder.inttoptr(builder.add(soon, builder.mul(k, pace)), cgutils.voidptr_t)
@@ -51,7 +47,7 @@ def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any,
                 a_ik = pointer(context, builder, a, a_value, [builder.add(top, index(i)), k], FLOAT)
                 a_ik = broadcast(builder, builder.load(a_ik))
                 for b_kj, total in zip(b_k, totals, strict=True):
-                    builder.store(multiply_add(a_ik, b_kj, builder.load(total)), total)
+                    builder.store(add_products(builder, a_ik, b_kj, builder.load(total)), total)
 
         def write(sums: list[list[Any]]) -> None:
             results = []

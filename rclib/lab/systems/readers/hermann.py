@@ -18,12 +18,11 @@ from rclib.gru.cpu import ops
 from rclib.lab.systems.readers.layers import (
     WithEmbedding,
     copy_init,
-    lengths_of,
     masked_softmax,
     output_layer,
 )
 from rclib.lab.systems.readers.output import cross_entropy, scores_of
-from rclib.model import encoder, pair_up
+from rclib.model import encoder, lengths_of, pair_up
 
 
 class ImpatientReader(WithEmbedding):

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from rclib.data.vocabulary import FIRST_MARKER, PAD
+from rclib.data.vocabulary import FIRST_MARKER
 from rclib.gru import dropout, encode_words
-from rclib.model import embedding, small_linear
+from rclib.model import embedding, lengths_of, small_linear
 
 COPY_LOGIT = 10
 
@@ -27,11 +27,6 @@ class WithEmbedding(nn.Module):
         """The states [n, T, h] over ids [n, T]. It is a quicker `rnn(self.dropped(self.E(ids)), lengths)`."""
         rate = self.dropout if self.training else 0.0
         return encode_words(rnn, self.E, ids, lengths_of(ids), rate)
-
-
-def lengths_of(ids: Tensor) -> Tensor:
-    """[n], for padded ids [n, T]. A row of nothing but padding counts as one token."""
-    return (ids != PAD).sum(1).clamp(min=1)
 
 
 def output_layer(h: int, outputs: int, first_word: int) -> nn.Linear:

@@ -16,9 +16,9 @@ from rclib.data.batches import Sharing
 from rclib.data.vocabulary import FIRST_MARKER, PAD, UNKNOWN
 from rclib.gru import at, ends
 from rclib.gru.cpu import ops
-from rclib.lab.systems.readers.layers import WithEmbedding, lengths_of, masked_softmax, pointer_sum
+from rclib.lab.systems.readers.layers import WithEmbedding, masked_softmax, pointer_sum
 from rclib.lab.systems.readers.pairs import PAIR_FEATURES, Pairs, Texts
-from rclib.model import encoder
+from rclib.model import encoder, lengths_of
 
 WIDTH = 32  # of what is kept about a pair, a mention and an entity
 REACH = 8  # places beyond this many words from the placeholder are not told apart

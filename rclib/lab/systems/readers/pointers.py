@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from rclib.data.batches import Sharing
 from rclib.data.vocabulary import PAD
 from rclib.gru import at, bmm, ends
-from rclib.lab.systems.readers.layers import WithEmbedding, lengths_of, masked_softmax, pointer_sum
-from rclib.model import encoder
+from rclib.lab.systems.readers.layers import WithEmbedding, masked_softmax, pointer_sum
+from rclib.model import encoder, lengths_of
 
 
 class AttentionSumReader(WithEmbedding):
