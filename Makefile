@@ -14,7 +14,7 @@ PYTHON = python3
 
 VENV = PATH="$$PWD/.venv/bin:$$PATH" JUPYTER_PREFER_ENV_PATH=1
 ONE_THREAD = OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-CORES = $$(.venv/bin/python -c "from rclib.machine import cores; print(cores())")
+CORES = $$(.venv/bin/python -c "from rclib.util.machine import cores; print(cores())")
 
 .PHONY: report test lab lint bench gpu setup
 

@@ -8,9 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-from rclib import RclibError, machine
+from rclib import RclibError
 from rclib.lab.runs.provenance import provenance
-from rclib.storage import read_json, write_json
+from rclib.util import machine
+from rclib.util.storage import read_json, write_json
 
 HOMES = {
     "peak": "peak",
@@ -33,26 +34,34 @@ QUICK = ["peak", "cpu_train", "cpu_predict", "features", "gpu_train"]
 
 
 def markdown(rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
+    return "\n".join(
+        f"| {' | '.join(row)} |" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    )
 
 
 def main() -> None:
     options = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     choices = ", ".join([*HOMES, "or all"])
-    options.add_argument("words", nargs="*", metavar="NAME", help=f"{choices}. `record` also takes PARAMETER=VALUE.")
+    options.add_argument(
+        "words", nargs="*", metavar="NAME", help=f"{choices}. `record` also takes PARAMETER=VALUE."
+    )
     words = options.parse_args().words
     changes = dict(word.split("=", 1) for word in words if "=" in word)
     names = [word for word in words if "=" not in word] or QUICK
     if names == ["all"]:
         names = [name for name in HOMES if name != "record"]  # which needs the stories
     if strange := set(names) - set(HOMES):
-        options.error(f"there is no benchmark {', '.join(strange)}. Choose from {', '.join(HOMES)}.")
+        options.error(
+            f"there is no benchmark {', '.join(strange)}. Choose from {', '.join(HOMES)}."
+        )
     if changes and "record" not in names:
         options.error("only `record` takes parameters.")
 
     out = machine.outputs_dir() / "bench.json"
     out.parent.mkdir(parents=True, exist_ok=True)
-    results: dict[str, Any] = read_json(out) if out.exists() else {"speedup": {}}  # other benchmarks' figures stay
+    results: dict[str, Any] = (
+        read_json(out) if out.exists() else {"speedup": {}}
+    )  # other benchmarks' figures stay
     for name in names:
         try:
             result = run(name, changes)
@@ -72,7 +81,10 @@ def run(name: str, changes: dict[str, str]) -> dict[str, Any]:
     benchmark = getattr(import_module(f"benchmarks.{HOMES[name]}"), name)
     if name == "record":
         return benchmark(**changes)
-    with TemporaryDirectory(dir=machine.outputs_dir()) as scratch, patch.dict(os.environ, RCLIB_OUTPUTS=scratch):
+    with (
+        TemporaryDirectory(dir=machine.outputs_dir()) as scratch,
+        patch.dict(os.environ, RCLIB_OUTPUTS=scratch),
+    ):
         return benchmark()
 
 

@@ -15,10 +15,18 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
-from rclib import machine
+from rclib.util import machine
 
-STOCK = {"GOMP_SPINCOUNT": "300000", "KMP_BLOCKTIME": "200", "OPENBLAS_THREAD_TIMEOUT": "26"}  # the libraries' defaults
-FITS = {"classifier": {"trees": 60}, "stanford_reader": {"epochs": 1}, "attention_sum": {"epochs": 1}}
+STOCK = {
+    "GOMP_SPINCOUNT": "300000",
+    "KMP_BLOCKTIME": "200",
+    "OPENBLAS_THREAD_TIMEOUT": "26",
+}  # the libraries' defaults
+FITS = {
+    "classifier": {"trees": 60},
+    "stanford_reader": {"epochs": 1},
+    "attention_sum": {"epochs": 1},
+}
 PASSAGES, ROUNDS = 600, 5
 SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(100_000))"
 
@@ -29,20 +37,32 @@ def busy() -> dict[str, Any]:
     ours = {name: os.environ.get(name, value) for name, value in machine.SHORT_SPIN.items()}
     ways = {"stock": STOCK, "passive": {"OMP_WAIT_POLICY": "PASSIVE"}, "ours": ours}
     seconds = {way: _in_own_process(variables) for way, variables in ways.items()}
-    total = {way: {load: sum(fits.values()) for load, fits in loads.items()} for way, loads in seconds.items()}
+    total = {
+        way: {load: sum(fits.values()) for load, fits in loads.items()}
+        for way, loads in seconds.items()
+    }
     return {
         "settings": ours,
         "seconds": seconds,
-        "busy_over_idle": {way: own["busy"] / own["idle"] for way, own in total.items()},  # the aim: at most 2.5
-        "speedup": {f"{load}_machine": total["stock"][load] / total["ours"][load] for load in ("idle", "busy")},
+        "busy_over_idle": {
+            way: own["busy"] / own["idle"] for way, own in total.items()
+        },  # the aim: at most 2.5
+        "speedup": {
+            f"{load}_machine": total["stock"][load] / total["ours"][load]
+            for load in ("idle", "busy")
+        },
     }
 
 
 def _in_own_process(variables: dict[str, str]) -> dict[str, dict[str, float]]:
-    kept = {name: value for name, value in os.environ.items() if name not in (*STOCK, "OMP_WAIT_POLICY")}
+    kept = {
+        name: value for name, value in os.environ.items() if name not in (*STOCK, "OMP_WAIT_POLICY")
+    }
     with tempfile.TemporaryDirectory(prefix="rclib-") as outputs:
         environment = kept | variables | {"RCLIB_OUTPUTS": outputs}
-        return json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.busy"], env=environment))
+        return json.loads(
+            subprocess.check_output([sys.executable, "-m", "benchmarks.busy"], env=environment)
+        )
 
 
 @contextmanager
@@ -66,7 +86,9 @@ def _measure() -> dict[str, dict[str, float]]:
     def fit_all(load: str) -> None:
         for system, changes in FITS.items():
             started = time.perf_counter()
-            study.run(system, seed=next(seeds), **changes)  # a new seed, or the run would be found finished
+            study.run(
+                system, seed=next(seeds), **changes
+            )  # a new seed, or the run would be found finished
             seconds[load][system] += (time.perf_counter() - started) / ROUNDS
 
     fit_all("warm-up")

@@ -17,9 +17,9 @@ from typing import Any
 
 from rclib.ingest.parsers.rules_counting import COUNTED
 
-from rclib import machine
 from rclib.ingest.cloze.stories import Story, read_stories
 from rclib.ingest.parsers import SPACY_MODEL, spacy_folder
+from rclib.util import machine
 
 STORIES = 2_000
 
@@ -29,10 +29,20 @@ def cloze(path: Path | None = None, stories: int = STORIES, skip: int = COUNTED)
     if path is None and os.environ.get("RCLIB_TEST_DATA"):
         path = Path(os.environ["RCLIB_TEST_DATA"], "cnn_stories")
     if path is None or not spacy_folder(SPACY_MODEL):
-        return {"skipped": f"It needs spaCy's {SPACY_MODEL}, and stories in RCLIB_TEST_DATA/cnn_stories."}
-    chosen = list(islice((story for story in read_stories(path) if isinstance(story, Story)), skip, skip + stories))
+        return {
+            "skipped": f"It needs spaCy's {SPACY_MODEL}, and stories in RCLIB_TEST_DATA/cnn_stories."
+        }
+    chosen = list(
+        islice(
+            (story for story in read_stories(path) if isinstance(story, Story)),
+            skip,
+            skip + stories,
+        )
+    )
     if not chosen:
-        return {"skipped": f"{path} has no more than the {skip:,} stories that are passed over. Use --skip 0."}
+        return {
+            "skipped": f"{path} has no more than the {skip:,} stories that are passed over. Use --skip 0."
+        }
     seconds, asked = {}, {}
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "stories")).mkdir()
@@ -40,9 +50,19 @@ def cloze(path: Path | None = None, stories: int = STORIES, skip: int = COUNTED)
             text = "\n\n@highlight\n\n".join(["\n\n".join(story.paragraphs), *story.highlights])
             (folder / f"{story.key}.story").write_text(text, encoding="utf-8")
         for parser in ("spacy", "rules"):
-            command = [sys.executable, "-m", "rclib", "build-cloze", str(folder), "--parser", parser]
+            command = [
+                sys.executable,
+                "-m",
+                "rclib",
+                "build-cloze",
+                str(folder),
+                "--parser",
+                parser,
+            ]
             start = time.perf_counter()
-            subprocess.run([*command, "--out", f"{scratch}/{parser}"], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                [*command, "--out", f"{scratch}/{parser}"], check=True, stdout=subprocess.DEVNULL
+            )
             seconds[parser] = time.perf_counter() - start
             asked[parser] = _questions(Path(scratch, parser))
     return {
@@ -50,7 +70,9 @@ def cloze(path: Path | None = None, stories: int = STORIES, skip: int = COUNTED)
         "cores": machine.cores(),
         "seconds": seconds,
         "questions": {parser: found.total() for parser, found in asked.items()},
-        "same_questions_percent": 100 * (asked["spacy"] & asked["rules"]).total() / asked["spacy"].total(),
+        "same_questions_percent": 100
+        * (asked["spacy"] & asked["rules"]).total()
+        / asked["spacy"].total(),
         "speedup": {"cloze": seconds["spacy"] / seconds["rules"]},
     }
 

@@ -14,8 +14,8 @@ import torch
 
 from benchmarks.made import race
 from benchmarks.training import PAPER, Updates
-from rclib import machine
 from rclib.gru.cpu import threads
+from rclib.util import machine
 
 COUNTS, ROUNDS = (1, 2, 4, 8, 16), 5
 CASES = {
@@ -44,7 +44,10 @@ def projected(task: Updates, count: int) -> float:
 
     torch.set_num_threads(1)
     rates = []
-    with patch.object(torch, "get_num_threads", lambda: count), patch.object(threads, "_side_by_side", in_turn):
+    with (
+        patch.object(torch, "get_num_threads", lambda: count),
+        patch.object(threads, "_side_by_side", in_turn),
+    ):
         for _ in range(ROUNDS):
             saved, started = 0.0, time.perf_counter()
             questions = task()
@@ -60,8 +63,13 @@ def cores() -> dict[str, Any]:
     for name, (settings, steps) in CASES.items():
         task = Updates(settings, steps)
         rates = {count: measured(task, count) for count in COUNTS if count <= machine.cores()}
-        found[name] = {"measured": rates, "projected": {count: projected(task, count) for count in COUNTS}}
+        found[name] = {
+            "measured": rates,
+            "projected": {count: projected(task, count) for count in COUNTS},
+        }
         for kind, each in found[name].items():
-            rows.append([name, kind, *(f"{each[n] / each[1]:.1f}" if n in each else "" for n in COUNTS)])
+            rows.append(
+                [name, kind, *(f"{each[n] / each[1]:.1f}" if n in each else "" for n in COUNTS)]
+            )
     torch.set_num_threads(before)
     return found | {"table": rows}

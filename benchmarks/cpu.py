@@ -9,10 +9,10 @@ from benchmarks.made import CNN_QUESTIONS, QUESTION_TOKENS, TOKENS, race
 from benchmarks.peak import peak_rate
 from benchmarks.plain_reader import PlainReader
 from benchmarks.training import PAPER, Updates, corpus, started
+from rclib.config.settings import Settings
 from rclib.data.batches import cut
 from rclib.gru.cpu.precision import bfloat16_pays
 from rclib.gru.cpu.processor import HAS_BFLOAT16
-from rclib.settings import Settings
 
 CASES = {  # name: settings and rounds
     "": (PAPER, 5),
@@ -39,7 +39,19 @@ def operations_a_question(settings: Settings) -> int:
 def cpu_train() -> dict[str, Any]:
     """Ratios are to the faster baseline. The peak is that of the precision which ran."""
     found: dict[str, Any] = {"speedup": {}}
-    rows = [["Training", "Stock", "Autocast", "Ours", "Ratio", "Share of peak", "Grouped", "Ratio", "What ran"]]
+    rows = [
+        [
+            "Training",
+            "Stock",
+            "Autocast",
+            "Ours",
+            "Ratio",
+            "Share of peak",
+            "Grouped",
+            "Ratio",
+            "What ran",
+        ]
+    ]
     for name, (settings, rounds) in CASES.items():
         stock_tasks = baselines(settings)
         ours = Updates(settings, 4)
@@ -48,12 +60,17 @@ def cpu_train() -> dict[str, Any]:
         baseline = max(rates[task] for task in stock_tasks)
         share = rates["ours"] * operations_a_question(settings) / peak_rate(bfloat16_pays())
         path = ours.system.describe(ours.trainer)
-        found[f"{settings.hidden_size}_units" if settings.rnn == "gru" else settings.rnn] = rates | {
-            "baseline": baseline,
-            "share_of_peak": share,
-            "path": path,
-            "cnn_epoch_minutes": {task: CNN_QUESTIONS / rate / 60 for task, rate in rates.items()},
-        }
+        found[f"{settings.hidden_size}_units" if settings.rnn == "gru" else settings.rnn] = (
+            rates
+            | {
+                "baseline": baseline,
+                "share_of_peak": share,
+                "path": path,
+                "cnn_epoch_minutes": {
+                    task: CNN_QUESTIONS / rate / 60 for task, rate in rates.items()
+                },
+            }
+        )
         found["speedup"][f"cpu_train{name}"] = rates["ours"] / baseline
         found["speedup"][f"cpu_train_grouped{name}"] = rates["grouped"] / baseline
         rows.append(

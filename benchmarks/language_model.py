@@ -5,13 +5,13 @@ from typing import Any
 import torch
 
 from benchmarks.made import cnn_like, race
+from rclib.config.settings import Settings
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.overlap import overlaps
 from rclib.lab.systems.pretrained.hub import NoModel, locate_model
 from rclib.lab.systems.pretrained.masked_lm import CPU_WORDS
 from rclib.lab.systems.pretrained.network import Model, load_tokenizer
 from rclib.lab.systems.pretrained.prompts import Prompter
-from rclib.settings import Settings
 
 QUESTIONS, TOKENS, ROUNDS = 6, 216, 3
 
@@ -23,14 +23,22 @@ def language_model() -> dict[str, Any]:
         return {"not measured": str(reason)}
     from transformers import AutoModelForMaskedLM
 
-    corpus, tokenizer = corpus_of(cnn_like(QUESTIONS)).take(slice(QUESTIONS)), load_tokenizer(folder)
+    corpus, tokenizer = (
+        corpus_of(cnn_like(QUESTIONS)).take(slice(QUESTIONS)),
+        load_tokenizer(folder),
+    )
     prompter = Prompter(tokenizer, CPU_WORDS)
     prompter.longest = TOKENS  # made-up words take more tokens than real ones
     prompts = [next(prompter.prompts(x, corpus.store.lexicon)) for x in overlaps(corpus)]
-    stock, ours = AutoModelForMaskedLM.from_pretrained(folder).eval(), Model(folder, torch.device("cpu"))
+    stock, ours = (
+        AutoModelForMaskedLM.from_pretrained(folder).eval(),
+        Model(folder, torch.device("cpu")),
+    )
     ours.use_int8(tokenizer)
     tasks = {
-        "stock": lambda: len([stock(torch.from_numpy(prompt.ids)[None]).logits[0, prompt.gap] for prompt in prompts]),
+        "stock": lambda: len(
+            [stock(torch.from_numpy(prompt.ids)[None]).logits[0, prompt.gap] for prompt in prompts]
+        ),
         "ours": lambda: len(ours.read_all([[prompt] for prompt in prompts])),
     }
     with torch.no_grad():

@@ -8,7 +8,15 @@ import numpy as np
 
 from rclib.data.questions import PLACEHOLDER, Question
 
-TOKENS, ENTITIES, MENTIONS, QUESTIONS, QUESTION_TOKENS, SENTENCE, WORDS = 760, 26, 64, 4, 13, 24, 120_000
+TOKENS, ENTITIES, MENTIONS, QUESTIONS, QUESTION_TOKENS, SENTENCE, WORDS = (
+    760,
+    26,
+    64,
+    4,
+    13,
+    24,
+    120_000,
+)
 CNN_QUESTIONS = 380_298
 
 
@@ -22,14 +30,24 @@ def ragged_sizes(rng: np.random.Generator) -> tuple[int, np.ndarray]:
 def cnn_like(passages: int, ragged: bool = False) -> Iterator[Question]:
     """Words follow Zipf's law. Unless `ragged`, all lengths are equal, so a padded baseline wastes nothing."""
     rng = np.random.default_rng(0)
-    lexicon = np.array(["the", ",", "to", "of", "and", "a", "in", *(f"w{n:x}" for n in range(WORDS))], dtype=object)
+    lexicon = np.array(
+        ["the", ",", "to", "of", "and", "a", "in", *(f"w{n:x}" for n in range(WORDS))], dtype=object
+    )
     for p in range(passages):
-        length, asked_lengths = ragged_sizes(rng) if ragged else (TOKENS, [QUESTION_TOKENS] * QUESTIONS)
+        length, asked_lengths = (
+            ragged_sizes(rng) if ragged else (TOKENS, [QUESTION_TOKENS] * QUESTIONS)
+        )
         tokens = lexicon[(WORDS ** rng.random(length)).astype(int) - 1]
         tokens[SENTENCE::SENTENCE] = "."
-        markers = np.array([f"@entity{n}" for n in rng.choice(150, ENTITIES, replace=False)], dtype=object)
-        places = rng.choice(length - QUESTION_TOKENS, MENTIONS, replace=False) + QUESTION_TOKENS // 2
-        tokens[places] = np.concatenate([markers, markers[rng.geometric(0.25, MENTIONS - ENTITIES) % ENTITIES]])
+        markers = np.array(
+            [f"@entity{n}" for n in rng.choice(150, ENTITIES, replace=False)], dtype=object
+        )
+        places = (
+            rng.choice(length - QUESTION_TOKENS, MENTIONS, replace=False) + QUESTION_TOKENS // 2
+        )
+        tokens[places] = np.concatenate(
+            [markers, markers[rng.geometric(0.25, MENTIONS - ENTITIES) % ENTITIES]]
+        )
         passage, names = " ".join(tokens), {marker: f"Name Of{marker[7:]}" for marker in markers}
         for q, size in enumerate(asked_lengths):
             place = rng.choice(places)

@@ -15,7 +15,9 @@ from rclib.gru.cpu.processor import HAS_BFLOAT16, TILE_ROWS, TILE_WIDTH
 from rclib.gru.cpu.simd import FLOATS, LANES, intrinsic, load, multiply_add, store, vector
 from rclib.gru.cpu.threads import in_parallel
 
-SUMS = TILE_ROWS * TILE_WIDTH  # independent of each other, so that no instruction waits for the last
+SUMS = (
+    TILE_ROWS * TILE_WIDTH
+)  # independent of each other, so that no instruction waits for the last
 REPEATS, ROUNDS = 4_000_000, 15
 
 
@@ -70,7 +72,11 @@ def peak() -> dict[str, Any]:
     found = {}
     for name in ("float32", "bfloat16") if HAS_BFLOAT16 else ("float32",):
         bfloat16 = name == "bfloat16"
-        rates = peak_rate(bfloat16), torch_rate(bfloat16, 2048, 2048, 2048), torch_rate(bfloat16, 24_320, 100, 384)
+        rates = (
+            peak_rate(bfloat16),
+            torch_rate(bfloat16, 2048, 2048, 2048),
+            torch_rate(bfloat16, 24_320, 100, 384),
+        )
         found[name] = dict(zip(("limit", "torch_square", "torch_inputs"), rates, strict=True))
         rows.append([name, *(f"{rate / 1e9:.0f}" for rate in rates)])
     return found | {"table": rows}

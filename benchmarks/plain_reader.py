@@ -19,16 +19,25 @@ class PlainReader(nn.Module):
         self.E = nn.Embedding(words, d)
         self.passage_rnn = cell(d, h, batch_first=True, bidirectional=True)
         self.question_rnn = cell(d, h, batch_first=True, bidirectional=True)
-        self.W_s, self.W_a = nn.Linear(2 * h, 2 * h, bias=False), nn.Linear(2 * h, ours.W_a.out_features)
+        self.W_s, self.W_a = (
+            nn.Linear(2 * h, 2 * h, bias=False),
+            nn.Linear(2 * h, ours.W_a.out_features),
+        )
         weights = {}
         for name, values in ours.state_dict().items():
-            short = name.replace("left_to_right.", "").replace("right_to_left.", "").removeprefix("relevance.")
+            short = (
+                name.replace("left_to_right.", "")
+                .replace("right_to_left.", "")
+                .removeprefix("relevance.")
+            )
             weights[f"{short}_reverse" if "right_to_left" in name else short] = values
         self.load_state_dict(weights)
         self.optimizer = torch.optim.SGD(self.parameters(), 0.1)
 
     def forward(self, batch: Batch) -> Tensor:
-        p, q = (F.dropout(self.E(ids), 0.2, self.training) for ids in (batch.passages, batch.questions))
+        p, q = (
+            F.dropout(self.E(ids), 0.2, self.training) for ids in (batch.passages, batch.questions)
+        )
         p, last = self.passage_rnn(p)[0], self.question_rnn(q)[1]
         q = torch.cat((last[0] if isinstance(last, tuple) else last).unbind(), dim=1)
         relevance = torch.bmm((q @ self.W_s.weight)[:, None], p.mT)

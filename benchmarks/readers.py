@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.made import cnn_like
-from rclib import machine
+from rclib.util import machine
 
 BASELINE, ROUNDS = "70bd21f", 2
 UPDATES = {  # where there is a curriculum, one for each of its stages
@@ -29,7 +29,10 @@ UPDATES = {  # where there is a curriculum, one for each of its stages
     "gated_attention": 2,
     "match_reader": 4,
 }
-PASSAGES = {"large": 800, "small": 3}  # enough to fill the vocabulary; and enough to compile the kernels
+PASSAGES = {
+    "large": 800,
+    "small": 3,
+}  # enough to fill the vocabulary; and enough to compile the kernels
 RECIPE = """
 extends: old/params/cnn_full.yaml
 source: questions
@@ -52,7 +55,9 @@ for dataset, asked in map(json.loads, sys.stdin):
 
 def readers() -> dict[str, Any]:
     root = machine.PACKAGE.parent
-    archive = subprocess.run(["git", "archive", BASELINE, "rclib", "params"], cwd=root, capture_output=True)
+    archive = subprocess.run(
+        ["git", "archive", BASELINE, "rclib", "params"], cwd=root, capture_output=True
+    )
     if archive.returncode:
         return {"not measured": f"It needs a git checkout that has commit {BASELINE}."}
     rows = [["Seconds an update", f"At {BASELINE}", "Today", "Ratio"]]
@@ -66,7 +71,9 @@ def readers() -> dict[str, Any]:
         workers = [stack.enter_context(_worker(code, folder)) for code in (folder / "old", root)]
         _warm_up(workers)
         for system in UPDATES:
-            rounds = [[_seconds_an_update(worker, system) for worker in workers] for _ in range(ROUNDS)]
+            rounds = [
+                [_seconds_an_update(worker, system) for worker in workers] for _ in range(ROUNDS)
+            ]
             before, today = map(min, zip(*rounds, strict=True))
             ratios[f"{system}_against_{BASELINE}"] = before / today
             rows.append([system, f"{before:.3f}", f"{today:.3f}", f"{before / today:.1f}"])
@@ -76,12 +83,20 @@ def readers() -> dict[str, Any]:
 def _write_dataset(folder: Path, name: str, passages: int) -> None:
     """It has next to no dev."""
     questions = list(cnn_like(passages, ragged=True))
-    splits = {"train": [q for q in questions if q.passage != questions[0].passage], "dev": questions[:1]}
+    splits = {
+        "train": [q for q in questions if q.passage != questions[0].passage],
+        "dev": questions[:1],
+    }
     (folder / f"{name}.yaml").write_text(f"{RECIPE}data_path: {name}\n")
     (folder / name).mkdir()
     for split, some in splits.items():
-        rows = ({"id": q.id, "passage": q.passage, "question": q.question, "answer": q.answer} for q in some)
-        (folder / name / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        rows = (
+            {"id": q.id, "passage": q.passage, "question": q.question, "answer": q.answer}
+            for q in some
+        )
+        (folder / name / f"{split}.jsonl").write_text(
+            "".join(json.dumps(row) + "\n" for row in rows)
+        )
 
 
 def _worker(code: Path, folder: Path) -> subprocess.Popen[str]:
@@ -92,7 +107,11 @@ def _worker(code: Path, folder: Path) -> subprocess.Popen[str]:
 
 
 def _ask(worker: Any, dataset: str, system: str, updates: int) -> None:
-    print(json.dumps([dataset, {"system": system, "max_updates": updates}]), file=worker.stdin, flush=True)
+    print(
+        json.dumps([dataset, {"system": system, "max_updates": updates}]),
+        file=worker.stdin,
+        flush=True,
+    )
 
 
 def _warm_up(workers: list[Any]) -> None:

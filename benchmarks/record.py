@@ -19,10 +19,11 @@ import seaborn as sns
 from benchmarks.cpu import baselines
 from benchmarks.made import race
 from benchmarks.training import PAPER
-from rclib import Study, machine
+from rclib import Study
 from rclib.lab.analysis.published import TABLE_2
 from rclib.lab.runs.provenance import provenance
 from rclib.lab.runs.spec import Spec
+from rclib.util import machine
 
 TARGET, FEWEST_SEEDS = TABLE_2["stanford_reader"].cnn[1], 5
 
@@ -31,7 +32,9 @@ def record(dataset: str = "cnn_quick", **changes: Any) -> dict[str, Any]:
     study = Study(dataset, **changes | {"device": "cpu"})  # as the baseline is
     spec = study.chosen()
     train, dev = study.data.train, study.data.dev
-    spec.entry.make(spec.settings.but(max_updates=2)).fit(train, dev.take([0]), None)  # which compiles the kernels
+    spec.entry.make(spec.settings.but(max_updates=2)).fit(
+        train, dev.take([0]), None
+    )  # which compiles the kernels
 
     stock_tasks = baselines(PAPER)
     stock_rates, runs = [], []
@@ -40,7 +43,9 @@ def record(dataset: str = "cnn_quick", **changes: Any) -> dict[str, Any]:
         runs.append(timed_run(study, spec.with_seed(seed)))
     stock_epoch = len(train) / statistics.median(stock_rates)
 
-    table = pd.DataFrame([{"seconds": run["seconds"], **run["accuracy"]} for run in runs], index=spec.seeds)
+    table = pd.DataFrame(
+        [{"seconds": run["seconds"], **run["accuracy"]} for run in runs], index=spec.seeds
+    )
     table.insert(1, "% of a stock epoch", 100 * table.seconds / stock_epoch)
     table.loc["Mean"] = table.mean()
     draw(runs, study.data.label)
@@ -48,7 +53,9 @@ def record(dataset: str = "cnn_quick", **changes: Any) -> dict[str, Any]:
     test_accuracy = table.loc["Mean", study.data.label_of("test")]
     counts = test_accuracy >= TARGET and len(runs) >= FEWEST_SEEDS
     if not counts:
-        print(f"This is no record: that takes {FEWEST_SEEDS} seeds, with a mean of {TARGET} on test.\n")
+        print(
+            f"This is no record: that takes {FEWEST_SEEDS} seeds, with a mean of {TARGET} on test.\n"
+        )
     return {
         "table": [["Seed", *table.columns], *rows],
         "runs": runs,
@@ -64,11 +71,20 @@ def timed_run(study: Study, spec: Spec) -> dict[str, Any]:
     started = time.perf_counter()
     history = system.fit(data.train.sample(spec.settings.train_fraction, seed=0), data.dev, None)
     seconds = time.perf_counter() - started
-    accuracy = {data.label_of(split): corpus.accuracy(system.scores(corpus)) for split, corpus in data.scored.items()}
+    accuracy = {
+        data.label_of(split): corpus.accuracy(system.scores(corpus))
+        for split, corpus in data.scored.items()
+    }
     print(f"Seed {spec.settings.seed}: {seconds:.0f} s, {accuracy}", file=machine.notices())
     outside_loop = seconds - history[-1]["seconds"]
     curve = [(outside_loop + point["seconds"], point["dev_accuracy"]) for point in history]
-    return {"seed": spec.settings.seed, "seconds": seconds, "accuracy": accuracy, "curve": curve, "path": system.path}
+    return {
+        "seed": spec.settings.seed,
+        "seconds": seconds,
+        "accuracy": accuracy,
+        "curve": curve,
+        "path": system.path,
+    }
 
 
 def draw(runs: list[dict[str, Any]], data: str) -> None:
@@ -79,6 +95,8 @@ def draw(runs: list[dict[str, Any]], data: str) -> None:
         seconds, accuracy = zip(*run["curve"], strict=True)
         ax.plot(seconds, accuracy, marker=".", label=f"Seed {run['seed']}")
     ax.set(xlabel="seconds of training", ylabel="dev accuracy (%)", xlim=(0, None))
-    ax.set_title(f"The Stanford reader on {data}\n{provenance()['hardware']}; {runs[0]['path']}", fontsize=11)
+    ax.set_title(
+        f"The Stanford reader on {data}\n{provenance()['hardware']}; {runs[0]['path']}", fontsize=11
+    )
     ax.legend(loc="lower right")
     figure.savefig(machine.outputs_dir() / "record.png", dpi=110)

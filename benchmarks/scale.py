@@ -14,11 +14,11 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.made import QUESTIONS, cnn_like
-from rclib import machine
+from rclib.config.settings import Settings
 from rclib.ingest.datasets import Dataset, load_dataset
 from rclib.ingest.trees import Parses
 from rclib.lab.systems.table import entry
-from rclib.settings import Settings
+from rclib.util import machine
 from tests.made import ScriptedParser, question_file
 
 SIZES = {38_000: 128, 380_000: 128, 880_000: 256}  # questions, and the reader's units
@@ -32,7 +32,9 @@ def write_archive(path: Path, questions: int) -> None:
         for i in np.random.default_rng(0).permutation(len(made)):
             content = question_file(made[i]).encode()
             split = "training" if int(made[i].id.partition("-")[0]) % 100 else "validation"
-            info = tarfile.TarInfo(f"cnn/questions/{split}/{hashlib.sha1(content).hexdigest()}.question")
+            info = tarfile.TarInfo(
+                f"cnn/questions/{split}/{hashlib.sha1(content).hexdigest()}.question"
+            )
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
 
@@ -56,18 +58,36 @@ def rank(data: Dataset, settings: Settings) -> None:
     from rclib.lab.systems import ranker
 
     parses = Parses(Path(), len(data.train.store.words))
-    parses.heads[:], parses.relations[:], parses.lemmas[:], parses.verbs[::8], parses.parsed[:] = -1, 1, 1, True, True
-    parses.heads[data.train.store.sentence_starts] = parses.heads[data.train.store.question_starts[:-1]] = 0
-    with patch.multiple(ranker, choose_parser=lambda *_: ScriptedParser(), needed_parses=lambda *_: parses):
+    parses.heads[:], parses.relations[:], parses.lemmas[:], parses.verbs[::8], parses.parsed[:] = (
+        -1,
+        1,
+        1,
+        True,
+        True,
+    )
+    parses.heads[data.train.store.sentence_starts] = parses.heads[
+        data.train.store.question_starts[:-1]
+    ] = 0
+    with patch.multiple(
+        ranker, choose_parser=lambda *_: ScriptedParser(), needed_parses=lambda *_: parses
+    ):
         ranker.Classifier(settings).fit(data.train, data.dev, Path())
 
 
-def _measured(stage: Callable[[Dataset, Settings], None], archive: Path, units: int) -> dict[str, float]:
-    settings = Settings(source="cnn", data_path=str(archive), embeddings="random", device="cpu", trees=TREES)
+def _measured(
+    stage: Callable[[Dataset, Settings], None], archive: Path, units: int
+) -> dict[str, float]:
+    settings = Settings(
+        source="cnn", data_path=str(archive), embeddings="random", device="cpu", trees=TREES
+    )
     settings, started = settings.but(hidden_size=units), time.perf_counter()
     stage(load_dataset(settings), settings)
     seconds = time.perf_counter() - started
-    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
+    peak = next(
+        line
+        for line in Path("/proc/self/status").read_text().splitlines()
+        if line.startswith("VmHWM")
+    )
     return {"seconds": seconds, "peak_gb": int(peak.split()[1]) * 1024 / 1e9}
 
 
@@ -76,7 +96,9 @@ def scale() -> dict[str, Any]:
         return {"note": "not measured: peak memory is read from Linux's /proc"}
     stages = {"prepare": open_only, "reopen": open_only, "train": train, "rank": rank}
     found: dict[str, Any] = {name: {} for name in stages}
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as fresh:
         for size, units in SIZES.items():
             archive = machine.outputs_dir() / f"{size}.tgz"
             fresh.submit(write_archive, archive, size).result()

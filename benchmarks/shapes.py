@@ -15,7 +15,9 @@ from rclib.gru.cuda.graphs import padded_shapes, tokens
 def wordless_cnn() -> Corpus:
     """A corpus of CNN's size that has lengths and no words, which is all that cutting batches looks at."""
     rng = np.random.default_rng(0)
-    lengths, asked = zip(*(ragged_sizes(rng) for _ in range(CNN_QUESTIONS // QUESTIONS)), strict=True)
+    lengths, asked = zip(
+        *(ragged_sizes(rng) for _ in range(CNN_QUESTIONS // QUESTIONS)), strict=True
+    )
     store: Any = SimpleNamespace(
         passage_starts=np.cumsum([0, *lengths]),
         question_starts=np.cumsum(np.concatenate([[0], *asked])),
@@ -31,7 +33,9 @@ def count_shapes(dataset: str) -> dict[str, float]:
     corpus, recipe = wordless_cnn(), Study(dataset).spec("stanford_reader").settings
     cuts = cut(corpus, recipe.batch_size, recipe.group_by_passage, any(recipe.curriculum))
     padded = padded_shapes([each.shape for each in cuts])
-    read = np.concatenate([each.positions[np.unique(each.passage, return_index=True)[1]] for each in cuts])
+    read = np.concatenate(
+        [each.positions[np.unique(each.passage, return_index=True)[1]] for each in cuts]
+    )
     real = corpus.passage_lengths[read].sum() + corpus.question_lengths.sum()
     work = tokens(np.array([padded[each.shape] for each in cuts])).sum()
     return {"captures": len(set(padded.values())), "padding": float(work / real)}

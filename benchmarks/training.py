@@ -12,19 +12,24 @@ import torch
 
 from benchmarks.made import CNN_QUESTIONS, cnn_like, race
 from benchmarks.plain_reader import PlainReader
+from rclib.config.settings import Settings
 from rclib.data.corpus import Corpus
-from rclib.errors import RclibError
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.neural import NeuralSystem
 from rclib.model import StanfordReader
-from rclib.settings import Settings
+from rclib.util.errors import RclibError
 from tests.made import random_questions
 
 PAPER = Settings(embeddings="random", device="cpu")
 CUDA_VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "grouped": {"group_by_passage": True},
-    "muon": {"group_by_passage": True, "optimizer": "muon", "learning_rate": 0.006, "trained_words": 1000},
+    "muon": {
+        "group_by_passage": True,
+        "optimizer": "muon",
+        "learning_rate": 0.006,
+        "trained_words": 1000,
+    },
     "no_graphs": {"cuda_graphs": False},
     "no_kernel": {"cuda_kernel": False},
     "float32": {"tf32": False},
@@ -59,12 +64,18 @@ class Updates:
     On a card the corpus has CNN's spread of sizes, so that the padding to a graph's shape counts against ours.
     """
 
-    def __init__(self, settings: Settings, steps: int, baseline: bool = False, autocast: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, steps: int, baseline: bool = False, autocast: bool = False
+    ) -> None:
         questions = corpus(ragged=settings.device != "cpu")
         self.system, self.steps, self.baseline = started(settings, questions), steps, baseline
         self.trainer = trainer = self.system.trainer(questions)
-        inputs = [trainer.batches.assemble(each) for each in trainer.cuts] if baseline else trainer.cuts
-        self.inputs: Any = cycle(inputs[i] for i in np.random.default_rng(0).permutation(len(inputs)))
+        inputs = (
+            [trainer.batches.assemble(each) for each in trainer.cuts] if baseline else trainer.cuts
+        )
+        self.inputs: Any = cycle(
+            inputs[i] for i in np.random.default_rng(0).permutation(len(inputs))
+        )
         self.step: Any = partial(trainer.update, learning_rate=settings.learning_rate)
         if baseline:
             self.step = PlainReader(self.system.reader, autocast).to(self.system.device).update
@@ -84,21 +95,30 @@ def disagreement(questions: Corpus, settings: Settings) -> float:
     """How far nine updates end from those of the stock CPU path, as a share of the way gone, at the worst layer."""
     moves = []
     for is_stock in (False, True):
-        each = settings.but(dropout=0, bfloat16=False, device="cpu" if is_stock else settings.device)
+        each = settings.but(
+            dropout=0, bfloat16=False, device="cpu" if is_stock else settings.device
+        )
         system = started(each, questions)
         reader = system.reader
         if is_stock:
             reader.passage_rnn.fused = reader.question_rnn.fused = False
         random = torch.Generator().manual_seed(0)
-        for layer in (reader.relevance.W_s, reader.W_a):  # from the paper's start, the encoders would hardly move
+        for layer in (
+            reader.relevance.W_s,
+            reader.W_a,
+        ):  # from the paper's start, the encoders would hardly move
             layer.weight.data.copy_(torch.randn(layer.weight.shape, generator=random) / 10)
         before = {name: values.clone() for name, values in reader.state_dict().items()}
         with system.on_device():
             trainer = system.trainer(questions)
             for one in trainer.cuts[:3] * 3:
                 trainer.update(one, each.learning_rate)
-        moves.append([(values - before[name]).cpu() for name, values in reader.state_dict().items()])
-    return float(np.max([(ours - stock).norm() / stock.norm() for ours, stock in zip(*moves, strict=True)]))
+        moves.append(
+            [(values - before[name]).cpu() for name, values in reader.state_dict().items()]
+        )
+    return float(
+        np.max([(ours - stock).norm() / stock.norm() for ours, stock in zip(*moves, strict=True)])
+    )
 
 
 def tolerance(settings: Settings) -> float:
@@ -108,7 +128,9 @@ def tolerance(settings: Settings) -> float:
 
 def cuda_disagreement(settings: Settings) -> float:
     """On a few short passages of mixed lengths, as the CPU has to follow."""
-    return disagreement(corpus_of(random_questions(0, passages=20, longest=150)), settings.but(batch_size=8))
+    return disagreement(
+        corpus_of(random_questions(0, passages=20, longest=150)), settings.but(batch_size=8)
+    )
 
 
 def gpu_variant(settings: Settings) -> dict[str, Any]:
@@ -162,5 +184,7 @@ def gpu_launches() -> dict[str, Any]:
         task()
         with torch.profiler.profile() as profile:
             task()
-        found[name] = sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events())
+        found[name] = sum(
+            event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events()
+        )
     return found

@@ -25,7 +25,9 @@ def typed_questions() -> dict[str, Any]:
         for case in cases:
             for way, options in WAYS.items():
                 answers = answer(case["article"], list(case["questions"]), **options)
-                right[way] += sum(case["questions"][found.asked] in (found.name or "") for found in answers)
+                right[way] += sum(
+                    case["questions"][found.asked] in (found.name or "") for found in answers
+                )
     except NoModel as reason:
         return {"not measured": str(reason)}
     return {"questions": sum(len(case["questions"]) for case in cases), "right": right}

@@ -5,7 +5,7 @@ import warnings
 from importlib import import_module
 from typing import Any
 
-from rclib import machine
+from rclib.util import machine
 
 __version__ = "0.3.0"  # raised with each release: the runs of another version are judged by their answers alone
 IMPORTED_AT = time.time()
@@ -13,10 +13,10 @@ IMPORTED_AT = time.time()
 machine.settle_threads()
 
 _HOMES = {
-    "RclibError": "rclib.errors",
-    "Settings": "rclib.settings",
-    "load_settings": "rclib.params_files",
-    "notebook_settings": "rclib.params_files",
+    "RclibError": "rclib.util.errors",
+    "Settings": "rclib.config.settings",
+    "load_settings": "rclib.config.files",
+    "notebook_settings": "rclib.config.files",
     "Study": "rclib.lab.runs.study",
     "predict": "rclib.lab.runs.predict",
     "answer": "rclib.lab.asking.answer",

@@ -9,9 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rclib import machine
 from rclib.data.corpus import Corpus
-from rclib.data.examples import Example, Examples, compiled, distance, example, examples_of, places_of
+from rclib.data.examples import (
+    Example,
+    Examples,
+    compiled,
+    distance,
+    example,
+    examples_of,
+    places_of,
+)
+from rclib.util import machine
 
 # Each template's columns, with the way that each should move a candidate: up (1) or down (-1).
 COLUMNS = {
@@ -19,8 +27,15 @@ COLUMNS = {
     "in_question": {"in_question": -1},
     "frequency": {"frequency": 1},
     "position": {"first_position": -1},
-    "ngram_match": {f"left{left}_right{right}": 1 for left in range(3) for right in range(3) if left or right},
-    "word_distance": {"distance": -1, "near_distance": -1, "aligned_distance": -1, "any_mention_distance": -1},
+    "ngram_match": {
+        f"left{left}_right{right}": 1 for left in range(3) for right in range(3) if left or right
+    },
+    "word_distance": {
+        "distance": -1,
+        "near_distance": -1,
+        "aligned_distance": -1,
+        "any_mention_distance": -1,
+    },
     "cooccurrence": {"with_entities": 1, "with_verbs": 1},
     "dependency_match": {"same_head": 1, "same_dependent": 1},
 }
@@ -67,7 +82,10 @@ def ngram_match(x: Example, f: np.ndarray) -> None:
         left = right = 0
         while left < min(2, i, gap) and p[i - left - 1] == q[gap - left - 1]:
             left += 1
-        while right < min(2, len(p) - i - 1, len(q) - gap - 1) and p[i + right + 1] == q[gap + right + 1]:
+        while (
+            right < min(2, len(p) - i - 1, len(q) - gap - 1)
+            and p[i + right + 1] == q[gap + right + 1]
+        ):
             right += 1
         for a in range(left + 1):
             for b in range(right + 1):
@@ -130,7 +148,11 @@ def dependency_match(x: Example, f: np.ndarray) -> None:
     for j in range(len(q.words)):
         if _depends_on_gap(x, j):
             for i in places_of(q.words[j], p.words):
-                if p.heads[i] and p.entities[i + p.heads[i]] >= 0 and p.relations[i] == q.relations[j]:
+                if (
+                    p.heads[i]
+                    and p.entities[i + p.heads[i]] >= 0
+                    and p.relations[i] == q.relations[j]
+                ):
                     f[p.entities[i + p.heads[i]], 1] = 1
 
 
@@ -164,19 +186,33 @@ def sentences_that_can_match(examples: Examples) -> np.ndarray:
             if _depends_on_gap(x, j) or (j != x.gap and j == x.gap + x.q.heads[x.gap]):
                 for place in places_of(word, x.p.words):
                     s = np.searchsorted(x.sentences, place, side="right") - 1
-                    wanted[first + s] |= x.p.entities[x.sentences[s] : x.sentences[s + 1]].max() >= 0
+                    wanted[first + s] |= (
+                        x.p.entities[x.sentences[s] : x.sentences[s + 1]].max() >= 0
+                    )
     return np.flatnonzero(wanted)
 
 
 def feature_names(templates: tuple[str, ...], parsed: bool) -> list[str]:
-    return [name for template in templates for name in COLUMNS[template] if parsed or name not in PARSE_COLUMNS]
+    return [
+        name
+        for template in templates
+        for name in COLUMNS[template]
+        if parsed or name not in PARSE_COLUMNS
+    ]
 
 
-def feature_table(corpus: Corpus, parses: Any, templates: tuple[str, ...] = TEMPLATES) -> pd.DataFrame:
+def feature_table(
+    corpus: Corpus, parses: Any, templates: tuple[str, ...] = TEMPLATES
+) -> pd.DataFrame:
     """A row for each candidate of each question. Without parses, the columns that need them are left out."""
     examples = examples_of(corpus, parses)
     features = np.zeros((corpus.offsets[-1], len(DIRECTIONS)), np.float32)
     with ThreadPoolExecutor(machine.cores()) as pool:
-        list(pool.map(lambda i: _fill(examples, i, min(i + 256, len(corpus)), features), range(0, len(corpus), 256)))
+        list(
+            pool.map(
+                lambda i: _fill(examples, i, min(i + 256, len(corpus)), features),
+                range(0, len(corpus), 256),
+            )
+        )
     table = pd.DataFrame(features, columns=list(DIRECTIONS), copy=False)
     return table[feature_names(templates, parses is not None)]

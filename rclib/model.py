@@ -82,7 +82,10 @@ class StanfordReader(nn.Module):
         super().__init__()
         d, h, self.dropout = embedding_dim, 2 * hidden_size, dropout
         self.E = embedding(vocabulary_size, d, embedding_init)
-        self.passage_rnn, self.question_rnn = encoder(d, hidden_size, rnn), encoder(d, hidden_size, rnn)
+        self.passage_rnn, self.question_rnn = (
+            encoder(d, hidden_size, rnn),
+            encoder(d, hidden_size, rnn),
+        )
         self.relevance = attention(h)
         self.W_g = nn.Linear(2 * h, h) if output_layer else None
         self.W_a = small_linear(h, outputs, bias=True)
@@ -92,13 +95,16 @@ class StanfordReader(nn.Module):
         passages: Tensor,  # [P, T] ids
         questions: Tensor,  # [B, L] ids
         candidates: Tensor,  # [B, C] ids
-        sharing: tuple[Tensor, Tensor] | None = None,  # the questions on each passage [P, K]; each one's place [B]
+        sharing: tuple[Tensor, Tensor]
+        | None = None,  # the questions on each passage [P, K]; each one's place [B]
     ) -> tuple[Tensor, Tensor]:
         """The candidates' scores [B, C], and the attention [B, T]."""
         p, q = self.encode(passages, questions)
         q = q[sharing[0]] if sharing else q[:, None]  # [P, K, h]
         alpha, o = self.attend(p, q, passages == PAD)
-        alpha, o, q = (x.flatten(0, 1)[sharing[1]] if sharing else x[:, 0] for x in (alpha, o, q))  # [B, ...]
+        alpha, o, q = (
+            x.flatten(0, 1)[sharing[1]] if sharing else x[:, 0] for x in (alpha, o, q)
+        )  # [B, ...]
         return self.predict(o, q, candidates), alpha
 
     def encode(self, passages: Tensor, questions: Tensor) -> tuple[Tensor, Tensor]:
@@ -113,7 +119,9 @@ class StanfordReader(nn.Module):
 
     def attend(self, p: Tensor, q: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
         """Equations 2 and 3: alpha_i = softmax_i q^T W_s p~_i, and o = sum_i alpha_i p~_i."""
-        alpha = self.relevance(p, q).masked_fill(padding[:, None], -torch.inf).softmax(2)  # [P, K, T]
+        alpha = (
+            self.relevance(p, q).masked_fill(padding[:, None], -torch.inf).softmax(2)
+        )  # [P, K, T]
         return alpha, bmm(alpha, p)  # o is [P, K, h]
 
     def predict(self, o: Tensor, q: Tensor, candidates: Tensor) -> Tensor:

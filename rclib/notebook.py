@@ -17,7 +17,7 @@ _NAMES = {
     "rclib.lab.analysis.mistakes.widget": "Labeller",
     "rclib.ingest.datasets": "OFFICIAL_SIZES TITLES",
     "rclib.lab.systems.table": "ABLATIONS BASELINES own_variant",
-    "rclib.settings": "TEMPLATES",
+    "rclib.features": "TEMPLATES",
     "rclib.lab.runs.provenance": "hardware",
     "rclib.lab.systems.pretrained.hub": "NoModel",
 }

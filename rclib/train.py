@@ -24,15 +24,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rclib import machine, storage
 from rclib.data.batches import Batch, Batches, Cut, cut
 from rclib.data.excerpts import Excerpts
 from rclib.data.vocabulary import PAD
-from rclib.errors import RclibError
 from rclib.gru.cpu.precision import use_bfloat16
 from rclib.gru.cpu.sparse import SparseTables
 from rclib.gru.cuda.graphs import Graphs
-from rclib.optimizers import make_optimizer
+from rclib.util import machine, storage
+from rclib.util.errors import RclibError
+from rclib.util.optimizers import make_optimizer
 
 CHECKPOINT, FORMAT = "checkpoint.pt", 1
 # Training has diverged if the loss grows to this many times the first, or if a weight grows to this size.
@@ -70,16 +70,29 @@ class Reader:
     """Any torch module that scores candidates, and how to call it on a batch."""
 
     module: Any
-    inputs: Sequence[str] = ("passages", "questions", "candidates", "sharing")  # the tensors that `forward` takes
-    predict_over: int = 0  # if set, the training softmax spans this many ids, and not only the candidates
-    attention_loss: float = 0.0  # the weight of an auxiliary loss on the attention paid to the answer
+    inputs: Sequence[str] = (
+        "passages",
+        "questions",
+        "candidates",
+        "sharing",
+    )  # the tensors that `forward` takes
+    predict_over: int = (
+        0  # if set, the training softmax spans this many ids, and not only the candidates
+    )
+    attention_loss: float = (
+        0.0  # the weight of an auxiliary loss on the attention paid to the answer
+    )
     name: str = "forward"  # for messages
 
     def __call__(self, batch: Batch, candidates: Tensor | None = None) -> tuple[Tensor, Any]:
         """The scores [B, C] of the batch's candidates or of other ids; and the attention [B, T], if there is one."""
         tensors = {name: getattr(batch, name) for name in self.inputs}
         if "sharing" not in tensors:  # each question gets its own copy of its passage
-            tensors |= {name: batch.sharing.per_question(x) for name, x in tensors.items() if name in batch.PER_PASSAGE}
+            tensors |= {
+                name: batch.sharing.per_question(x)
+                for name, x in tensors.items()
+                if name in batch.PER_PASSAGE
+            }
         if candidates is not None:
             tensors["candidates"] = candidates
         result = self.module(**tensors)
@@ -87,8 +100,12 @@ class Reader:
         wanted = tensors.get("candidates", batch.candidates).shape
         if not isinstance(scores, Tensor) or scores.shape != wanted:
             found = list(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
-            raise RclibError(f"{self.name}: it should score each candidate, [B, C] = {list(wanted)}, not {found}.")
-        return scores.masked_fill(batch.candidates == PAD, -torch.inf) if candidates is None else scores, attention
+            raise RclibError(
+                f"{self.name}: it should score each candidate, [B, C] = {list(wanted)}, not {found}."
+            )
+        return scores.masked_fill(
+            batch.candidates == PAD, -torch.inf
+        ) if candidates is None else scores, attention
 
     def loss(self, batch: Batch) -> Tensor:
         """The module's `loss(scores, answers)` or else cross-entropy, as a mean over the batch's questions."""
@@ -98,11 +115,17 @@ class Reader:
             answers = batch.candidates.gather(1, answers[:, None])[:, 0]
         scores, attention = self(batch, ids)
         is_real = torch.arange(len(answers), device=device) < batch.count
-        if batch.shape.padded:  # the questions that only fill the batch get perfect scores, which cost nothing
-            scores = scores.where(is_real[:, None], torch.full_like(scores, -1e4).scatter_(1, answers[:, None], 0))
+        if (
+            batch.shape.padded
+        ):  # the questions that only fill the batch get perfect scores, which cost nothing
+            scores = scores.where(
+                is_real[:, None], torch.full_like(scores, -1e4).scatter_(1, answers[:, None], 0)
+            )
         loss = getattr(self.module, "loss", F.cross_entropy)(scores, answers)
         if self.attention_loss:
-            on_answer = (attention * (batch.sharing.per_question(batch.entities) == batch.answers[:, None])).sum(1)
+            on_answer = (
+                attention * (batch.sharing.per_question(batch.entities) == batch.answers[:, None])
+            ).sum(1)
             loss = loss - self.attention_loss * (on_answer.clamp(min=1e-12).log() * is_real).mean()
         return loss / is_real.float().mean()
 
@@ -115,10 +138,14 @@ class Reader:
         cuts = cut(corpus, min(4 * batch_size, 512), grouped=True)
         found = [self(batches.assemble(each))[0] for each in cuts]
         logits = np.empty(corpus.offsets[-1], np.float32)
-        for each, scores in zip(cuts, found, strict=True):  # only now does anything wait for the device
+        for each, scores in zip(
+            cuts, found, strict=True
+        ):  # only now does anything wait for the device
             numbers = np.arange(each.shape.C)
             real = numbers < corpus.candidate_counts[each.positions, None]
-            logits[(corpus.offsets[each.positions, None] + numbers)[real]] = scores.float().cpu().numpy()[real]
+            logits[(corpus.offsets[each.positions, None] + numbers)[real]] = (
+                scores.float().cpu().numpy()[real]
+            )
         return corpus.softmax(logits)
 
 
@@ -128,20 +155,32 @@ class Trainer:
     def __init__(self, reader: Reader, batches: Batches, hyperparameters: Hyperparameters) -> None:
         h, device = hyperparameters, batches.device
         self.reader, self.batches, self.hyperparameters = reader, batches, h
-        self.cuts = cut(batches.corpus, h.batch_size, h.group_by_passage, for_excerpts=any(h.curriculum))
+        self.cuts = cut(
+            batches.corpus, h.batch_size, h.group_by_passage, for_excerpts=any(h.curriculum)
+        )
         self.parameters = [values for values in reader.module.parameters() if values.requires_grad]
         # With `trained_words`, the optimiser is given only the first rows of a word table: markers and common words.
         size, first_word = len(batches.vocabulary), batches.vocabulary.first_word
         self.parts: dict[Tensor, Tensor] = {}
         for layer in reader.module.modules():
-            if h.trained_words is not None and isinstance(layer, nn.Embedding) and layer.num_embeddings == size:
+            if (
+                h.trained_words is not None
+                and isinstance(layer, nn.Embedding)
+                and layer.num_embeddings == size
+            ):
                 self.parts[layer.weight] = layer.weight.detach()[: first_word + h.trained_words]
         self.trained = [self.parts.get(values, values) for values in self.parameters]
-        layers = [layer for layer in reader.module.modules() if isinstance(layer, nn.Linear | nn.RNNBase)]
-        self.matrices = {x for layer in layers for x in layer.parameters() if x.dim() == 2}  # the weights that decay
+        layers = [
+            layer for layer in reader.module.modules() if isinstance(layer, nn.Linear | nn.RNNBase)
+        ]
+        self.matrices = {
+            x for layer in layers for x in layer.parameters() if x.dim() == 2
+        }  # the weights that decay
         rates, id_counts = (h.learning_rate, h.bilinear_rate), (size, first_word)
         self.optimizer = make_optimizer(h.optimizer, *rates, reader.module, self.trained, id_counts)
-        self.in_bfloat16 = use_bfloat16(reader.module, self.optimizer, h.bfloat16 and device.type == "cpu")
+        self.in_bfloat16 = use_bfloat16(
+            reader.module, self.optimizer, h.bfloat16 and device.type == "cpu"
+        )
         self.total_loss = torch.zeros((), device=device)  # since dev was last scored
         # With mixed precision, the GRU's gradients are too small for 16 bits unless the loss is scaled up.
         self.mixed = h.mixed_precision and device.type == "cuda"
@@ -155,14 +194,18 @@ class Trainer:
 
     def backward(self, batch: Batch) -> Tensor:
         """The loss on a batch. Its gradients are added to the weights' `grad`."""
-        with torch.autocast(self.batches.device.type, torch.float16, self.mixed, cache_enabled=False):
+        with torch.autocast(
+            self.batches.device.type, torch.float16, self.mixed, cache_enabled=False
+        ):
             loss = self.reader.loss(batch)
         self.scaler.scale(loss).backward()
         return loss.detach()
 
     def update(self, cut: Cut, learning_rate: float) -> None:
         """One step of gradient descent, with the gradients' norm clipped."""
-        if cut.kept is None and self.graphs.ready(self):  # the shapes of excerpts are not known in advance
+        if cut.kept is None and self.graphs.ready(
+            self
+        ):  # the shapes of excerpts are not known in advance
             self.total_loss += self.graphs.backward(cut)
         else:
             self.reader.module.zero_grad(set_to_none=not self.graphs.captured)
@@ -219,7 +262,9 @@ class Progress:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
-def train(trainer: Trainer, dev: Batches, folder: Path | None = None, title: str = "Reader") -> list[dict[str, float]]:
+def train(
+    trainer: Trainer, dev: Batches, folder: Path | None = None, title: str = "Reader"
+) -> list[dict[str, float]]:
     """Leave the reader with the weights that did best on dev, and return its learning curve.
 
     `folder` gets `history.csv` and a checkpoint, from which training goes on as if it had never stopped.
@@ -236,12 +281,18 @@ def train(trainer: Trainer, dev: Batches, folder: Path | None = None, title: str
             epoch, done = divmod(progress.updates, per_epoch)
             if done == 0 and has_stopped_gaining(progress.history, h.patience_epochs):
                 break
-            bar.set_description(f"{title}, epoch {epoch + 1}/{math.ceil(total / per_epoch)}", refresh=False)
-            order = np.random.default_rng([h.seed, epoch]).permutation(per_epoch)[: total - epoch * per_epoch]
+            bar.set_description(
+                f"{title}, epoch {epoch + 1}/{math.ceil(total / per_epoch)}", refresh=False
+            )
+            order = np.random.default_rng([h.seed, epoch]).permutation(per_epoch)[
+                : total - epoch * per_epoch
+            ]
             for step, number in enumerate(order[done:], done + 1):
                 chosen, share = trainer.cuts[number], progress.updates / total
                 if tokens := (h.curriculum or [0])[len(h.curriculum) * progress.updates // total]:
-                    chosen = trainer.excerpts.shorten(chosen, tokens, np.random.default_rng([h.seed, progress.updates]))
+                    chosen = trainer.excerpts.shorten(
+                        chosen, tokens, np.random.default_rng([h.seed, progress.updates])
+                    )
                 trainer.update(chosen, learning_rate(h, epoch, share))
                 if progress.updates == 0:
                     progress.first_loss = trainer.total_loss.item()
@@ -252,7 +303,9 @@ def train(trainer: Trainer, dev: Batches, folder: Path | None = None, title: str
                 ends_epoch = step == len(order)
                 if ends_epoch or step % h.eval_every == 0:
                     evaluate(trainer, dev, progress, folder)
-                    bar.set_postfix(dev=f"{progress.history[-1]['dev_accuracy']:.1f}%", refresh=False)
+                    bar.set_postfix(
+                        dev=f"{progress.history[-1]['dev_accuracy']:.1f}%", refresh=False
+                    )
                 if folder and (ends_epoch or time.monotonic() - saved >= h.checkpoint_seconds):
                     save_checkpoint(folder / CHECKPOINT, trainer, progress)
                     saved = time.monotonic()
@@ -263,22 +316,34 @@ def train(trainer: Trainer, dev: Batches, folder: Path | None = None, title: str
 def evaluate(trainer: Trainer, dev: Batches, progress: Progress, folder: Path | None) -> None:
     """Add a point to the learning curve, and keep the weights if they are the best so far."""
     reader, history = trainer.reader, progress.history
-    loss = trainer.total_loss.item() / (progress.updates - (history[-1]["updates"] if history else 0))
+    loss = trainer.total_loss.item() / (
+        progress.updates - (history[-1]["updates"] if history else 0)
+    )
     trainer.total_loss.zero_()
     largest = nn.utils.get_total_norm(trainer.parameters, math.inf).item()
-    if not (loss < MOST_LOSS_GROWTH * max(abs(progress.first_loss), 1) and largest < LARGEST_WEIGHT):  # or is NaN
+    if not (
+        loss < MOST_LOSS_GROWTH * max(abs(progress.first_loss), 1) and largest < LARGEST_WEIGHT
+    ):  # or is NaN
         if folder:
             storage.remove(folder / CHECKPOINT)
         raise RclibError(
             f"Training diverged by update {progress.updates:,}: the loss went from {progress.first_loss:.3g} to "
             f"{loss:.3g}, and the largest weight is {largest:.3g}. Lower `learning_rate`."
         )
-    scores = trainer.graphs.making_room(lambda: reader.predict(dev, trainer.hyperparameters.batch_size))
+    scores = trainer.graphs.making_room(
+        lambda: reader.predict(dev, trainer.hyperparameters.batch_size)
+    )
     accuracy = dev.corpus.accuracy(scores)
     reader.module.train()
     if all(accuracy > point["dev_accuracy"] for point in history):
-        progress.best_weights = {name: x.to("cpu", copy=True) for name, x in reader.module.state_dict().items()}
-    point = {"updates": progress.updates, "epoch": progress.updates / len(trainer.cuts), "seconds": progress.seconds}
+        progress.best_weights = {
+            name: x.to("cpu", copy=True) for name, x in reader.module.state_dict().items()
+        }
+    point = {
+        "updates": progress.updates,
+        "epoch": progress.updates / len(trainer.cuts),
+        "seconds": progress.seconds,
+    }
     history.append({**point, "train_loss": loss, "dev_accuracy": accuracy})
     if folder:
         storage.write_text(folder / "history.csv", pd.DataFrame(history).to_csv(index=False))
@@ -334,6 +399,8 @@ def load_tensors(path: Path, *remedy: str) -> Any:
     with storage.opened(path, *remedy):
         with zipfile.ZipFile(path) as archive:
             # torch would skip a member that is flagged as a folder (0x10), and leave its tensor unset.
-            if archive.testzip() or any(member.external_attr & 0x10 for member in archive.infolist()):
+            if archive.testzip() or any(
+                member.external_attr & 0x10 for member in archive.infolist()
+            ):
                 raise zipfile.BadZipFile
         return torch.load(path, "cpu", weights_only=True)

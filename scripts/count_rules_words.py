@@ -32,16 +32,27 @@ class Votes:
         self.all[key] += 1
 
     def won(self, fewest: int, share: float = 0.5) -> frozenset[str]:
-        return frozenset(key for key, n in self.all.items() if n >= fewest and self.yes[key] > share * n)
+        return frozenset(
+            key for key, n in self.all.items() if n >= fewest and self.yes[key] > share * n
+        )
 
     def lost(self, fewest: int, share: float = 0.5) -> frozenset[str]:
-        return frozenset(key for key, n in self.all.items() if n >= fewest and self.yes[key] < share * n)
+        return frozenset(
+            key for key, n in self.all.items() if n >= fewest and self.yes[key] < share * n
+        )
 
 
-def count(tagged: Iterable[tuple[Sequence[str], Sequence[Span]]], untagged: Iterable[Sequence[str]]) -> Lists:
+def count(
+    tagged: Iterable[tuple[Sequence[str], Sequence[Span]]], untagged: Iterable[Sequence[str]]
+) -> Lists:
     named, person, ends, starts, pairs, links = (Votes() for _ in range(6))
     for tokens, spans in tagged:
-        owner = {i: span for span in spans if span.label not in NOT_NAMES for i in range(span.start, span.end)}
+        owner = {
+            i: span
+            for span in spans
+            if span.label not in NOT_NAMES
+            for i in range(span.start, span.end)
+        }
         for i, word in enumerate(tokens):
             if not word[0].isupper():
                 continue
@@ -50,7 +61,10 @@ def count(tagged: Iterable[tuple[Sequence[str], Sequence[Span]]], untagged: Iter
             if i in owner:
                 person.add(word, owner[i].label == "PERSON")
             following = tokens[i + 1 : i + 2 + LONGEST_LINK]
-            gap = next((n for n, token in enumerate(following) if token[0].isupper() or token.isdigit()), None)
+            gap = next(
+                (n for n, token in enumerate(following) if token[0].isupper() or token.isdigit()),
+                None,
+            )
             together = gap is not None and i in owner and owner.get(i + 1 + gap) == owner[i]
             if gap == 0:
                 pairs.add(f"{word}_{following[0]}", together)
@@ -65,7 +79,14 @@ def count(tagged: Iterable[tuple[Sequence[str], Sequence[Span]]], untagged: Iter
 
     nothing = frozenset[str]()
     lists = Lists(
-        *(_common(untagged), named.lost(3), person.won(1), person.lost(1), ends.won(3), starts.won(2)),
+        *(
+            _common(untagged),
+            named.lost(3),
+            person.won(1),
+            person.lost(1),
+            ends.won(3),
+            starts.won(2),
+        ),
         *(nothing, nothing, links.won(3)),
     )
 

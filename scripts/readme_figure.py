@@ -18,15 +18,21 @@ TABLES = ROOT / "outputs" / "reference" / "cnn_full" / "tables"
 def shipped_scores() -> pd.DataFrame:
     """A row for each system and split, under the README's name for the system."""
     table = pd.concat(pd.read_csv(TABLES / f"{name}.csv") for name in ("table_2", "beyond"))
-    table["system"] = table.system.replace({r" \(relabel=False.*": ", original ids", r" \(.*": ""}, regex=True)
-    return table.drop_duplicates(["system", "split"])  # Table 2 comes first, as it has the means over seeds
+    table["system"] = table.system.replace(
+        {r" \(relabel=False.*": ", original ids", r" \(.*": ""}, regex=True
+    )
+    return table.drop_duplicates(
+        ["system", "split"]
+    )  # Table 2 comes first, as it has the means over seeds
 
 
 def scores() -> pd.DataFrame:
     """A row for each system, best first: our accuracy on rebuilt test with its interval, and the published one."""
     table = shipped_scores().query("split == 'test'")
     table["published"] = [
-        published.accuracy(row.run_names.partition("-")[0], "cnn", "test", relabel="original ids" not in row.system)
+        published.accuracy(
+            row.run_names.partition("-")[0], "cnn", "test", relabel="original ids" not in row.system
+        )
         for row in table.itertuples()
     ]
     table["system"] = table.system.where(table.warning.isna(), table.system + " *")
@@ -37,7 +43,13 @@ def draw(table: pd.DataFrame, out: Path) -> None:
     plt.rcParams["font.size"] = 9
     figure, ax = plt.subplots(figsize=(8, 4.4), layout="constrained")
     dots(ax, table, "Ours, on rebuilt CNN test (95% interval)", color=OURS, markersize=4, capsize=2)
-    theirs = {"marker": "D", "markersize": 5, "markerfacecolor": "none", "linestyle": "", "color": PUBLISHED}
+    theirs = {
+        "marker": "D",
+        "markersize": 5,
+        "markerfacecolor": "none",
+        "linestyle": "",
+        "color": PUBLISHED,
+    }
     ax.plot(table.published, range(len(table)), label="Published, on official CNN test", **theirs)
     ax.set_xlabel("Accuracy (%)")
     ax.grid(alpha=0.25)

@@ -20,7 +20,13 @@ from rclib.lab.report.chapters import LEFT_OUT, by_base_name
 from rclib.lab.runs.run import SHIPPED
 
 HIDDEN = {"text", "lab-only", "injected-parameters"}  # the tags of cells
-TABLES = ("table_1", "train_and_eval", "classifier", "probes", "probe_categories")  # those that need the text
+TABLES = (
+    "table_1",
+    "train_and_eval",
+    "classifier",
+    "probes",
+    "probe_categories",
+)  # those that need the text
 
 
 def ship_notebook(file: Path) -> None:
@@ -28,17 +34,23 @@ def ship_notebook(file: Path) -> None:
     for i, cell in enumerate(notebook.cells if notebook.metadata.rclib.get("needs_text") else ()):
         if cell.cell_type == "code" and "text" in cell.metadata.get("tags", ()):
             notebook.cells[i] = nbformat.v4.new_markdown_cell(LEFT_OUT, id=cell.id)
-    notebook.cells = [cell for cell in notebook.cells if HIDDEN.isdisjoint(cell.metadata.get("tags", ()))]
+    notebook.cells = [
+        cell for cell in notebook.cells if HIDDEN.isdisjoint(cell.metadata.get("tags", ()))
+    ]
     for cell in notebook.cells:
         cell.metadata = {"tags": cell.metadata.get("tags", [])}
         if cell.cell_type == "code":  # progress bars, widgets and the figures' PDFs go
             shown = (each for each in cell.outputs if each.get("name") != "stderr")
-            cell.outputs = [each for each in shown if not any("widget" in kind for kind in each.get("data", ()))]
+            cell.outputs = [
+                each for each in shown if not any("widget" in kind for kind in each.get("data", ()))
+            ]
             for output in cell.outputs:
                 output.get("metadata", {}).get("rclib", {}).pop("pdf", None)
     notebook.metadata.pop("widgets", None)
     notebook.metadata.rclib.pop("data")
-    notebook.metadata.papermill = {"parameters": by_base_name(dict(notebook.metadata.papermill.parameters))}
+    notebook.metadata.papermill = {
+        "parameters": by_base_name(dict(notebook.metadata.papermill.parameters))
+    }
     (SHIPPED / "notebooks").mkdir(exist_ok=True)
     nbformat.write(notebook, SHIPPED / "notebooks" / file.name)
 
@@ -56,7 +68,9 @@ def ship_report() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_report(reference.settings, Path(scratch))
         shutil.rmtree(SHIPPED / "figures")
-        shutil.copytree(scratch, SHIPPED, ignore=shutil.ignore_patterns("*.pdf"), dirs_exist_ok=True)
+        shutil.copytree(
+            scratch, SHIPPED, ignore=shutil.ignore_patterns("*.pdf"), dirs_exist_ok=True
+        )
 
 
 if __name__ == "__main__":

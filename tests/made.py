@@ -22,9 +22,14 @@ def random_questions(seed, passages=12, longest=60, entities=6):
         passage = rng.choices(words + markers, k=rng.randint(0, longest)) + markers
         rng.shuffle(passage)
         for q in range(rng.randint(1, 4)):
-            asked = [*rng.choices([*words, *markers, "@entity999", "unseen"], k=rng.randint(0, 8)), "@placeholder"]
+            asked = [
+                *rng.choices([*words, *markers, "@entity999", "unseen"], k=rng.randint(0, 8)),
+                "@placeholder",
+            ]
             rng.shuffle(asked)
-            questions.append(Question(f"{p}-{q}", " ".join(passage), " ".join(asked), rng.choice(markers)))
+            questions.append(
+                Question(f"{p}-{q}", " ".join(passage), " ".join(asked), rng.choice(markers))
+            )
     rng.shuffle(questions)
     return questions
 
@@ -34,8 +39,13 @@ def who_won(seed, count):
     rng, questions = random.Random(seed), []
     for i in range(count):
         markers = [f"@entity{n}" for n in rng.sample(range(3), 3)]
-        sentences = [f"{marker} {verb} ." for marker, verb in zip(markers, ("won", "lost", "left"), strict=True)]
-        questions.append(Question(str(i), " ".join(rng.sample(sentences, 3)), "@placeholder won", markers[0]))
+        sentences = [
+            f"{marker} {verb} ."
+            for marker, verb in zip(markers, ("won", "lost", "left"), strict=True)
+        ]
+        questions.append(
+            Question(str(i), " ".join(rng.sample(sentences, 3)), "@placeholder won", markers[0])
+        )
     return corpus_of(questions)
 
 
@@ -43,8 +53,13 @@ def who_did(seed, count):
     """Three entities each do one thing, and the question asks about any of them. Without it, a third can be right."""
     rng, questions = random.Random(seed), []
     for i in range(count):
-        facts = list(zip(rng.sample(range(3), 3), rng.sample(["won", "lost", "left"], 3), strict=True))
-        passage, (number, verb) = " ".join(f"@entity{n} {did} ." for n, did in facts), rng.choice(facts)
+        facts = list(
+            zip(rng.sample(range(3), 3), rng.sample(["won", "lost", "left"], 3), strict=True)
+        )
+        passage, (number, verb) = (
+            " ".join(f"@entity{n} {did} ." for n, did in facts),
+            rng.choice(facts),
+        )
         questions.append(Question(str(i), passage, f"@placeholder {verb}", f"@entity{number}"))
     return corpus_of(questions)
 
@@ -73,7 +88,10 @@ class ScriptedParser(Parser):
         order = rng.sample(range(len(tokens)), len(tokens))
         heads = {i: rng.choice(order[:n]) if n else -1 for n, i in enumerate(order)}
         tags = {"said": "VERB", "won": "VERB", "sold": "VERB"}
-        return [Word(t, tags.get(t, "X"), heads[i], rng.choice(["nsubj", "obj"])) for i, t in enumerate(tokens)]
+        return [
+            Word(t, tags.get(t, "X"), heads[i], rng.choice(["nsubj", "obj"]))
+            for i, t in enumerate(tokens)
+        ]
 
     def _entities(self, sentences):
         raise NotImplementedError
@@ -82,7 +100,10 @@ class ScriptedParser(Parser):
 def tree(text):
     """`word/head/relation` for each word, with heads counted from 0. A word in capitals is a verb."""
     parts = [part.split("/") for part in text.split()]
-    words = [Word(w.lower(), "VERB" if w.isupper() else "X", int(head), relation) for w, head, relation in parts]
+    words = [
+        Word(w.lower(), "VERB" if w.isupper() else "X", int(head), relation)
+        for w, head, relation in parts
+    ]
     return {" ".join(w.lower() if w.isupper() else w for w, _, _ in parts): words}
 
 

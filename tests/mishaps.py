@@ -40,7 +40,11 @@ OPENERS = {
     ".txt": lambda file: file.name != "forest.txt" or lgb.Booster(model_file=file),
     ".html": lambda file: file.read_text().index("</html>"),
 }
-TEMPORARY = ("checkpoint.pt", "unfinished.json", "started.json")  # these may go once the work is finished
+TEMPORARY = (
+    "checkpoint.pt",
+    "unfinished.json",
+    "started.json",
+)  # these may go once the work is finished
 FULL = 28  # the exit status of an attempt that was told of the full disk in a proper way
 
 
@@ -53,7 +57,13 @@ def work(folder):
     for system in ("classifier", "stanford_reader"):
         study.run(system)
     if (folder.parent / "model").exists():
-        study.run("best", language_model=folder.parent / "model", lm_questions=8, lm_tune_layers=1, epochs=1)
+        study.run(
+            "best",
+            language_model=folder.parent / "model",
+            lm_questions=8,
+            lm_tune_layers=1,
+            epochs=1,
+        )
     study.save_table("results", study.results())
     for id in ("a", "b"):
         save_label(folder / "labels.csv", id, "exact_match")
@@ -65,13 +75,21 @@ def work(folder):
 
 def visible(folder):
     names = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
-    return [name for name in names if not any(part.startswith(".") or ".draft" in part for part in name.parts)]
+    return [
+        name
+        for name in names
+        if not any(part.startswith(".") or ".draft" in part for part in name.parts)
+    ]
 
 
 def check(folder, finished):
     for name in visible(folder):
         OPENERS.get(name.suffix, str)(folder / name)
-        marks = [folder / parent / mark for parent in name.parents for mark in ("run.json", "manifest.json")]
+        marks = [
+            folder / parent / mark
+            for parent in name.parents
+            for mark in ("run.json", "manifest.json")
+        ]
         if any(mark.exists() for mark in marks) and name.name not in TEMPORARY:
             finished.setdefault(name, (folder / name).read_bytes())
     assert all((folder / name).read_bytes() == content for name, content in finished.items())
@@ -88,13 +106,19 @@ def die_in_a_new_kind_of_write(log):
     replace, done = Path.replace, log.read_text().splitlines()
 
     def replace_or_die(scratch, path):
-        moment = next((m for m in (f"during {kind(path)}", f"after {kind(path)}") if m not in done), None)
+        moment = next(
+            (m for m in (f"during {kind(path)}", f"after {kind(path)}") if m not in done), None
+        )
         if moment is None:
             return replace(scratch, path)
         if moment.startswith("after"):
             replace(scratch, path)
         else:
-            for file in [scratch] if scratch.is_file() else [file for file in scratch.rglob("*") if file.is_file()]:
+            for file in (
+                [scratch]
+                if scratch.is_file()
+                else [file for file in scratch.rglob("*") if file.is_file()]
+            ):
                 os.truncate(file, file.stat().st_size // 2)
         log.write_text("\n".join([*done, moment]))
         os.kill(os.getpid(), signal.SIGKILL)

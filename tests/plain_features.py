@@ -20,10 +20,16 @@ def plain_features(p, q, p_trees, q_tree):
     bags = [set(sentence) for sentence in sentences]
     content = [(j, w) for j, w in enumerate(q) if is_content(w) and w in places]
     entities = {w for w in q if is_marker(w)}
-    verbs = {w for w, word in zip(q, q_tree, strict=True) if word.tag == "VERB" and w != PLACEHOLDER} - entities
+    verbs = {
+        w for w, word in zip(q, q_tree, strict=True) if word.tag == "VERB" and w != PLACEHOLDER
+    } - entities
 
     def arcs(tokens, tree):
-        return {(tokens[w.head], w.relation, token) for token, w in zip(tokens, tree, strict=True) if w.head >= 0}
+        return {
+            (tokens[w.head], w.relation, token)
+            for token, w in zip(tokens, tree, strict=True)
+            if w.head >= 0
+        }
 
     def away(w, i):
         return min(abs(place - i) for place in places[w])
@@ -31,7 +37,10 @@ def plain_features(p, q, p_trees, q_tree):
     def matches(i, left, right):
         if left > min(i, gap) or right > min(len(p) - i, len(q) - gap) - 1:
             return False
-        return p[i - left : i] == q[gap - left : gap] and p[i + 1 : i + 1 + right] == q[gap + 1 : gap + 1 + right]
+        return (
+            p[i - left : i] == q[gap - left : gap]
+            and p[i + 1 : i + 1 + right] == q[gap + 1 : gap + 1 + right]
+        )
 
     asked, told = arcs(q, q_tree), set().union(*map(arcs, sentences, p_trees))
     rows = []
@@ -63,7 +72,12 @@ def plain_inputs(corpus, parses):
     store, read, passages = corpus.store, parses.reader(), {}
     for row, number in zip(corpus.rows, corpus.passages, strict=True):
         if number not in passages:
-            starts = store.sentence_starts[store.first_sentences[number] : store.first_sentences[number + 1] + 1]
-            passages[number] = store.tokens(starts[0], starts[-1]), [read(a, b) for a, b in pairwise(starts)]
+            starts = store.sentence_starts[
+                store.first_sentences[number] : store.first_sentences[number + 1] + 1
+            ]
+            passages[number] = (
+                store.tokens(starts[0], starts[-1]),
+                [read(a, b) for a, b in pairwise(starts)],
+            )
         span = store.question_starts[row : row + 2]
         yield passages[number][0], store.tokens(*span), passages[number][1], read(*span)

@@ -5,18 +5,26 @@ import pytest
 import torch
 
 from benchmarks import cores, record
-from rclib import machine
 from rclib.gru.cpu import threads
+from rclib.util import machine
 
 
-@pytest.mark.parametrize(("target", "seeds", "counts"), [(0, 5, True), (100.1, 5, False), (0, 1, False)])
-def test_a_record_needs_the_papers_accuracy_over_five_seeds(target, seeds, counts, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("target", "seeds", "counts"), [(0, 5, True), (100.1, 5, False), (0, 1, False)]
+)
+def test_a_record_needs_the_papers_accuracy_over_five_seeds(
+    target, seeds, counts, monkeypatch, capsys
+):
     monkeypatch.setattr(record, "TARGET", target)
     monkeypatch.setattr(record, "baselines", lambda _: {"stock": lambda: 1})
     machine.outputs_dir().mkdir()
     found = record.record("demo", demo_passages="20", hidden_size="4", epochs="2", seeds=str(seeds))
     plt.close("all")
-    assert (found["speedup"]["record"] is not None) == counts == ("no record" not in capsys.readouterr().out)
+    assert (
+        (found["speedup"]["record"] is not None)
+        == counts
+        == ("no record" not in capsys.readouterr().out)
+    )
     assert [len(run["curve"]) for run in found["runs"]] == [2] * seeds
     assert (machine.outputs_dir() / "record.png").exists()
 

@@ -5,19 +5,25 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 HEAD = '# Parameters: None takes the value in the file.\ndataset = "demo"\n'
-SET_UP = "from rclib import notebook_settings\nsettings = None\nsettings = notebook_settings(globals())"
+SET_UP = (
+    "from rclib import notebook_settings\nsettings = None\nsettings = notebook_settings(globals())"
+)
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Runs cells whether or not earlier ones failed, and gives the last one's result."""
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}), user_ns={})
+    shell = InteractiveShell.instance(
+        config=Config({"HistoryManager": {"enabled": False}}), user_ns={}
+    )
     yield lambda *cells: [shell.run_cell(cell, store_history=True) for cell in cells][-1]
     InteractiveShell.clear_instance()
 
 
-@pytest.mark.parametrize("above", ["", "\n", "# mine\n", "import os\n", "size = 3\n", "%config X.y = 1\n"])
+@pytest.mark.parametrize(
+    "above", ["", "\n", "# mine\n", "import os\n", "size = 3\n", "%config X.y = 1\n"]
+)
 def test_a_line_above_the_heading_hides_no_parameter(run, above):
     assert run(f"{above}{HEAD}hidden_size = 7", SET_UP, "settings.hidden_size").result == 7
 
@@ -28,7 +34,9 @@ def test_a_parameter_above_the_heading_or_with_none_counts(run, earlier, cell):
     assert run(*earlier, cell, SET_UP, "settings.hidden_size").result == 7
 
 
-@pytest.mark.parametrize("mistake", ["hiden_size = 7", "hidden_size = seven", "hidden_size = = 7", "hidden_size = -1"])
+@pytest.mark.parametrize(
+    "mistake", ["hiden_size = 7", "hidden_size = seven", "hidden_size = = 7", "hidden_size = -1"]
+)
 def test_after_a_mistake_nothing_shows_the_old_results_until_it_is_mended(run, mistake):
     assert run(HEAD + "hidden_size = 5", SET_UP, "settings.hidden_size").result == 5
     assert not run(HEAD + mistake, SET_UP).success

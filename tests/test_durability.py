@@ -9,7 +9,7 @@ import sys
 import pandas as pd
 import pytest
 
-from rclib import machine
+from rclib.util import machine
 from tests.ingest.cloze.newsroom import write_stories
 from tests.mishaps import FULL, visible
 
@@ -17,8 +17,14 @@ pytestmark = pytest.mark.slow
 
 
 def start(*words):
-    options = {"cwd": machine.shipped(), "env": {**os.environ, "OMP_NUM_THREADS": "1"}, "text": True}
-    return subprocess.Popen([sys.executable, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+    options = {
+        "cwd": machine.shipped(),
+        "env": {**os.environ, "OMP_NUM_THREADS": "1"},
+        "text": True,
+    }
+    return subprocess.Popen(
+        [sys.executable, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options
+    )
 
 
 def survive(how, folder):
@@ -31,7 +37,9 @@ def assert_same(folder, clean):
     assert sorted(visible(folder)) == sorted(visible(clean))
     for name in visible(clean):
         if name.suffix == ".parquet":
-            pd.testing.assert_frame_equal(pd.read_parquet(folder / name), pd.read_parquet(clean / name))
+            pd.testing.assert_frame_equal(
+                pd.read_parquet(folder / name), pd.read_parquet(clean / name)
+            )
         elif name.name == "history.csv":
             pd.testing.assert_frame_equal(
                 *(pd.read_csv(each / name).drop(columns="seconds") for each in (folder, clean))
@@ -51,7 +59,16 @@ def clean(tmp_path_factory, tiny_model):
 
 def test_a_kill_during_and_after_each_kind_of_write(clean):
     moments = survive("kill", clean.with_name("killed"))["moments"]
-    kinds = ["#.jsonl", "manifest.json", "#", "#.parquet", "forest.txt", "checkpoint.pt", "weights.pt", "dev-#.parquet"]
+    kinds = [
+        "#.jsonl",
+        "manifest.json",
+        "#",
+        "#.parquet",
+        "forest.txt",
+        "checkpoint.pt",
+        "weights.pt",
+        "dev-#.parquet",
+    ]
     kinds += ["run.json", "results.csv", "labels.csv", "report.html", "published", "copy"]
     kinds += ["#.npz", "tuned.pt", "readout.json", "blend.json", "checksum"]
     assert {f"{when} {kind}" for when in ("during", "after") for kind in kinds} <= set(moments)
@@ -77,6 +94,8 @@ def slowly(system, train, dev, folder):
 NeuralSystem.fit = slowly
 print(rclib.Study("demo", demo_passages=20, epochs=1, hidden_size=4).run("stanford_reader").record["finished"])
 """
-    first, second = (each.communicate()[0].split() for each in [start("-c", code), start("-c", code)])
+    first, second = (
+        each.communicate()[0].split() for each in [start("-c", code), start("-c", code)]
+    )
     assert first[-1] == second[-1]
     assert [*first, *second].count("trains") == 1

@@ -18,7 +18,10 @@ import rclib
 ROOT = Path(__file__).parents[1]
 LOCK = ROOT / "environment.lock.yml"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-REQUIRED = {*PROJECT["dependencies"], *(name for extra in PROJECT["optional-dependencies"].values() for name in extra)}
+REQUIRED = {
+    *PROJECT["dependencies"],
+    *(name for extra in PROJECT["optional-dependencies"].values() for name in extra),
+}
 ON_ANY_MACHINE = REQUIRED - set(PROJECT["optional-dependencies"]["cuda"])
 
 # Stands in for micromamba, and leaves a `python` that only says how it was called.
@@ -36,12 +39,16 @@ def test_conda_and_pip_install_the_same_packages():
     *named, from_pip = environment["dependencies"]
     conda = {*named, *from_pip["pip"]} - {"python=3.12", "pip", "spacy-model-en_core_web_sm"}
     conda.remove("--editable .")  # rclib itself, without which the notebooks cannot start
-    assert {name.replace("pytorch", "torch").replace("-base", "").replace("_", "-") for name in conda} == ON_ANY_MACHINE
+    assert {
+        name.replace("pytorch", "torch").replace("-base", "").replace("_", "-") for name in conda
+    } == ON_ANY_MACHINE
     assert environment["channels"] == ["conda-forge", "nodefaults"]
 
 
 def test_every_dependency_has_a_lowest_version():
-    assert [name for name in REQUIRED - set(PROJECT["optional-dependencies"]["dev"]) if ">=" not in name] == []
+    assert [
+        name for name in REQUIRED - set(PROJECT["optional-dependencies"]["dev"]) if ">=" not in name
+    ] == []
 
 
 def test_every_import_is_declared():
@@ -75,7 +82,11 @@ def test_the_lock_file_pins_every_dependency_within_its_range():
 
 
 def test_the_citation_names_this_version():
-    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == PROJECT["version"] == rclib.__version__
+    assert (
+        yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"]
+        == PROJECT["version"]
+        == rclib.__version__
+    )
 
 
 @pytest.fixture
@@ -136,4 +147,6 @@ def test_macos_without_conda_is_told_at_once(checkout):
 
 def test_relative_folders_keep_their_meaning_in_jupyterlab(checkout):
     said = make(checkout, "lab", RCLIB_DATA="/my data", RCLIB_OUTPUTS="my outputs").stdout
-    assert said.endswith(f"notebooks/01_data_stats.ipynb data=/my data outputs={checkout}/my outputs\n")
+    assert said.endswith(
+        f"notebooks/01_data_stats.ipynb data=/my data outputs={checkout}/my outputs\n"
+    )

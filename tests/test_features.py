@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import rclib.config.settings
 import rclib.features
-import rclib.settings
 from rclib.data import examples
 from rclib.features import PARSE_COLUMNS, feature_table
 from rclib.gru.cpu import additive, kernels
@@ -14,7 +14,7 @@ from rclib.ingest.prepare import corpus_of
 from rclib.ingest.trees import all_sentences, parse_questions, parse_sentences
 from rclib.lab.systems import baselines
 from rclib.lab.systems.ranker import needed_parses
-from rclib.storage import source_hash
+from rclib.util.storage import source_hash
 from tests.made import ScriptedParser, one, random_questions, tree
 from tests.plain_features import plain_features, plain_inputs
 
@@ -32,7 +32,9 @@ def template(name):
     """One template's columns, each a value for @entity5, @entity2 and @entity9."""
     corpus = one(PASSAGE, QUESTION)
     assert corpus.candidates(0) == ["@entity5", "@entity2", "@entity9"]
-    return feature_table(corpus, needed_parses(corpus, ScriptedParser(TREES)), (name,)).to_dict("list")
+    return feature_table(corpus, needed_parses(corpus, ScriptedParser(TREES)), (name,)).to_dict(
+        "list"
+    )
 
 
 def test_in_passage():
@@ -53,7 +55,11 @@ def test_position():
 
 def test_ngram_match():
     found = {name: values for name, values in template("ngram_match").items() if any(values)}
-    assert found == {"left0_right1": [1, 0, 0], "left0_right2": [1, 0, 0], "left1_right0": [0, 0, 1]}
+    assert found == {
+        "left0_right1": [1, 0, 0],
+        "left0_right2": [1, 0, 0],
+        "left1_right0": [0, 0, 1],
+    }
 
 
 def test_word_distance():
@@ -61,8 +67,16 @@ def test_word_distance():
     found = template("word_distance")
     assert found["distance"] == [(2 + 6 + 4 + 2) / 4, (4 + 4 + 2 + 0) / 4, (1 + 9 + 7 + 2) / 4]
     assert found["near_distance"] == found["distance"]
-    assert found["aligned_distance"] == [(8 + 0 + 0 + 0) / 4, (5 + 5 + 5 + 2) / 4, (0 + 8 + 8 + 3) / 4]
-    assert found["any_mention_distance"] == [(2 + 1 + 3 + 2) / 4, (3 + 4 + 2 + 0) / 4, (1 + 9 + 7 + 2) / 4]
+    assert found["aligned_distance"] == [
+        (8 + 0 + 0 + 0) / 4,
+        (5 + 5 + 5 + 2) / 4,
+        (0 + 8 + 8 + 3) / 4,
+    ]
+    assert found["any_mention_distance"] == [
+        (2 + 1 + 3 + 2) / 4,
+        (3 + 4 + 2 + 0) / 4,
+        (1 + 9 + 7 + 2) / 4,
+    ]
 
 
 def test_cooccurrence():
@@ -89,16 +103,20 @@ def test_compiled_features_on_a_partial_parse_equal_plain_ones_on_a_full_parse(s
     plain = [row for inputs in plain_inputs(corpus, full) for row in plain_features(*inputs)]
     np.testing.assert_allclose(fast, np.array(plain, float), rtol=1e-6)
     assert fast[:, -3:].any(axis=0).all()
-    assert partial < len(parser.seen) == len(corpus) + len(all_sentences(corpus))  # and nothing was parsed twice
+    assert (
+        partial < len(parser.seen) == len(corpus) + len(all_sentences(corpus))
+    )  # and nothing was parsed twice
 
 
 def test_the_settings_know_every_template():
-    assert rclib.settings.TEMPLATES == rclib.features.TEMPLATES
+    assert rclib.config.settings.TEMPLATES == rclib.features.TEMPLATES
 
 
 def test_an_edit_of_a_function_in_another_file_never_runs_old_compiled_code(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "caller.py").write_text("from called import compiled, f\n@compiled\ndef g():\n    return f()\n")
+    (tmp_path / "caller.py").write_text(
+        "from called import compiled, f\n@compiled\ndef g():\n    return f()\n"
+    )
 
     def result(value):
         (tmp_path / "called.py").write_text(

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rclib import RclibError, machine
+from rclib import RclibError
 from rclib.data.questions import Question
 from rclib.ingest.cloze.stories import Story
 from rclib.lab.analysis import intervals
+from rclib.util import machine
 from scripts import checks
 from scripts.check_dailymail import check_dailymail, false_names
 from scripts.check_twins import HAS_TWIN, check_twins, find_twin, gap_in, measures
@@ -22,7 +23,9 @@ DAILY_MAIL = "dailymail_stories_sample.jsonl.xz"
 URL = "http://www.cnn.com/invented/ferry"
 ARTICLE = "A ferry took Ada Quill to Norway. The crew thanked Quill. Later Quill met Tom Reed."
 HIGHLIGHTS = ("Ada Quill didn't stay in Norway", "The ferry's crew thanked Tom Reed")
-PASSAGE = "a ferry took @entity1 to @entity2 . the @entity3 thanked @entity1 . @entity1 met @entity4 ."
+PASSAGE = (
+    "a ferry took @entity1 to @entity2 . the @entity3 thanked @entity1 . @entity1 met @entity4 ."
+)
 NAMES = "@entity1:Ada Quill\n@entity2:Norwegian\n@entity3:Crew\n@entity4:Tom Reed"
 
 
@@ -115,7 +118,9 @@ def test_copies_of_an_articles_question_do_not_narrow_the_interval():
 
 def test_a_function_word_is_a_false_name_and_an_acronym_is_not():
     names = {"@entity1": "The", "@entity2": "WHO", "@entity3": "Norway", "@entity4": "He"}
-    assert false_names(Question("q", "@entity1 @entity2 @entity3", "@placeholder", names=names)) == 1
+    assert (
+        false_names(Question("q", "@entity1 @entity2 @entity3", "@placeholder", names=names)) == 1
+    )
 
 
 @pytest.mark.realdata

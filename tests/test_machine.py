@@ -4,14 +4,17 @@ import sys
 import pytest
 
 import rclib
-from rclib import RclibError, machine, storage
+from rclib import RclibError
+from rclib.util import machine, storage
 
 
 @pytest.fixture
 def bare(monkeypatch):
     """An environment in which nothing about threads or outputs has been said."""
     said = (*machine.THREAD_COUNTS, *machine.SHORT_SPIN, "OMP_WAIT_POLICY", "RCLIB_OUTPUTS")
-    monkeypatch.setattr(os, "environ", {name: value for name, value in os.environ.items() if name not in said})
+    monkeypatch.setattr(
+        os, "environ", {name: value for name, value in os.environ.items() if name not in said}
+    )
 
 
 def test_a_quota_lowers_every_librarys_threads(bare, monkeypatch):
@@ -41,12 +44,16 @@ def test_a_project_has_its_own_outputs(bare, tmp_path, monkeypatch):
 def test_read_only_outputs_get_a_cache_elsewhere(monkeypatch):
     assert machine.cache_dir() == machine.outputs_dir() / "cache"
     monkeypatch.setattr(storage, "is_writable", lambda _: False)
-    assert machine.cache_dir().is_dir() and not machine.cache_dir().is_relative_to(machine.outputs_dir())
+    assert machine.cache_dir().is_dir() and not machine.cache_dir().is_relative_to(
+        machine.outputs_dir()
+    )
 
 
 def test_bars_leave_standard_error_only_in_an_open_notebook(monkeypatch):
     assert machine.notices() is sys.stderr
-    monkeypatch.setattr(sys, "stderr", type("OutStream", (), {"__module__": "ipykernel.iostream"})())
+    monkeypatch.setattr(
+        sys, "stderr", type("OutStream", (), {"__module__": "ipykernel.iostream"})()
+    )
     assert machine.notices() is sys.stdout
     monkeypatch.setenv(machine.UNATTENDED, "1")
     assert machine.notices() is sys.stderr

@@ -11,8 +11,9 @@ import nbformat
 import pandas as pd
 import pytest
 
-from rclib import Study, machine
-from rclib.settings import PARAMETERS
+from rclib import Study
+from rclib.config.settings import PARAMETERS
+from rclib.util import machine
 
 ROOT = machine.PACKAGE.parent
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -21,9 +22,15 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 def command(*words, cwd):
     """Run a program of this environment, as if the environment were active."""
     tools = Path(sys.executable).parent
-    env = {**os.environ, "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}", "JUPYTER_PREFER_ENV_PATH": "1"}
+    env = {
+        **os.environ,
+        "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}",
+        "JUPYTER_PREFER_ENV_PATH": "1",
+    }
     words = [tools / words[0], *map(str, words[1:])]
-    return subprocess.run(words, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    return subprocess.run(
+        words, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
 
 
 def examples(page):
@@ -52,8 +59,16 @@ def test_a_committed_notebook_has_no_outputs_and_real_parameters(path):
     exec(cell.source, {}, values)
     assert cell.source.startswith("# Parameters:")
     quoting = re.compile(r"passage_html\(|browser\.|\]\.question|example\.names")
-    assert all({"text"} <= set(c.metadata.get("tags", [])) for c in notebook.cells if quoting.search(c.source))
-    code = ast.parse("\n".join(c.source for c in notebook.cells if c.cell_type == "code" and c.source[:2] != "%%"))
+    assert all(
+        {"text"} <= set(c.metadata.get("tags", []))
+        for c in notebook.cells
+        if quoting.search(c.source)
+    )
+    code = ast.parse(
+        "\n".join(
+            c.source for c in notebook.cells if c.cell_type == "code" and c.source[:2] != "%%"
+        )
+    )
     imported = {node.module for node in ast.walk(code) if isinstance(node, ast.ImportFrom)}
     allowed = {"rclib", "rclib.model", "rclib.notebook"}
     assert {name for name in imported if name.startswith("rclib")} <= allowed
@@ -101,29 +116,48 @@ def test_the_demo_report_fills_every_row_and_then_the_users_own_notebook_runs(tm
     done = command("rclib", "run", "demo", *small, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     text = report_text("demo")
-    assert "Data: demo data" in text and re.search(r"Left out: +masked_lm", text) and "Best from scratch" in text
+    assert (
+        "Data: demo data" in text
+        and re.search(r"Left out: +masked_lm", text)
+        and "Best from scratch" in text
+    )
     assert "Ask your own" not in text
 
     published = tmp_path / "published"
     assert not command(
         "rclib", "report", "demo", "--out", published, "-p", "show_text", "false", cwd=tmp_path
     ).returncode
-    for file in (published / "report.html", *published.glob("tables/*"), published / "settings.json"):
+    for file in (
+        published / "report.html",
+        *published.glob("tables/*"),
+        published / "settings.json",
+    ):
         assert not re.search(
-            r"@entity\d+ [a-z]+ |[a-z] @entity\d", re.sub(r"<code>.*?</code>|<[^>]+>", "", file.read_text())
+            r"@entity\d+ [a-z]+ |[a-z] @entity\d",
+            re.sub(r"<code>.*?</code>|<[^>]+>", "", file.read_text()),
         ), file
-    names = {name for question in Study("demo", demo_passages=100).data.train for name in question.names.values()}
+    names = {
+        name
+        for question in Study("demo", demo_passages=100).data.train
+        for name in question.names.values()
+    }
     public = (published / "report.html").read_text()
     assert any(name in text for name in names) and not any(f">{name}<" in public for name in names)
-    assert re.search(r"@entity\d+ +[a-z]+ ", text) and len(list(published.glob("figures/*.png"))) > 10
+    assert (
+        re.search(r"@entity\d+ +[a-z]+ ", text) and len(list(published.glob("figures/*.png"))) > 10
+    )
     filled = pd.read_csv(machine.outputs_dir() / "demo" / "tables" / "table_2.csv").system.unique()
     assert len(filled) == (15 if "Classifier (no parse features)" in filled else 16)
 
     done = command("rclib", "run", "demo", "09", *small, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert all(name in report_text("demo") for name in ("GapPointer", "with cosine", "with last_position"))
+    assert all(
+        name in report_text("demo") for name in ("GapPointer", "with cosine", "with last_position")
+    )
     latex = (machine.outputs_dir() / "demo" / "kernel_size.tex").read_text()
-    assert all(re.search(rf"ConvReader \(.*kernel\\_size={size}\) & 2 &", latex) for size in (3, 7, 11))
+    assert all(
+        re.search(rf"ConvReader \(.*kernel\\_size={size}\) & 2 &", latex) for size in (3, 7, 11)
+    )
 
 
 @pytest.mark.slow
@@ -133,7 +167,10 @@ def test_the_reference_report_needs_no_data_and_has_the_shipped_figures(tmp_path
     assert "rebuilt CNN" in report_text("reference")
     made, shipped = (
         pd.read_csv(folder / "tables" / "table_2.csv").set_index(["run_names", "split"]).value
-        for folder in (machine.outputs_dir() / "reference", ROOT / "outputs" / "reference" / "cnn_full")
+        for folder in (
+            machine.outputs_dir() / "reference",
+            ROOT / "outputs" / "reference" / "cnn_full",
+        )
     )
     assert sorted(made.round(3)) == sorted(shipped.round(3))
 
@@ -181,4 +218,6 @@ def test_the_language_models_notebooks(tiny_model, tmp_path):
         and re.search(r"With the +real names", text)
         and re.search(r"System: +masked_lm\.", text)
     )
-    assert {"masked_lm", "best"} <= set(pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").system)
+    assert {"masked_lm", "best"} <= set(
+        pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").system
+    )

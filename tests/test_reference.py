@@ -5,15 +5,21 @@ import re
 import pandas as pd
 import pytest
 
-from rclib import RclibError, Study, compare, machine
+from rclib import RclibError, Study, compare
 from rclib.lab.analysis import tables, verdicts
 from rclib.lab.runs.run import Run
+from rclib.util import machine
 from scripts import readme_figure
 
 ROOT = machine.shipped()
 REFERENCE = ROOT / "outputs" / "reference"
 FULL = REFERENCE / "cnn_full"
-FILES = [file for name in ("cnn_full/**/*", "demo/*", "README.md") for file in REFERENCE.glob(name) if file.is_file()]
+FILES = [
+    file
+    for name in ("cnn_full/**/*", "demo/*", "README.md")
+    for file in REFERENCE.glob(name)
+    if file.is_file()
+]
 WEIGHTS = [file for file in FILES if file.name in ("weights.pt", "forest.txt")]
 
 
@@ -24,16 +30,27 @@ def test_the_weights_are_under_20_mb_and_the_rest_under_25():
 
 
 def test_it_has_no_news_text_and_no_paths_but_the_demo_has_its_examples():
-    for file in (file for file in FILES if file.suffix not in (".png", ".pdf", ".pt", ".parquet", ".npz")):
+    for file in (
+        file for file in FILES if file.suffix not in (".png", ".pdf", ".pt", ".parquet", ".npz")
+    ):
         text = re.sub(r"base64,[^\"]+", "", file.read_text(encoding="utf-8"))
         assert not re.search(r"/(tmp|home|root|work|Users)/", text), file
-        quotes = bool(re.search(r"@entity\d+ +[a-z]+ |[a-z] @entity\d", re.sub(r"<code>.*?</code>|<[^>]+>", "", text)))
+        quotes = bool(
+            re.search(
+                r"@entity\d+ +[a-z]+ |[a-z] @entity\d",
+                re.sub(r"<code>.*?</code>|<[^>]+>", "", text),
+            )
+        )
         assert quotes == ("example-browser" in text) == (file.parent.name == "demo"), file
 
 
 def test_the_predictions_hold_ids_markers_and_numbers_only():
     for file in (files := list(FULL.glob("runs/*/predictions/*.parquet"))):
-        words = pd.read_parquet(file).select_dtypes(exclude=["number", "bool"]).drop(columns="probabilities")
+        words = (
+            pd.read_parquet(file)
+            .select_dtypes(exclude=["number", "bool"])
+            .drop(columns="probabilities")
+        )
         assert list(words) in (["id", "prediction", "answer"], ["prediction"])
         assert not words.stack().str.contains(" ").any(), file
     assert files
@@ -42,12 +59,16 @@ def test_the_predictions_hold_ids_markers_and_numbers_only():
 def test_a_run_has_a_score_on_wide_only_if_it_was_trained_without_it():
     study = Study("reference")
     for run in map(Run, FULL.glob("runs/*")):
-        assert bool(run.stored(study.data.splits["wide"])) == (run.record["corpus"] == study.data_hash), run
+        assert bool(run.stored(study.data.splits["wide"])) == (
+            run.record["corpus"] == study.data_hash
+        ), run
         assert not run.record.get("edited")
 
 
 def shipped_claims():
-    return pd.concat(pd.read_csv(FULL / "tables" / f"{name}.csv") for name in verdicts.TABLES.values())
+    return pd.concat(
+        pd.read_csv(FULL / "tables" / f"{name}.csv") for name in verdicts.TABLES.values()
+    )
 
 
 def test_the_manual_gives_every_shipped_verdict():
@@ -94,19 +115,27 @@ def test_every_link_in_the_manual_leads_somewhere():
 
 
 def test_the_demo_leads_to_the_real_report():
-    (path,) = re.findall(r"or read <code>(.+?)</code>", (REFERENCE / "demo" / "report.html").read_text("utf-8"))
+    (path,) = re.findall(
+        r"or read <code>(.+?)</code>", (REFERENCE / "demo" / "report.html").read_text("utf-8")
+    )
     assert (ROOT / path).samefile(FULL / "report.html")
 
 
 def test_the_shipped_questions_have_no_words():
     table = pd.read_parquet(FULL / "questions.parquet")
     tokens = {token for text in (*table.passage, *table.question) for token in text.split()}
-    assert {token for token in tokens if not re.fullmatch(r"@entity\d+", token)} == {"_", ".", "@placeholder"}
+    assert {token for token in tokens if not re.fullmatch(r"@entity\d+", token)} == {
+        "_",
+        ".",
+        "@placeholder",
+    }
 
 
 def test_reference_gives_the_recorded_scores_with_no_data_and_makes_no_others():
     study, recorded = Study("reference"), pd.read_csv(FULL / "tables" / "results.csv")
-    for line in recorded[recorded.system.isin(["classifier", "stanford_reader", "word_distance"])].itertuples():
+    for line in recorded[
+        recorded.system.isin(["classifier", "stanford_reader", "word_distance"])
+    ].itertuples():
         run = study.find(line.system)
         assert run.id == line.run and run.accuracy(study.data.splits[line.split]) == pytest.approx(
             line.accuracy, abs=1e-3
@@ -119,7 +148,11 @@ def test_reference_gives_the_recorded_scores_with_no_data_and_makes_no_others():
 
 @pytest.mark.realdata
 @pytest.mark.parametrize("system", ["stanford_reader", "match_reader"])
-def test_the_shipped_weights_give_their_recorded_scores_on_the_real_questions(system, real_data, tmp_path):
+def test_the_shipped_weights_give_their_recorded_scores_on_the_real_questions(
+    system, real_data, tmp_path
+):
     (tmp_path / "real.yaml").write_text(f"eval_path: {real_data / 'sample' / 'cnn'}")
     questions, run = Study(tmp_path / "real.yaml").data.splits["eval"], Run(FULL / "runs" / system)
-    assert len(questions) == 553 and questions.accuracy(run.system.scores(questions)) == run.accuracy(questions)
+    assert len(questions) == 553 and questions.accuracy(
+        run.system.scores(questions)
+    ) == run.accuracy(questions)

@@ -58,4 +58,6 @@ def test_any_mix_of_markers_and_words():
         words = rng.choices([*candidates, "it", "is", "@entity0", "entity"], k=rng.randrange(5))
         reply = "".join(word + rng.choice([" ", ", ", ".\n", "'s "]) for word in words)
         named = set(words) & set(candidates)
-        assert candidate_named(reply, candidates) == (named.pop() if len(named) == 1 else None), reply
+        assert candidate_named(reply, candidates) == (named.pop() if len(named) == 1 else None), (
+            reply
+        )

@@ -1,12 +1,15 @@
 import pytest
 
-from rclib import RclibError, Settings, Study, load_settings, machine, notebook_settings
-from rclib.settings import PARAMETERS
+from rclib import RclibError, Settings, Study, load_settings, notebook_settings
+from rclib.config.settings import PARAMETERS
+from rclib.util import machine
 
 ROOT = machine.PACKAGE.parent
 
 
-@pytest.mark.parametrize("file", sorted((ROOT / "params").glob("*.yaml")), ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "file", sorted((ROOT / "params").glob("*.yaml")), ids=lambda file: file.stem
+)
 def test_every_shipped_data_set_is_valid(file):
     assert Study(file.stem).settings.name == file.stem
 
@@ -15,16 +18,38 @@ def test_the_official_data_sets_have_the_papers_recipe():
     cnn, mail = load_settings("cnn"), load_settings("dailymail")
     assert (cnn.hidden_size, mail.hidden_size) == (128, 256)
     for s in (cnn, mail):
-        assert (s.optimizer, s.learning_rate, s.batch_size, s.dropout, s.clip_norm) == ("sgd", 0.1, 32, 0.2, 10)
-        assert (s.epochs, s.embedding_dim, s.vocabulary_size, s.parser) == (30, 100, 50_000, "stanza")
+        assert (s.optimizer, s.learning_rate, s.batch_size, s.dropout, s.clip_norm) == (
+            "sgd",
+            0.1,
+            32,
+            0.2,
+            10,
+        )
+        assert (s.epochs, s.embedding_dim, s.vocabulary_size, s.parser) == (
+            30,
+            100,
+            50_000,
+            "stanza",
+        )
         assert not s.group_by_passage and not s.attention_loss and not s.train_missing
 
 
 def test_values_are_read_as_people_type_them():
     s = load_settings(
-        "demo", relabel="false", learning_rate="1e-3", epochs="2", features="position, frequency", seed=None
+        "demo",
+        relabel="false",
+        learning_rate="1e-3",
+        epochs="2",
+        features="position, frequency",
+        seed=None,
     )
-    assert (s.relabel, s.learning_rate, s.epochs, s.features, s.seed) == (False, 0.001, 2, ("frequency", "position"), 0)
+    assert (s.relabel, s.learning_rate, s.epochs, s.features, s.seed) == (
+        False,
+        0.001,
+        2,
+        ("frequency", "position"),
+        0,
+    )
 
 
 @pytest.mark.parametrize(
@@ -49,7 +74,9 @@ def test_a_mistake_is_named_with_a_suggestion(changes, message):
 
 
 def test_a_change_beats_a_recipe_which_beats_the_file(tmp_path):
-    (tmp_path / "mine.yaml").write_bytes("\ufeffextends: cnn\r\nepochs: 5\r\ndeep_lstm.epochs: 1\r\n".encode())
+    (tmp_path / "mine.yaml").write_bytes(
+        "\ufeffextends: cnn\r\nepochs: 5\r\ndeep_lstm.epochs: 1\r\n".encode()
+    )
     assert Study(tmp_path / "mine.yaml").spec("stanford_reader").settings.epochs == 5
     assert Study(tmp_path / "mine.yaml").spec("deep_lstm").settings.epochs == 1
     assert Study(tmp_path / "mine.yaml", epochs=2).spec("deep_lstm").settings.epochs == 2
@@ -67,7 +94,13 @@ def test_a_notebook_sees_its_own_cell_and_papermills_and_no_other_variable():
         "# Parameters: own\ndataset = 'demo'\nseed = None",
         "# Parameters\nepochs = 2\n",
     ]
-    values = {"dataset": "dailymail", "seed": None, "epochs": 2, "epocs": 1, "dropout": "a later variable"}
+    values = {
+        "dataset": "dailymail",
+        "seed": None,
+        "epochs": 2,
+        "epocs": 1,
+        "dropout": "a later variable",
+    }
     settings = notebook_settings({"In": cells, **values})
     assert (settings.hidden_size, settings.changes) == (256, {"epochs": 2})
     with pytest.raises(RclibError, match="Did you mean 'epochs'"):
@@ -76,9 +109,15 @@ def test_a_notebook_sees_its_own_cell_and_papermills_and_no_other_variable():
 
 def test_the_manual_lists_every_parameter_with_its_default():
     rows = [
-        line.split("|") for line in (ROOT / "docs" / "parameters.md").read_text().splitlines() if line.startswith("| `")
+        line.split("|")
+        for line in (ROOT / "docs" / "parameters.md").read_text().splitlines()
+        if line.startswith("| `")
     ]
-    listed = {row[1].strip(" `"): row[2].strip() for row in rows if not row[1].strip(" `").isupper()}
+    listed = {
+        row[1].strip(" `"): row[2].strip() for row in rows if not row[1].strip(" `").isupper()
+    }
     assert set(listed) == set(PARAMETERS)
     for name in set(PARAMETERS) - {"features"}:
-        assert getattr(Settings().but(**{name: listed[name] or None}), name) == getattr(Settings(), name)
+        assert getattr(Settings().but(**{name: listed[name] or None}), name) == getattr(
+            Settings(), name
+        )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rclib.storage import source_hash
+from rclib.util.storage import source_hash
 
 CODE = 'def f(x, width=0):\n    return f"{x!r:>{width}} é" if x else None\n'
 
@@ -13,9 +13,7 @@ def hash_of(folder, code):
 
 
 def test_comments_docstrings_and_layout_do_not_count(tmp_path):
-    restyled = (
-        '"""A module."""\ndef f(\n  x, width = 0,\n):\n  "Doc."\n  return (f\'{x!r:>{width}} é\' if x else None) # why'
-    )
+    restyled = '"""A module."""\ndef f(\n  x, width = 0,\n):\n  "Doc."\n  return (f\'{x!r:>{width}} é\' if x else None) # why'
     assert hash_of(tmp_path, restyled) == hash_of(tmp_path, CODE)
 
 

@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rclib import Study, machine
+from rclib import Study
 from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import open_questions
 from rclib.lab.analysis.mistakes.label_files import read_labels
 from rclib.lab.report import write_report
 from rclib.lab.runs.run import Run
+from rclib.util import machine
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format_1"
 RUNS = sorted(file.parent.name for file in FIXTURE.glob("outputs/demo/runs/*/run.json"))
@@ -24,7 +25,9 @@ RUNS = sorted(file.parent.name for file in FIXTURE.glob("outputs/demo/runs/*/run
 @pytest.fixture
 def study():
     shutil.copytree(FIXTURE / "outputs", machine.outputs_dir())
-    return Study("demo", demo_passages=20, parser="none", epochs=1, hidden_size=4, embedding_dim=4, trees=5)
+    return Study(
+        "demo", demo_passages=20, parser="none", epochs=1, hidden_size=4, embedding_dim=4, trees=5
+    )
 
 
 def test_the_stored_corpus_is_the_one_that_would_be_made(study):

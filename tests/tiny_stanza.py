@@ -7,12 +7,14 @@ import logging
 import tempfile
 from pathlib import Path
 
-from rclib import storage
+from rclib.util import storage
 
 MODELS = ("pos", "lemma", "depparse", "ner")
 SMALL = "--hidden_dim 32 --num_layers 1 --word_emb_dim 24 --dropout 0.1 --word_dropout 0.1 --no_pretrain --no_char"
 TRAINING = "--lr 0.01 --optim adam --max_steps 150 --eval_interval 150 --log_step 1000"
-SYNTAX = f"{SMALL} {TRAINING} --lang en --tag_emb_dim 16 --deep_biaff_hidden_dim 32 --no_second_optim"
+SYNTAX = (
+    f"{SMALL} {TRAINING} --lang en --tag_emb_dim 16 --deep_biaff_hidden_dim 32 --no_second_optim"
+)
 
 
 def train_tiny_stanza(treebank_dir: Path, out_dir: Path) -> Path:
@@ -30,18 +32,37 @@ def train_tiny_stanza(treebank_dir: Path, out_dir: Path) -> Path:
         with tempfile.TemporaryDirectory() as scratch:
             trees = _files(Path(scratch), "conllu", _conllu, sentences)
             names = _files(Path(scratch), "json", _names, sentences)
-            _train("tagger", out_dir / "en/pos", trees, f"{SYNTAX} --composite_deep_biaff_hidden_dim 8 --batch_size 32")
+            _train(
+                "tagger",
+                out_dir / "en/pos",
+                trees,
+                f"{SYNTAX} --composite_deep_biaff_hidden_dim 8 --batch_size 32",
+            )
             _train("lemmatizer", out_dir / "en/lemma", trees, "--dict_only")
-            _train("parser", out_dir / "en/depparse", trees, f"{SYNTAX} --batch_size 300 --no_checkpoint")
+            _train(
+                "parser",
+                out_dir / "en/depparse",
+                trees,
+                f"{SYNTAX} --batch_size 300 --no_checkpoint",
+            )
             characters = "--char_emb_dim 8 --char_hidden_dim 8"
-            _train("ner_tagger", out_dir / "en/ner", names, f"{SMALL.replace('--no_char', characters)} {TRAINING}")
+            _train(
+                "ner_tagger",
+                out_dir / "en/ner",
+                names,
+                f"{SMALL.replace('--no_char', characters)} {TRAINING}",
+            )
     finally:
         torch.set_num_threads(threads)
         logging.disable(log)
 
     english = {kind: {"tiny": {"md5": _md5(out_dir / "en" / kind / "tiny.pt")}} for kind in MODELS}
     defaults = dict.fromkeys(("tokenize", *MODELS), "tiny")
-    english |= {"tokenize": {"tiny": {"md5": ""}}, "packages": {"default": defaults}, "lang_name": "English"}
+    english |= {
+        "tokenize": {"tiny": {"md5": ""}},
+        "packages": {"default": defaults},
+        "lang_name": "English",
+    }
     storage.write_json(out_dir / "resources.json", {"en": english})
     return out_dir
 
@@ -64,9 +85,20 @@ def _conllu(sentences):
 
 def _names(sentences):
     def tag(rows, i):
-        return "O" if rows[i][3] != "PROPN" else "I-PERSON" if i and rows[i - 1][3] == "PROPN" else "B-PERSON"
+        return (
+            "O"
+            if rows[i][3] != "PROPN"
+            else "I-PERSON"
+            if i and rows[i - 1][3] == "PROPN"
+            else "B-PERSON"
+        )
 
-    return json.dumps([[{"text": row[1], "ner": tag(rows, i)} for i, row in enumerate(rows)] for rows in sentences])
+    return json.dumps(
+        [
+            [{"text": row[1], "ner": tag(rows, i)} for i, row in enumerate(rows)]
+            for rows in sentences
+        ]
+    )
 
 
 def _files(folder, suffix, write, sentences):

@@ -22,7 +22,9 @@ class Shape(NamedTuple):
     K: int  # most questions on one passage
     C: int  # most candidates
     M: int  # most entity mentions
-    padded: bool = False  # larger than the batch, whose last passage and question are repeated to fill it
+    padded: bool = (
+        False  # larger than the batch, whose last passage and question are repeated to fill it
+    )
 
 
 class Cut(NamedTuple):
@@ -31,7 +33,9 @@ class Cut(NamedTuple):
     positions: np.ndarray  # [B] in the corpus
     passage: np.ndarray  # [B] which of the batch's passages each is on, counting up from 0
     shape: Shape
-    kept: np.ndarray | None = None  # [P, T] for excerpts: where their tokens are in the store, or -1 in the padding
+    kept: np.ndarray | None = (
+        None  # [P, T] for excerpts: where their tokens are in the store, or -1 in the padding
+    )
 
 
 def cut(corpus: Corpus, size: int, grouped: bool, for_excerpts: bool = False) -> list[Cut]:
@@ -45,20 +49,34 @@ def cut(corpus: Corpus, size: int, grouped: bool, for_excerpts: bool = False) ->
         firsts = np.append(np.flatnonzero(np.diff(corpus.passages[order], prepend=-1)), len(order))
         while edges[-1] < len(order):
             whole = firsts[np.searchsorted(firsts, min(edges[-1] + size, len(order)))]
-            edges.append(min(whole, edges[-1] + 2 * size))  # a passage with very many questions is divided
+            edges.append(
+                min(whole, edges[-1] + 2 * size)
+            )  # a passage with very many questions is divided
         groups = np.split(order, edges[1:-1])
     else:
-        groups = np.split(np.argsort(corpus.passage_lengths, kind="stable"), range(size, len(corpus), size))
+        groups = np.split(
+            np.argsort(corpus.passage_lengths, kind="stable"), range(size, len(corpus), size)
+        )
 
     starts, entities, cuts = corpus.store.passage_starts, corpus.store.entities, []
-    mentions = {p: np.count_nonzero(entities[starts[p] : starts[p + 1]] >= 0) for p in set(corpus.passages)}
+    mentions = {
+        p: np.count_nonzero(entities[starts[p] : starts[p + 1]] >= 0) for p in set(corpus.passages)
+    }
     for group in groups:
         passages = corpus.passages[group]
-        passage = np.cumsum(np.diff(passages, prepend=-1) != 0) - 1 if grouped else np.arange(len(group))
+        passage = (
+            np.cumsum(np.diff(passages, prepend=-1) != 0) - 1 if grouped else np.arange(len(group))
+        )
         T, L = corpus.passage_lengths[group].max(), corpus.question_lengths[group].max()
         K, C = np.bincount(passage).max(), corpus.candidate_counts[group].max()
         M = max(mentions[each] for each in passages)
-        cuts.append(Cut(group, passage, Shape._make([*map(int, (passage[-1] + 1, len(group), T, L, K, C, M)), False])))
+        cuts.append(
+            Cut(
+                group,
+                passage,
+                Shape._make([*map(int, (passage[-1] + 1, len(group), T, L, K, C, M)), False]),
+            )
+        )
     return cuts
 
 
@@ -70,12 +88,26 @@ class Batches:
     """
 
     def __init__(
-        self, corpus: Corpus, vocabulary: Vocabulary, relabel: bool = True, shuffle: int = False, device: str = "cpu"
+        self,
+        corpus: Corpus,
+        vocabulary: Vocabulary,
+        relabel: bool = True,
+        shuffle: int = False,
+        device: str = "cpu",
     ) -> None:
-        self.corpus, self.relabel, self.shuffle, self.device = corpus, relabel, shuffle, torch.device(device)
-        self.ids = torch.from_numpy(vocabulary.translate(corpus.store)).to(device)  # lexicon -> vocabulary
+        self.corpus, self.relabel, self.shuffle, self.device = (
+            corpus,
+            relabel,
+            shuffle,
+            torch.device(device),
+        )
+        self.ids = torch.from_numpy(vocabulary.translate(corpus.store)).to(
+            device
+        )  # lexicon -> vocabulary
         self.vocabulary, self.markers = vocabulary, len(vocabulary.markers) + 1
-        order = np.random.RandomState(0).permutation(self.markers if shuffle is True else min(shuffle, self.markers))
+        order = np.random.RandomState(0).permutation(
+            self.markers if shuffle is True else min(shuffle, self.markers)
+        )
         self.marker_order = torch.from_numpy(order).to(device)
         # The store's arrays by name, each moved to the device once. On the CPU they are still the memory maps.
         self.array = cache(lambda name: torch.from_numpy(getattr(corpus.store, name)).to(device))
@@ -87,8 +119,14 @@ class Batches:
         slots = cut.passage * K + np.arange(count) - firsts[cut.passage]
         questions = np.zeros(P * K, np.int64)
         questions[slots] = np.arange(count)
-        asked, read = np.arange(B).clip(max=count - 1), firsts[np.arange(P).clip(max=len(firsts) - 1)]
-        rows, passages = self.corpus.rows[cut.positions[asked]], self.corpus.passages[cut.positions[read]]
+        asked, read = (
+            np.arange(B).clip(max=count - 1),
+            firsts[np.arange(P).clip(max=len(firsts) - 1)],
+        )
+        rows, passages = (
+            self.corpus.rows[cut.positions[asked]],
+            self.corpus.passages[cut.positions[read]],
+        )
         index = np.concatenate([rows, passages, questions, slots[asked], [count]])
         return torch.from_numpy(index).to(self.device, non_blocking=True)
 
@@ -119,7 +157,14 @@ class Sharing(NamedTuple):
 class Batch:
     """The tensors that a reader can ask for. Those that few readers need are made on request."""
 
-    PER_PASSAGE = ("passages", "passage_lengths", "entities", "positions", "sentences", "passage_stems")
+    PER_PASSAGE = (
+        "passages",
+        "passage_lengths",
+        "entities",
+        "positions",
+        "sentences",
+        "passage_stems",
+    )
     PER_QUESTION = (
         "questions",
         "question_lengths",
@@ -134,7 +179,9 @@ class Batch:
     def __init__(self, source: Batches, index: Tensor, cut: Cut, training: bool) -> None:
         shape = self.shape = cut.shape
         self._array = source.array
-        rows, passages, questions, slots, self.count = index.split([shape.B, shape.P, shape.P * shape.K, shape.B, 1])
+        rows, passages, questions, slots, self.count = index.split(
+            [shape.B, shape.P, shape.P * shape.K, shape.B, 1]
+        )
         self.sharing = Sharing(questions.view(shape.P, shape.K), slots)
         self.gaps = self._array("gaps")[rows]  # [B] where the placeholder is
         self.answers = self._array("answers")[rows].long()  # [B] candidate numbers
@@ -145,20 +192,32 @@ class Batch:
             self._p, self._in_p = kept.clamp(min=0), kept >= 0
         q_at, self._in_q = _spans(self._array("question_starts"), rows, shape.L)
         c, in_c = _spans(self._array("candidate_starts"), passages, shape.C)
-        self.passage_lengths, self.question_lengths = self._in_p.sum(1), self._in_q.sum(1)  # [P] and [B]
-        self.entities = self._array("entities")[self._p].long().where(self._in_p, -1)  # [P, T] candidate numbers, or -1
+        self.passage_lengths, self.question_lengths = (
+            self._in_p.sum(1),
+            self._in_q.sum(1),
+        )  # [P] and [B]
+        self.entities = (
+            self._array("entities")[self._p].long().where(self._in_p, -1)
+        )  # [P, T] candidate numbers, or -1
 
         self._p_words, self._q_words = self._array("words")[self._p], self._array("words")[q_at]
         p, q = source.ids[self._p_words], source.ids[self._q_words]
         if source.relabel or source.shuffle:
             markers = FIRST_MARKER + self._marker_numbers(source, training)
             p = _relabeled(p, self.entities, markers)
-            q = _relabeled(q, self._array("entities")[q_at].long(), self.sharing.per_question(markers))
+            q = _relabeled(
+                q, self._array("entities")[q_at].long(), self.sharing.per_question(markers)
+            )
             c = _relabeled(c, torch.arange(shape.C, device=c.device).expand_as(c), markers)
         else:
             c = source.ids[self._array("candidates")[c]]
-        self.passages, self.questions = p.where(self._in_p, PAD), q.where(self._in_q, PAD)  # [P, T] and [B, L] ids
-        self.candidates = self.sharing.per_question(c.where(in_c, PAD))  # [B, C] ids, in order of first mention
+        self.passages, self.questions = (
+            p.where(self._in_p, PAD),
+            q.where(self._in_q, PAD),
+        )  # [P, T] and [B, L] ids
+        self.candidates = self.sharing.per_question(
+            c.where(in_c, PAD)
+        )  # [B, C] ids, in order of first mention
 
     def _marker_numbers(self, source: Batches, training: bool) -> Tensor:
         """[P, markers]: the marker that each passage gives to its first entity, its second, and so on."""
@@ -168,7 +227,9 @@ class Batch:
         if training:
             mixed = torch.rand(self.shape.P, count, device=source.device).argsort(1)
         else:  # the same each time
-            mixed = source.marker_order[(numbers[:, :count] + self.passage_lengths[:, None]) % count]
+            mixed = source.marker_order[
+                (numbers[:, :count] + self.passage_lengths[:, None]) % count
+            ]
         return torch.cat([mixed, numbers[:, count:]], dim=1)
 
     @property
@@ -195,7 +256,10 @@ class Batch:
     @property
     def matches(self) -> Tensor:
         """[B, L, T], true where a word of the question is a token of the passage, endings aside, known or not."""
-        return self.question_stems[:, :, None] == self.sharing.per_question(self.passage_stems)[:, None]
+        return (
+            self.question_stems[:, :, None]
+            == self.sharing.per_question(self.passage_stems)[:, None]
+        )
 
     @property
     def sentences(self) -> Tensor:

@@ -13,8 +13,8 @@ import pandas as pd
 from rclib.data.integrity import verified
 from rclib.data.questions import ALL_SPLITS, Question, is_marker
 from rclib.data.words import stem
-from rclib.errors import RclibError
-from rclib.storage import read_json
+from rclib.util.errors import RclibError
+from rclib.util.storage import read_json
 
 
 class Store:
@@ -42,7 +42,9 @@ class Store:
         self.passage_of = array("passage_of")  # question -> passage
         self.gaps = array("gaps")  # question -> position of its placeholder
         self.answers = array("answers")  # question -> candidate number, or -1 if unanswered
-        self.splits = array("splits")  # question -> place in ALL_SPLITS, or -1 if the source names none
+        self.splits = array(
+            "splits"
+        )  # question -> place in ALL_SPLITS, or -1 if the source names none
 
     @cached_property
     def lexicon(self) -> np.ndarray:
@@ -130,12 +132,16 @@ class Corpus:
     def sample(self, fraction: float, seed: int) -> "Corpus":
         """The questions of a seeded share of the passages. A smaller share is part of a larger one."""
         passages = np.random.default_rng(seed).permutation(np.unique(self.passages))
-        return self.take(np.isin(self.passages, passages[: max(1, round(fraction * len(passages)))]))
+        return self.take(
+            np.isin(self.passages, passages[: max(1, round(fraction * len(passages)))])
+        )
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the content, the same whatever files it came from."""
-        return hashlib.sha256(self.store.fingerprint.encode() + self.rows.astype("<i8").tobytes()).hexdigest()[:16]
+        return hashlib.sha256(
+            self.store.fingerprint.encode() + self.rows.astype("<i8").tobytes()
+        ).hexdigest()[:16]
 
     @cached_property
     def ids(self) -> np.ndarray:
@@ -187,7 +193,9 @@ class Corpus:
 
     def markers(self, choices: np.ndarray) -> np.ndarray:
         """The marker of one candidate of each question."""
-        return self.store.lexicon[self.store.candidates[self.store.candidate_starts[self.passages] + choices]]
+        return self.store.lexicon[
+            self.store.candidates[self.store.candidate_starts[self.passages] + choices]
+        ]
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """One value a question, repeated for each of its candidates."""
@@ -203,7 +211,9 @@ class Corpus:
         It settles ties, which would otherwise go to the first mention and so use position as a hidden feature. It
         depends on nothing but the question's own shape: not on its answer, its id or the questions around it.
         """
-        shape = (self.passage_lengths * 1009 + self.question_lengths) * 1013 + self.store.gaps[self.rows]
+        shape = (self.passage_lengths * 1009 + self.question_lengths) * 1013 + self.store.gaps[
+            self.rows
+        ]
         key = (self.spread(shape) * 5003 + self.candidate_numbers()).astype(np.uint64)
         for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
             key = (key ^ (key >> np.uint64(29))) * np.uint64(multiplier)
@@ -213,7 +223,9 @@ class Corpus:
     def checked(self, scores: np.ndarray) -> np.ndarray:
         """The scores, unless one is NaN, which would leave its question with no top candidate."""
         if (bad := np.isnan(scores)).any():
-            raise RclibError(f"The scores for question {self.spread(self.ids)[bad.argmax()]} are not numbers (NaN).")
+            raise RclibError(
+                f"The scores for question {self.spread(self.ids)[bad.argmax()]} are not numbers (NaN)."
+            )
         return scores
 
     def best(self, scores: np.ndarray) -> np.ndarray:
@@ -237,7 +249,9 @@ class Corpus:
     def softmax(self, logits: np.ndarray) -> np.ndarray:
         """Probabilities over each question's candidates."""
         logits = logits.astype(np.float64)
-        return self.normalise(np.exp(logits - self.spread(np.maximum.reduceat(logits, self.offsets[:-1]))))
+        return self.normalise(
+            np.exp(logits - self.spread(np.maximum.reduceat(logits, self.offsets[:-1])))
+        )
 
     def normalise(self, weights: np.ndarray) -> np.ndarray:
         return weights / self.spread(np.add.reduceat(weights, self.offsets[:-1]))
@@ -252,5 +266,7 @@ class Corpus:
         for first in range(0, len(uses), 5000):
             bounds = starts[first : first + 5001]
             weights = np.repeat(uses[first : first + 5000], np.diff(bounds))
-            counts += np.bincount(store.words[bounds[0] : bounds[-1]], weights, minlength=len(counts))
+            counts += np.bincount(
+                store.words[bounds[0] : bounds[-1]], weights, minlength=len(counts)
+            )
         return counts.astype(np.int64)

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rclib.compiled import cached_jit
 from rclib.data.corpus import Corpus
 from rclib.data.words import is_content
-from rclib.storage import source_hash
+from rclib.util.compiled import cached_jit
+from rclib.util.storage import source_hash
 
 SOURCE_HASH = source_hash(Path(__file__))
 compiled = cached_jit(SOURCE_HASH)  # also for the functions elsewhere that call these
@@ -31,7 +31,9 @@ class Example(NamedTuple):
     candidates: int
     mentions: np.ndarray  # the positions of entities in p
     sentences: np.ndarray  # where each sentence of p starts, and where the last one ends
-    content: np.ndarray  # for each word of the lexicon: neither a stop word, punctuation nor the placeholder
+    content: (
+        np.ndarray
+    )  # for each word of the lexicon: neither a stop word, punctuation nor the placeholder
 
 
 class Examples(NamedTuple):
@@ -48,9 +50,19 @@ class Examples(NamedTuple):
 def examples_of(corpus: Corpus, parses: Any = None) -> Examples:
     """`parses` has the arrays `heads`, `relations` and `verbs` of `Text`, for all the store's words."""
     store, rows, nothing = corpus.store, corpus.rows, np.zeros(0, np.int16)
-    tree = (parses.heads, parses.relations, parses.verbs) if parses else (nothing, nothing, nothing.astype(np.bool_))
+    tree = (
+        (parses.heads, parses.relations, parses.verbs)
+        if parses
+        else (nothing, nothing, nothing.astype(np.bool_))
+    )
     starts = store.question_starts
-    columns = [starts[rows], starts[rows + 1], store.gaps[rows], corpus.passages, corpus.candidate_counts]
+    columns = [
+        starts[rows],
+        starts[rows + 1],
+        store.gaps[rows],
+        corpus.passages,
+        corpus.candidate_counts,
+    ]
     return Examples(
         Text(store.words, store.entities, *tree),
         np.stack(columns, axis=1),
@@ -64,14 +76,26 @@ def examples_of(corpus: Corpus, parses: Any = None) -> Examples:
 @compiled
 def example(examples: Examples, i: int) -> Example:
     start, end, gap, passage, candidates = examples.questions[i]
-    sentences = examples.sentence_starts[examples.first_sentences[passage] : examples.first_sentences[passage + 1] + 1]
+    sentences = examples.sentence_starts[
+        examples.first_sentences[passage] : examples.first_sentences[passage + 1] + 1
+    ]
     p, q = _slice(examples.text, sentences[0], sentences[-1]), _slice(examples.text, start, end)
-    return Example(p, q, gap, candidates, np.flatnonzero(p.entities >= 0), sentences - sentences[0], examples.content)
+    return Example(
+        p,
+        q,
+        gap,
+        candidates,
+        np.flatnonzero(p.entities >= 0),
+        sentences - sentences[0],
+        examples.content,
+    )
 
 
 @compiled
 def _slice(text: Text, a: int, b: int) -> Text:
-    return Text(text.words[a:b], text.entities[a:b], text.heads[a:b], text.relations[a:b], text.verbs[a:b])
+    return Text(
+        text.words[a:b], text.entities[a:b], text.heads[a:b], text.relations[a:b], text.verbs[a:b]
+    )
 
 
 @compiled

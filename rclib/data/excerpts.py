@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from rclib.compiled import cached_jit
 from rclib.data.batches import Cut
 from rclib.data.corpus import Corpus
 from rclib.data.examples import SOURCE_HASH, Example, Examples, example, examples_of, places_of
 from rclib.gru.cpu.threads import in_slices
-from rclib.storage import source_hash
+from rclib.util.compiled import cached_jit
+from rclib.util.storage import source_hash
 
 compiled = cached_jit(SOURCE_HASH + source_hash(Path(__file__)))
 
@@ -29,7 +29,9 @@ class Excerpts:
     def shorten(self, cut: Cut, tokens: int, rng: np.random.Generator) -> Cut:
         """The same questions, on whole sentences that come to about `tokens` for each question on a passage."""
         P, B, T = cut.shape.P, cut.shape.B, cut.shape.T
-        firsts = np.searchsorted(cut.passage, np.arange(P + 1))  # each passage's first question, and then the end
+        firsts = np.searchsorted(
+            cut.passage, np.arange(P + 1)
+        )  # each passage's first question, and then the end
         answers = self.corpus.answers[cut.positions]
         most_sentences = self.sentence_counts[self.corpus.passages[cut.positions]].max()
         noise = rng.random((P, most_sentences))  # so that each epoch sees other excerpts
@@ -38,11 +40,22 @@ class Excerpts:
 
         def work(rows: slice) -> None:
             bounds = firsts[rows.start : rows.stop + 1]
-            _choose(self.examples, cut.positions, answers, bounds, tokens, noise[rows], kept[rows], sizes[rows])
+            _choose(
+                self.examples,
+                cut.positions,
+                answers,
+                bounds,
+                tokens,
+                noise[rows],
+                kept[rows],
+                sizes[rows],
+            )
 
         in_slices(work, P, operations=B * T * READING_COST)
         longest, most_mentions = sizes.max(axis=0).tolist()
-        return cut._replace(kept=kept[:, :longest].copy(), shape=cut.shape._replace(T=longest, M=most_mentions))
+        return cut._replace(
+            kept=kept[:, :longest].copy(), shape=cut.shape._replace(T=longest, M=most_mentions)
+        )
 
 
 @compiled

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rclib import storage
+from rclib.util import storage
 
 FORMAT = 1
 ARRAYS = (  # besides `words` and `entities`, in the order in which the fingerprint takes them
@@ -30,7 +30,9 @@ FILES = (
 
 def fingerprint_of(folder: Path, table: dict[str, list[str]], names: list[str]) -> str:
     content = [storage.file_digest(folder / name) for name in ("words.npy", "lexicon.json")]
-    content += [hashlib.sha256(np.load(folder / f"{name}.npy").tobytes()).hexdigest() for name in ARRAYS]
+    content += [
+        hashlib.sha256(np.load(folder / f"{name}.npy").tobytes()).hexdigest() for name in ARRAYS
+    ]
     return storage.digest(FORMAT, content, table, names)
 
 

@@ -38,18 +38,29 @@ class Question:
     split: str | None = None  # one of ALL_SPLITS; None: the source does not say
     names: Mapping[str, str] = field(default_factory=dict)  # marker -> the name it hides
     category: str = ""  # one of CATEGORIES, where the source knows it
-    rank: tuple[str, int] = ("", 0)  # (file name, record number): an order that is the same in every container
+    rank: tuple[str, int] = (
+        "",
+        0,
+    )  # (file name, record number): an order that is the same in every container
     # cnn, dailymail, cbt_ne or cbt_cn; unnamed_news or unnamed_cbt, for their layouts where nothing says which;
     # record; table; choices, for a row that names its own candidates; or reordered, if those are just its markers
     kind: str = field(default="", compare=False, repr=False)
-    place: tuple[str, int | None] = field(default=("", None), compare=False, repr=False)  # file and line, for messages
+    place: tuple[str, int | None] = field(
+        default=("", None), compare=False, repr=False
+    )  # file and line, for messages
     other_answers: tuple[str, ...] = ()  # as right as `answer`, which is the one that is trained on
-    answer_texts: tuple[str, ...] = ()  # the right answers in words, where the source scores them so
+    answer_texts: tuple[
+        str, ...
+    ] = ()  # the right answers in words, where the source scores them so
 
     @property
     def candidates(self) -> list[str]:
         """The markers to choose from, in order of first mention."""
-        return list(dict.fromkeys(token for token in self.passage.split(" ") if token[:1] == "@" and is_marker(token)))
+        return list(
+            dict.fromkeys(
+                token for token in self.passage.split(" ") if token[:1] == "@" and is_marker(token)
+            )
+        )
 
     @property
     def answers(self) -> list[str]:

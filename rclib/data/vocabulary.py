@@ -24,13 +24,24 @@ class Vocabulary:
         store, counts = train.store, train.word_counts()
         if relabel:
             first = store.question_starts[0]
-            asked = np.maximum.reduceat(store.entities[first:], store.question_starts[:-1] - first)[train.rows]
-            markers = [f"@entity{n + 1}" for n in range(max(train.candidate_counts.max(), asked.max() + 1))]
+            asked = np.maximum.reduceat(store.entities[first:], store.question_starts[:-1] - first)[
+                train.rows
+            ]
+            markers = [
+                f"@entity{n + 1}" for n in range(max(train.candidate_counts.max(), asked.max() + 1))
+            ]
         else:
-            markers = sorted(store.lexicon[store.is_marker & (counts > 0)], key=lambda marker: (len(marker), marker))
+            markers = sorted(
+                store.lexicon[store.is_marker & (counts > 0)],
+                key=lambda marker: (len(marker), marker),
+            )
         commonest = np.argsort(-counts, kind="stable")
-        commonest = commonest[(~store.is_marker & (counts > 0) & (store.lexicon != PLACEHOLDER))[commonest]]
-        return cls(markers, [PLACEHOLDER, *store.lexicon[commonest[: max(0, size - len(markers) - 1)]]])
+        commonest = commonest[
+            (~store.is_marker & (counts > 0) & (store.lexicon != PLACEHOLDER))[commonest]
+        ]
+        return cls(
+            markers, [PLACEHOLDER, *store.lexicon[commonest[: max(0, size - len(markers) - 1)]]]
+        )
 
     def __len__(self) -> int:
         return self.first_word + len(self.words)
@@ -53,4 +64,6 @@ class Vocabulary:
     def translate(self, store: Store) -> np.ndarray:
         """The id of each word of a store's lexicon."""
         missing = np.where(store.is_marker, self.spare_marker, UNKNOWN).tolist()
-        return np.array([self.ids.get(word, other) for word, other in zip(store.lexicon, missing, strict=True)])
+        return np.array(
+            [self.ids.get(word, other) for word, other in zip(store.lexicon, missing, strict=True)]
+        )

@@ -15,7 +15,9 @@ _ENDING = re.compile(r"(?<=[^\W\d]{3})(ing|ed|es|e|(?<!s)s)$")
 
 
 def is_content(word: str) -> bool:
-    return is_marker(word) or (word not in STOP_WORDS and word != PLACEHOLDER and any(map(str.isalnum, word)))
+    return is_marker(word) or (
+        word not in STOP_WORDS and word != PLACEHOLDER and any(map(str.isalnum, word))
+    )
 
 
 def stem(word: str) -> str:

@@ -29,7 +29,9 @@ class Recurrent(nn.Module):
         """The states, if everything is in float32 on the CPU. If not, the stock path is noted."""
         cell = layers[0].mode
         if not self._suits_cpu_kernels(x):
-            self.ran = f"cuDNN {cell}" if x.is_cuda and torch.backends.cudnn.enabled else f"stock {cell}"
+            self.ran = (
+                f"cuDNN {cell}" if x.is_cuda and torch.backends.cudnn.enabled else f"stock {cell}"
+            )
             return None
         from rclib.gru.cpu.fused import fused_rnn  # numba is loaded only where it is used
 
@@ -76,12 +78,18 @@ class OneWayLSTM(Recurrent, nn.LSTM):
         return super().forward(x)[0] if states is None else states
 
 
-def encode_words(rnn: Any, table: Any, ids: Tensor, lengths: Tensor, dropout: float = 0.0) -> Tensor:
+def encode_words(
+    rnn: Any, table: Any, ids: Tensor, lengths: Tensor, dropout: float = 0.0
+) -> Tensor:
     """The same as `rnn(F.dropout(table(ids), dropout), lengths)`, for ids [B, T].
 
     For a `BiRNN` on a CPU it is quicker: the vectors [B, T, D] are never made, and a word's tokens share its work.
     """
-    is_plain = _is_exactly(rnn, BiRNN) and _is_exactly(table, nn.Embedding) and not table.scale_grad_by_freq
+    is_plain = (
+        _is_exactly(rnn, BiRNN)
+        and _is_exactly(table, nn.Embedding)
+        and not table.scale_grad_by_freq
+    )
     if not (is_plain and rnn._suits_cpu_kernels(table.weight) and 0 <= dropout < 1):
         return rnn(ops.dropout(table(ids), dropout), lengths)
     from rclib.gru.cpu.fused import fused_rnn_over_words
@@ -93,7 +101,12 @@ def encode_words(rnn: Any, table: Any, ids: Tensor, lengths: Tensor, dropout: fl
 
 def _is_exactly(layer: nn.Module, kind: type) -> bool:
     """A subclass or a hook may do more than the class does, and must be called in the usual way."""
-    hooks = layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks, layer._backward_pre_hooks
+    hooks = (
+        layer._forward_hooks,
+        layer._forward_pre_hooks,
+        layer._backward_hooks,
+        layer._backward_pre_hooks,
+    )
     return type(layer) is kind and not any(hooks)
 
 

@@ -11,13 +11,21 @@ from torch import Tensor, nn
 
 
 def stock_rnn(
-    x: Tensor, lengths: Tensor, left_to_right: nn.Module, right_to_left: nn.Module, overlap: bool = False
+    x: Tensor,
+    lengths: Tensor,
+    left_to_right: nn.Module,
+    right_to_left: nn.Module,
+    overlap: bool = False,
 ) -> Tensor:
     """The states [B, T, 2H] over x [B, T, D], zero beyond lengths [B]. `overlap` uses two CUDA streams."""
     position = torch.arange(x.shape[1], device=x.device)
     padding = position >= lengths[:, None]  # [B, T]
-    mirror = torch.where(padding, position, lengths[:, None] - 1 - position)  # [B, T], its own inverse
-    if overlap and x.is_cuda:  # the side stream forks from the current one and rejoins it, as CUDA graphs need
+    mirror = torch.where(
+        padding, position, lengths[:, None] - 1 - position
+    )  # [B, T], its own inverse
+    if (
+        overlap and x.is_cuda
+    ):  # the side stream forks from the current one and rejoins it, as CUDA graphs need
         main, side = torch.cuda.current_stream(x.device), _side_stream(x.device)
         side.wait_stream(main)
         with torch.cuda.stream(side):

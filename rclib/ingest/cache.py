@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from rclib import machine, storage
+from rclib.util import machine, storage
 
 Value = TypeVar("Value")
 

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rclib import machine
+from rclib.config.settings import Settings
 from rclib.data.corpus import Corpus
 from rclib.data.questions import Fault, Question
-from rclib.errors import RclibError
 from rclib.ingest import cache, demo
 from rclib.ingest.formats.reading import read_questions
 from rclib.ingest.plain_text import anonymised, require_parser
@@ -18,8 +17,9 @@ from rclib.ingest.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, offic
 from rclib.ingest.sources import downloads
 from rclib.ingest.splits import divide, hold_out, keep_apart, read_ids, set_aside_wide
 from rclib.ingest.vectors import own_glove
-from rclib.settings import Settings
-from rclib.storage import read_json, stamp
+from rclib.util import machine
+from rclib.util.errors import RclibError
+from rclib.util.storage import read_json, stamp
 
 OFFICIAL_SIZES = {
     "cnn": {"train": 380_298, "dev": 3_924, "test": 3_198},
@@ -56,8 +56,12 @@ class Dataset:
     splits: dict[str, Corpus]
     eval_kind: str = ""
     notes: list[str] = field(default_factory=list)
-    has_text: bool = True  # False for the shipped results, whose questions have their words blanked out
-    reorders_candidates: bool = False  # the files may list candidates in another order than `export` does
+    has_text: bool = (
+        True  # False for the shipped results, whose questions have their words blanked out
+    )
+    reorders_candidates: bool = (
+        False  # the files may list candidates in another order than `export` does
+    )
 
     @property
     def train(self) -> Corpus:
@@ -96,7 +100,11 @@ class Dataset:
         """What every table and figure calls this data."""
         if self.origin == "demo":
             return "demo data"
-        return f"{self.origin} {TITLES[self.family]}" if self.family else f"{self.origin} data ({self.name})"
+        return (
+            f"{self.origin} {TITLES[self.family]}"
+            if self.family
+            else f"{self.origin} data ({self.name})"
+        )
 
     def label_of(self, split: str) -> str:
         if split != "eval":
@@ -108,12 +116,15 @@ class Dataset:
         """A paragraph on what the data is, and what its figures can and cannot be compared with."""
         official = OFFICIAL_SIZES[self.family] if self.family and self.origin == "partial" else {}
         sizes = ", ".join(
-            f"{split} {len(corpus):,}" + (f" of the official {official[split]:,}" if split in official else "")
+            f"{split} {len(corpus):,}"
+            + (f" of the official {official[split]:,}" if split in official else "")
             for split, corpus in self.splits.items()
         )
         sentences = [
             f"Data: {self.label}. Questions: {sizes}.",
-            "" if "train" in self.splits else "There is no train split: this data is only for scoring.",
+            ""
+            if "train" in self.splits
+            else "There is no train split: this data is only for scoring.",
             CAUTIONS.get(self.origin),
             f"Only scored, as eval: {self.eval_kind}." if "eval" in self.splits else "",
         ]
@@ -122,8 +133,16 @@ class Dataset:
 
 def load_dataset(settings: Settings) -> Dataset:
     """Find, download, rebuild or generate the questions, and prepare them if that has not been done."""
-    held = read_ids(Path(settings.held_out)) if settings.held_out and settings.held_out != "none" else set()
-    data = _with_eval(Path(settings.eval_path), settings) if settings.eval_path else _load(settings, [])
+    held = (
+        read_ids(Path(settings.held_out))
+        if settings.held_out and settings.held_out != "none"
+        else set()
+    )
+    data = (
+        _with_eval(Path(settings.eval_path), settings)
+        if settings.eval_path
+        else _load(settings, [])
+    )
     if held:  # last, as which passages count as one article depends on all the others
         hold_out(data.splits, held, data.notes)
     if settings.wide_questions and "train" in data.splits:
@@ -135,7 +154,9 @@ def _load(settings: Settings, notes: list[str]) -> Dataset:
     """The data set without `eval_path`."""
     if settings.source == "demo" and not settings.data_path:
         size, seed = settings.demo_passages, settings.split_seed
-        found = prepare([cache.code_hash("demo"), size, seed], lambda: demo.demo_questions(size, seed))
+        found = prepare(
+            [cache.code_hash("demo"), size, seed], lambda: demo.demo_questions(size, seed)
+        )
         return Dataset(settings.name, None, "demo", divide(found.corpus, seed, notes), notes=notes)
     name = _download_name(settings)
     if not (path := downloads.obtain(name) if name else _on_this_machine(settings)):
@@ -148,7 +169,9 @@ def _load(settings: Settings, notes: list[str]) -> Dataset:
     else:
         found = open_questions(path, settings, notes)
     splits = divide(found.corpus, settings.split_seed, notes, "choices" in found.kinds)
-    for note in notes:  # what was passed over, left out or split at random must not wait for someone to ask
+    for note in (
+        notes
+    ):  # what was passed over, left out or split at random must not wait for someone to ask
         print(note, file=machine.notices())
     origin, family = _origin(found, path, settings.source.removesuffix("_stories"))
     if family and origin == "partial" and _is_official(splits, found.left_out, family):
@@ -167,7 +190,9 @@ def _with_eval(path: Path, settings: Settings) -> Dataset:
     data.splits["eval"] = extra.corpus
     origin, family = _origin(extra, path, "")
     kind = f"real {TITLES[family]} questions (partial)" if family else f"{origin} questions"
-    return replace(data, eval_kind=kind, reorders_candidates=data.reorders_candidates or _reorders(extra))
+    return replace(
+        data, eval_kind=kind, reorders_candidates=data.reorders_candidates or _reorders(extra)
+    )
 
 
 def open_questions(
@@ -186,17 +211,32 @@ def open_questions(
     """
     if not path.exists():
         raise RclibError(f"{path} does not exist.")
-    only, passed_over = settings.source[4:] if settings.source.startswith("cbt_") else None, list[str]()
+    only, passed_over = (
+        settings.source[4:] if settings.source.startswith("cbt_") else None,
+        list[str](),
+    )
 
     def read() -> Iterator[Question | Fault]:
-        records = read_questions(mend() if mend else path, passed_over, answers=answers, only=only, pooled=pooled)
+        records = read_questions(
+            mend() if mend else path, passed_over, answers=answers, only=only, pooled=pooled
+        )
         for record in anonymised(records, settings):
             if isinstance(record, Question) and not answers:
                 record = replace(record, split=None, category=record.split or "")
             yield record
 
-    code = cache.code_hash("formats", "sources/archives.py", "datasets.py", "plain_text.py", "cloze", "parsers")
-    key = [code, stamp(path), answers, pooled, only, settings.tagger or settings.parser, settings.parser_model]
+    code = cache.code_hash(
+        "formats", "sources/archives.py", "datasets.py", "plain_text.py", "cloze", "parsers"
+    )
+    key = [
+        code,
+        stamp(path),
+        answers,
+        pooled,
+        only,
+        settings.tagger or settings.parser,
+        settings.parser_model,
+    ]
     found = prepare(key, read, settings.skip_bad, passed_over)
     notes += found.notes
     return found
@@ -237,7 +277,9 @@ def _missing(settings: Settings) -> list[str]:
     path, name = _on_this_machine(settings), _download_name(settings)
     names = [name] if name and not path else []
     if needs_rebuilding(path, settings) if path else settings.source.endswith("_stories"):
-        names += [lists for lists in official_lists(path, settings) if not downloads.available(lists)]
+        names += [
+            lists for lists in official_lists(path, settings) if not downloads.available(lists)
+        ]
     return names
 
 
@@ -256,8 +298,13 @@ def _reorders(found: Prepared) -> bool:
 
 
 def _is_official(splits: dict[str, Corpus], left_out: dict[str, int], family: str) -> bool:
-    if {split: len(corpus) + left_out.get(split, 0) for split, corpus in splits.items()} != OFFICIAL_SIZES[family]:
+    if {
+        split: len(corpus) + left_out.get(split, 0) for split, corpus in splits.items()
+    } != OFFICIAL_SIZES[family]:
         return False
     ids = splits["test"].ids
     names = "".join(f"{name}.question\n" for name in sorted(ids))
-    return not FILE_NAME.fullmatch(ids[0]) or hashlib.sha256(names.encode()).hexdigest() == OFFICIAL_TEST_NAMES[family]
+    return (
+        not FILE_NAME.fullmatch(ids[0])
+        or hashlib.sha256(names.encode()).hexdigest() == OFFICIAL_TEST_NAMES[family]
+    )

@@ -5,15 +5,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from rclib.config.settings import Settings
 from rclib.data.questions import Fault, Question
-from rclib.errors import RclibError
 from rclib.ingest import cloze
 from rclib.ingest.formats.validation import Invalid, check, is_plain, quoted, with_answers
 from rclib.ingest.parsers import Parser, choose_tagger
-from rclib.settings import Settings
+from rclib.util.errors import RclibError
 
 
-def anonymised(records: Iterable[Question | Fault], settings: Settings) -> Iterator[Question | Fault]:
+def anonymised(
+    records: Iterable[Question | Fault], settings: Settings
+) -> Iterator[Question | Fault]:
     """The records, all with markers. Entities are found without the answers, which would otherwise show in them."""
     plain = defaultdict(list)
     for record in records:
@@ -27,8 +29,12 @@ def anonymised(records: Iterable[Question | Fault], settings: Settings) -> Itera
             yield from _with_markers(passage, questions, parser)
 
 
-def _with_markers(passage: str, questions: list[Question], parser: Parser) -> Iterator[Question | Fault]:
-    texts, answers = zip(*((q.question, answer) for q in questions for answer in q.answers or [""]), strict=True)
+def _with_markers(
+    passage: str, questions: list[Question], parser: Parser
+) -> Iterator[Question | Fault]:
+    texts, answers = zip(
+        *((q.question, answer) for q in questions for answer in q.answers or [""]), strict=True
+    )
     marked = cloze.anonymise(passage, texts, parser, answers)
     results = zip(marked.questions, marked.answers, strict=True)
     for q in questions:
@@ -37,14 +43,20 @@ def _with_markers(passage: str, questions: list[Question], parser: Parser) -> It
         try:
             if q.answer and not any(markers):
                 cause = f"the answer {quoted(q.answer)} is not one of the names found: {[*marked.names.values()][:8]}."
-                raise Invalid(f"{cause} A column `candidates` can say what there is to choose from.")
+                raise Invalid(
+                    f"{cause} A column `candidates` can say what there is to choose from."
+                )
             yield check(with_answers(found, filter(None, markers)))
         except Invalid as error:
             yield Fault(*q.place, str(error))
 
 
 def require_parser(settings: Settings, task: str) -> Parser:
-    parser = choose_tagger(settings.tagger or settings.parser, settings.parser_model, settings.device)
+    parser = choose_tagger(
+        settings.tagger or settings.parser, settings.parser_model, settings.device
+    )
     if parser is None:
-        raise RclibError(f"{task} needs a tagger, and `parser` is none. Use `-p parser rules`, spacy or stanza.")
+        raise RclibError(
+            f"{task} needs a tagger, and `parser` is none. Use `-p parser rules`, spacy or stanza."
+        )
     return parser

@@ -15,7 +15,6 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rclib import machine, storage
 from rclib.data import integrity
 from rclib.data.corpus import Corpus
 from rclib.data.questions import (
@@ -29,9 +28,10 @@ from rclib.data.questions import (
     left_out_notes,
     sentence_starts,
 )
-from rclib.errors import RclibError
 from rclib.ingest import cache
 from rclib.ingest.sources.archives import passed_over_notes
+from rclib.util import machine, storage
+from rclib.util.errors import RclibError
 
 _COLUMNS = "split rank id passage words gap answer category other_answers answer_texts"  # questions sort by these
 
@@ -53,7 +53,10 @@ class _Passage:
 
 
 def prepare(
-    source: Any, read: Callable[[], Iterable[Question | Fault]], skip_bad: bool = False, passed_over: Sequence[str] = ()
+    source: Any,
+    read: Callable[[], Iterable[Question | Fault]],
+    skip_bad: bool = False,
+    passed_over: Sequence[str] = (),
 ) -> Prepared:
     """The corpus that `read` yields, with notes on what it left out and on the files that it adds to `passed_over`.
 
@@ -86,7 +89,9 @@ def _open_corpus(folder: Path) -> Corpus:
     return Corpus.open(folder)
 
 
-def _store(records: Iterable[Question | Fault], skip_bad: bool, passed_over: Sequence[str]) -> list[Any]:
+def _store(
+    records: Iterable[Question | Fault], skip_bad: bool, passed_over: Sequence[str]
+) -> list[Any]:
     """Store the valid questions. The result is a cache entry: the fields of `Prepared`, with a fingerprint first."""
     kinds: set[str] = set()
     faults: list[Fault] = []
@@ -109,7 +114,9 @@ def _store(records: Iterable[Question | Fault], skip_bad: bool, passed_over: Seq
             remedy = "`rclib check PATH` lists the faults; `skip_bad` leaves bad records out, if others are good."
             raise RclibError("\n".join([*map(str, faults[:FAULTS_SHOWN]), remedy]))
         if not kinds:
-            raise RclibError(" ".join(["There are no questions to read.", *left_out_notes(left_out)]))
+            raise RclibError(
+                " ".join(["There are no questions to read.", *left_out_notes(left_out)])
+            )
 
     with storage.scratch_beside(machine.cache_dir() / "corpora" / "draft") as draft:
         draft.mkdir()
@@ -117,7 +124,9 @@ def _store(records: Iterable[Question | Fault], skip_bad: bool, passed_over: Seq
             folder = draft.with_name(_write(*_collect(valid(), scratch), scratch, draft))
         with storage.locked(folder):
             try:
-                _open_corpus(folder)  # other files may have given the same corpus, and it may be in use
+                _open_corpus(
+                    folder
+                )  # other files may have given the same corpus, and it may be in use
             except storage.Damaged:
                 storage.remove(folder)
                 with storage.atomic(folder) as temporary:
@@ -132,13 +141,18 @@ def _store(records: Iterable[Question | Fault], skip_bad: bool, passed_over: Seq
     ]
 
 
-def _collect(questions: Iterable[Question], scratch: IO[bytes]) -> tuple[list[str], list[_Passage], pd.DataFrame]:
+def _collect(
+    questions: Iterable[Question], scratch: IO[bytes]
+) -> tuple[list[str], list[_Passage], pd.DataFrame]:
     """The words, passages and sorted questions. The passages' text goes to `scratch`, as it may not fit in memory."""
     lexicon: dict[str, int] = defaultdict(count().__next__)
     passages: dict[bytes, _Passage] = {}
     rows = []
     for q in questions:
-        key, names = hashlib.sha1(q.passage.encode()).digest(), json.dumps(dict(q.names), sort_keys=True)
+        key, names = (
+            hashlib.sha1(q.passage.encode()).digest(),
+            json.dumps(dict(q.names), sort_keys=True),
+        )
         if key not in passages:
             tokens = q.passage.split(" ")
             starts = np.array(sentence_starts(tokens))
@@ -146,15 +160,34 @@ def _collect(questions: Iterable[Question], scratch: IO[bytes]) -> tuple[list[st
             scratch.write(array("i", map(lexicon.__getitem__, tokens)))
         passage, tokens = passages[key], q.question.split(" ")
         if names != passage.names:
-            passage.names = json.dumps(dict(sorted([*json.loads(passage.names).items(), *q.names.items()])))
+            passage.names = json.dumps(
+                dict(sorted([*json.loads(passage.names).items(), *q.names.items()]))
+            )
         words = array("i", map(lexicon.__getitem__, tokens)).tobytes()
         split = ALL_SPLITS.index(q.split) if q.split else -1
-        labels = (lexicon[q.answer] if q.answer else -1, q.category, q.other_answers, q.answer_texts)
-        rows.append((split, q.rank, q.id, passage.number, words, tokens.index(PLACEHOLDER), *labels))
-    return list(lexicon), list(passages.values()), pd.DataFrame(sorted(rows), columns=_COLUMNS.split())
+        labels = (
+            lexicon[q.answer] if q.answer else -1,
+            q.category,
+            q.other_answers,
+            q.answer_texts,
+        )
+        rows.append(
+            (split, q.rank, q.id, passage.number, words, tokens.index(PLACEHOLDER), *labels)
+        )
+    return (
+        list(lexicon),
+        list(passages.values()),
+        pd.DataFrame(sorted(rows), columns=_COLUMNS.split()),
+    )
 
 
-def _write(lexicon: list[str], passages: list[_Passage], rows: pd.DataFrame, scratch: IO[bytes], folder: Path) -> str:
+def _write(
+    lexicon: list[str],
+    passages: list[_Passage],
+    rows: pd.DataFrame,
+    scratch: IO[bytes],
+    folder: Path,
+) -> str:
     """Write the files that `Store` describes, whatever order the questions came in. Returns the fingerprint."""
     passage_of, order = pd.factorize(rows["passage"])
     passages = [passages[number] for number in order]
@@ -171,7 +204,9 @@ def _write(lexicon: list[str], passages: list[_Passage], rows: pd.DataFrame, scr
             """Write a text, and return the candidate number of each marker. The `known` ones come first."""
             text, numbers = np.frombuffer(data, np.int32), {word: i for i, word in enumerate(known)}
             mentions, entities = marker[text], np.full(len(text), -1, "<i2")
-            entities[mentions] = [numbers.setdefault(word, len(numbers)) for word in text[mentions].tolist()]
+            entities[mentions] = [
+                numbers.setdefault(word, len(numbers)) for word in text[mentions].tolist()
+            ]
             word_file.write(renumber[text])
             entity_file.write(entities.tobytes())
             return numbers
@@ -181,9 +216,14 @@ def _write(lexicon: list[str], passages: list[_Passage], rows: pd.DataFrame, scr
             scratch.seek(passage.offset)
             candidates.append(array("i", append(scratch.read(4 * passage.length))))
         asked = zip(rows["words"], passage_of, rows["answer"], strict=True)
-        answers = [append(text, candidates[number]).get(answer, -1) for text, number, answer in asked]
+        answers = [
+            append(text, candidates[number]).get(answer, -1) for text, number, answer in asked
+        ]
 
-    sentences = [passage.sentence_starts + start for passage, start in zip(passages, passage_starts, strict=False)]
+    sentences = [
+        passage.sentence_starts + start
+        for passage, start in zip(passages, passage_starts, strict=False)
+    ]
     arrays = {
         "passage_starts": passage_starts,
         "question_starts": question_starts,
@@ -199,13 +239,19 @@ def _write(lexicon: list[str], passages: list[_Passage], rows: pd.DataFrame, scr
     for name, values in arrays.items():
         np.save(folder / f"{name}.npy", values)
     table = {"id": list(rows["id"]), "category": list(rows["category"])}
-    table |= {name: list(map(json.dumps, rows[name])) for name in ("other_answers", "answer_texts") if any(rows[name])}
+    table |= {
+        name: list(map(json.dumps, rows[name]))
+        for name in ("other_answers", "answer_texts")
+        if any(rows[name])
+    }
     names = [passage.names for passage in passages]
     storage.write_json(folder / "lexicon.json", list(words))
     pd.DataFrame(table).to_parquet(folder / "questions.parquet")
     pd.DataFrame({"names": names}).to_parquet(folder / "names.parquet")
     fingerprint = integrity.fingerprint_of(folder, table, names)
-    storage.write_json(folder / "manifest.json", {"format": integrity.FORMAT, "fingerprint": fingerprint})
+    storage.write_json(
+        folder / "manifest.json", {"format": integrity.FORMAT, "fingerprint": fingerprint}
+    )
     integrity.add_checksums(folder)
     return fingerprint
 
@@ -217,5 +263,7 @@ def _starts(lengths: Iterable[int]) -> np.ndarray:
 def _open_array(path: Path, dtype: str, length: int) -> IO[bytes]:
     """A .npy file to append to. Writing through a memory map would crash, not raise, on a full disk."""
     file = path.open("wb")
-    np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": (int(length),)})
+    np.lib.format.write_array_header_1_0(
+        file, {"descr": dtype, "fortran_order": False, "shape": (int(length),)}
+    )
     return file

@@ -4,8 +4,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from rclib import machine, storage
-from rclib.errors import RclibError
+from rclib.config.settings import Settings
 from rclib.ingest import cloze
 from rclib.ingest.cloze.build import is_whole
 from rclib.ingest.cloze.survey import first_stories
@@ -13,7 +12,8 @@ from rclib.ingest.formats.records import records
 from rclib.ingest.plain_text import require_parser
 from rclib.ingest.sources import downloads
 from rclib.ingest.sources.archives import members
-from rclib.settings import Settings
+from rclib.util import machine, storage
+from rclib.util.errors import RclibError
 
 SHARD = re.compile(r"questions/[0-9]{5}\.jsonl$")
 COLUMNS = {"id", "split", "passage", "question", "answer", "names"}
@@ -27,7 +27,11 @@ class Rebuilding:
         self.tagger = require_parser(settings, "Rebuilding questions from stories")
         self.splits = _splits(path, settings, notes)
         inputs = [*map(storage.stamp, self.paths), self.splits, self.skip_bad]
-        self.folder = machine.cache_dir() / "rebuilt" / storage.digest(inputs, self.tagger.identity, cloze.RECIPE)
+        self.folder = (
+            machine.cache_dir()
+            / "rebuilt"
+            / storage.digest(inputs, self.tagger.identity, cloze.RECIPE)
+        )
 
     def finished(self) -> Path | None:
         """The folder, if a build has been finished there."""
@@ -36,7 +40,9 @@ class Rebuilding:
     def build(self) -> Path:
         """The folder of questions, which are made first unless they are there and undamaged."""
         if not is_whole(self.folder):
-            cloze.build_cloze(self.paths, self.folder, self.tagger, skip_bad=self.skip_bad, splits=self.splits)
+            cloze.build_cloze(
+                self.paths, self.folder, self.tagger, skip_bad=self.skip_bad, splits=self.splits
+            )
         return self.folder
 
 
@@ -67,8 +73,13 @@ def official_lists(stories: Path | None, settings: Settings) -> list[str]:
     if first and first[0].given_split:  # such as the Hub's tables, which are split already
         return []
     if settings.source not in ("cnn_stories", "dailymail_stories"):
-        raise RclibError("`splits: official` goes with the source cnn_stories or dailymail_stories. Name a folder.")
-    return [settings.source.replace("stories", f"wayback_{split}_urls.txt") for split in ("validation", "test")]
+        raise RclibError(
+            "`splits: official` goes with the source cnn_stories or dailymail_stories. Name a folder."
+        )
+    return [
+        settings.source.replace("stories", f"wayback_{split}_urls.txt")
+        for split in ("validation", "test")
+    ]
 
 
 def _splits(stories: Path, settings: Settings, notes: list[str]) -> dict[str, str]:

@@ -9,16 +9,18 @@ import numpy as np
 
 from rclib.data.corpus import Corpus, Store
 from rclib.data.questions import ALL_SPLITS
-from rclib.errors import RclibError
 from rclib.ingest import cloze
 from rclib.ingest.cache import remembered
 from rclib.ingest.formats.lines import read_lines
-from rclib.storage import digest
+from rclib.util.errors import RclibError
+from rclib.util.storage import digest
 
 TRAIN, DEV, TEST = range(3)
 
 
-def divide(corpus: Corpus, seed: int, notes: list[str], has_candidates: bool = False) -> dict[str, Corpus]:
+def divide(
+    corpus: Corpus, seed: int, notes: list[str], has_candidates: bool = False
+) -> dict[str, Corpus]:
     """The source's own splits. Where it names none, or train and no dev, a seeded tenth of the passages makes each.
 
     Where questions list their candidates, one text may be stored as several passages, which stay together.
@@ -36,36 +38,53 @@ def divide(corpus: Corpus, seed: int, notes: list[str], has_candidates: bool = F
         tenth = max(1, len(shuffled) // 10)
         given[which] = TRAIN
         for i, split in enumerate(into[: len(shuffled) - 1]):
-            given[which & np.isin(corpus.passages, np.concatenate(shuffled[i * tenth : (i + 1) * tenth]))] = split
+            given[
+                which
+                & np.isin(corpus.passages, np.concatenate(shuffled[i * tenth : (i + 1) * tenth]))
+            ] = split
 
     if (given < 0).any():
-        notes.append(f"{(given < 0).sum():,} questions name no split, and were split by passage with seed {seed}.")
+        notes.append(
+            f"{(given < 0).sum():,} questions name no split, and were split by passage with seed {seed}."
+        )
         assign(given < 0, [split for split in (DEV, TEST) if split not in given])
     if DEV not in given and TRAIN in given:
-        notes.append(f"There is no dev split, so a tenth of the training passages serves as one (seed {seed}).")
+        notes.append(
+            f"There is no dev split, so a tenth of the training passages serves as one (seed {seed})."
+        )
         assign(given == TRAIN, [DEV])
     if DEV not in given and TRAIN in given:
         raise RclibError("A data set needs at least two passages, one to train on and one for dev.")
-    return {name: corpus.take(given == split) for split, name in enumerate(ALL_SPLITS) if split in given}
+    return {
+        name: corpus.take(given == split) for split, name in enumerate(ALL_SPLITS) if split in given
+    }
 
 
 def _unmarked(store: Store, passage: int) -> str:
     """A passage's letters and digits, whichever of its words are candidates."""
     names = json.loads(store.names[passage])
-    text = "".join(names.get(token) or names.get(f"@{token}", token) for token in store.passage(passage).split(" "))
+    text = "".join(
+        names.get(token) or names.get(f"@{token}", token)
+        for token in store.passage(passage).split(" ")
+    )
     return "".join(filter(str.isalnum, text.lower()))
 
 
 def _shared_articles(corpus: Corpus, extra: Corpus) -> list[int]:
     passages = np.unique(corpus.passages)
-    texts = (map(corpus.store.passage, passages), map(extra.store.passage, np.unique(extra.passages)))
+    texts = (
+        map(corpus.store.passage, passages),
+        map(extra.store.passage, np.unique(extra.passages)),
+    )
     return passages[cloze.article_overlap(*texts)].tolist()
 
 
 def _is_copy(corpus: Corpus, extra: Corpus) -> np.ndarray:
     """For each question, whether its article is also in `extra`, or nearly so."""
     key = digest(corpus.fingerprint, extra.fingerprint, cloze.RECIPE)
-    return np.isin(corpus.passages, remembered("overlaps", key, partial(_shared_articles, corpus, extra)))
+    return np.isin(
+        corpus.passages, remembered("overlaps", key, partial(_shared_articles, corpus, extra))
+    )
 
 
 def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list[str]) -> None:
@@ -74,7 +93,9 @@ def keep_apart(splits: dict[str, Corpus], extra: Corpus, drop: bool, notes: list
         corpus = splits[split]
         if (shared := _is_copy(corpus, extra)).any():
             fate = "dropped from" if drop else "still in"
-            notes.append(f"Articles in both {split} and eval: {len(set(corpus.passages[shared])):,}, {fate} {split}.")
+            notes.append(
+                f"Articles in both {split} and eval: {len(set(corpus.passages[shared])):,}, {fate} {split}."
+            )
             if drop:
                 splits[split] = corpus.take(~shared)
             if not len(splits[split]):
@@ -94,7 +115,9 @@ def hold_out(splits: dict[str, Corpus], ids: set[str], notes: list[str]) -> None
         if listed.all():
             raise RclibError(f"Every {split} question is listed in `held_out`.")
         if listed.any():
-            notes.append(f"Questions dropped from {split} because `held_out` lists them: {listed.sum():,}.")
+            notes.append(
+                f"Questions dropped from {split} because `held_out` lists them: {listed.sum():,}."
+            )
             splits[split] = splits[split].take(~listed)
 
 
@@ -106,10 +129,14 @@ def set_aside_wide(splits: dict[str, Corpus], size: int, notes: list[str]) -> No
     train = splits["train"]
     passages, firsts, counts = np.unique(train.passages, return_index=True, return_counts=True)
     order = np.argsort([digest(id) for id in train.ids[firsts]])
-    chosen = np.isin(train.passages, passages[order][counts[order].cumsum() <= min(size, len(train) // 10)])
+    chosen = np.isin(
+        train.passages, passages[order][counts[order].cumsum() <= min(size, len(train) // 10)]
+    )
     wide, rest = train.take(chosen), train.take(~chosen)
     wide = wide.take(~_is_copy(wide, splits["dev"]))  # on which models are chosen
     if len(wide) and len(rest := rest.take(~_is_copy(rest, wide))):
-        notes.append(f"Questions dropped as near-copies, to keep wide apart: {len(train) - len(rest) - len(wide):,}.")
+        notes.append(
+            f"Questions dropped as near-copies, to keep wide apart: {len(train) - len(rest) - len(wide):,}."
+        )
         last = {"eval": splits.pop("eval")} if "eval" in splits else {}
         splits |= {"train": rest, "wide": wide, **last}

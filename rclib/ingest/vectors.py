@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rclib import machine
-from rclib.errors import RclibError
 from rclib.ingest.formats.lines import lines
 from rclib.ingest.sources import downloads
 from rclib.ingest.sources.archives import Member, is_single, members, read_errors
+from rclib.util import machine
+from rclib.util.errors import RclibError
 
 GLOVE_WIDTHS = (50, 100, 200, 300)
 
@@ -25,7 +25,9 @@ def locate_vectors(embeddings: str, dim: int) -> Path:
     if embeddings == "glove":
         path = own_glove(dim) or downloads.obtain("glove")
     elif not (path := machine.locate(embeddings)).exists():
-        raise RclibError(f"{path} does not exist. `embeddings` is glove, random or the path of a file of vectors.")
+        raise RclibError(
+            f"{path} does not exist. `embeddings` is glove, random or the path of a file of vectors."
+        )
     next(_vectors(path, dim, ()))
     return path
 
@@ -42,7 +44,10 @@ def read_vectors(path: Path, dim: int, words: Collection[str]) -> dict[str, np.n
 def own_glove(dim: int) -> Path | None:
     """The copy on this machine that has this width, if there is one."""
     folder, name = machine.data_dir(), f"glove.6B.{dim}d.txt"
-    archives = [*folder.glob("glove.6B.zip"), *sorted(folder.glob("glove.6B*.zip"))]  # the whole before an excerpt
+    archives = [
+        *folder.glob("glove.6B.zip"),
+        *sorted(folder.glob("glove.6B*.zip")),
+    ]  # the whole before an excerpt
     for path in (folder / name, folder / "glove.6B" / name, *archives):
         if path.is_file() and any(member.path.name == name for member in members(path)):
             return path
@@ -73,7 +78,9 @@ def _vectors(path: Path, dim: int, wanted: Collection[str]) -> Iterator[tuple[st
     raise RclibError(problem)
 
 
-def _text(member: Member, dim: int, wanted: Collection[str], promised: int) -> Iterator[tuple[str, np.ndarray]]:
+def _text(
+    member: Member, dim: int, wanted: Collection[str], promised: int
+) -> Iterator[tuple[str, np.ndarray]]:
     """Only the first row and the wanted ones are parsed. `promised` is the header's count, if there is a header."""
     count, last = -1 if promised else 0, ""
     for line in lines(member):
@@ -82,15 +89,23 @@ def _text(member: Member, dim: int, wanted: Collection[str], promised: int) -> I
         count, (number, last) = count + 1, line
         if count == 1 or (count and word[0] in wanted):
             cells = _FIELD.findall(last)[1:]
-            if len(cells) <= dim or count == 1:  # a longer row is that of a phrase, such as "in 2015"
+            if (
+                len(cells) <= dim or count == 1
+            ):  # a longer row is that of a phrase, such as "in 2015"
                 yield word[0], _vector(cells, dim, f"{member.label}, line {number}")
     if count < promised:
-        raise RclibError(f"{member.label} has {count:,} vectors, and its first line promises {promised:,}. {_CUT}")
+        raise RclibError(
+            f"{member.label} has {count:,} vectors, and its first line promises {promised:,}. {_CUT}"
+        )
     if len(_FIELD.findall(last)) <= dim:
-        raise RclibError(f"{member.label}, line {number}: the last row has fewer than {dim} numbers. {_CUT}")
+        raise RclibError(
+            f"{member.label}, line {number}: the last row has fewer than {dim} numbers. {_CUT}"
+        )
 
 
-def _binary(member: Member, dim: int, wanted: Collection[str], promised: int) -> Iterator[tuple[str, np.ndarray]]:
+def _binary(
+    member: Member, dim: int, wanted: Collection[str], promised: int
+) -> Iterator[tuple[str, np.ndarray]]:
     """After the header: each word, a space, and its float32 numbers."""
     read = member.stream.read
     with read_errors(member.label):
@@ -101,9 +116,16 @@ def _binary(member: Member, dim: int, wanted: Collection[str], promised: int) ->
                 letters += letter
             word, numbers = letters.lstrip(b"\n").decode(errors="replace"), read(4 * dim)
             if len(numbers) < 4 * dim:
-                raise RclibError(f"{member.label} has {count:,} of the {promised:,} vectors that it promises. {_CUT}")
+                raise RclibError(
+                    f"{member.label} has {count:,} of the {promised:,} vectors that it promises. {_CUT}"
+                )
             if word in wanted or not count:
-                yield word, _vector(np.frombuffer(numbers, "<f4"), dim, f"{member.label}, vector {count + 1}")
+                yield (
+                    word,
+                    _vector(
+                        np.frombuffer(numbers, "<f4"), dim, f"{member.label}, vector {count + 1}"
+                    ),
+                )
 
 
 def _vector(cells: list[str] | np.ndarray, dim: int, where: str) -> np.ndarray:
@@ -112,5 +134,7 @@ def _vector(cells: list[str] | np.ndarray, dim: int, where: str) -> np.ndarray:
     except ValueError as error:
         raise RclibError(f"{where}: {error}.") from error
     if len(vector) != dim or not np.isfinite(vector).all():
-        raise RclibError(f"{where}: this row has width {len(vector)}, and must be {dim} finite numbers.")
+        raise RclibError(
+            f"{where}: this row has width {len(vector)}, and must be {dim} finite numbers."
+        )
     return vector

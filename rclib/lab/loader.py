@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from rclib.config.files import load_settings
 from rclib.data.batches import Batches, cut
 from rclib.data.vocabulary import Vocabulary
-from rclib.errors import unknown
 from rclib.ingest.datasets import load_dataset
-from rclib.params_files import load_settings
+from rclib.util.errors import unknown
 
 
 class Tensors(NamedTuple):
@@ -37,8 +37,13 @@ class Loader:
         relabel = settings.relabel or settings.shuffle_entities
         self.vocabulary = Vocabulary.build(train, settings.vocabulary_size, relabel)
         self.vocabulary_size, self.outputs = len(self.vocabulary), self.vocabulary.first_word
-        self._batches = Batches(corpus, self.vocabulary, settings.relabel, settings.shuffle_entities)
-        self._cuts, self._random = cut(corpus, settings.batch_size, grouped=False), np.random.default_rng(settings.seed)
+        self._batches = Batches(
+            corpus, self.vocabulary, settings.relabel, settings.shuffle_entities
+        )
+        self._cuts, self._random = (
+            cut(corpus, settings.batch_size, grouped=False),
+            np.random.default_rng(settings.seed),
+        )
 
     def __len__(self) -> int:
         return len(self._cuts)

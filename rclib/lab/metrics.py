@@ -17,9 +17,13 @@ _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 def text_scores(corpus: Corpus, texts: Iterable[str]) -> pd.DataFrame:
     """Each question's exact_match and f1 in %, by its nearest answer. A marker in a text counts as its name."""
     rows = []
-    for text, passage, answer_texts in zip(texts, corpus.passages, corpus.answer_texts, strict=True):
+    for text, passage, answer_texts in zip(
+        texts, corpus.passages, corpus.answer_texts, strict=True
+    ):
         names = json.loads(corpus.store.names[passage])
-        said = _words("".join(names.get(piece, piece) for piece in re.split(f"({MARKER.pattern})", text)))
+        said = _words(
+            "".join(names.get(piece, piece) for piece in re.split(f"({MARKER.pattern})", text))
+        )
         answers = list(map(_words, answer_texts))
         rows.append((bool(text) and said in answers, max(_f1(said, answer) for answer in answers)))
     return 100 * pd.DataFrame(rows, columns=["exact_match", "f1"], dtype=float)

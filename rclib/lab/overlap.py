@@ -28,14 +28,18 @@ class Overlap(NamedTuple):
     def evidence(self) -> np.ndarray:
         """`shared`, with a word that few sentences have counting for more."""
         weights = np.log1p(len(self.shared) / np.maximum(self.shared.sum(axis=0), 1))
-        return self.shared * np.round(weights * 2**24) / 2**24  # these add exactly, so a tie is one on every machine
+        return (
+            self.shared * np.round(weights * 2**24) / 2**24
+        )  # these add exactly, so a tie is one on every machine
 
     @property
     def mentioned(self) -> np.ndarray:
         """[sentence, candidate]: whether the one names the other."""
         mentions = np.flatnonzero(self.entities >= 0)
         has = np.zeros((len(self.shared), self.entities.max() + 1), bool)
-        has[np.searchsorted(self.bounds, mentions, side="right") - 1, self.entities[mentions]] = True
+        has[np.searchsorted(self.bounds, mentions, side="right") - 1, self.entities[mentions]] = (
+            True
+        )
         return has
 
     def tokens_of(self, sentences: np.ndarray | list[int]) -> np.ndarray:
@@ -43,7 +47,9 @@ class Overlap(NamedTuple):
         return np.concatenate([np.arange(self.bounds[s], self.bounds[s + 1]) for s in sentences])
 
 
-def shared_words(store: Store, words: np.ndarray, question: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+def shared_words(
+    store: Store, words: np.ndarray, question: np.ndarray, bounds: np.ndarray
+) -> np.ndarray:
     wanted = np.unique(store.stems[question[store.flags(is_content)[question]]])
     return np.logical_or.reduceat(wanted[:, None] == store.stems[words], bounds[:-1], axis=1).T
 
@@ -51,8 +57,18 @@ def shared_words(store: Store, words: np.ndarray, question: np.ndarray, bounds: 
 def overlaps(corpus: Corpus) -> Iterator[Overlap]:
     store = corpus.store
     for row, passage in zip(corpus.rows, corpus.passages, strict=True):
-        starts = store.sentence_starts[store.first_sentences[passage] : store.first_sentences[passage + 1] + 1]
+        starts = store.sentence_starts[
+            store.first_sentences[passage] : store.first_sentences[passage + 1] + 1
+        ]
         p, q = slice(starts[0], starts[-1]), slice(*store.question_starts[row : row + 2])
         words, question, bounds = store.words[p], store.words[q], starts - starts[0]
         shared = shared_words(store, words, question, bounds)
-        yield Overlap(words, store.entities[p], question, store.entities[q], int(store.gaps[row]), bounds, shared)
+        yield Overlap(
+            words,
+            store.entities[p],
+            question,
+            store.entities[q],
+            int(store.gaps[row]),
+            bounds,
+            shared,
+        )

@@ -14,7 +14,9 @@ def spelt(tokens: Sequence[str], names: Mapping[str, str]) -> Iterator[str]:
     """Each token of one sentence with its capital and the space before it, if any. `names` replace markers."""
     first, quoted, joined = True, False, False
     for token in tokens:
-        word = names.get(token) or (token[0].upper() + token[1:] if first or token in CAPITALS else token)
+        word = names.get(token) or (
+            token[0].upper() + token[1:] if first or token in CAPITALS else token
+        )
         closes = token == '"' and quoted
         spaced = not (joined or closes or token in JOINS_LEFT)
         yield f" {word}" if spaced else word

@@ -10,18 +10,22 @@ from typing import Any
 import pandas as pd
 
 from rclib.data.questions import Question
-from rclib.errors import RclibError
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import prepare
 from rclib.lab.runs.run import SHIPPED, Run, is_finished
-from rclib.storage import file_digest, read_json
+from rclib.util.errors import RclibError
+from rclib.util.storage import file_digest, read_json
 
 QUESTIONS = SHIPPED / "questions.parquet"
 
 
 def shipped_run(system: str) -> Run | None:
     """The shipped run of a system, if its weights are shipped too."""
-    return Run(folder) if system.isidentifier() and is_finished(folder := SHIPPED / "runs" / system) else None
+    return (
+        Run(folder)
+        if system.isidentifier() and is_finished(folder := SHIPPED / "runs" / system)
+        else None
+    )
 
 
 @cache
@@ -56,12 +60,17 @@ def load_reference() -> Dataset:
 
     def read() -> list[Question]:
         rows = pd.read_parquet(QUESTIONS).itertuples()
-        return [Question(row.id, row.passage, row.question, row.answer, rank=("", row.Index)) for row in rows]
+        return [
+            Question(row.id, row.passage, row.question, row.answer, rank=("", row.Index))
+            for row in rows
+        ]
 
     whole, splits = prepare(("reference", file_digest(QUESTIONS)), read).corpus, {}
     for split, fingerprint in about["fingerprints"].items():
         splits[split] = whole.take(questions()["split"].to_numpy() == split)
-        vars(splits[split])["fingerprint"] = fingerprint  # that of the real questions, by which predictions are stored
+        vars(splits[split])["fingerprint"] = (
+            fingerprint  # that of the real questions, by which predictions are stored
+        )
     return Shipped("reference", "cnn", "rebuilt", splits, about["eval_kind"], has_text=False)
 
 

@@ -8,15 +8,24 @@ from rclib.data.words import is_content
 
 
 def candidate_named(
-    reply: str, candidates: Sequence[str], names: Mapping[str, str] = {}, answers: Container[str] = ()
+    reply: str,
+    candidates: Sequence[str],
+    names: Mapping[str, str] = {},
+    answers: Container[str] = (),
 ) -> str | None:
     """The one candidate that a reply names, by its marker or its whole name. None if it names none, or several.
 
     Case and punctuation do not matter. A name that two candidates share stands for the one that is in `answers`.
     """
-    spellings = [(marker, text) for marker in candidates for text in (marker, names.get(marker)) if text]
-    named = {marker for marker, text in spellings if text == reply.strip()} or _named(_words(reply), spellings)
-    return min(named, key=lambda marker: (marker not in answers, candidates.index(marker)), default=None)
+    spellings = [
+        (marker, text) for marker in candidates for text in (marker, names.get(marker)) if text
+    ]
+    named = {marker for marker, text in spellings if text == reply.strip()} or _named(
+        _words(reply), spellings
+    )
+    return min(
+        named, key=lambda marker: (marker not in answers, candidates.index(marker)), default=None
+    )
 
 
 def _named(reply: list[str], spellings: list[tuple[str, str]]) -> set[str]:
@@ -30,7 +39,9 @@ def _named(reply: list[str], spellings: list[tuple[str, str]]) -> set[str]:
         length = next((n for n in range(longest, 0, -1) if folded[start : start + n] in markers), 0)
         # Within a sentence, "us" and "may" are plain words unless they are spelt as the name is: "US", "May".
         is_plain = length == 1 and len(reply) > 1 and not is_content(folded[start])
-        if length and (not is_plain or any(_words(text) == [reply[start]] for _, text in spellings)):
+        if length and (
+            not is_plain or any(_words(text) == [reply[start]] for _, text in spellings)
+        ):
             mentions.append(markers[folded[start : start + length]])
         start += length or 1
     return set.intersection(*mentions) if mentions else set()
@@ -43,5 +54,7 @@ def _words(text: str) -> list[str]:
         if unicodedata.category(character)[0] not in "LMN":
             pieces.append(" ")
         else:
-            pieces.append(f" {character} " if unicodedata.east_asian_width(character) == "W" else character)
+            pieces.append(
+                f" {character} " if unicodedata.east_asian_width(character) == "W" else character
+            )
     return "".join(pieces).split()

@@ -10,18 +10,24 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
-from rclib import machine
+from rclib.util import machine
 
 
 def code_cells(number):
     (path,) = (machine.shipped() / "notebooks").glob(f"{number}_*.ipynb")
-    return [cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    return [
+        cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"
+    ]
 
 
 def functions(number, **names):
     """A notebook's imports and functions. `names` stand for what its other cells would set."""
     tree = ast.parse("\n".join(code_cells(number)))
-    tree.body = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef)]
+    tree.body = [
+        node
+        for node in tree.body
+        if isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef)
+    ]
     exec(compile(tree, number, "exec"), names)
     return SimpleNamespace(**names)
 
@@ -34,7 +40,10 @@ class Kernel:
         """What a cell shows, as text, and its error if it has one."""
         with capture_output() as captured:
             result = self.shell.run_cell(cell, store_history=True)
-        shown = [each.data.get("text/html") or each.data.get("text/markdown") or "" for each in captured.outputs]
+        shown = [
+            each.data.get("text/html") or each.data.get("text/markdown") or ""
+            for each in captured.outputs
+        ]
         shown += [plt.figure(number).get_suptitle() for number in plt.get_fignums()]
         plt.close("all")
         return " ".join(shown).strip(), result.error_before_exec or result.error_in_exec

@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 from scipy.stats import chi2_contingency
 
-from rclib import machine
 from rclib.data.questions import CATEGORIES, Question
-from rclib.errors import RclibError
 from rclib.lab.analysis import intervals
 from rclib.lab.analysis.mistakes.categories import MODEL_LABELS, TITLES, UNANSWERABLE
 from rclib.lab.analysis.mistakes.chat_labels import INSTRUCTIONS, Counts, label_with_chat
 from rclib.lab.analysis.mistakes.label_files import is_model_labelled, read_labels, save_label
 from rclib.lab.analysis.mistakes.labels import own_labels
 from rclib.lab.runs.study import Study
+from rclib.util import machine
+from rclib.util.errors import RclibError
 from tests.asking.test_notebooks_08_and_10 import first_choice, run, server, shell  # noqa: F401
 
 QUESTION = Question(
@@ -63,7 +63,12 @@ def test_the_answer_and_names_are_shown_only_in_the_second_step(file):
 
 
 def test_the_file_records_both_steps_and_no_text(file):
-    chat = StandIn("**Answer:** `@entity12`\r\nConfident: Yes.", "Category: 2. Paraphrasing", WRONG, "category: 6")
+    chat = StandIn(
+        "**Answer:** `@entity12`\r\nConfident: Yes.",
+        "Category: 2. Paraphrasing",
+        WRONG,
+        "category: 6",
+    )
     label_with_chat(THREE[::2], chat, file, "m")
     assert pd.read_csv(file, comment="#").drop(columns="text_hash").to_numpy().tolist() == [
         ["a", "@entity12", "yes", "yes", "paraphrasing", "m"],
@@ -91,17 +96,26 @@ def test_the_file_records_both_steps_and_no_text(file):
 def test_a_reply_that_cannot_be_read_is_counted_and_asked_again_later(file, replies):
     assert label_with_chat([QUESTION], StandIn(*replies), file, "m") == Counts(unreadable=1)
     assert read_labels(file) == {}
-    assert label_with_chat([QUESTION], StandIn(RIGHT, "category: 3"), file, "m") == Counts(labelled=1)
+    assert label_with_chat([QUESTION], StandIn(RIGHT, "category: 3"), file, "m") == Counts(
+        labelled=1
+    )
 
 
 def test_a_wrong_answer_is_never_labelled_answerable(file):
-    assert label_with_chat([QUESTION], StandIn(WRONG, "category: 1"), file, "m") == Counts(inconsistent=1)
+    assert label_with_chat([QUESTION], StandIn(WRONG, "category: 1"), file, "m") == Counts(
+        inconsistent=1
+    )
     assert read_labels(file) == {}
 
 
 def test_an_interruption_loses_no_finished_label(file):
     with pytest.raises(KeyboardInterrupt):
-        label_with_chat(THREE, StandIn(RIGHT, "category: 1", RIGHT, "category: 2", KeyboardInterrupt()), file, "m")
+        label_with_chat(
+            THREE,
+            StandIn(RIGHT, "category: 1", RIGHT, "category: 2", KeyboardInterrupt()),
+            file,
+            "m",
+        )
     assert list(read_labels(file).values()) == list(CATEGORIES[:2])
     assert label_with_chat(THREE, StandIn(RIGHT, "category: 3"), file, "m") == Counts(labelled=3)
     assert read_labels(file) == {"a": CATEGORIES[0], "=b,c": CATEGORIES[1], "d": CATEGORIES[2]}
@@ -143,7 +157,9 @@ def test_notebook_10_labels_only_when_asked_and_notebook_06_reads_the_file(shell
     assert labelling_requests(questions_to_label=2) == 4
     assert labelling_requests(questions_to_label=3) == 2
 
-    (found,) = own_labels(Study("demo", demo_passages=20, other_labels=shell.user_ns["labels_file"]))
+    (found,) = own_labels(
+        Study("demo", demo_passages=20, other_labels=shell.user_ns["labels_file"])
+    )
     assert found.source == "labels in labels_mock.csv, model-labelled"
     assert list(found.categories) == ["ambiguous_hard"] * 3
 

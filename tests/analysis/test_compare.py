@@ -18,7 +18,9 @@ def study():
 
 
 def oracle(study, tmp_path, title):
-    pd.DataFrame([{"id": q.id, "prediction": q.answer} for q in study.data.splits["test"]]).to_csv(tmp_path / "p.csv")
+    pd.DataFrame([{"id": q.id, "prediction": q.answer} for q in study.data.splits["test"]]).to_csv(
+        tmp_path / "p.csv"
+    )
     return score(study, tmp_path / "p.csv", title)[0]
 
 
@@ -29,12 +31,25 @@ def first(question):
 def test_the_figures_are_the_runs_own_and_paired_with_the_first(study, tmp_path):
     oracle(study, tmp_path, "=oracle")
     table = compare(study, "max_frequency", [first, "=oracle"], out=tmp_path / "t.csv")
-    numbers, test = pd.read_csv(tmp_path / "t.csv").set_index(["system", "split"]), study.data.splits["test"]
+    numbers, test = (
+        pd.read_csv(tmp_path / "t.csv").set_index(["system", "split"]),
+        study.data.splits["test"],
+    )
     base, own = study.run("max_frequency"), study.run(first)
-    expected = [*wilson(own.accuracy(test), len(test)), *paired(own.correct(test), base.correct(test), test.passages)]
-    assert numbers.loc["first", "test"]["accuracy":"difference_high"].tolist() == pytest.approx(expected, abs=1e-3)
-    assert numbers.difference["'=oracle"].to_dict() == {"test": pytest.approx(100 - base.accuracy(test), abs=1e-3)}
-    assert table.index.tolist() == ["Maximum frequency", "first", "=oracle"] and "demo data" in table.attrs["caption"]
+    expected = [
+        *wilson(own.accuracy(test), len(test)),
+        *paired(own.correct(test), base.correct(test), test.passages),
+    ]
+    assert numbers.loc["first", "test"]["accuracy":"difference_high"].tolist() == pytest.approx(
+        expected, abs=1e-3
+    )
+    assert numbers.difference["'=oracle"].to_dict() == {
+        "test": pytest.approx(100 - base.accuracy(test), abs=1e-3)
+    }
+    assert (
+        table.index.tolist() == ["Maximum frequency", "first", "=oracle"]
+        and "demo data" in table.attrs["caption"]
+    )
     assert table.loc["=oracle"].iloc[1] == table.loc["Maximum frequency", "test difference"] == ""
 
 
@@ -64,8 +79,16 @@ def test_a_title_stays_text_in_markdown(study, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_compiles_whatever_a_system_is_called(study, tmp_path):
-    compare(study, oracle(study, tmp_path, AWKWARD), "max_frequency", "word_distance", out=tmp_path / "table.tex")
-    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+    compare(
+        study,
+        oracle(study, tmp_path, AWKWARD),
+        "max_frequency",
+        "word_distance",
+        out=tmp_path / "table.tex",
+    )
+    paper = (
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+    )
     (tmp_path / "paper.tex").write_text(paper)
     words = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
     done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, errors="replace")
@@ -75,10 +98,18 @@ def test_the_latex_compiles_whatever_a_system_is_called(study, tmp_path):
 
 
 def test_a_difference_stays_within_100_points_and_keeps_its_width(study, tmp_path):
-    rows = [(q.id, next(other for other in q.candidates if other != q.answer)) for q in study.data.splits["test"]]
+    rows = [
+        (q.id, next(other for other in q.candidates if other != q.answer))
+        for q in study.data.splits["test"]
+    ]
     pd.DataFrame(rows, columns=["id", "prediction"]).to_csv(tmp_path / "wrong.csv")
-    never, always = score(study, tmp_path / "wrong.csv", "never")[0], oracle(study, tmp_path, "always")
-    assert compare(study, never, always).loc["always", "test difference"] == "+100.0 [+91.8, +100.0]"
+    never, always = (
+        score(study, tmp_path / "wrong.csv", "never")[0],
+        oracle(study, tmp_path, "always"),
+    )
+    assert (
+        compare(study, never, always).loc["always", "test difference"] == "+100.0 [+91.8, +100.0]"
+    )
     assert compare(study, always, never).loc["never", "test difference"] == "-100.0 [-100.0, -91.8]"
     with pytest.raises(RclibError, match="never was run on other questions"):
         compare("demo", "never", demo_passages=40)
@@ -86,10 +117,16 @@ def test_a_difference_stays_within_100_points_and_keeps_its_width(study, tmp_pat
 
 def test_data_that_is_only_for_testing_takes_a_system_from_elsewhere(study, tmp_path):
     trained, test = study.run("classifier"), study.data.splits["test"]
-    (tmp_path / "mine.yaml").write_text(f"data_path: {export({'test': test}, tmp_path / 'questions')[0]}")
+    (tmp_path / "mine.yaml").write_text(
+        f"data_path: {export({'test': test}, tmp_path / 'questions')[0]}"
+    )
     with pytest.raises(RclibError, match=r"no training questions.*trained_on"):
         compare(tmp_path / "mine.yaml", "classifier")
-    for system, lender in [("classifier", "demo"), ("classifier", str(trained.folder)), (trained.folder, None)]:
+    for system, lender in [
+        ("classifier", "demo"),
+        ("classifier", str(trained.folder)),
+        (trained.folder, None),
+    ]:
         table = compare(tmp_path / "mine.yaml", system, trained_on=lender)
         assert table.index[0].count("trained on demo data")
         assert table.iloc[0, 1].startswith(f"{trained.accuracy(test):.1f} [")

@@ -29,14 +29,21 @@ def test_paired_intervals_cover_the_truth_though_a_passages_questions_move_toget
 
 
 def test_a_curve_that_ends_in_a_tie_is_not_rising():
-    curves = [pd.DataFrame({"updates": [1, 2, 3], "dev_accuracy": [50, 60, last]}) for last in (59, 60, 61)]
+    curves = [
+        pd.DataFrame({"updates": [1, 2, 3], "dev_accuracy": [50, 60, last]})
+        for last in (59, 60, 61)
+    ]
     assert [tables.is_rising(curve) for curve in curves] == [False, False, True]
 
 
 def test_curves_cross_where_the_lines_between_their_points_do():
     reader, classifier = pd.Series({10: 40.0, 1000: 80.0}), pd.Series({10: 60.0})
     assert CHAPTER_5.crossing(reader, classifier) == pytest.approx(100)
-    assert CHAPTER_5.crossing(reader, classifier + 30) is CHAPTER_5.crossing(reader, classifier[:0]) is None
+    assert (
+        CHAPTER_5.crossing(reader, classifier + 30)
+        is CHAPTER_5.crossing(reader, classifier[:0])
+        is None
+    )
 
 
 class StandIn(SimpleNamespace):
@@ -76,7 +83,11 @@ def row(system, *shares, part=100, warning=""):
 
 
 def test_seeds_widen_a_difference(data):
-    classifier, alone, seeded = row("classifier", 50), row("stanford_reader", 60), row("stanford_reader", 55, 60, 65)
+    classifier, alone, seeded = (
+        row("classifier", 50),
+        row("stanford_reader", 60),
+        row("stanford_reader", 55, 60, 65),
+    )
     narrow, wide = difference(alone, classifier, data.dev), difference(seeded, classifier, data.dev)
     assert narrow.low > 0 > wide.low
     assert wide.high - wide.value > 4.30 * 5 / 3**0.5  # Student's t for three seeds
@@ -84,8 +95,12 @@ def test_seeds_widen_a_difference(data):
 
 
 def test_an_ablation_has_the_same_interval_in_its_tables_as_beside_its_claim(data):
-    control, tanh, reader = (row("stanford_reader", *shares) for shares in ((60, 61), (50,), (55, 60, 65)))
-    table = ablations.measure({"tanh": (tanh, control), "lstm": (row("stanford_reader"), control)}, data, reader)
+    control, tanh, reader = (
+        row("stanford_reader", *shares) for shares in ((60, 61), (50,), (55, 60, 65))
+    )
+    table = ablations.measure(
+        {"tanh": (tanh, control), "lstm": (row("stanford_reader"), control)}, data, reader
+    )
     found = evidence.lead(tanh, control, evidence.splits(data), reader)
     assert [each.split for each in found] == ["dev", "test"]
     for split, _, _, expected in found:
@@ -95,28 +110,52 @@ def test_an_ablation_has_the_same_interval_in_its_tables_as_beside_its_claim(dat
 
 
 def test_a_row_on_part_of_a_split_shows_its_n_and_is_compared_on_what_both_have(data):
-    half, whole, size = row("mine", 40, part=50, warning="Seen."), row("word_distance", 30), len(data.dev)
+    half, whole, size = (
+        row("mine", 40, part=50, warning="Seen."),
+        row("word_distance", 30),
+        len(data.dev),
+    )
     n = round(size / 2)
     assert half.accuracy(data.dev).value == pytest.approx(80, abs=0.5)
     assert difference(half, whole, data.dev).value == pytest.approx(80 - 60, abs=0.5)
     shown, saved = tables.score_table([whole, half], data), tables.long_table([whole, half], data)
-    assert shown.iloc[1, 0].endswith(f"(n = {n}; {size - n} left out)") and "left out" not in shown.iloc[0, 0]
-    assert list(saved.query("split == 'dev'").loc["mine", ["n", "left_out", "warning"]]) == [n, size - n, "Seen."]
+    assert (
+        shown.iloc[1, 0].endswith(f"(n = {n}; {size - n} left out)")
+        and "left out" not in shown.iloc[0, 0]
+    )
+    assert list(saved.query("split == 'dev'").loc["mine", ["n", "left_out", "warning"]]) == [
+        n,
+        size - n,
+        "Seen.",
+    ]
     assert shown.loc["mine", ("Warning", "")] == "Seen."
-    assert "left out), mine scores" in (said := ablations.finding(half, whole, data)) and said.endswith("mine: Seen.")
+    assert "left out), mine scores" in (
+        said := ablations.finding(half, whole, data)
+    ) and said.endswith("mine: Seen.")
 
 
 def test_only_clear_reversals_of_the_published_order_are_listed(data):
-    rows = [row("word_distance", 60), row("classifier", 59.75), row("deep_lstm", 30), row("max_frequency", 20)]
+    rows = [
+        row("word_distance", 60),
+        row("classifier", 59.75),
+        row("deep_lstm", 30),
+        row("max_frequency", 20),
+    ]
     assert functions("04").reversals(rows, data, rows[0]) == {"word_distance": ["deep_lstm"]}
 
 
 def test_the_variance_between_seeds_is_pooled_over_the_arms(data):
-    a, b, other = (row("stanford_reader", *shares) for shares in ((59, 60, 61), (48, 50, 52), (27, 30, 33)))
+    a, b, other = (
+        row("stanford_reader", *shares) for shares in ((59, 60, 61), (48, 50, 52), (27, 30, 33))
+    )
     sampling = paired(a.correct(data.dev), b.correct(data.dev), data.dev.passages)
     pooled = difference(a, b, data.dev, a, other)
-    from_seeds = 2.447 * np.sqrt((1 + 4 + 9) / 3 * (1 / 3 + 1 / 3))  # Student's t with 6 degrees of freedom
-    assert pooled.high - pooled.value == pytest.approx(np.hypot(sampling.high - sampling.value, from_seeds), rel=1e-3)
+    from_seeds = 2.447 * np.sqrt(
+        (1 + 4 + 9) / 3 * (1 / 3 + 1 / 3)
+    )  # Student's t with 6 degrees of freedom
+    assert pooled.high - pooled.value == pytest.approx(
+        np.hypot(sampling.high - sampling.value, from_seeds), rel=1e-3
+    )
 
 
 def test_table_2_marks_its_holes_and_never_trains():
@@ -140,13 +179,17 @@ def test_a_throwaway_run_is_shown_under_its_own_title_and_decides_nothing():
 
 
 def test_every_ablation_has_the_controls_budget_and_its_command_makes_that_run(tmp_path):
-    (tmp_path / "mine.yaml").write_text("extends: demo\ndemo_passages: 20\nepochs: 2\ncontrol.epochs: 1\n")
+    (tmp_path / "mine.yaml").write_text(
+        "extends: demo\ndemo_passages: 20\nepochs: 2\ncontrol.epochs: 1\n"
+    )
     study = Study(tmp_path / "mine.yaml", rnn="lstm", relabel=True, trees=5)
     with kernel() as lab:
         first, *cells = code_cells("05")[:8]
         first += f"\ndataset = {str(tmp_path / 'mine.yaml')!r}\nrnn = 'lstm'\nparser = 'none'\ntrain_missing = False"
         for cell in (first, *cells):
-            assert not lab.run(cell.replace("more = {}", "more = {'more_dropout': {'dropout': 0.5}}"))[1]
+            assert not lab.run(
+                cell.replace("more = {}", "more = {'more_dropout': {'dropout': 0.5}}")
+            )[1]
         pairs = lab.names["pairs"]
     assert pairs["more_dropout"][0].runs[0].settings.epochs == 1
     assert "lstm" not in pairs and not pairs["tanh_attention"][0].runs
@@ -168,4 +211,7 @@ def test_a_row_is_still_rising_if_any_of_its_seeds_is():
     for run in (*level.runs, *mixed.runs):
         run.history["epoch"], run.settings = [1, 2, 3], SimpleNamespace(epochs=3)
         run.record = {"system": "stanford_reader", "settings": {}}
-    assert [tables.run_table([each]).epochs.item() for each in (level, mixed)] == ["3", "3, still rising"]
+    assert [tables.run_table([each]).epochs.item() for each in (level, mixed)] == [
+        "3",
+        "3, still rising",
+    ]

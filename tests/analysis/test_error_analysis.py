@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
-from rclib import machine
 from rclib.data.questions import Question
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
@@ -14,12 +13,19 @@ from rclib.lab.analysis import intervals
 from rclib.lab.analysis.mistakes import breakdowns, ceiling, labels, probes, rules, widget
 from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS
 from rclib.lab.analysis.mistakes.label_files import read_labels, save_label
-from rclib.lab.analysis.mistakes.labels import Labels, authors_labels, by_question, file_labels, known_labels
+from rclib.lab.analysis.mistakes.labels import (
+    Labels,
+    authors_labels,
+    by_question,
+    file_labels,
+    known_labels,
+)
 from rclib.lab.analysis.mistakes.widget import Labeller
 from rclib.lab.report import browser
 from rclib.lab.runs.predictions import Predictions
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.study import Study
+from rclib.util import machine
 from tests.analysis.notebooks import functions
 
 CHAPTER_6 = functions("06")
@@ -44,7 +50,13 @@ class FirstMention(Run):
     can_answer, warning, title = True, "", "First"
 
     def __init__(self):
-        self.name, self.id, self.system, self.record, self.members = "first", "first", None, {"system": "first"}, []
+        self.name, self.id, self.system, self.record, self.members = (
+            "first",
+            "first",
+            None,
+            {"system": "first"},
+            [],
+        )
 
     def scored(self, corpus):
         return np.ones(len(corpus), bool)
@@ -74,7 +86,9 @@ RUNS = {"First": FirstMention()}
 
 
 def dataset(**splits):
-    return Dataset("mine", None, "custom", {split: corpus_of(questions) for split, questions in splits.items()})
+    return Dataset(
+        "mine", None, "custom", {split: corpus_of(questions) for split, questions in splits.items()}
+    )
 
 
 def labels_of(*categories):
@@ -91,12 +105,17 @@ def test_stop_words_alone_are_no_evidence():
 
 
 def test_an_excerpt_has_both_sentences():
-    assert rules.excerpt(corpus_of(QUESTIONS), 3).passage.startswith("@entity7 opened a bakery in @entity2 . … the old")
+    assert rules.excerpt(corpus_of(QUESTIONS), 3).passage.startswith(
+        "@entity7 opened a bakery in @entity2 . … the old"
+    )
 
 
 def test_the_authors_labels_join_the_dev_set_by_name():
     published = read_labels(AUTHORS_LABELS)
-    dev = [replace(QUESTIONS[0 if kind == "exact_match" else 1], id=id) for id, kind in published.items()]
+    dev = [
+        replace(QUESTIONS[0 if kind == "exact_match" else 1], id=id)
+        for id, kind in published.items()
+    ]
     data = dataset(dev=[QUESTIONS[2], *dev[::-1]], test=QUESTIONS)
     found = authors_labels(data)
     table = breakdowns.rates(found.groups, RUNS, data)
@@ -108,7 +127,9 @@ def test_the_authors_labels_join_the_dev_set_by_name():
 
 def test_a_name_in_two_splits_labels_one_question(tmp_path):
     (tmp_path / "labels.csv").write_text("filename,category\nspread,4\nelsewhere,1\n")
-    found = file_labels(tmp_path / "labels.csv", dataset(dev=QUESTIONS, test=QUESTIONS[3:]), "labels in labels.csv")
+    found = file_labels(
+        tmp_path / "labels.csv", dataset(dev=QUESTIONS, test=QUESTIONS[3:]), "labels in labels.csv"
+    )
     assert found.categories.to_dict() == {("test", 0): "multiple_sentences"}
     assert "Of the 2 rows (labels in labels.csv), 1 name" in found.note
 
@@ -122,7 +143,9 @@ def test_without_the_text_a_label_is_joined_by_its_id_alone(tmp_path):
 
 
 def test_known_categories_come_from_the_last_split_that_has_any():
-    data = dataset(dev=[QUESTIONS[0], replace(QUESTIONS[1], category="paraphrasing")], eval=QUESTIONS)
+    data = dataset(
+        dev=[QUESTIONS[0], replace(QUESTIONS[1], category="paraphrasing")], eval=QUESTIONS
+    )
     assert known_labels(data).categories.to_dict() == {("dev", 1): "paraphrasing"}
 
 
@@ -145,10 +168,17 @@ def test_probes_keep_what_they_say():
     shown = {name: probes.reduced(corpus_of(QUESTIONS), name)[1] for name in probes.PROBES}
     assert shown["Best sentence"].passage == "the old mayor , @entity5 , praised @entity7 warmly ."
     assert shown["Best three sentences"].passage == PASSAGE.replace("it rained all day . ", "")
-    assert shown["Five-word windows"].passage == PASSAGE.replace("rained all day . the old ", "").removesuffix(" .")
+    assert shown["Five-word windows"].passage == PASSAGE.replace(
+        "rained all day . the old ", ""
+    ).removesuffix(" .")
     assert shown["Shuffled sentences"].passage != PASSAGE
-    assert sorted(f"{shown['Shuffled sentences'].passage} ".split(". ")) == sorted(f"{PASSAGE} ".split(". "))
-    assert (shown["No question"].passage, shown["No question"].question) == (PASSAGE, "@placeholder")
+    assert sorted(f"{shown['Shuffled sentences'].passage} ".split(". ")) == sorted(
+        f"{PASSAGE} ".split(". ")
+    )
+    assert (shown["No question"].passage, shown["No question"].question) == (
+        PASSAGE,
+        "@placeholder",
+    )
 
 
 @pytest.mark.parametrize("name", probes.PROBES)
@@ -170,7 +200,10 @@ def test_probes_have_ids_of_their_own_and_stored_predictions_serve_for_them():
     assert len(set(ids)) == 30 and "spread~best-sentence" in ids
     runs = {**RUNS, "File": Stored(data.dev, sets["no-question"])}
     results = probes.measure(runs, probes.sample_of(data))
-    assert list(results.probe["File"]) == ["Full passage", probes.NO_QUESTION] and len(results.probe["First"]) == 6
+    assert (
+        list(results.probe["File"]) == ["Full passage", probes.NO_QUESTION]
+        and len(results.probe["First"]) == 6
+    )
 
 
 def held(markup):
@@ -184,19 +217,29 @@ def test_a_run_on_one_split_is_counted_on_that_split_alone():
     correct = breakdowns.outcomes(runs, data)
     assert breakdowns.counts(ruled.within("dev").groups, runs, data).loc["All", "File"] == 1
     assert "File" not in breakdowns.counts(ruled.groups, runs, data)
-    assert breakdowns.rates(ruled.groups, runs, data).loc["All", "File"] == "20 [4, 62] (n = 5; 2 left out)"
+    assert (
+        breakdowns.rates(ruled.groups, runs, data).loc["All", "File"]
+        == "20 [4, 62] (n = 5; 2 left out)"
+    )
     _, content = held(browser.browser_html(runs, data, [ruled], correct))
-    assert [question["choices"][1] for question in content["questions"]] == ["@entity7"] * 5 + [None] * 2
+    assert [question["choices"][1] for question in content["questions"]] == ["@entity7"] * 5 + [
+        None
+    ] * 2
 
 
 def test_the_browser_holds_all_that_fits_and_else_covers_the_categories(monkeypatch):
     long = [
-        replace(q, id=f"{q.id}{n}", passage=f"{PASSAGE} {q.id}{n}" + " é" * 900) for q in QUESTIONS for n in range(6)
+        replace(q, id=f"{q.id}{n}", passage=f"{PASSAGE} {q.id}{n}" + " é" * 900)
+        for q in QUESTIONS
+        for n in range(6)
     ]
     data = dataset(dev=long)
     arguments = (RUNS, data, [rules.rule_labels(data)], breakdowns.outcomes(RUNS, data))
     said, content = held(browser.browser_html(*arguments))
-    assert (said, [question["id"] for question in content["questions"]]) == ("All 30 questions", list(data.dev.ids))
+    assert (said, [question["id"] for question in content["questions"]]) == (
+        "All 30 questions",
+        list(data.dev.ids),
+    )
     monkeypatch.setattr(browser, "MAX_BYTES", 20_000)
     said, content = held(browser.browser_html(*arguments))
     assert said == "5 of 30 questions"
@@ -212,7 +255,9 @@ def test_the_browser_shows_the_attention_that_a_reader_has_on_the_questions_wher
 
 
 def test_table_4_keeps_a_category_with_no_question():
-    page = BeautifulSoup(browser.table_4(labels_of("partial_clue"), dataset(dev=QUESTIONS)), "html.parser")
+    page = BeautifulSoup(
+        browser.table_4(labels_of("partial_clue"), dataset(dev=QUESTIONS)), "html.parser"
+    )
     assert len(page.select("i")) == 6
     assert page.text.count("none of these questions") == 5
 
@@ -228,8 +273,15 @@ def test_the_manual_gives_the_model_labelled_figures():
 
 
 def test_only_real_cnn_questions_can_test_the_ceiling():
-    real, rebuilt = (replace(dataset(dev=QUESTIONS), family="cnn", origin=each) for each in ("partial", "rebuilt"))
-    assert list(map(ceiling.is_real_cnn, (real, rebuilt, dataset(dev=QUESTIONS)))) == [True, False, False]
+    real, rebuilt = (
+        replace(dataset(dev=QUESTIONS), family="cnn", origin=each)
+        for each in ("partial", "rebuilt")
+    )
+    assert list(map(ceiling.is_real_cnn, (real, rebuilt, dataset(dev=QUESTIONS)))) == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_no_click_labels_a_question_that_was_not_shown(tmp_path, monkeypatch):
@@ -239,17 +291,25 @@ def test_no_click_labels_a_question_that_was_not_shown(tmp_path, monkeypatch):
     on_screen["exact_match"].click()
     labeller.buttons["exact_match"].click()  # a double click, after a quick redraw
     on_screen["paraphrasing"].click()  # one that waited for the kernel
-    assert (read_labels(labeller.path), labeller.at) == ({labeller.sample.ids[0]: "paraphrasing"}, 1)
+    assert (read_labels(labeller.path), labeller.at) == (
+        {labeller.sample.ids[0]: "paraphrasing"},
+        1,
+    )
     monkeypatch.setattr(widget, "DOUBLE_CLICK", 0)
     labeller.buttons["exact_match"].click()
     labeller.back.click()
     assert len(read_labels(labeller.path)) == 2
     labeller.buttons[""].click()
-    assert (read_labels(labeller.path), labeller.at) == ({labeller.sample.ids[0]: "paraphrasing"}, 1)
+    assert (read_labels(labeller.path), labeller.at) == (
+        {labeller.sample.ids[0]: "paraphrasing"},
+        1,
+    )
 
 
 def test_a_label_stays_with_its_question_in_a_new_file_and_under_another_seed(tmp_path):
-    first, second = (Study("demo", demo_passages=20, split_seed=n, labels=tmp_path / "new.csv") for n in (0, 1))
+    first, second = (
+        Study("demo", demo_passages=20, split_seed=n, labels=tmp_path / "new.csv") for n in (0, 1)
+    )
     (empty,) = labels.own_labels(first)
     assert not empty and "is new" in empty.note
     for study, category in ((first, "exact_match"), (second, "partial_clue")):
@@ -274,7 +334,9 @@ def test_the_widget_saves_resumes_and_corrects(tmp_path):
     second.buttons["paraphrasing"].click()
     first.back.click()
     first.buttons["partial_clue"].click()
-    assert read_labels(file) == dict(zip(first.sample.ids[:2], ["partial_clue", "paraphrasing"], strict=True))
+    assert read_labels(file) == dict(
+        zip(first.sample.ids[:2], ["partial_clue", "paraphrasing"], strict=True)
+    )
     assert "Question 3 of 3" in first.status.value
 
 
@@ -300,5 +362,7 @@ def test_the_probe_by_category_adds_up_to_the_probe_on_all():
 def test_any_of_several_answers_is_right():
     data = dataset(dev=[replace(QUESTIONS[1], other_answers=("@entity7",)), QUESTIONS[1]])
     assert probes.measure(RUNS, data.dev).set_index("probe").accuracy[probes.NO_QUESTION] == 50
-    markup = browser.browser_html(RUNS, data, [rules.rule_labels(data)], breakdowns.outcomes(RUNS, data))
+    markup = browser.browser_html(
+        RUNS, data, [rules.rule_labels(data)], breakdowns.outcomes(RUNS, data)
+    )
     assert held(markup)[1]["questions"][0]["answers"] == ["@entity5", "@entity7"]

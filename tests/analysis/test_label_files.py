@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from rclib.data.questions import CATEGORIES
-from rclib.errors import RclibError
 from rclib.ingest.formats.spreadsheets import write_csv
 from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, TITLES, category_of
 from rclib.lab.analysis.mistakes.label_files import read_labels, read_rows, save_label
+from rclib.util.errors import RclibError
 
 
 @pytest.fixture
@@ -17,17 +17,30 @@ def file(tmp_path):
 
 
 def test_the_authors_labels_add_up_to_table_5():
-    assert Counter(read_labels(AUTHORS_LABELS).values()) == dict(zip(CATEGORIES, (13, 41, 19, 2, 8, 17), strict=True))
+    assert Counter(read_labels(AUTHORS_LABELS).values()) == dict(
+        zip(CATEGORIES, (13, 41, 19, 2, 8, 17), strict=True)
+    )
 
 
 def test_categories_are_read_as_people_type_them():
     for number, name in enumerate(CATEGORIES, 1):
-        spellings = (name, TITLES[name], TITLES[name].upper(), f"{number}", f"{number}.0", f"{number}. {TITLES[name]}")
+        spellings = (
+            name,
+            TITLES[name],
+            TITLES[name].upper(),
+            f"{number}",
+            f"{number}.0",
+            f"{number}. {TITLES[name]}",
+        )
         assert set(map(category_of, spellings)) == {name}
-    assert list(map(category_of, ["coref", "Partial clues", "hard"])) == [CATEGORIES[i] for i in (4, 2, 5)]
+    assert list(map(category_of, ["coref", "Partial clues", "hard"])) == [
+        CATEGORIES[i] for i in (4, 2, 5)
+    ]
 
 
-@pytest.mark.parametrize("text", ["0", "7", "12", "-1", "1.5", "1,2", "?", "2 exact match", "exact / partial"])
+@pytest.mark.parametrize(
+    "text", ["0", "7", "12", "-1", "1.5", "1,2", "?", "2 exact match", "exact / partial"]
+)
 def test_an_unclear_category_is_not_guessed(text):
     assert category_of(text) is None
 
@@ -85,7 +98,10 @@ def test_saving_changes_no_other_cell(file):
     file.write_bytes(before.encode())
     save_label(file, "a", "paraphrasing")
     save_label(file, "c", "exact_match")
-    assert file.read_bytes().decode() == before.replace(";1;", ";paraphrasing;") + ";\r\n;exact_match;c;\r\n"
+    assert (
+        file.read_bytes().decode()
+        == before.replace(";1;", ";paraphrasing;") + ";\r\n;exact_match;c;\r\n"
+    )
 
 
 def test_saved_labels_are_those_of_a_plain_dictionary(file):
@@ -111,5 +127,9 @@ def test_a_hash_is_added_to_a_file_that_has_no_column_for_it(file):
     save_label(file, "a", "partial_clue", hashed="q1")
     save_label(file, "a", "exact_match", hashed="q2")
     save_label(file, "c", "")
-    assert read_rows(file) == {("a", "q1"): "partial_clue", ("b", ""): "paraphrasing", ("a", "q2"): "exact_match"}
+    assert read_rows(file) == {
+        ("a", "q1"): "partial_clue",
+        ("b", ""): "paraphrasing",
+        ("a", "q2"): "exact_match",
+    }
     assert b"\nb\t2\t\r\n" in file.read_bytes() and b"\nc" not in file.read_bytes()

@@ -16,14 +16,20 @@ def test_a_shown_figure_is_saved_as_a_pdf_and_carries_its_title(tmp_path, monkey
     plt.close("all")
     pdf = (tmp_path / "figures" / "loss-epoch.pdf").read_bytes()
     assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
-    assert (metadata["rclib"]["alt"], b64decode(metadata["rclib"]["pdf"])) == ("Loss / epoch. Data: demo data", pdf)
+    assert (metadata["rclib"]["alt"], b64decode(metadata["rclib"]["pdf"])) == (
+        "Loss / epoch. Data: demo data",
+        pdf,
+    )
 
 
 def test_each_missing_command_is_listed_once_and_stays_text(monkeypatch):
     monkeypatch.setattr(plots, "display", (shown := []).append)
     lines = [f"rclib run cnn 03 -p data_path 'my <b> 007' -p seed {seed}" for seed in range(3)]
     plots.show_commands(lines * 2, "")
-    assert BeautifulSoup(shown[0].data, "html.parser").select_one("details pre").text.splitlines() == lines
+    assert (
+        BeautifulSoup(shown[0].data, "html.parser").select_one("details pre").text.splitlines()
+        == lines
+    )
 
 
 def test_only_a_message_has_its_backticks_set_as_code():

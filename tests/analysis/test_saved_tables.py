@@ -17,7 +17,9 @@ def test_a_blends_time_is_the_sum_of_its_members(monkeypatch):
     timed = costs.table(runs, study.data.splits["test"], recorded=pd.DataFrame())
     assert list(timed.questions_per_second) == pytest.approx([8, 8, 4])
     study.save_table("costs", timed.assign(split="test"))
-    assert set(pd.read_csv(study.folder / "tables" / "costs.csv")) == set(Study("reference").shipped_table("costs"))
+    assert set(pd.read_csv(study.folder / "tables" / "costs.csv")) == set(
+        Study("reference").shipped_table("costs")
+    )
 
     # Recorded speeds are kept, but not the accuracies that were recorded with them.
     recorded = timed.assign(questions_per_second=[3, 6, 99], value=0.0, hardware="another machine")

@@ -15,7 +15,7 @@ from rclib.lab.analysis.mistakes.labels import Labels, by_question
 from rclib.lab.analysis.verdicts import Verdict, exactly
 from rclib.lab.report import write_report
 from rclib.lab.runs.predictions import Predictions
-from rclib.storage import digest
+from rclib.util.storage import digest
 from tests.analysis.notebooks import kernel
 
 PUBLISHED = Estimate(73.6, 72.1, 75.1)
@@ -33,7 +33,13 @@ PUBLISHED = Estimate(73.6, 72.1, 75.1)
         (1.2, 1.97, exactly(2), "undecided", "undecided"),
         (74, 77, PUBLISHED, "supported", "supported"),
         (72, 75, PUBLISHED, "undecided", "consistent"),
-        (70, 73, PUBLISHED, "undecided", "undecided"),  # below the figure, but not below its interval
+        (
+            70,
+            73,
+            PUBLISHED,
+            "undecided",
+            "undecided",
+        ),  # below the figure, but not below its interval
         (68, 71.8, PUBLISHED, "contradicted", "contradicted"),
         (np.nan, np.nan, verdicts.ZERO, "undecided", "undecided"),
     ],
@@ -45,12 +51,17 @@ def test_no_verdict_rests_on_less_than_the_margin(low, high, figure, exceeds, re
 
 
 def test_no_score_supports_a_ceiling_and_a_clearly_higher_one_contradicts_it():
-    words = [verdicts.stays_below(Estimate(low + 3, low, low + 6), exactly(80)).word for low in (50, 80.1, 80.3)]
+    words = [
+        verdicts.stays_below(Estimate(low + 3, low, low + 6), exactly(80)).word
+        for low in (50, 80.1, 80.3)
+    ]
     assert words == ["undecided", "undecided", "contradicted"]
 
 
 def test_newcombes_interval_has_its_textbook_value():
-    difference = intervals.unpaired(intervals.wilson(80, 70), intervals.wilson(60, 80))  # 56/70 less 48/80
+    difference = intervals.unpaired(
+        intervals.wilson(80, 70), intervals.wilson(60, 80)
+    )  # 56/70 less 48/80
     assert f"{difference:.2f}" == "20.00 [5.24, 33.39]"
 
 
@@ -65,7 +76,10 @@ def full_size(small):
 
 
 def measured(**values):
-    return [Measured(split, "", 100, Estimate(value, value - 1, value + 1)) for split, value in values.items()]
+    return [
+        Measured(split, "", 100, Estimate(value, value - 1, value + 1))
+        for split, value in values.items()
+    ]
 
 
 def claim(**fields):
@@ -82,7 +96,10 @@ def claim(**fields):
         ({"evidence": measured(test=3)}, "not yet run (there is no score on wide)"),
         ({"findings": {"Ours": measured(wide=3)}}, "not yet run (there is no score on wide)"),
         ({"evidence": measured(wide=3), "findings": {"Ours": measured(wide=-3)}}, "supported"),
-        ({"evidence": measured(wide=3), "withheld": Verdict("not yet run", "1 seed")}, "not yet run (1 seed)"),
+        (
+            {"evidence": measured(wide=3), "withheld": Verdict("not yet run", "1 seed")},
+            "not yet run (1 seed)",
+        ),
     ],
 )
 def test_one_split_decides_and_a_finding_never_does(fields, expected, full_size):
@@ -105,15 +122,28 @@ def test_only_news_of_full_size_gives_verdicts(changes, reason, small):
 
 def test_the_published_figures_are_the_papers(small):
     assert published.on_test(["window_memnet_selfsup", "deep_lstm"], small).value == 66.8
-    assert published.on_test(["window_memnet_selfsup", "deep_lstm"], replace(small, family="dailymail")).value == 62.2
-    totals = [published.in_table_6(system, published.TABLE_6).value for system in ("classifier", "stanford_reader")]
+    assert (
+        published.on_test(
+            ["window_memnet_selfsup", "deep_lstm"], replace(small, family="dailymail")
+        ).value
+        == 62.2
+    )
+    totals = [
+        published.in_table_6(system, published.TABLE_6).value
+        for system in ("classifier", "stanford_reader")
+    ]
     assert totals == [66, 74]
 
 
 @pytest.mark.parametrize("variant", ["papers_recipe", "papers_tanh"])
 @pytest.mark.parametrize(
     ("name", "family"),
-    [("cnn", "cnn"), ("cnn_full", "cnn"), ("dailymail", "dailymail"), ("dailymail_full", "dailymail")],
+    [
+        ("cnn", "cnn"),
+        ("cnn_full", "cnn"),
+        ("dailymail", "dailymail"),
+        ("dailymail_full", "dailymail"),
+    ],
 )
 def test_the_variants_are_the_papers_recipe_unless_they_are_changed(name, family, variant, small):
     data = replace(small, family=family)
@@ -123,13 +153,17 @@ def test_the_variants_are_the_papers_recipe_unless_they_are_changed(name, family
     changes = {"epochs": 2, "max_updates": 9, "patience_epochs": 1, "train_fraction": 0.1}
     changes |= {"embeddings": "random", "relabel": False, "hidden_size": 64}
     for setting, value in changes.items():
-        assert not published.is_papers_recipe(settings.but(**{setting: value}), data, ablated), setting
+        assert not published.is_papers_recipe(settings.but(**{setting: value}), data, ablated), (
+            setting
+        )
 
 
 def make_up(study, variant, seeds, share, same_mistakes=False, curve=(40, 60, 70), **changes):
     """Store runs of a variant that get a share of the questions right, at random."""
     for seed in range(seeds):
-        spec = study.spec("stanford_reader", variant, **changes).with_seed(study.settings.seed + seed)
+        spec = study.spec("stanford_reader", variant, **changes).with_seed(
+            study.settings.seed + seed
+        )
         folder = study.store.folder / f"stanford_reader-{digest(spec.choices)}"
         folder.mkdir(parents=True)
         rng = np.random.default_rng(0 if same_mistakes else [seed, round(100 * share)])
@@ -142,8 +176,18 @@ def make_up(study, variant, seeds, share, same_mistakes=False, curve=(40, 60, 70
             {"updates": 10 * epoch, "epoch": epoch + seed / 10, "dev_accuracy": accuracy}
             for epoch, accuracy in enumerate(curve, 1)
         ]
-        record = {"system": "stanford_reader", "name": "stanford_reader", "kind": "reader", "ablation": True}
-        record |= {"settings": spec.hyperparameters, "choices": spec.choices, "inputs": {}, "history": history}
+        record = {
+            "system": "stanford_reader",
+            "name": "stanford_reader",
+            "kind": "reader",
+            "ablation": True,
+        }
+        record |= {
+            "settings": spec.hyperparameters,
+            "choices": spec.choices,
+            "inputs": {},
+            "history": history,
+        }
         study.store.finish(folder, record | {"corpus": study.data_hash, "predictions_only": True})
 
 
@@ -157,9 +201,16 @@ def test_the_papers_recipe_leads_table_2_but_a_short_run_of_it_is_left_out():
     study = Study("reference", seed=200)
     make_up(study, "papers_recipe", 2, 0.7)
     single, ensemble, third = tables.table_2_rows(study)[:3]
-    assert (single.title, len(single.runs), third.system) == (tables.PAPERS_READER, 2, "max_frequency")
+    assert (single.title, len(single.runs), third.system) == (
+        tables.PAPERS_READER,
+        2,
+        "max_frequency",
+    )
     assert [row.published(study.data, "test") for row in (single, ensemble)] == [73.6, 77.6]
-    assert str(claims.missing(single, 5)).endswith("2 of 5 seeds)") and claims.missing(single, 2) is None
+    assert (
+        str(claims.missing(single, 5)).endswith("2 of 5 seeds)")
+        and claims.missing(single, 2) is None
+    )
 
     make_up(study, "papers_recipe", 2, 0.7, curve=(30, 40, 50, 60, 65), relabel=False)
     (saved,) = evidence.epochs_saved(single, tables.papers_row(study, relabel=False), study.data)
@@ -170,8 +221,12 @@ def test_categories_pick_their_questions_and_the_hardest_are_those_least_believe
     study = Study("demo", demo_passages=100)
     data, row = study.data, tables.row_of(study.run("word_distance"))
     right = row.runs[0].correct(data.dev)
-    labels = Labels("made up", by_question({"dev": np.where(right, "paraphrasing", "ambiguous_hard")}))
-    easy, hard = (evidence.in_categories(labels, [kind], data) for kind in ("paraphrasing", "ambiguous_hard"))
+    labels = Labels(
+        "made up", by_question({"dev": np.where(right, "paraphrasing", "ambiguous_hard")})
+    )
+    easy, hard = (
+        evidence.in_categories(labels, [kind], data) for kind in ("paraphrasing", "ambiguous_hard")
+    )
     (on_easy,) = evidence.accuracy(row, easy)
     assert (on_easy.name, on_easy.n, on_easy.estimate.value) == ("dev, made up", right.sum(), 100)
     assert evidence.gap(row, easy, hard)[0].estimate.value == 100
@@ -212,12 +267,19 @@ def test_the_notebooks_and_the_report_give_verdicts_once_the_runs_exist(case, sh
     for number in verdicts.TABLES:
         with kernel() as lab:
             lab.text(number)
-    saved = pd.concat(pd.read_csv(study.folder / "tables" / f"{name}.csv") for name in verdicts.TABLES.values())
+    saved = pd.concat(
+        pd.read_csv(study.folder / "tables" / f"{name}.csv") for name in verdicts.TABLES.values()
+    )
     found = {start: set(saved.verdict[saved.claim.str.startswith(start)]) for start in EXPECTED}
     assert found == {start: {words[case]} for start, words in EXPECTED.items()}
     assert set(saved.source[saved.decides]) == {verdicts.REPRODUCTION}
-    assert list(saved[saved.is_main].drop_duplicates("claim").conclusion) == list(verdicts.CONCLUSIONS)
+    assert list(saved[saved.is_main].drop_duplicates("claim").conclusion) == list(
+        verdicts.CONCLUSIONS
+    )
 
     page = BeautifulSoup(write_report(study.settings).read_text(encoding="utf-8"), "html.parser")
     assert page.select_one(".summary tbody th").text.strip() == tables.PAPERS_READER
-    assert page.select_one(".conclusions .verdict").text == EXPECTED["The reader beats every earlier"][case]
+    assert (
+        page.select_one(".conclusions .verdict").text
+        == EXPECTED["The reader beats every earlier"][case]
+    )

@@ -41,10 +41,17 @@ def shipped(monkeypatch, tmp_path):
 def test_with_no_run_and_no_model_word_distance_answers_by_name():
     found = answer(ARTICLE, "___ won the final", language_model="nobody/nothing")
     assert (found.name, found.system) == ("Mara Quill", "word_distance")
-    assert found.sentence == "Mara Quill won the final on Sunday, after a long and difficult season."
+    assert (
+        found.sentence == "Mara Quill won the final on Sunday, after a long and difficult season."
+    )
     assert "would do better" in found.note and "RCLIB_OFFLINE" in found.note
-    assert found.ranking.probability.is_monotonic_decreasing and found.ranking.probability.sum() == pytest.approx(1)
-    assert answer(ARTICLE, "___ lost an oar.", system="word_distance").sentence == "Ash lost his oar."
+    assert (
+        found.ranking.probability.is_monotonic_decreasing
+        and found.ranking.probability.sum() == pytest.approx(1)
+    )
+    assert (
+        answer(ARTICLE, "___ lost an oar.", system="word_distance").sentence == "Ash lost his oar."
+    )
     assert "Quill" not in found.question.passage
 
 
@@ -60,9 +67,13 @@ def test_a_run_with_another_language_model_is_passed_over(tiny_model):
     assert answer(ARTICLE, "___ won", "demo", language_model="none").system == "word_distance"
 
 
-@pytest.mark.parametrize("change", [{"lm_words": 5}, {"lm_namings": 2}, {"lm_cue": "the crew said"}])
+@pytest.mark.parametrize(
+    "change", [{"lm_words": 5}, {"lm_namings": 2}, {"lm_cue": "the crew said"}]
+)
 def test_a_stored_language_model_reads_as_it_is_asked_to(tiny_model, change):
-    run = Study("demo", demo_passages=20, language_model=tiny_model, lm_questions=8, lm_cue="the").run("masked_lm")
+    run = Study(
+        "demo", demo_passages=20, language_model=tiny_model, lm_questions=8, lm_cue="the"
+    ).run("masked_lm")
     plain, changed = (answer(ARTICLE, "___ won", "demo", **each) for each in ({}, change))
     assert run.id in changed.note and not changed.ranking.equals(plain.ranking)
 
@@ -70,27 +81,43 @@ def test_a_stored_language_model_reads_as_it_is_asked_to(tiny_model, change):
 def test_the_shipped_readout_is_not_used_with_another_language_model(tiny_model, monkeypatch):
     monkeypatch.setattr(reference, "SHIPPED", SHIPPED)
     found = answer(ARTICLE, "___ won the final", system="masked_lm", language_model=tiny_model)
-    assert (SHIPPED / "runs" / "masked_lm" / "readout.json").exists() and "run masked_lm-" not in found.note
+    assert (
+        SHIPPED / "runs" / "masked_lm" / "readout.json"
+    ).exists() and "run masked_lm-" not in found.note
 
 
-def test_the_language_model_answers_with_the_shipped_readout_only_if_that_is_named(tiny_model, shipped):
+def test_the_language_model_answers_with_the_shipped_readout_only_if_that_is_named(
+    tiny_model, shipped
+):
     unfitted = answer(ARTICLE, "___ won the final", language_model=tiny_model)
     assert unfitted.system == "masked_lm" and "no readout fitted" in str(unfitted)
-    run = Study("demo", demo_passages=20, language_model=tiny_model, lm_questions=8).run("masked_lm")
+    run = Study("demo", demo_passages=20, language_model=tiny_model, lm_questions=8).run(
+        "masked_lm"
+    )
     shutil.copytree(run.folder, shipped / "masked_lm")
     found = answer(ARTICLE, "___ won the final", system="masked_lm", language_model=tiny_model)
-    assert found.ranking.equals(answer(ARTICLE, "___ won the final", system=str(run.folder)).ranking)
+    assert found.ranking.equals(
+        answer(ARTICLE, "___ won the final", system=str(run.folder)).ranking
+    )
     assert not found.ranking.equals(unfitted.ranking)
-    assert answer(ARTICLE, "___ won the final", language_model=tiny_model).ranking.equals(unfitted.ranking)
+    assert answer(ARTICLE, "___ won the final", language_model=tiny_model).ranking.equals(
+        unfitted.ranking
+    )
 
 
 def test_a_users_run_answers_only_when_it_is_named(tmp_path):
-    (dataset := tmp_path / "mine.yaml").write_text("extends: demo\ndemo_passages: 100\nparser: none\n")
+    (dataset := tmp_path / "mine.yaml").write_text(
+        "extends: demo\ndemo_passages: 100\nparser: none\n"
+    )
     study = Study(dataset)
     run = study.run("classifier")
     study.run("word_distance")
     assert answer(ARTICLE, "___ won the final", language_model="none").system == "word_distance"
-    for named in ({"dataset": dataset}, {"dataset": dataset, "system": "classifier"}, {"system": str(run.folder)}):
+    for named in (
+        {"dataset": dataset},
+        {"dataset": dataset, "system": "classifier"},
+        {"system": str(run.folder)},
+    ):
         found = answer(ARTICLE, "___ won the final", parser="rules", **named)
         assert found.system == "classifier_no_parse" and run.id in found.note
     with pytest.raises(RclibError, match=r"ships no .* Name the --dataset"):
@@ -111,25 +138,42 @@ def test_a_users_run_answers_only_when_it_is_named(tmp_path):
 def test_a_full_name_and_its_surname_are_one_person(found, ranked, monkeypatch):
     """`found` is what a tagger took for different names."""
     names = {f"@entity{i}": name.removeprefix("in ") for i, name in enumerate(found)}
-    passage = " , ".join(text.replace(names[marker], marker) for marker, text in zip(names, found, strict=True))
-    monkeypatch.setattr(typed, "anonymise", lambda *_: Anonymised(passage, ["@placeholder won"], names, [None], [0]))
-    assert sorted(answer(", ".join(found), "___ won", system="word_distance").ranking.name) == sorted(ranked)
+    passage = " , ".join(
+        text.replace(names[marker], marker) for marker, text in zip(names, found, strict=True)
+    )
+    monkeypatch.setattr(
+        typed, "anonymise", lambda *_: Anonymised(passage, ["@placeholder won"], names, [None], [0])
+    )
+    assert sorted(
+        answer(", ".join(found), "___ won", system="word_distance").ranking.name
+    ) == sorted(ranked)
 
 
 def test_lines_that_are_wrapped_inside_a_name_are_joined():
     text = """The long race at the harbour ended on Sunday, when a squall forced Tobin
 Ash to turn back at the second buoy. The prize was then handed over by Mara
 Quill, who runs the harbour."""
-    assert set(answer(text, "___ turned back", system="word_distance").ranking.name) == {"Tobin Ash", "Mara Quill"}
+    assert set(answer(text, "___ turned back", system="word_distance").ranking.name) == {
+        "Tobin Ash",
+        "Mara Quill",
+    }
 
 
 @pytest.mark.parametrize(
     "saved",
-    [ARTICLE.replace("\n", "\r\n"), "\ufeff" + ARTICLE, WRAPPED, f"{ARTICLE}\n\n@highlight\n\nVell won the final"],
+    [
+        ARTICLE.replace("\n", "\r\n"),
+        "\ufeff" + ARTICLE,
+        WRAPPED,
+        f"{ARTICLE}\n\n@highlight\n\nVell won the final",
+    ],
 )
 def test_a_file_as_people_save_it(saved, tmp_path):
     (tmp_path / "a.txt").write_bytes(saved.encode())
-    from_file, clean = (answer(a, "___ won the final", system="word_distance") for a in (tmp_path / "a.txt", ARTICLE))
+    from_file, clean = (
+        answer(a, "___ won the final", system="word_distance")
+        for a in (tmp_path / "a.txt", ARTICLE)
+    )
     assert from_file.ranking.equals(clean.ranking)
 
 
@@ -168,7 +212,9 @@ def test_what_is_too_long_is_refused_before_any_tagging(article, question, monke
         answer(article, question)
 
 
-def test_several_questions_load_the_model_once_and_get_what_they_would_alone(tiny_model, monkeypatch):
+def test_several_questions_load_the_model_once_and_get_what_they_would_alone(
+    tiny_model, monkeypatch
+):
     asked, loads, load = (
         ["___ lost his oar", "Who won the final?", "___ beat Vell", "___ lost his oar"],
         [],
@@ -183,8 +229,13 @@ def test_several_questions_load_the_model_once_and_get_what_they_would_alone(tin
 
 
 def test_a_reworded_question_is_shown():
-    plain, reworded = (answer(ARTICLE, q, system="word_distance") for q in ("___ won the final", "Who won the final?"))
-    assert str(reworded) == str(plain).replace("Question:", "Question: Who won the final?\nAs a cloze:")
+    plain, reworded = (
+        answer(ARTICLE, q, system="word_distance")
+        for q in ("___ won the final", "Who won the final?")
+    )
+    assert str(reworded) == str(plain).replace(
+        "Question:", "Question: Who won the final?\nAs a cloze:"
+    )
 
 
 def test_a_file_of_questions_as_people_save_it(tmp_path):
@@ -193,12 +244,20 @@ def test_a_file_of_questions_as_people_save_it(tmp_path):
         '\ufeff1. Who won the final?\r\n\r\n"___ said, ""it was close"""  \r\n- who did quill beat'.encode()
     )
     found = answer(ARTICLE, file, system="word_distance")
-    assert [own.cloze for own in found] == ["___ won the final", '___ said, "it was close"', "Quill beat ___"]
+    assert [own.cloze for own in found] == [
+        "___ won the final",
+        '___ said, "it was close"',
+        "Quill beat ___",
+    ]
 
 
-@pytest.mark.parametrize("mark", ["", "1. ", "12)", " (2) ", "Q3: ", "Question 4: ", "Q: ", "- ", "• "])
+@pytest.mark.parametrize(
+    "mark", ["", "1. ", "12)", " (2) ", "Q3: ", "Question 4: ", "Q: ", "- ", "• "]
+)
 def test_a_list_may_be_numbered(mark):
-    assert typed.question_list([f"{mark}Who won?", "2.5 million saw ___", "3:15 was ___'s time"]) == [
+    assert typed.question_list(
+        [f"{mark}Who won?", "2.5 million saw ___", "3:15 was ___'s time"]
+    ) == [
         "Who won?",
         "2.5 million saw ___",
         "3:15 was ___'s time",
@@ -208,9 +267,15 @@ def test_a_list_may_be_numbered(mark):
 def test_a_refused_question_loses_no_other_answer(tmp_path):
     asked = ["___ won the final", "Why did he lose?", "___ lost his oar"]
     found = answer(ARTICLE, asked, system="word_distance")
-    assert [each.name for each in found] == ["Mara Quill", None, "Tobin Ash"] and "always a name" in found[1].refusal
+    assert [each.name for each in found] == [
+        "Mara Quill",
+        None,
+        "Tobin Ash",
+    ] and "always a name" in found[1].refusal
     (tmp_path / "a.txt").write_text(ARTICLE)
-    done = CliRunner().invoke(app, ["answer", str(tmp_path / "a.txt"), *asked, "--system", "word_distance"])
+    done = CliRunner().invoke(
+        app, ["answer", str(tmp_path / "a.txt"), *asked, "--system", "word_distance"]
+    )
     assert (done.exit_code, done.stdout) == (1, as_text(found) + "\n")
 
 
@@ -231,7 +296,11 @@ def test_the_notebooks_example_comes_out_right_offline(system, parser, monkeypat
         pytest.skip(f"no {system} is shipped")
     monkeypatch.setattr(reference, "SHIPPED", SHIPPED)
     monkeypatch.setattr(plain_text, "choose_tagger", choose_tagger)
-    notebook = json.loads((Path(__file__).parents[2] / "notebooks" / "08_ask_your_own.ipynb").read_text())
+    notebook = json.loads(
+        (Path(__file__).parents[2] / "notebooks" / "08_ask_your_own.ipynb").read_text()
+    )
     source = "".join(line for cell in notebook["cells"] for line in cell["source"])
-    article, question = re.search(r'(?s)example = """(.*?)""".*?example_question = "(.*?)"', source).groups()
+    article, question = re.search(
+        r'(?s)example = """(.*?)""".*?example_question = "(.*?)"', source
+    ).groups()
     assert answer(article, question, system=system, parser=parser).name == "Ingrid Halvorsen"

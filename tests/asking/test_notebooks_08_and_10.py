@@ -17,8 +17,8 @@ import torch
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
-from rclib import machine
 from rclib.data.questions import MARKER
+from rclib.util import machine
 
 NOTEBOOKS, KEY = Path(__file__).parents[2] / "notebooks", "sk-not-a-real-key"
 SMALL = {"demo_passages": 20, "parser": "none", "sample": 3, "causal_model": "none"}
@@ -27,7 +27,9 @@ SMALL = {"demo_passages": 20, "parser": "none", "sample": 3, "causal_model": "no
 @pytest.fixture
 def shell(monkeypatch, tmp_path):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # which the shell replaces
+    monkeypatch.setitem(
+        sys.modules, "__main__", sys.modules["__main__"]
+    )  # which the shell replaces
     monkeypatch.setattr(plt, "show", plt.close)
     yield InteractiveShell.instance()
     InteractiveShell.clear_instance()
@@ -47,24 +49,36 @@ def run(shell, number, pasted=(), skip_setup=False, edit=("", ""), **parameters)
         with capture_output() as captured:
             error = shell.run_cell(source, store_history=True).error_in_exec
         errors += [str(error)] if error else []
-        shown += [captured.stdout, captured.stderr, *(text for each in captured.outputs for text in each.data.values())]
+        shown += [
+            captured.stdout,
+            captured.stderr,
+            *(text for each in captured.outputs for text in each.data.values()),
+        ]
     return html.unescape("\n".join(shown)), errors
 
 
 ASKING = {"system": "word_distance", "parser": "rules"}
-STORY = 'Mara Quill kept the key in C:\\new\\table. Tobin Ash lost his oar. He said, """never again"'
+STORY = (
+    'Mara Quill kept the key in C:\\new\\table. Tobin Ash lost his oar. He said, """never again"'
+)
 
 
 def test_pasted_text_stays_as_it_is_and_each_question_has_its_table(shell):
     questions = "1. Who kept the key?\n\n2) When did he lose it?\n3. ___ lost his oar"
     shown, errors = run(shell, "08", {"article": STORY, "questions": questions}, **ASKING)
     assert errors == [] and "C:\\new\\table" in shown and "example" not in shown
-    assert "**Mara Quill**" in shown and "**Tobin Ash**" in shown and "'When did he lose it?' cannot be" in shown
+    assert (
+        "**Mara Quill**" in shown
+        and "**Tobin Ash**" in shown
+        and "'When did he lose it?' cannot be" in shown
+    )
     assert "names for “Who kept the key?”" in shown and "names for “___ lost his oar”" in shown
 
 
 def test_a_question_with_no_article_says_that_it_is_of_the_example(shell):
-    shown, errors = run(shell, "08", question=["Who won the final?", "Who hurt her wrist?"], **ASKING)
+    shown, errors = run(
+        shell, "08", question=["Who won the final?", "Who hurt her wrist?"], **ASKING
+    )
     assert errors == [] and "No article was given" in shown and "**Maria Jensen**" in shown
 
 
@@ -91,11 +105,18 @@ def server(monkeypatch):
 
         def do_POST(self):
             assert self.headers["Authorization"] == f"Bearer {KEY}"
-            prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+            prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][
+                0
+            ]["content"]
             server.prompts.append(prompt)
             status, text = server.reply(prompt)
             message = {"role": "assistant", "content": text}
-            self.send(status, {"choices": [{"message": message}]} if status == 200 else {"error": {"message": text}})
+            self.send(
+                status,
+                {"choices": [{"message": message}]}
+                if status == 200
+                else {"error": {"message": text}},
+            )
 
         def send(self, status, body):
             self.send_response(status)
@@ -109,7 +130,10 @@ def server(monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.prompts, server.reply = [], first_choice
-        server.parameters = SMALL | {"base_url": f"http://127.0.0.1:{server.server_port}/v1", "chat_model": "mock"}
+        server.parameters = SMALL | {
+            "base_url": f"http://127.0.0.1:{server.server_port}/v1",
+            "chat_model": "mock",
+        }
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -124,7 +148,11 @@ def test_with_no_model_it_says_so_and_ends(shell, server):
     server.server_close()
     for parameters in (SMALL | {"causal_model": "nobody/nothing"}, server.parameters):
         shown, errors = run(shell, "10", **parameters)
-        assert errors == [] and "No local model is at hand" in shown and "No chat model is at hand" in shown
+        assert (
+            errors == []
+            and "No local model is at hand" in shown
+            and "No chat model is at hand" in shown
+        )
 
 
 def test_a_chat_model_is_retried_compared_and_shown_again_for_nothing(shell, server):
@@ -133,10 +161,15 @@ def test_a_chat_model_is_retried_compared_and_shown_again_for_nothing(shell, ser
     )
     shown, errors = run(shell, "10", **server.parameters)
     assert errors == [] and len(server.prompts) == 2 + 4 * 3
-    assert all(map(MARKER.search, server.prompts[:8])) and not any(map(MARKER.search, server.prompts[8:]))
+    assert all(map(MARKER.search, server.prompts[:8])) and not any(
+        map(MARKER.search, server.prompts[8:])
+    )
     markers, names = shell.user_ns["chat_runs"]
     dev = shell.user_ns["study"].data.dev
-    assert markers.choices(dev)[markers.scored(dev)].tolist() == [0, -1, 0] and markers.notes[0] in shown
+    assert (
+        markers.choices(dev)[markers.scored(dev)].tolist() == [0, -1, 0]
+        and markers.notes[0] in shown
+    )
     assert names.choices(dev)[names.scored(dev)].tolist() == [0, 0, 0] and not names.notes
     assert "real_names=True" in shown and "Word distance" in shown and markers.warning
 
@@ -149,14 +182,27 @@ def test_a_chat_model_is_retried_compared_and_shown_again_for_nothing(shell, ser
 
 def test_after_an_error_it_carries_on_and_the_key_is_nowhere(shell, server):
     parameters = server.parameters | {"sample": 8}
-    server.reply = lambda prompt: first_choice(prompt) if len(server.prompts) < 15 else (401, f"bad key {KEY}")
+    server.reply = lambda prompt: (
+        first_choice(prompt) if len(server.prompts) < 15 else (401, f"bad key {KEY}")
+    )
     shown, errors = run(shell, "10", **parameters)
-    assert len(errors) == 1 and "status 401" in errors[0] and KEY not in shown and "nothing to compare" in shown
+    assert (
+        len(errors) == 1
+        and "status 401" in errors[0]
+        and KEY not in shown
+        and "nothing to compare" in shown
+    )
 
     server.prompts, server.reply = [], first_choice
     assert run(shell, "10", **parameters)[1] == []
-    assert sum(bool(MARKER.search(prompt)) for prompt in server.prompts) <= 5 + 2  # a few again, and the two left
-    assert not any(KEY.encode() in file.read_bytes() for file in machine.outputs_dir().rglob("*") if file.is_file())
+    assert (
+        sum(bool(MARKER.search(prompt)) for prompt in server.prompts) <= 5 + 2
+    )  # a few again, and the two left
+    assert not any(
+        KEY.encode() in file.read_bytes()
+        for file in machine.outputs_dir().rglob("*")
+        if file.is_file()
+    )
 
 
 def test_a_causal_model_scores_each_candidate_as_one_plain_pass_does(shell, tiny_model, tmp_path):

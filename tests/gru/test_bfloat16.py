@@ -8,7 +8,7 @@ from numba import njit
 from rclib import Study
 from rclib.gru import encode_words
 from rclib.gru.cpu import matrices, precision
-from rclib.optimizers import orthogonalised
+from rclib.util.optimizers import orthogonalised
 from tests.gru.test_birnn import threads, with_gradients  # noqa: F401 (a fixture)
 from tests.gru.test_words import example
 
@@ -58,7 +58,9 @@ def test_states_and_gradients_are_within_one_percent_of_float32s(shape, cell, ra
     found = []
     for layer.trains_in_bfloat16 in (True, False):
         torch.manual_seed(1)
-        found.append(with_gradients(encode_words(layer, table, ids, lengths, rate), layer, table.weight))
+        found.append(
+            with_gradients(encode_words(layer, table, ids, lengths, rate), layer, table.weight)
+        )
     errors = [(ours - exact).norm() / exact.norm() for ours, exact in zip(*found, strict=True)]
     assert 1e-4 < max(errors) < 0.01
 
@@ -75,11 +77,16 @@ def test_scoring_is_in_float32():
 
 def test_muons_steps_in_bfloat16_point_the_same_way():
     gradients = torch.randn(3, 40, 24)
-    ours, exact = orthogonalised(gradients, torch.bfloat16), orthogonalised(gradients, torch.float32)
+    ours, exact = (
+        orthogonalised(gradients, torch.bfloat16),
+        orthogonalised(gradients, torch.float32),
+    )
     assert ours.dtype == torch.float32 and 0 < (ours - exact).norm() < 0.1 * exact.norm()
 
 
-@pytest.mark.parametrize(("has_it", "rate", "pays"), [(True, 2, True), (True, 1, False), (False, 2, False)])
+@pytest.mark.parametrize(
+    ("has_it", "rate", "pays"), [(True, 2, True), (True, 1, False), (False, 2, False)]
+)
 def test_it_is_used_only_where_it_is_the_faster(has_it, rate, pays, monkeypatch):
     assert precision.product_rate(bfloat16=True) > 0  # which checks the product
     monkeypatch.setattr(precision, "HAS_BFLOAT16", has_it)
@@ -90,7 +97,9 @@ def test_it_is_used_only_where_it_is_the_faster(has_it, rate, pays, monkeypatch)
 def test_a_run_says_which_precision_it_had_and_a_parameter_turns_it_off(monkeypatch):
     monkeypatch.setattr(precision, "HAS_BFLOAT16", True)
     monkeypatch.setattr(precision, "bfloat16_pays", lambda: True)
-    study = Study("demo", demo_passages=40, hidden_size=16, epochs=2, optimizer="muon", device="cpu")
+    study = Study(
+        "demo", demo_passages=40, hidden_size=16, epochs=2, optimizer="muon", device="cpu"
+    )
     default, exact = study.run("stanford_reader"), study.run("stanford_reader", bfloat16=False)
     assert default.record["path"] == "CPU, fused GRU, bfloat16 for the recurrent layers and Muon"
     assert exact.record["path"] == "CPU, fused GRU, float32"

@@ -21,7 +21,14 @@ from rclib.gru.cuda.fused import kernels_for, worst_error
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 PATHS = [("gru", True), ("gru", False), ("lstm", True), ("lstm", False)]
 # B, T, D, H: the least of everything, sizes around a whole vector, many chunks, a batch wider than a chunk, many blocks
-SHAPES = [(1, 1, 1, 1), (1, 9, 16, 16), (5, 7, 15, 17), (13, 60, 33, 31), (140, 3, 4, 5), (7, 6, 100, 256)]
+SHAPES = [
+    (1, 1, 1, 1),
+    (1, 9, 16, 16),
+    (5, 7, 15, 17),
+    (13, 60, 33, 31),
+    (140, 3, 4, 5),
+    (7, 6, 100, 256),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -45,13 +52,17 @@ def example(B=9, T=30, D=10, H=20, cell="gru", fused=True):
 def packed(layer, x, lengths):
     """The states and the final states that torch's own bidirectional layer gives with the same parameters."""
     one_way = layer.left_to_right
-    stock = type(one_way)(one_way.input_size, one_way.hidden_size, batch_first=True, bidirectional=True)
+    stock = type(one_way)(
+        one_way.input_size, one_way.hidden_size, batch_first=True, bidirectional=True
+    )
     weights = dict(one_way.named_parameters())
     weights |= {f"{name}_reverse": value for name, value in layer.right_to_left.named_parameters()}
     inputs = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
     states, final = torch.func.functional_call(stock, weights, (inputs,))
     final = final[0] if isinstance(stock, nn.LSTM) else final
-    return pad_packed_sequence(states, batch_first=True, total_length=x.shape[1])[0], torch.cat([*final], dim=1)
+    return pad_packed_sequence(states, batch_first=True, total_length=x.shape[1])[0], torch.cat(
+        [*final], dim=1
+    )
 
 
 def with_gradients(states, layer, x):
@@ -63,11 +74,16 @@ def with_gradients(states, layer, x):
 
 def assert_close(ours, theirs, tolerance=1e-5):
     for a, b in zip(ours, theirs, strict=True):
-        torch.testing.assert_close(a.cpu(), b.cpu(), rtol=0, atol=tolerance * max(1.0, b.abs().max().item()))
+        torch.testing.assert_close(
+            a.cpu(), b.cpu(), rtol=0, atol=tolerance * max(1.0, b.abs().max().item())
+        )
 
 
 def assert_matches_packed(layer, x, lengths):
-    assert_close(with_gradients(layer(x, lengths), layer, x), with_gradients(packed(layer, x, lengths)[0], layer, x))
+    assert_close(
+        with_gradients(layer(x, lengths), layer, x),
+        with_gradients(packed(layer, x, lengths)[0], layer, x),
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -79,7 +95,11 @@ def test_states_and_gradients_match_the_packed_layer(shape, cell, fused):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_fused_path_matches_at_any_size_and_thread_count(seed, threads):
     threads(1 + seed % 5)
-    assert_matches_packed(*example(*np.random.default_rng(seed).integers(1, 40, 4).tolist(), ("gru", "lstm")[seed % 2]))
+    assert_matches_packed(
+        *example(
+            *np.random.default_rng(seed).integers(1, 40, 4).tolist(), ("gru", "lstm")[seed % 2]
+        )
+    )
 
 
 @pytest.mark.parametrize(("cell", "fused"), PATHS)
@@ -135,7 +155,9 @@ def test_several_passes_can_be_alive_and_be_differentiated_twice(monkeypatch):
     monkeypatch.setattr(buffers, "LEAST_KEPT", 1)
     layer, x, lengths = example(D=20, H=10)
     ours = layer(layer(x, lengths), lengths) + layer(2 * x, lengths)
-    theirs = packed(layer, packed(layer, x, lengths)[0], lengths)[0] + packed(layer, 2 * x, lengths)[0]
+    theirs = (
+        packed(layer, packed(layer, x, lengths)[0], lengths)[0] + packed(layer, 2 * x, lengths)[0]
+    )
     for _ in range(2):
         assert_close(with_gradients(ours, layer, x), with_gradients(theirs, layer, x))
         layer(-x, lengths)
@@ -166,7 +188,9 @@ def test_prediction_keeps_no_tape_and_gives_the_same_states(monkeypatch):
     layer, x, lengths = example()
     expected = layer(x, lengths)
     tapes, forward = [], kernels.forward
-    monkeypatch.setattr(kernels, "forward", lambda *arguments: (tapes.append(arguments[-1]), forward(*arguments)))
+    monkeypatch.setattr(
+        kernels, "forward", lambda *arguments: (tapes.append(arguments[-1]), forward(*arguments))
+    )
     for mode in (torch.no_grad, torch.inference_mode):
         with mode():
             assert torch.equal(layer(x, lengths), expected)
@@ -191,7 +215,9 @@ def test_tanh_is_accurate():
     assert np.abs(x - expected).max() < 1e-6
 
 
-@pytest.mark.skipif(not torch.set_flush_denormal(False), reason="this processor cannot flush denormals")
+@pytest.mark.skipif(
+    not torch.set_flush_denormal(False), reason="this processor cannot flush denormals"
+)
 def test_denormals_are_flushed_inside_the_layer_and_not_outside():
     layer, x, lengths = example()
     states = layer(x, lengths)
@@ -266,7 +292,12 @@ def test_the_kernel_runs_on_the_card_and_matches_float64(H):
     layer, x, lengths = example(H=H)
     layer.cuda()(x.cuda(), lengths.cuda())
     assert "kernel" in layer.ran
-    assert worst_error(kernels_for(H, layer.left_to_right.bias_ih_l0.device), (300, 1, 2, 299, 17, 150)) < 1e-5
+    assert (
+        worst_error(
+            kernels_for(H, layer.left_to_right.bias_ih_l0.device), (300, 1, 2, 299, 17, 150)
+        )
+        < 1e-5
+    )
 
 
 @pytest.mark.gpu
@@ -283,12 +314,17 @@ def test_cuda_matches_the_cpu(cell, overlap, full_precision):
 
 @pytest.mark.gpu
 @needs_gpu
-@pytest.mark.parametrize(("H", "overlap"), [(32, False), (20, False), (20, True)], ids=["kernel", "cuDNN", "overlap"])
+@pytest.mark.parametrize(
+    ("H", "overlap"), [(32, False), (20, False), (20, True)], ids=["kernel", "cuDNN", "overlap"]
+)
 def test_a_cuda_graph_replays_with_new_inputs_and_lengths(H, overlap, full_precision):
     layer, x, lengths = example(H=H)
     moved = copy.deepcopy(layer).cuda()
     moved.overlap = overlap
-    sample = torch.zeros(x.shape, device="cuda", requires_grad=True), torch.ones_like(lengths, device="cuda")
+    sample = (
+        torch.zeros(x.shape, device="cuda", requires_grad=True),
+        torch.ones_like(lengths, device="cuda"),
+    )
     graphed = torch.cuda.make_graphed_callables(moved, sample)
     y = x.detach().cuda().requires_grad_()
     expected = with_gradients(layer(x, lengths), layer, x)

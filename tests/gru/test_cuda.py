@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmarks.training import CUDA_VARIANTS, PAPER, cuda_disagreement, tolerance
-from rclib import Study, machine
+from rclib import Study
 from rclib.gru import BiRNN
 from rclib.gru.cuda import fused
 from rclib.gru.cuda.driver import Kernels
@@ -13,9 +13,13 @@ from rclib.gru.cuda.plan import SIZES
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.runs.run import Run
 from rclib.lab.systems.table import SYSTEMS, entry
+from rclib.util import machine
 from tests.made import random_questions
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")]
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device"),
+]
 
 CARD = torch.device("cuda", 0)
 
@@ -51,7 +55,9 @@ def test_the_timing_leaves_the_random_state_alone():
     before = torch.get_rng_state(), torch.cuda.get_rng_state(CARD)
     ours, stock = fused.timings([Kernels(256, CARD)])
     assert ours > 0 and stock > 0
-    assert torch.equal(torch.get_rng_state(), before[0]) and torch.equal(torch.cuda.get_rng_state(CARD), before[1])
+    assert torch.equal(torch.get_rng_state(), before[0]) and torch.equal(
+        torch.cuda.get_rng_state(CARD), before[1]
+    )
 
 
 @pytest.mark.parametrize("variant", CUDA_VARIANTS)
@@ -74,14 +80,22 @@ def test_updates_match_the_cpu(variant, capsys):
     ],
 )
 def test_the_path_asked_for_runs_and_is_recorded(changes, path):
-    run = Study("demo", demo_passages=100, batch_size=8, device="cuda", **changes).run("stanford_reader")
+    run = Study("demo", demo_passages=100, batch_size=8, device="cuda", **changes).run(
+        "stanford_reader"
+    )
     assert path in run.record["path"]
 
 
 @pytest.mark.parametrize("mixed_precision", [False, True])
 def test_muon_and_a_curriculum_learn_as_on_the_cpu(mixed_precision):
     study = Study("demo", demo_passages=100, batch_size=8, epochs=2, dropout=0, halve_after=2)
-    recipe = {"optimizer": "muon", "trained_words": 50, "weight_decay": 0.1, "cooldown": 0.6, "curriculum": "20,0,50,0"}
+    recipe = {
+        "optimizer": "muon",
+        "trained_words": 50,
+        "weight_decay": 0.1,
+        "cooldown": 0.6,
+        "curriculum": "20,0,50,0",
+    }
     on_card = study.run("stanford_reader", device="cuda", mixed_precision=mixed_precision, **recipe)
     on_cpu = entry("stanford_reader").make(on_card.settings.but(device="cpu"))
     curve = on_cpu.fit(study.data.train, study.data.dev, None)
@@ -116,19 +130,35 @@ def test_a_reader_trained_on_the_card_answers_alike_on_the_cpu(system):
 
 
 def test_the_language_model_reads_the_whole_passage_on_the_card(tiny_model):
-    changes = {"language_model": tiny_model, "lm_questions": 32, "lm_tune_layers": 1, "lm_int8": False}
+    changes = {
+        "language_model": tiny_model,
+        "lm_questions": 32,
+        "lm_tune_layers": 1,
+        "lm_int8": False,
+    }
     study = Study("demo", demo_passages=40, device="cuda", **changes)
     run, dev = study.run("masked_lm"), study.data.dev
     assert run.settings.lm_words == 0
     with machine.empty_cache():
-        np.testing.assert_allclose(Run(run.folder, PAPER).system.scores(dev), run.scores(dev), atol=0.01)
+        np.testing.assert_allclose(
+            Run(run.folder, PAPER).system.scores(dev), run.scores(dev), atol=0.01
+        )
 
 
 def test_graphs_give_the_eager_learning_curve():
-    changes = {"demo_passages": 100, "epochs": 3, "halve_after": 1, "dropout": 0, "group_by_passage": False}
+    changes = {
+        "demo_passages": 100,
+        "epochs": 3,
+        "halve_after": 1,
+        "dropout": 0,
+        "group_by_passage": False,
+    }
     plain, graphed = (
-        entry("attention_sum").make(Study("demo", **changes, cuda_graphs=on).settings) for on in (False, True)
+        entry("attention_sum").make(Study("demo", **changes, cuda_graphs=on).settings)
+        for on in (False, True)
     )
     data = Study("demo", **changes).data
-    curves = [s.fit(data.train, data.dev, machine.outputs_dir() / str(id(s))) for s in (plain, graphed)]
+    curves = [
+        s.fit(data.train, data.dev, machine.outputs_dir() / str(id(s))) for s in (plain, graphed)
+    ]
     assert curves[1][-1]["train_loss"] == pytest.approx(curves[0][-1]["train_loss"], rel=0.02)

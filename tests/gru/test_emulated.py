@@ -31,7 +31,9 @@ TIMINGS = fused.timings
 
 def require(present, what):
     if not present:
-        (pytest.fail if os.environ.get("RCLIB_REQUIRE_CUDA_TOOLS") else pytest.skip)(f"needs {what}")
+        (pytest.fail if os.environ.get("RCLIB_REQUIRE_CUDA_TOOLS") else pytest.skip)(
+            f"needs {what}"
+        )
 
 
 @pytest.fixture(scope="module")
@@ -42,11 +44,24 @@ def build(tmp_path_factory):
     def build(source, macros):
         folder = tmp_path_factory.mktemp("emulated")
         (folder / "kernels.cu").write_text(source)
-        flags = ["-std=c++17", "-O2", "-shared", "-fPIC", "-fno-strict-aliasing", f'-DSOURCE="{folder}/kernels.cu"']
+        flags = [
+            "-std=c++17",
+            "-O2",
+            "-shared",
+            "-fPIC",
+            "-fno-strict-aliasing",
+            f'-DSOURCE="{folder}/kernels.cu"',
+        ]
         flags += [f"-D{name}={value}" for name, value in macros]
-        subprocess.run(["g++", *flags, Path(__file__).with_name("on_cpu.cpp"), "-o", folder / "gru.so"], check=True)
+        subprocess.run(
+            ["g++", *flags, Path(__file__).with_name("on_cpu.cpp"), "-o", folder / "gru.so"],
+            check=True,
+        )
         launch = ctypes.CDLL(folder / "gru.so").launch
-        launch.argtypes, launch.restype = [ctypes.c_char_p, *[ctypes.c_int] * 4, ctypes.c_void_p], ctypes.c_bool
+        launch.argtypes, launch.restype = (
+            [ctypes.c_char_p, *[ctypes.c_int] * 4, ctypes.c_void_p],
+            ctypes.c_bool,
+        )
         return launch
 
     return build
@@ -81,7 +96,9 @@ def card(build, monkeypatch):
     monkeypatch.setattr(birnn, "_is_on_card", lambda x: True)
     monkeypatch.setattr(ops, "suits_cpu_kernels", lambda x: False)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    monkeypatch.setattr(torch.Tensor, "new_empty", lambda self, *size: self.new_full(size, torch.nan))
+    monkeypatch.setattr(
+        torch.Tensor, "new_empty", lambda self, *size: self.new_full(size, torch.nan)
+    )
     torch.manual_seed(0)
     return Emulated
 
@@ -95,7 +112,12 @@ def assert_matches_float64(layer, x, lengths):
     states = layer(x, lengths)
     pull = torch.randn(states.shape)
     ours, theirs = (
-        [out, *torch.autograd.grad(out, [t for t in (given, *rnn.parameters()) if t.requires_grad], pull.to(out))]
+        [
+            out,
+            *torch.autograd.grad(
+                out, [t for t in (given, *rnn.parameters()) if t.requires_grad], pull.to(out)
+            ),
+        ]
         for out, given, rnn in ((states, x, layer), (packed(exact, y, lengths)[0], y, exact))
     )
     assert_close([tensor.double() for tensor in ours], theirs, tolerance=2e-6)
@@ -103,7 +125,13 @@ def assert_matches_float64(layer, x, lengths):
 
 @pytest.mark.parametrize(
     ("H", "lengths", "T"),
-    [(16, [1], 1), (16, [40, 1, 2, 17, 39], 40), (16, [1, 1], 4), (48, [3, 1, 6], 9), (128, [5, 1, 2], 5)],
+    [
+        (16, [1], 1),
+        (16, [40, 1, 2, 17, 39], 40),
+        (16, [1, 1], 4),
+        (48, [3, 1, 6], 9),
+        (128, [5, 1, 2], 5),
+    ],
 )
 def test_states_and_every_gradient_match_torch(card, H, lengths, T):
     layer, x, lengths = example(H, lengths, T)
@@ -162,7 +190,9 @@ def test_gradients_beyond_the_range_of_float16_keep_their_precision(card, size):
 def test_a_gradient_keeps_its_precision_as_it_fades_along_a_row(card):
     layer, x, lengths = example(16, [60], 60)
     exact, y = copy.deepcopy(layer).double(), x.detach().double().requires_grad_()
-    ours = fused.fused_gru(card(16, CPU, True), x, lengths, layer.left_to_right, layer.right_to_left)
+    ours = fused.fused_gru(
+        card(16, CPU, True), x, lengths, layer.left_to_right, layer.right_to_left
+    )
     (found,) = torch.autograd.grad(ours[0, -1, :16].sum(), x)
     (wanted,) = torch.autograd.grad(packed(exact, y, lengths)[0][0, -1, :16].sum(), y)
     assert wanted[0, 0].norm() < 1e-9
@@ -181,7 +211,9 @@ def test_weights_beyond_the_range_of_float16_keep_their_precision(card):
     assert errors(kernels, layer, x, lengths).max() < 5e-4
 
     bias = layer.right_to_left.bias_ih_l0
-    (found,) = torch.autograd.grad(fused.fused_gru(kernels, x, lengths, *layer.children()).sum(), bias)
+    (found,) = torch.autograd.grad(
+        fused.fused_gru(kernels, x, lengths, *layer.children()).sum(), bias
+    )
     (wanted,) = torch.autograd.grad(packed(layer, x, lengths)[0].sum(), bias)
     assert (found[:48] - wanted[:48]).norm() < 1e-3 * wanted[:48].norm()
 
@@ -228,7 +260,10 @@ class Clock:
 
     def __init__(self, monkeypatch, **seconds):
         self.now, self.queued, self.calls = 0.0, 0.0, []
-        self.seconds = {path: itertools.chain(each, itertools.repeat(each[-1])) for path, each in seconds.items()}
+        self.seconds = {
+            path: itertools.chain(each, itertools.repeat(each[-1]))
+            for path, each in seconds.items()
+        }
         fused_gru, stock_rnn = fused.fused_gru, fused.stock_rnn
 
         def ours(kernels, x, *rest):
@@ -273,7 +308,9 @@ def test_the_fastest_kernel_is_kept(card, seconds, half, monkeypatch, capsys):
     clock = Clock(monkeypatch, **seconds)
     with fused.tf32(True):
         assert fused.kernels_for(16, CPU).half == half
-    assert clock.calls == [("half", True), ("float32", True), ("stock", True)] * (1 + fused.TIMED_ROUNDS)
+    assert clock.calls == [("half", True), ("float32", True), ("stock", True)] * (
+        1 + fused.TIMED_ROUNDS
+    )
     assert not capsys.readouterr().err
 
 
@@ -282,7 +319,11 @@ def test_cudnn_is_kept_if_it_is_faster_and_that_is_said_once(card, monkeypatch, 
     layer, x, lengths = example(16, [3, 5], 5)
     layer(x, lengths), layer(x, lengths)
     (line,) = capsys.readouterr().err.splitlines()
-    assert "Using cuDNN, which is faster" in line and "2.0 ms against 3.0" in line and layer.ran != KERNEL
+    assert (
+        "Using cuDNN, which is faster" in line
+        and "2.0 ms against 3.0" in line
+        and layer.ran != KERNEL
+    )
 
 
 def test_a_card_too_full_for_the_timing_still_gets_the_kernel(card, monkeypatch, capsys):
@@ -305,7 +346,9 @@ def test_nothing_is_checked_or_timed_during_a_capture(card, monkeypatch):
 def test_frozen_and_strided_inputs_and_narrow_lengths(card):
     layer, x, lengths = example(16, [3, 5], 5)
     assert_matches_float64(layer, x.detach(), lengths.int())
-    assert_matches_float64(layer.requires_grad_(False), x.transpose(0, 1).contiguous().transpose(0, 1), lengths)
+    assert_matches_float64(
+        layer.requires_grad_(False), x.transpose(0, 1).contiguous().transpose(0, 1), lengths
+    )
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -316,11 +359,15 @@ def test_the_check_can_come_in_a_prediction_and_leaves_no_trace(card, mode, monk
     with mode():
         states = layer(x, lengths)
     assert layer.ran == KERNEL and clock.calls and not capsys.readouterr().err
-    assert torch.equal(torch.get_rng_state(), random) and torch.backends.cudnn.allow_tf32 == rounding
+    assert (
+        torch.equal(torch.get_rng_state(), random) and torch.backends.cudnn.allow_tf32 == rounding
+    )
     assert torch.equal(states, layer(x, lengths))
 
 
-@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="this torch has one set of TF32 switches")
+@pytest.mark.skipif(
+    not hasattr(torch.backends, "fp32_precision"), reason="this torch has one set of TF32 switches"
+)
 def test_a_precision_set_with_torchs_newer_switches_is_overridden_and_put_back(card, monkeypatch):
     switches = torch.backends.cuda.matmul, torch.backends.cudnn.rnn
     for switch, precision in zip(switches, ("tf32", "ieee"), strict=True):
@@ -340,7 +387,11 @@ def test_under_autocast_the_recurrence_stays_in_float32(card):
     with torch.autocast("cpu", torch.bfloat16):
         states = layer(x, lengths)
     assert layer.ran == KERNEL and states.dtype == torch.float32
-    assert_close(with_gradients(states, layer, x), with_gradients(layer(x, lengths), layer, x), tolerance=0.03)
+    assert_close(
+        with_gradients(states, layer, x),
+        with_gradients(layer(x, lengths), layer, x),
+        tolerance=0.03,
+    )
 
 
 @pytest.mark.parametrize("tf32", [False, True])
@@ -355,7 +406,11 @@ def test_wrong_lengths_stay_within_the_row_and_wrong_shapes_are_refused(card, tf
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("right", "wrong"),
-    [("b_in + r * hn", "b_in + z * hn"), ("next_n;\n        __syncthreads();", "next_n;"), ("sum_n += d_last", "0")],
+    [
+        ("b_in + r * hn", "b_in + z * hn"),
+        ("next_n;\n        __syncthreads();", "next_n;"),
+        ("sum_n += d_last", "0"),
+    ],
     ids=["a gate", "a barrier", "a gradient"],
 )
 def test_a_wrong_kernel_is_found_out_once_and_not_used(card, right, wrong, capsys):
@@ -388,7 +443,8 @@ def test_a_wrong_tf32_kernel_gives_way_to_the_float32_one(card, right, wrong, ca
 
 @pytest.mark.parametrize("tf32", [False, True])
 @pytest.mark.parametrize(
-    ("error", "said"), [(ImportError("no module"), "`cuda` extra"), (RuntimeError("too old\nby far"), "too old")]
+    ("error", "said"),
+    [(ImportError("no module"), "`cuda` extra"), (RuntimeError("too old\nby far"), "too old")],
 )
 def test_a_kernel_that_cannot_be_had_is_one_line(card, error, said, tf32, monkeypatch, capsys):
     def fail(*_):
@@ -420,7 +476,8 @@ def test_whole_updates_match_the_stock_layers(card):
 
 
 @pytest.mark.parametrize(
-    ("capability", "chosen"), [((10, 3), "sm_100"), ((12, 1), "sm_120"), ((8, 6), "sm_86"), ((11, 0), "sm_110")]
+    ("capability", "chosen"),
+    [((10, 3), "sm_100"), ((12, 1), "sm_120"), ((8, 6), "sm_86"), ((11, 0), "sm_110")],
 )
 def test_a_card_that_nvrtc_does_not_know_gets_its_familys_code(capability, chosen):
     assert driver.architecture(capability, [75, 80, 86, 89, 90, 100, 120]) == chosen
@@ -472,13 +529,24 @@ def test_the_driver_is_asked_for_the_shared_memory_that_a_launch_takes(nvrtc, mo
     allowed, taken = {}, {}
 
     def succeed(name, result=lambda *arguments: None):
-        monkeypatch.setattr(bindings, name, lambda *arguments: (bindings.CUresult.CUDA_SUCCESS, result(*arguments)))
+        monkeypatch.setattr(
+            bindings, name, lambda *arguments: (bindings.CUresult.CUDA_SUCCESS, result(*arguments))
+        )
 
-    for name in ("Init", "DeviceGet", "DevicePrimaryCtxRetain", "CtxPushCurrent", "CtxPopCurrent", "ModuleLoadData"):
+    for name in (
+        "Init",
+        "DeviceGet",
+        "DevicePrimaryCtxRetain",
+        "CtxPushCurrent",
+        "CtxPopCurrent",
+        "ModuleLoadData",
+    ):
         succeed(f"cu{name}")
     succeed("cuDeviceGetAttribute", lambda attribute, card: SHARED_LIMITS["sm_86"])
     succeed("cuModuleGetFunction", lambda module, name: name.decode())
-    succeed("cuFuncSetAttribute", lambda function, attribute, size: allowed.update({function: size}))
+    succeed(
+        "cuFuncSetAttribute", lambda function, attribute, size: allowed.update({function: size})
+    )
     succeed("cuLaunchKernel", lambda function, *arguments: taken.update({function: arguments[6]}))
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (8, 6))
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=0))

@@ -37,7 +37,10 @@ def test_the_products_of_attention_are_torchs(seed):
     torch.set_num_threads(1 + seed % 3)
     P, K, T = torch.randint(1, 12, (3,), generator=torch.Generator().manual_seed(seed)).tolist()
     h = (16, 48, 20)[seed // 4]
-    inputs = q, p = torch.randn(P, K, h, requires_grad=True), torch.randn(P, T + 1, h, requires_grad=True)
+    inputs = q, p = (
+        torch.randn(P, K, h, requires_grad=True),
+        torch.randn(P, T + 1, h, requires_grad=True),
+    )
 
     def attend(product):
         relevances = product(q, p.mT)

@@ -30,7 +30,9 @@ sys.exit(pytest.main([*files, "-q", "-m", "not slow", "-k", "match or plain or p
 
 
 def python(code, **variables):
-    done = subprocess.run([sys.executable, "-c", code], env=os.environ | variables, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | variables, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -39,7 +41,12 @@ def python(code, **variables):
 def test_on_avx512_the_innermost_loops_keep_everything_in_registers():
     """Tuned for AMD, for which LLVM unrolls the most."""
     assembly = python(ASSEMBLY, NUMBA_CPU_NAME="znver3", NUMBA_CPU_FEATURES=AVX512)
-    loops = [body for _, body in re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1\n", assembly, re.MULTILINE)]
+    loops = [
+        body
+        for _, body in re.findall(
+            r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1\n", assembly, re.MULTILINE
+        )
+    ]
     for instruction in ("vfmadd231ps", "vdpbf16ps"):
         whole_tiles = [body for body in loops if body.count(instruction) >= 12]
         assert whole_tiles and not any("%rsp" in body for body in whole_tiles)

@@ -6,7 +6,12 @@ import torch
 from torch import nn
 
 from rclib.gru import BiRNN, encode_words
-from tests.gru.test_birnn import assert_close, packed, threads, with_gradients  # noqa: F401 (a fixture)
+from tests.gru.test_birnn import (  # noqa: F401 (a fixture)
+    assert_close,
+    packed,
+    threads,
+    with_gradients,
+)
 
 
 def example(B=9, T=30, D=10, H=20, cell="gru", words=12):
@@ -30,13 +35,17 @@ def mask_of(ids, lengths, D, rate, seed):
 def test_states_and_gradients_are_those_of_the_plain_lookup(seed, rate):
     torch.set_num_threads(1 + seed % 5)
     B, T, D, H = np.random.default_rng(seed).integers(1, 40, 4).tolist()
-    layer, table, ids, lengths = example(B, T, D, H, ("gru", "lstm")[seed % 2], words=(2, 30, 900)[seed % 3])
+    layer, table, ids, lengths = example(
+        B, T, D, H, ("gru", "lstm")[seed % 2], words=(2, 30, 900)[seed % 3]
+    )
     mask = mask_of(ids, lengths, D, rate, seed)
     torch.manual_seed(seed)
     ours = encode_words(layer, table, ids, lengths, rate)
     plain = packed(layer, table(ids) * mask, lengths)[0]
     assert "Fused" in ours.grad_fn.name()
-    assert_close(with_gradients(ours, layer, table.weight), with_gradients(plain, layer, table.weight))
+    assert_close(
+        with_gradients(ours, layer, table.weight), with_gradients(plain, layer, table.weight)
+    )
 
 
 @pytest.mark.parametrize("rate", [0, 0.3])

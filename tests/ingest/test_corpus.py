@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rclib import RclibError, Settings, load_settings, machine
+from rclib import RclibError, Settings, load_settings
 from rclib.data.questions import Fault, Question, sentence_starts
 from rclib.data.vocabulary import UNKNOWN, Vocabulary
 from rclib.ingest.datasets import load_dataset, open_questions
 from rclib.ingest.prepare import corpus_of, prepare
+from rclib.util import machine
 from tests.made import one, question_file, random_questions
 
 
@@ -24,13 +25,18 @@ def test_questions_come_back_as_they_went_in_with_each_passage_stored_once(seed)
     questions = random_questions(seed)
     corpus = corpus_of(questions)
     assert [replace(q, rank=("", 0)) for q in corpus] == questions
-    assert corpus.store.passage_starts[-1] == sum(len(p.split()) for p in {q.passage for q in questions})
+    assert corpus.store.passage_starts[-1] == sum(
+        len(p.split()) for p in {q.passage for q in questions}
+    )
     assert isinstance(corpus.store.words.base, np.memmap)
 
 
 def test_the_order_of_arrival_does_not_change_the_store():
     questions = [replace(q, rank=(q.id, 0)) for q in random_questions(0)]
-    assert prepare("a", lambda: questions)[0].fingerprint == prepare("b", lambda: questions[::-1])[0].fingerprint
+    assert (
+        prepare("a", lambda: questions)[0].fingerprint
+        == prepare("b", lambda: questions[::-1])[0].fingerprint
+    )
     assert len(stores()) == 1
     changed = [replace(questions[0], question="so @placeholder"), *questions[1:]]
     prepare("c", lambda: changed)
@@ -46,11 +52,20 @@ def test_a_fault_stops_the_build_and_leaves_nothing_unless_skipping_is_asked_for
     records = [*random_questions(0), Fault("a.csv", 7, "the passage is empty.")]
     with pytest.raises(RclibError, match=r"a\.csv, line 7: the passage is empty"):
         prepare("source", lambda: records)
-    assert not [file for file in machine.cache_dir().rglob("*") if file.is_file() and file.suffix != ".lock"]
+    assert not [
+        file for file in machine.cache_dir().rglob("*") if file.is_file() and file.suffix != ".lock"
+    ]
     found = prepare("source", lambda: records, skip_bad=True)
-    assert len(found.corpus) == len(records) - 1 and "skipped: 1, the first at a.csv, line 7" in found.notes[0]
+    assert (
+        len(found.corpus) == len(records) - 1
+        and "skipped: 1, the first at a.csv, line 7" in found.notes[0]
+    )
     with pytest.raises(RclibError, match="truncated"):
-        prepare("other", lambda: [*records, Fault("a.tgz", None, "truncated", fatal=True)], skip_bad=True)
+        prepare(
+            "other",
+            lambda: [*records, Fault("a.tgz", None, "truncated", fatal=True)],
+            skip_bad=True,
+        )
 
 
 def test_two_processes_preparing_one_corpus_agree(tmp_path):
@@ -60,7 +75,10 @@ def test_two_processes_preparing_one_corpus_agree(tmp_path):
         "import sys, pathlib; from rclib.ingest.datasets import *;"
         "c = open_questions(pathlib.Path(sys.argv[1]), Settings(), []).corpus; print(c.fingerprint, len(list(c)))"
     )
-    both = [subprocess.Popen([sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE) for _ in range(2)]
+    both = [
+        subprocess.Popen([sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE)
+        for _ in range(2)
+    ]
     first, second = (process.communicate()[0] for process in both)
     assert first == second
     assert int(first.split()[1]) == len(list(tmp_path.glob("*.question")))
@@ -77,7 +95,11 @@ def test_ties_are_broken_evenly_and_by_the_question_alone():
 
 def test_a_smaller_sample_lies_within_a_larger_one():
     corpus = corpus_of(random_questions(0, passages=50))
-    assert set(corpus.sample(0.1, 0).rows) < set(corpus.sample(0.3, 0).rows) < set(corpus.sample(1, 0).rows)
+    assert (
+        set(corpus.sample(0.1, 0).rows)
+        < set(corpus.sample(0.3, 0).rows)
+        < set(corpus.sample(1, 0).rows)
+    )
 
 
 def test_sentences_keep_their_closing_quotes():
@@ -93,7 +115,9 @@ def test_sentences_keep_their_closing_quotes():
 def test_the_vocabulary_counts_a_passage_once_for_each_question():
     corpus = corpus_of(random_questions(1)).take(slice(3, 20))
     expected = Counter(token for q in corpus for token in f"{q.passage} {q.question}".split())
-    assert {w: n for w, n in zip(corpus.store.lexicon, corpus.word_counts(), strict=True) if n} == expected
+    assert {
+        w: n for w, n in zip(corpus.store.lexicon, corpus.word_counts(), strict=True) if n
+    } == expected
 
 
 def test_the_vocabulary_keeps_the_commonest_tokens_markers_included():
@@ -104,13 +128,21 @@ def test_the_vocabulary_keeps_the_commonest_tokens_markers_included():
     vocabulary = Vocabulary.build(corpus, 5, relabel=False)
     assert vocabulary == Vocabulary(["@entity4", "@entity7", "@entity9"], ["@placeholder", "c"])
     other = one("a @entity5", "@placeholder").store
-    assert list(vocabulary.translate(other)) == [vocabulary.spare_marker, vocabulary.first_word, UNKNOWN]
+    assert list(vocabulary.translate(other)) == [
+        vocabulary.spare_marker,
+        vocabulary.first_word,
+        UNKNOWN,
+    ]
 
 
 def test_a_source_is_read_again_when_the_code_has_changed(tmp_path, monkeypatch):
     code = tmp_path / "rclib"
-    shutil.copytree(machine.PACKAGE / "ingest", code / "ingest", ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copytree(machine.PACKAGE / "data", code / "data", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        machine.PACKAGE / "ingest", code / "ingest", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    shutil.copytree(
+        machine.PACKAGE / "data", code / "data", ignore=shutil.ignore_patterns("__pycache__")
+    )
     monkeypatch.setattr(machine, "PACKAGE", code)
     (tmp_path / "a.question").write_text(question_file(random_questions(0)[0]))
 
@@ -120,7 +152,11 @@ def test_a_source_is_read_again_when_the_code_has_changed(tmp_path, monkeypatch)
         return len(list(machine.cache_dir().glob("sources/[!.]*")))
 
     assert times_read() == times_read() == 2
-    for name, expected in {"formats/layouts.py": 3, "demo/phrases.toml": 4, "prepare.py": 6}.items():
+    for name, expected in {
+        "formats/layouts.py": 3,
+        "demo/phrases.toml": 4,
+        "prepare.py": 6,
+    }.items():
         with (code / "ingest" / name).open("a") as file:
             file.write("\nedited = 1\n")
         assert times_read() == expected

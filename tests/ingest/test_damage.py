@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from rclib import RclibError, Settings, machine, storage
+from rclib import RclibError, Settings
 from rclib.data import integrity
 from rclib.data.corpus import Corpus
 from rclib.ingest import trees
@@ -12,6 +12,7 @@ from rclib.ingest.cache import remembered
 from rclib.ingest.check import check
 from rclib.ingest.cloze import build, build_cloze
 from rclib.ingest.prepare import corpus_of, prepare
+from rclib.util import machine, storage
 from tests.ingest.cloze.newsroom import ListTagger, write_stories
 from tests.made import ScriptedParser, random_questions
 
@@ -32,7 +33,11 @@ def without_checksums(folder):
 
 
 def contents(folder):
-    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("[!.]*.*") if file.is_file()}
+    return {
+        file.relative_to(folder): file.read_bytes()
+        for file in folder.rglob("[!.]*.*")
+        if file.is_file()
+    }
 
 
 def test_a_stored_file_is_checked_and_one_with_no_checksum_still_opens(tmp_path):
@@ -76,7 +81,10 @@ def test_a_corpus_with_no_checksums_opens_and_is_given_them():
 def test_damaged_notes_are_made_again():
     first = prepare("a", lambda: random_questions(0)).corpus
     assert remembered("kind", "key", lambda: 1) == remembered("kind", "key", lambda: 2) == 1
-    for file in (*machine.cache_dir().glob("sources/[!.]*"), *machine.cache_dir().glob("kind/[!.]*")):
+    for file in (
+        *machine.cache_dir().glob("sources/[!.]*"),
+        *machine.cache_dir().glob("kind/[!.]*"),
+    ):
         file.write_text("7")
     assert prepare("a", lambda: random_questions(0)).corpus.fingerprint == first.fingerprint
     assert remembered("kind", "key", lambda: 3) == 3
@@ -85,7 +93,9 @@ def test_damaged_notes_are_made_again():
 def test_read_only_outputs_are_left_alone(monkeypatch):
     first, outputs = prepare("a", lambda: random_questions(0)).corpus, machine.outputs_dir()
     before = {file: file.stat().st_mtime_ns for file in outputs.rglob("*")}
-    monkeypatch.setattr(storage, "is_writable", lambda folder: not folder.is_relative_to(outputs))  # even for root
+    monkeypatch.setattr(
+        storage, "is_writable", lambda folder: not folder.is_relative_to(outputs)
+    )  # even for root
     again = prepare("a", lambda: random_questions(0)).corpus
     assert again.fingerprint == first.fingerprint and not again.store.folder.is_relative_to(outputs)
     assert {file: file.stat().st_mtime_ns for file in outputs.rglob("*")} == before
@@ -101,7 +111,9 @@ def test_only_a_damaged_chunk_of_parses_is_made_again(monkeypatch, damage, check
         without_checksums(machine.cache_dir() / "parses")
     damage(min(machine.cache_dir().glob("parses/*/*.parquet")))
     trees._open.cache_clear()
-    assert (trees.parse_sentences(corpus, second, trees.all_sentences(corpus)).heads == sound.heads).all()
+    assert (
+        trees.parse_sentences(corpus, second, trees.all_sentences(corpus)).heads == sound.heads
+    ).all()
     assert 0 < len(second.seen) < len(first.seen)
 
 
@@ -133,7 +145,10 @@ def test_a_rebuilt_folder_with_no_checksums_is_kept(tmp_path):
 def test_the_checksum_files_of_version_0_1_are_honoured(tmp_path):
     file = tmp_path / "a.json"
     file.write_text("123456789")
-    for checksums in ("cbf43926-9", "00000000-1\ncbf43926-9"):  # it kept two while it replaced a file
+    for checksums in (
+        "cbf43926-9",
+        "00000000-1\ncbf43926-9",
+    ):  # it kept two while it replaced a file
         (tmp_path / ".a.json.crc").write_text(checksums)
         assert storage.read_json(file) == 123456789
     file.write_text("123456780")
@@ -145,4 +160,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(KeyboardInterrupt), storage.stored(file) as scratch:
         scratch.write_text("[2")
         raise KeyboardInterrupt
-    assert storage.read_json(file) == 1 and {each.name for each in file.parent.iterdir()} == {"a.json", ".a.json.crc"}
+    assert storage.read_json(file) == 1 and {each.name for each in file.parent.iterdir()} == {
+        "a.json",
+        ".a.json.crc",
+    }

@@ -9,7 +9,10 @@ import pytest
 from rclib.data.questions import CATEGORIES, MARKER, PLACEHOLDER, Question, sentence_starts
 from rclib.ingest.demo import PHRASES, demo_questions
 
-RELATIONS = [*PHRASES["general"], *(relation for topic in PHRASES["topics"] for relation in topic["relations"])]
+RELATIONS = [
+    *PHRASES["general"],
+    *(relation for topic in PHRASES["topics"] for relation in topic["relations"]),
+]
 ROLES = "|".join(f"the {role}" for roles in PHRASES["roles"].values() for role in roles)
 UNNAMED = "|".join(phrase for unnamed in PHRASES["unnamed"].values() for phrase in unnamed)
 ARGUMENT = f"{MARKER.pattern}|{PLACEHOLDER}|{ROLES}|{UNNAMED}"
@@ -70,17 +73,25 @@ def test_questions_are_valid(questions: list[Question]) -> None:
         assert q.answer in markers - set(q.question.split())
         assert set(MARKER.findall(q.question)) <= markers == set(q.names)
         assert (q.passage + q.question).islower()
-        assert 70 <= len(tokens) <= 110 and 7 <= len(markers) <= 11 and 7 <= len(sentence_starts(tokens)) <= 11
+        assert (
+            70 <= len(tokens) <= 110
+            and 7 <= len(markers) <= 11
+            and 7 <= len(sentence_starts(tokens)) <= 11
+        )
 
 
 def test_split_is_by_passage(questions: list[Question]) -> None:
     assert Counter(q.split for q in questions) == {"train": 1600, "dev": 200, "test": 200}
-    assert len({(q.passage, q.split) for q in questions}) == len({q.passage for q in questions}) == 500
+    assert (
+        len({(q.passage, q.split) for q in questions}) == len({q.passage for q in questions}) == 500
+    )
 
 
 def test_categories_have_about_the_papers_shares(questions: list[Question]) -> None:
     counts = Counter(q.category for q in questions)
-    assert [100 * counts[c] / len(questions) for c in CATEGORIES] == pytest.approx([13, 41, 19, 5, 8, 17], abs=3)
+    assert [100 * counts[c] / len(questions) for c in CATEGORIES] == pytest.approx(
+        [13, 41, 19, 5, 8, 17], abs=3
+    )
 
 
 def test_an_exact_match_is_in_the_passage_word_for_word(questions: list[Question]) -> None:
@@ -102,7 +113,10 @@ def test_multiple_sentences_are_joined_by_a_description(questions: list[Question
     for q in of_kind(questions, "multiple_sentences"):
         (description,) = fits(q)
         role = description.removeprefix("the ")
-        assert any(s.replace("ROLE", role).replace("A", str(q.answer)) in q.passage for s in PHRASES["introductions"])
+        assert any(
+            s.replace("ROLE", role).replace("A", str(q.answer)) in q.passage
+            for s in PHRASES["introductions"]
+        )
 
 
 def test_a_coreference_error_puts_another_marker_in_the_evidence(questions: list[Question]) -> None:
@@ -117,5 +131,7 @@ def test_an_ambiguous_question_fits_two_entities(questions: list[Question]) -> N
 
 
 def test_frequency_does_badly(questions: list[Question]) -> None:
-    right = sum(Counter(MARKER.findall(q.passage)).most_common(1)[0][0] == q.answer for q in questions)
+    right = sum(
+        Counter(MARKER.findall(q.passage)).most_common(1)[0][0] == q.answer for q in questions
+    )
     assert 0.2 < right / len(questions) < 0.33

@@ -7,10 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import gdown
 import pytest
 
-from rclib import machine
-from rclib.errors import RclibError
 from rclib.ingest.sources import downloads, transfer
 from rclib.ingest.sources.downloads import available, obtain
+from rclib.util import machine
+from rclib.util.errors import RclibError
 
 BODY = b"the archive " * 10_000
 QUOTA = b'<!DOCTYPE html><html><p class="uc-error-subcaption">Too many users have viewed this file.</p></html>'
@@ -32,7 +32,9 @@ class Host(BaseHTTPRequestHandler):
                 self.send(f"<html>{form}</form></html>".encode(), html | {"Set-Cookie": "warned=1"})
             case "/big?confirm=t" if self.headers["Cookie"] == "warned=1":
                 start = int(self.headers.get("Range", "bytes=0-")[6:-1])
-                self.send(BODY[start:], {"Content-Disposition": "attachment"}, 206 if start else 200)
+                self.send(
+                    BODY[start:], {"Content-Disposition": "attachment"}, 206 if start else 200
+                )
             case "/quota":
                 self.send(QUOTA, html)
             case "/quota-on-resuming":
@@ -48,13 +50,18 @@ class Host(BaseHTTPRequestHandler):
                 self.server.requests[-1] = start
                 end = start + 16_384 if self.path == "/flaky" else None
                 status = 416 if start >= len(BODY) else 206 if start else 200
-                self.send(BODY[start:end], {"Content-Length": str(max(0, len(BODY) - start))}, status)
+                self.send(
+                    BODY[start:end], {"Content-Length": str(max(0, len(BODY) - start))}, status
+                )
             case "/429" | "/503" if len(self.server.requests) < 3:
                 self.send(b"", {"Retry-After": "0"}, int(self.path[1:]))
             case "/429" | "/503":
                 self.send(BODY)
             case "/no-ranges":
-                self.send(BODY if "Range" in self.headers else BODY[:20_000], {"Content-Length": str(len(BODY))})
+                self.send(
+                    BODY if "Range" in self.headers else BODY[:20_000],
+                    {"Content-Length": str(len(BODY))},
+                )
             case "/busy":
                 self.send_error(503)
             case "/silent":
@@ -89,7 +96,9 @@ def serve(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def serve(*paths, port=server.server_port):
-        mirrors = {f"http://127.0.0.1:{port}/{path}": hashlib.sha256(BODY).hexdigest() for path in paths}
+        mirrors = {
+            f"http://127.0.0.1:{port}/{path}": hashlib.sha256(BODY).hexdigest() for path in paths
+        }
         downloads.DOWNLOADS["cnn"] = cnn._replace(mirrors=mirrors)
         return server.requests
 
@@ -133,21 +142,32 @@ def test_a_download_happens_once(serve, paths):
         ("busy", "HTTP 503"),
     ],
 )
-def test_a_failed_download_says_why_and_keeps_only_what_can_be_resumed(serve, monkeypatch, path, cause):
+def test_a_failed_download_says_why_and_keeps_only_what_can_be_resumed(
+    serve, monkeypatch, path, cause
+):
     requests = serve(path)
     if cause == "timed out":
         monkeypatch.setattr(transfer, "TIMEOUT", (5, 0.2))
-    with pytest.raises(RclibError, match=rf"(?s){cause}.*cnn\.tgz.*`cnn_full`.*`reference`.*`demo`"):
+    with pytest.raises(
+        RclibError, match=rf"(?s){cause}.*cnn\.tgz.*`cnn_full`.*`reference`.*`demo`"
+    ):
         obtain("cnn")
     assert available("cnn") is None
-    assert (len(requests) > 1) == (path in ("cut", "stall", "busy"))  # the others are hopeless, and get one try
-    assert [name.endswith(".download") for name in kept()] == ([True] if path in ("cut", "stall") else [])
+    assert (len(requests) > 1) == (
+        path in ("cut", "stall", "busy")
+    )  # the others are hopeless, and get one try
+    assert [name.endswith(".download") for name in kept()] == (
+        [True] if path in ("cut", "stall") else []
+    )
 
 
 @pytest.mark.parametrize(
     ("path", "expected"),
     [
-        ("flaky", list(range(16_384, len(BODY), 16_384))),  # more drops than PAUSES, each after some progress
+        (
+            "flaky",
+            list(range(16_384, len(BODY), 16_384)),
+        ),  # more drops than PAUSES, each after some progress
         ("no-ranges", ["/no-ranges"] * 3),
         ("429", ["/429"] * 3),
         ("503", ["/503"] * 3),
@@ -161,7 +181,10 @@ def test_a_dropped_connection_or_a_busy_host_is_tried_again(serve, path, expecte
 
 def test_a_quota_page_does_not_replace_what_has_arrived(serve):
     serve("quota-on-resuming")
-    put(name := f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text=BODY[:500].decode())
+    put(
+        name := f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download",
+        text=BODY[:500].decode(),
+    )
     with pytest.raises(RclibError, match="over its quota"):
         obtain("cnn")
     assert (machine.data_dir() / name).read_bytes() == BODY[:500]
@@ -185,7 +208,12 @@ def test_a_damaged_part_is_removed(serve):
 
 def test_drive_is_asked_as_gdown_asks_it(serve, tmp_path):
     requests = serve("good")
-    gdown.download(*downloads.DOWNLOADS["cnn"].mirrors, str(tmp_path / "by gdown"), quiet=True, use_cookies=False)
+    gdown.download(
+        *downloads.DOWNLOADS["cnn"].mirrors,
+        str(tmp_path / "by gdown"),
+        quiet=True,
+        use_cookies=False,
+    )
     serve("drive")
     put(f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text=BODY[:500].decode())
     assert obtain("cnn").read_bytes() == BODY
@@ -229,7 +257,10 @@ def test_offline_says_what_to_put_where(serve, monkeypatch):
     monkeypatch.setenv("RCLIB_OFFLINE", "1")
     with pytest.raises(RclibError) as error:
         obtain("cnn")
-    assert all(part in str(error.value) for part in (str(machine.data_dir() / "cnn.tgz"), "/good", "`demo`"))
+    assert all(
+        part in str(error.value)
+        for part in (str(machine.data_dir() / "cnn.tgz"), "/good", "`demo`")
+    )
     assert not requests
 
 

@@ -29,7 +29,9 @@ def jsonl(word, count=3):
 
 
 def stanford(word):
-    return "".join(f"{row['question']}\n{row['answer']}\n{row['passage']}\n\n" for row in rows(word))
+    return "".join(
+        f"{row['question']}\n{row['answer']}\n{row['passage']}\n\n" for row in rows(word)
+    )
 
 
 def load(path, **changes):
@@ -37,14 +39,29 @@ def load(path, **changes):
 
 
 def words(data):
-    return {split: Counter(q.passage.split()[-2] for q in corpus) for split, corpus in data.splits.items()}
+    return {
+        split: Counter(q.passage.split()[-2] for q in corpus)
+        for split, corpus in data.splits.items()
+    }
 
 
 @pytest.mark.parametrize(
     ("name", "split"),
     [
-        *[(name, "test") for name in ("test_hard", "cnn_test", "cnn.TEST.v2", "cnnTest", "Test set (1)", "test2")],
-        *[(name, "dev") for name in ("validation-00000-of-00002", "my-val", "devset", "train/dev", "cnn_valid/a")],
+        *[
+            (name, "test")
+            for name in ("test_hard", "cnn_test", "cnn.TEST.v2", "cnnTest", "Test set (1)", "test2")
+        ],
+        *[
+            (name, "dev")
+            for name in (
+                "validation-00000-of-00002",
+                "my-val",
+                "devset",
+                "train/dev",
+                "cnn_valid/a",
+            )
+        ],
         *[(name, "train") for name in ("cnn training", "train/a/b", "train/train_test_split")],
         *[(name, None) for name in ("latest", "contest", "devon", "restraint", "interval")],
         *[(name, "test") for name in ("cnntest", "tests/a")],
@@ -52,13 +69,22 @@ def words(data):
     ],
 )
 def test_a_split_word_anywhere_in_a_name_counts(name, split):
-    assert file_split(Member(PurePosixPath(f"my_test_data/{name}.jsonl"), name, None, source="my_test_data")) == split
+    assert (
+        file_split(
+            Member(PurePosixPath(f"my_test_data/{name}.jsonl"), name, None, source="my_test_data")
+        )
+        == split
+    )
 
 
 @pytest.mark.parametrize(("suffix", "text"), [("jsonl", jsonl), ("txt", stanford)])
 def test_a_test_file_is_never_trained_on(tmp_path, suffix, text):
     files = {"cnn_train": "a", "cnn_dev": "b", "test": "c", "hard-test": "d"}
-    data = load(write_files(tmp_path / "q", {f"{name}.{suffix}": text(word) for name, word in files.items()}))
+    data = load(
+        write_files(
+            tmp_path / "q", {f"{name}.{suffix}": text(word) for name, word in files.items()}
+        )
+    )
     assert words(data) == {"train": {"a": 3}, "dev": {"b": 3}, "test": {"c": 3, "d": 3}}
     assert not data.notes
 
@@ -72,8 +98,15 @@ def test_a_name_with_two_splits_is_refused_unless_its_rows_say(tmp_path):
 
 
 def test_questions_with_no_split_and_files_passed_over_are_reported_each_time(tmp_path, capsys):
-    files = {"train.jsonl": jsonl("a"), "dev.jsonl": jsonl("b"), "heldout.jsonl": jsonl("c"), "test.jsonl.zst": "?"}
-    folder = write_files(tmp_path / "q", files | {"dataset_info.json": '{\n"size": 3\n}', ".DS_Store": ""})
+    files = {
+        "train.jsonl": jsonl("a"),
+        "dev.jsonl": jsonl("b"),
+        "heldout.jsonl": jsonl("c"),
+        "test.jsonl.zst": "?",
+    }
+    folder = write_files(
+        tmp_path / "q", files | {"dataset_info.json": '{\n"size": 3\n}', ".DS_Store": ""}
+    )
     for _ in range(2):
         for said in (load(folder).describe(), capsys.readouterr().err):
             assert "passed over (2): test.jsonl.zst, dataset_info.json." in said
@@ -93,22 +126,35 @@ def test_compressed_shards_and_json_arrays_are_read(tmp_path, container):
     }
     path = write_files(tmp_path / "q", files)
     data = load(shutil.make_archive(path, container, path) if container else path)
-    assert words(data) == {"train": dict.fromkeys("abc", 3), "dev": {"d": 3}, "test": {"e": 3, "f": 3}}
+    assert words(data) == {
+        "train": dict.fromkeys("abc", 3),
+        "dev": {"d": 3},
+        "test": {"e": 3, "f": 3},
+    }
     assert not data.notes
 
 
 @pytest.mark.parametrize("name", ["more.jsonl.gz", "more.txt.gz", "more.json.gz", "more.csv.gz"])
 def test_a_shard_that_is_cut_short_stops_the_load(tmp_path, name):
-    table = "passage,question,answer\n" + "".join(",".join(row.values()) + "\n" for row in rows("a"))
-    text = {"jsonl": jsonl("a"), "txt": stanford("a"), "json": json.dumps(rows("a")), "csv": table}[name.split(".")[1]]
-    folder = write_files(tmp_path / "q", {"train.jsonl": jsonl("b"), name: gzip.compress(text.encode())[:-20]})
+    table = "passage,question,answer\n" + "".join(
+        ",".join(row.values()) + "\n" for row in rows("a")
+    )
+    text = {"jsonl": jsonl("a"), "txt": stanford("a"), "json": json.dumps(rows("a")), "csv": table}[
+        name.split(".")[1]
+    ]
+    folder = write_files(
+        tmp_path / "q", {"train.jsonl": jsonl("b"), name: gzip.compress(text.encode())[:-20]}
+    )
     with pytest.raises(RclibError, match=rf"{name}.*truncated"):
         load(folder, skip_bad=True)
 
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("train.jsonl", "x\n" * 5000 + jsonl("a")), ("train.txt", "@entity0\n\n" * 5000 + stanford("a"))],
+    [
+        ("train.jsonl", "x\n" * 5000 + jsonl("a")),
+        ("train.txt", "@entity0\n\n" * 5000 + stanford("a")),
+    ],
     ids=["jsonl", "txt"],
 )
 def test_reading_stops_after_a_stated_number_of_faults(tmp_path, name, text):
@@ -135,7 +181,9 @@ def test_typographic_variants_of_a_name_are_that_name(tmp_path, name, variant, c
         }
         asked = [(f"___ paid {text}", "Mira Voss") for text in (typed, printed)]
         asked += [("Mira Voss paid ___", text) for text in (typed, printed)]
-        lines = [json.dumps(row | {"question": question, "answer": answer}) for question, answer in asked]
+        lines = [
+            json.dumps(row | {"question": question, "answer": answer}) for question, answer in asked
+        ]
         (tmp_path / "q.jsonl").write_text("\n".join(lines))
         found = open_questions(tmp_path / "q.jsonl", Settings(parser="rules"), []).corpus
         read = [(q.question, q.answer) for q in found]
@@ -144,8 +192,12 @@ def test_typographic_variants_of_a_name_are_that_name(tmp_path, name, variant, c
 
 
 def test_held_out_questions_are_dropped_from_train_and_dev_alone(tmp_path):
-    folder = write_files(tmp_path / "q", {f"{split}.jsonl": jsonl(split) for split in ("train", "dev", "test")})
-    (tmp_path / "ids.txt").write_bytes(b"\xef\xbb\xbftrain-000001 \r\n\r\n# a comment\r\ndev-000002\r\ntest-000001")
+    folder = write_files(
+        tmp_path / "q", {f"{split}.jsonl": jsonl(split) for split in ("train", "dev", "test")}
+    )
+    (tmp_path / "ids.txt").write_bytes(
+        b"\xef\xbb\xbftrain-000001 \r\n\r\n# a comment\r\ndev-000002\r\ntest-000001"
+    )
     data = load(folder, held_out=tmp_path / "ids.txt")
     assert {split: [id[-1] for id in corpus.ids] for split, corpus in data.splits.items()} == {
         "train": ["2", "3"],
@@ -157,6 +209,8 @@ def test_held_out_questions_are_dropped_from_train_and_dev_alone(tmp_path):
 
 
 def test_a_json_array_cut_within_its_first_item_stops_the_load(tmp_path):
-    folder = write_files(tmp_path / "q", {"train.jsonl": jsonl("a"), "test_b.json": json.dumps(rows("b"))[:40]})
+    folder = write_files(
+        tmp_path / "q", {"train.jsonl": jsonl("a"), "test_b.json": json.dumps(rows("b"))[:40]}
+    )
     with pytest.raises(RclibError, match=r"test_b\.json.*truncated"):
         load(folder, skip_bad=True)

@@ -58,8 +58,16 @@ def read(write):
 
 @pytest.mark.parametrize("container", ["folder", "gztar", "zip"])
 def test_deepmind_files_in_any_container(write, tmp_path, container):
-    files = {f"test/cnn/{split}/{split}1.question": deepmind() for split in ("Training", "validation", "TEST")}
-    litter = {"README.txt": "Gaps are @placeholder.", "a.story": "x", "._a.question": b"\0", "labels.csv": "id,label"}
+    files = {
+        f"test/cnn/{split}/{split}1.question": deepmind()
+        for split in ("Training", "validation", "TEST")
+    }
+    litter = {
+        "README.txt": "Gaps are @placeholder.",
+        "a.story": "x",
+        "._a.question": b"\0",
+        "labels.csv": "id,label",
+    }
     path = write(files | litter)
     if container != "folder":
         path = tmp_path / shutil.make_archive(str(tmp_path / "packed"), container, path)
@@ -71,7 +79,12 @@ def test_deepmind_files_in_any_container(write, tmp_path, container):
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("a.question", deepmind()), ("dev.txt", stanford() * 2), ("a.jsonl", jsonl() * 2), ("a.txt", cbt() * 2)],
+    [
+        ("a.question", deepmind()),
+        ("dev.txt", stanford() * 2),
+        ("a.jsonl", jsonl() * 2),
+        ("a.txt", cbt() * 2),
+    ],
 )
 @pytest.mark.parametrize(
     "change",
@@ -79,7 +92,11 @@ def test_deepmind_files_in_any_container(write, tmp_path, container):
         lambda text: "\ufeff" + text.replace("\n", " \r\n"),
         lambda text: text.replace(" a ", "\xa0a\xa0") if "{" not in text else text,
         lambda text: "\n" + text.replace("\n\n", "\n\n\n").rstrip(),
-        lambda text: text.replace(" sold ", "\xa0 SOLD  ").replace("é", "e\u0301") if "{" not in text else text,
+        lambda text: (
+            text.replace(" sold ", "\xa0 SOLD  ").replace("é", "e\u0301")
+            if "{" not in text
+            else text
+        ),
     ],
 )
 def test_files_as_people_have_them(read, name, text, change):
@@ -90,12 +107,17 @@ def test_files_as_people_have_them(read, name, text, change):
 
 def test_official_oddities_are_kept(read):
     passage = "@entity0 paid Â £ 4 for ___ , xxxxx"
-    for files in ({"a.question": deepmind(passage, passage + " @placeholder")}, {"a.jsonl": jsonl(passage=passage)}):
+    for files in (
+        {"a.question": deepmind(passage, passage + " @placeholder")},
+        {"a.jsonl": jsonl(passage=passage)},
+    ):
         assert read(files)[0].passage == passage
 
 
 def test_stanford_ids_and_splits(read):
-    found = read({"cnn/train.txt": stanford() * 2, "dailymail/train.txt": stanford(), "mine.txt": stanford()})
+    found = read(
+        {"cnn/train.txt": stanford() * 2, "dailymail/train.txt": stanford(), "mine.txt": stanford()}
+    )
     assert [(one.id, one.split, one.rank) for one in found] == [
         ("mine-000001", None, ("mine.txt", 1)),
         ("train-000001", "train", ("train.txt", 1)),
@@ -113,7 +135,10 @@ BAD = [
     ({"passage": ""}, "passage is empty|a line each|answer is missing"),
     ({"passage": "nobody is here"}, "no entity"),
     ({"passage": "@entity0" + " a" * MAX_PASSAGE_TOKENS}, "limit of 20,000 tokens"),
-    ({"passage": " ".join(f"@entity{i}" for i in range(MAX_ENTITIES + 1))}, "limit of 5,000 entities"),
+    (
+        {"passage": " ".join(f"@entity{i}" for i in range(MAX_ENTITIES + 1))},
+        "limit of 5,000 entities",
+    ),
 ]
 
 
@@ -126,25 +151,40 @@ def test_a_fault_names_file_line_and_cause_and_reading_goes_on(read, change, cau
     }
     found = read(files)
     faults = [item for item in found if isinstance(item, Fault)]
-    assert [(fault.file.rpartition("/")[2], fault.line) for fault in faults] == list(zip(files, [1, 5, 2], strict=True))
+    assert [(fault.file.rpartition("/")[2], fault.line) for fault in faults] == list(
+        zip(files, [1, 5, 2], strict=True)
+    )
     assert all(re.search(cause, fault.cause) and not fault.fatal for fault in faults)
-    assert [item.id for item in found if item not in faults] == ["b-000001", "b-000003", "c-000001", "c-000003"]
+    assert [item.id for item in found if item not in faults] == [
+        "b-000001",
+        "b-000003",
+        "c-000001",
+        "c-000003",
+    ]
 
 
-@pytest.mark.parametrize("text", [f"{deepmind()}\n{deepmind()}", deepmind().partition("\n")[2]], ids=["two", "no URL"])
+@pytest.mark.parametrize(
+    "text", [f"{deepmind()}\n{deepmind()}", deepmind().partition("\n")[2]], ids=["two", "no URL"]
+)
 def test_a_question_file_holds_a_url_and_one_question(read, text):
     (fault,) = read({"a.question": text})
     assert "a URL, a passage, one question" in fault.cause
 
 
 def test_a_file_and_its_compressed_copy_count_once(read):
-    assert read({"a.jsonl": jsonl(), "a.jsonl.gz": gzip.compress(jsonl().encode())}) == read({"a.jsonl": jsonl()})
+    assert read({"a.jsonl": jsonl(), "a.jsonl.gz": gzip.compress(jsonl().encode())}) == read(
+        {"a.jsonl": jsonl()}
+    )
 
 
 def test_a_faulty_first_record_does_not_hide_a_file(read):
     readme = "Questions look like this:\n\n" + stanford()
     found = read(
-        {"README.txt": readme, "vocab.txt": "the\n@entity0\n", "mine.txt": stanford(question="no gap") + stanford() * 2}
+        {
+            "README.txt": readme,
+            "vocab.txt": "the\n@entity0\n",
+            "mine.txt": stanford(question="no gap") + stanford() * 2,
+        }
     )
     assert [type(item) for item in found] == [Fault, Question, Question]
 
@@ -165,24 +205,42 @@ def test_answers_and_names_are_not_read_for_prediction(read, answer):
         "f.txt": f"{QUESTION}\n{PASSAGE}\n\n" * 2,
     }
     found = read(files, answers=False)
-    assert [(one.passage, one.question, one.answer, one.names) for one in found] == [(PASSAGE, QUESTION, None, {})] * 8
-    assert read({"a.txt": cbt(answer)}, answers=False) == [replace(read({"a.txt": cbt()})[0], answer=None)]
+    assert [(one.passage, one.question, one.answer, one.names) for one in found] == [
+        (PASSAGE, QUESTION, None, {})
+    ] * 8
+    assert read({"a.txt": cbt(answer)}, answers=False) == [
+        replace(read({"a.txt": cbt()})[0], answer=None)
+    ]
 
 
 @pytest.mark.parametrize("gap", ["@placeholder", "@Placeholder", "_____", "XXXXX"])
 def test_typed_rows(read, gap):
-    row = jsonl(passage="(@Entity0)'s\tCafé,  @entity1's", question=f'"{gap}," @entity1.', id=7.0, split=" Valid")
+    row = jsonl(
+        passage="(@Entity0)'s\tCafé,  @entity1's",
+        question=f'"{gap}," @entity1.',
+        id=7.0,
+        split=" Valid",
+    )
     (found,) = read({"a.jsonl": row})
     assert (found.id, found.split) == ("7", "dev")
-    assert (found.passage, found.question) == ("( @entity0 ) 's café, @entity1 's", '" @placeholder , " @entity1 .')
+    assert (found.passage, found.question) == (
+        "( @entity0 ) 's café, @entity1 's",
+        '" @placeholder , " @entity1 .',
+    )
     assert not is_plain(found)
 
 
 def test_plain_text_is_kept_as_typed(read):
     passage = "Mira Voss sold a café to Jon."
-    rows = [jsonl(passage=passage, question="She met ___.", answer=answer) for answer in ("Jon", "Jo")]
+    rows = [
+        jsonl(passage=passage, question="She met ___.", answer=answer) for answer in ("Jon", "Jo")
+    ]
     found, fault = read({"a.jsonl": "".join(rows)})
-    assert (found.passage, found.question, found.answer) == (passage, "She met @placeholder.", "Jon")
+    assert (found.passage, found.question, found.answer) == (
+        passage,
+        "She met @placeholder.",
+        "Jon",
+    )
     assert is_plain(found)
     assert "'Jo' is not in the passage" in fault.cause
 
@@ -200,7 +258,13 @@ def test_names_and_categories_in_every_table(write):
 
 def test_ids_are_unique_within_a_split(read):
     other = {"id": "q", "answer": "@entity1"}
-    rows = [jsonl(id="q"), jsonl(id="q"), jsonl(**other), jsonl(**other, split="test"), jsonl(split="holdout")]
+    rows = [
+        jsonl(id="q"),
+        jsonl(id="q"),
+        jsonl(**other),
+        jsonl(**other, split="test"),
+        jsonl(split="holdout"),
+    ]
     first, duplicate, second, unknown = read({"a.jsonl": "".join(rows)})
     assert (first.id, second.id) == ("q", "q")
     assert duplicate.line == 3 and "duplicate id 'q'" in duplicate.cause
@@ -209,7 +273,9 @@ def test_ids_are_unique_within_a_split(read):
 
 def test_cbt_candidates_become_entities(read):
     (found,) = read({"cbtest_NE_valid_2000ex.txt": cbt()})
-    assert found.passage.startswith("the @entity0 met the @entity1 . a @entity2 sang to the @entity1 . it rained")
+    assert found.passage.startswith(
+        "the @entity0 met the @entity1 . a @entity2 sang to the @entity1 . it rained"
+    )
     assert found.question == "the badger and the @entity0 saw the @placeholder ."
     assert (found.answer, found.split) == ("@entity1", "dev")
     assert found.names == {"@entity0": "Otter", "@entity1": "Fox", "@entity2": "Wren"}

@@ -4,9 +4,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from rclib import machine
-from rclib.errors import RclibError
 from rclib.ingest.vectors import locate_vectors, read_vectors
+from rclib.util import machine
+from rclib.util.errors import RclibError
 
 TEXT = "the 1 2 3\n. . . 0 0 0\n. 4 5 6\n2 7 8 9\nthe 0 0 0\nunused x y z\n"
 
@@ -19,10 +19,14 @@ def wide(dim):
     return "the" + " 0.5" * dim + "\n"
 
 
-@pytest.mark.parametrize("text", [TEXT, "6 3\n" + TEXT, "\ufeff\n" + TEXT.replace(" ", "\t").replace("\n", " \r\n")])
+@pytest.mark.parametrize(
+    "text", [TEXT, "6 3\n" + TEXT, "\ufeff\n" + TEXT.replace(" ", "\t").replace("\n", " \r\n")]
+)
 def test_only_wanted_rows_are_parsed(tmp_path, text):
     (tmp_path / "mine.vec").write_bytes(text.encode())
-    vectors = read_vectors(locate_vectors(str(tmp_path / "mine.vec"), 3), 3, ["the", ".", "2", "absent"])
+    vectors = read_vectors(
+        locate_vectors(str(tmp_path / "mine.vec"), 3), 3, ["the", ".", "2", "absent"]
+    )
     assert as_lists(vectors) == {"the": [1, 2, 3], ".": [4, 5, 6], "2": [7, 8, 9]}
     assert vectors["the"].dtype == np.float32
 
@@ -62,13 +66,17 @@ def test_bad_vectors(tmp_path, text, message):
 
 
 VECTORS = {"in": [1, 2, 3], "caf\xe9": [0.5, -10, 0], "the": [4, 5, 6]}
-PLAIN = "".join(f"{word} {' '.join(map(str, vector))}\n" for word, vector in VECTORS.items()).encode()
+PLAIN = "".join(
+    f"{word} {' '.join(map(str, vector))}\n" for word, vector in VECTORS.items()
+).encode()
 ROWS = [word.encode() + b" " + np.float32(vector).tobytes() for word, vector in VECTORS.items()]
 FORMS = {
     "a.vec.gz": gzip.compress(b"3 3\n" + PLAIN),
     "a.bin": b"3 3\n" + b"\n".join(ROWS) + b"\n",
     "gensim.bin.gz": gzip.compress(b"3 3\n" + b"".join(ROWS)),
-    "phrases.txt": b"a 0 0 0\nin 2015 7 8 9\nin -5 7 8 9\nin 3.5 hours 7 8 9\n" + PLAIN + b"the 1 2 7 8 9\n",
+    "phrases.txt": b"a 0 0 0\nin 2015 7 8 9\nin -5 7 8 9\nin 3.5 hours 7 8 9\n"
+    + PLAIN
+    + b"the 1 2 7 8 9\n",
 }
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rclib import machine
-from rclib.errors import RclibError
 from rclib.ingest import parsers
 from rclib.ingest.parsers import Span, choose_parser, interface, parallel_map, with_stanza
 from rclib.ingest.sources import transfer
+from rclib.util import machine
+from rclib.util.errors import RclibError
 from tests.ingest.cloze.newsroom import ListTagger
 
 MET = ["I", "met", "John", "Smith", "in", "Houston", "."]
@@ -34,7 +34,8 @@ def no_stanza_models(tmp_path, monkeypatch):
 
 
 @pytest.fixture(
-    scope="module", params=["spacy", pytest.param("stanza", marks=[pytest.mark.realdata, pytest.mark.slow])]
+    scope="module",
+    params=["spacy", pytest.param("stanza", marks=[pytest.mark.realdata, pytest.mark.slow])],
 )
 def parser(request):
     if request.param == "stanza":
@@ -111,7 +112,9 @@ def mirror(tmp_path, monkeypatch):
     """A loopback server with an index of stand-in model files, which are empty."""
     site = tmp_path / "site"
     site.mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)) as server:
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)
+    ) as server:
         address = f"http://127.0.0.1:{server.server_port}"
         kinds, empty = (*with_stanza.STANZA_SYNTAX, "ner"), "d41d8cd98f00b204e9800998ecf8427e"
         english = {kind: {"a": {"md5": empty}} for kind in (*kinds, "pretrain")}
@@ -144,19 +147,24 @@ def test_stanza_models_download_once(mirror, monkeypatch):
 
 
 def test_stanzas_own_variables_say_where_its_models_are(mirror, monkeypatch):
-    (mirror / f"resources_{with_stanza._stanza_release()}.json").rename(mirror / "resources_9.9.json")
+    (mirror / f"resources_{with_stanza._stanza_release()}.json").rename(
+        mirror / "resources_9.9.json"
+    )
     (mirror / "v9.9/en").mkdir(parents=True)
     for kind in (*with_stanza.STANZA_SYNTAX, "ner", "pretrain"):
         (mirror / kind).rename(mirror / "v9.9/en" / kind)
     monkeypatch.setenv("STANZA_RESOURCES_VERSION", "9.9")
     monkeypatch.setenv(
-        "STANZA_MODEL_URL", os.environ["STANZA_RESOURCES_URL"] + "/v{resources_version}/{lang}/{filename}"
+        "STANZA_MODEL_URL",
+        os.environ["STANZA_RESOURCES_URL"] + "/v{resources_version}/{lang}/{filename}",
     )
     assert (choose_parser("stanza").folder / "en/ner/a.pt").exists()
 
 
 def test_models_that_stanza_cannot_load_get_one_line(mirror):
-    with pytest.raises(RclibError, match=r"^Stanza cannot load the models in .*delete that folder.*$"):
+    with pytest.raises(
+        RclibError, match=r"^Stanza cannot load the models in .*delete that folder.*$"
+    ):
         choose_parser("stanza").parse([MET])
 
 
@@ -182,7 +190,9 @@ def test_workers_give_results_in_order_and_keep_their_parser(monkeypatch):
 
     monkeypatch.setattr(machine, "cores", lambda: 2)
     monkeypatch.setenv("MKL_NUM_THREADS", "2")
-    numbers, pids, threads, calls = zip(*parallel_map(work, ListTagger(), iter(range(20))), strict=True)
+    numbers, pids, threads, calls = zip(
+        *parallel_map(work, ListTagger(), iter(range(20))), strict=True
+    )
     assert numbers == tuple(range(20))
     assert os.getpid() not in pids
     assert set(threads) == {"1"}
@@ -198,17 +208,22 @@ def test_a_workers_error_reaches_the_caller(monkeypatch):
         list(parallel_map(refuse, ListTagger(), [1, 2]))
 
 
-@pytest.mark.parametrize(("cores", "jobs", "gpu"), [(1, 3, False), (2, 1, False), (2, 0, False), (2, 3, True)])
+@pytest.mark.parametrize(
+    ("cores", "jobs", "gpu"), [(1, 3, False), (2, 1, False), (2, 0, False), (2, 3, True)]
+)
 def test_work_stays_in_this_process(monkeypatch, cores, jobs, gpu):
     monkeypatch.setattr(machine, "cores", lambda: cores)
     monkeypatch.setattr(ListTagger, "on_gpu", gpu)
-    assert list(parallel_map(lambda parser, job: os.getpid(), ListTagger(), range(jobs))) == [os.getpid()] * jobs
+    assert (
+        list(parallel_map(lambda parser, job: os.getpid(), ListTagger(), range(jobs)))
+        == [os.getpid()] * jobs
+    )
 
 
 UNGUARDED = """
 import os, sys
 sys.path.insert(0, sys.argv[1])
-from rclib import machine
+from rclib.util import machine
 from rclib.ingest.parsers import parallel_map
 from tests.ingest.cloze.newsroom import ListTagger
 machine.cores = lambda: 2

@@ -19,7 +19,11 @@ def test_an_interrupted_parse_goes_on_from_its_last_chunk(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         parse_sentences(corpus, first, all_sentences(corpus))
     parses._open.cache_clear()
-    assert parse_sentences(corpus, second, all_sentences(corpus)).parsed[: corpus.store.passage_starts[-1]].all()
+    assert (
+        parse_sentences(corpus, second, all_sentences(corpus))
+        .parsed[: corpus.store.passage_starts[-1]]
+        .all()
+    )
     assert len(first.seen) + len(second.seen) == len(all_sentences(corpus))
 
 

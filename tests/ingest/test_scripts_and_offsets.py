@@ -22,7 +22,11 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     ("passage", "candidates", "expected"),
     [
-        ("कमला ने किताब पढ़ी। कमल सो गया।", ["कमल", "किताब"], "कमला ने @entity0 पढ़ी । @entity1 सो गया ।"),
+        (
+            "कमला ने किताब पढ़ी। कमल सो गया।",
+            ["कमल", "किताब"],
+            "कमला ने @entity0 पढ़ी । @entity1 सो गया ।",
+        ),
         ("ராமன் வந்தான். ராமனின் நாய்", ["ராமன்", "நாய்"], "@entity0 வந்தான் . ராமனின் @entity1"),
         ("جاءَ زَيْدٌ, ثم عُمَرُ", ["زَيْدٌ", "عُمَ"], "جاءَ @entity0 , ثم عُمَرُ"),
         (
@@ -32,14 +36,32 @@ def read(tmp_path):
         ),
         ("刺猬，还有乌龟，来了", ["刺猬", "乌龟"], "@entity0 , 还 有 @entity1 , 来 了"),
         ("Tom把书给了Tommy和 Mary", ["Tom", "Mary"], "@entity0 把 书 给 了 tommy 和 @entity1"),
-        ("アンナはアンに太郎と言った", ["アン", "太郎"], "アンナ は @entity0 に @entity1 と 言 っ た"),
-        ("แมวกินปลา หมานอนมาก", ["แมว", "ปลา", "ก"], "@entity0 กิ น @entity1 ห ม า น อ น ม า @entity2"),
-        ("小鹿 把 篮子 借给 山羊 。", ["小鹿", "山"], "@entity0 把 篮子 借给 山羊 。"),  # the user's own words are kept
-        ("Ann saw Bo in Beijing (北京).", ["Ann", "Bo"], "@entity0 saw @entity1 in beijing ( 北京 ) ."),
+        (
+            "アンナはアンに太郎と言った",
+            ["アン", "太郎"],
+            "アンナ は @entity0 に @entity1 と 言 っ た",
+        ),
+        (
+            "แมวกินปลา หมานอนมาก",
+            ["แมว", "ปลา", "ก"],
+            "@entity0 กิ น @entity1 ห ม า น อ น ม า @entity2",
+        ),
+        (
+            "小鹿 把 篮子 借给 山羊 。",
+            ["小鹿", "山"],
+            "@entity0 把 篮子 借给 山羊 。",
+        ),  # the user's own words are kept
+        (
+            "Ann saw Bo in Beijing (北京).",
+            ["Ann", "Bo"],
+            "@entity0 saw @entity1 in beijing ( 北京 ) .",
+        ),
     ],
 )
 def test_candidates_are_whole_words_in_any_script(read, passage, candidates, expected):
-    found = read({"passage": passage, "question": "___", "answer": candidates[0], "candidates": candidates})
+    found = read(
+        {"passage": passage, "question": "___", "answer": candidates[0], "candidates": candidates}
+    )
     assert (found.passage, found.names[found.answer]) == (expected, candidates[0])
 
 
@@ -55,7 +77,10 @@ def test_a_gap_needs_no_space_beside_it(read, gap):
 
 
 def test_a_word_that_touches_a_marker_keeps_its_marks(read):
-    assert read({"passage": "@entity0,कमला", "question": "___", "answer": "@entity0"}).passage == "@entity0 , कमला"
+    assert (
+        read({"passage": "@entity0,कमला", "question": "___", "answer": "@entity0"}).passage
+        == "@entity0 , कमला"
+    )
 
 
 TEXT = "Tolvern beat Marsk in the U.S. “cup”.\nFans of Marsk, in Zoë's bus, sang 🏆🎉 for Quenby."
@@ -71,7 +96,9 @@ def superglue(text, offset=len, first=0, last=-1):
     return {"passage": {"text": text, "entities": entities}, "qas": qas}
 
 
-@pytest.mark.parametrize(("text", "names"), [(TEXT, NAMES), ("小鹿把篮子借给了山羊。", "小鹿|山羊")])
+@pytest.mark.parametrize(
+    ("text", "names"), [(TEXT, NAMES), ("小鹿把篮子借给了山羊。", "小鹿|山羊")]
+)
 def test_offsets_that_fit_give_the_names(read, text, names):
     assert "|".join(read(superglue(text)).names.values()) == names
 

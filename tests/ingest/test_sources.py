@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
-from rclib.errors import RclibError
 from rclib.ingest.sources.archives import members
+from rclib.util.errors import RclibError
 
 
 def tar_bytes(count=4):

@@ -96,7 +96,10 @@ def test_a_header_is_found_by_any_of_the_forms_and_a_fault_raises(tmp_path):
 @pytest.mark.parametrize("seed", range(5))
 def test_what_the_csv_module_writes_is_read_back(seed):
     rng, text = random.Random(seed), io.StringIO()
-    rows = [{name: "".join(["x\n", *rng.choices('a,;é\t"', k=8), "x"]) for name in ("id", "label")} for _ in range(20)]
+    rows = [
+        {name: "".join(["x\n", *rng.choices('a,;é\t"', k=8), "x"]) for name in ("id", "label")}
+        for _ in range(20)
+    ]
     writer = csv.DictWriter(text, ["id", "label"], delimiter=rng.choice(",;"))
     writer.writeheader()
     writer.writerows(rows)

@@ -21,8 +21,14 @@ def article(number, ending=""):
 def divided(train, dev, size):
     """Each article has two questions. `train` and `dev` map names to passages."""
     rows = [(name, text, i) for name, text in (train | dev).items() for i in range(2)]
-    whole = corpus_of(Question(f"{name}-{i}", text, "@placeholder" + " x" * i, "@entity1") for name, text, i in rows)
-    splits = {"train": whole.take(slice(2 * len(train))), "dev": whole.take(slice(2 * len(train), None))}
+    whole = corpus_of(
+        Question(f"{name}-{i}", text, "@placeholder" + " x" * i, "@entity1")
+        for name, text, i in rows
+    )
+    splits = {
+        "train": whole.take(slice(2 * len(train))),
+        "dev": whole.take(slice(2 * len(train), None)),
+    }
     set_aside_wide(splits, size, [])
     return {split: {id.split("-")[0] for id in corpus.ids} for split, corpus in splits.items()}
 
@@ -52,8 +58,16 @@ def test_systems_are_scored_on_it_but_a_users_function_is_not_asked():
 
     runs = study.run("classifier"), study.run(mine)
     table = tables.score_table([tables.row_of(run) for run in runs], study.data)
-    assert [cell == "not run" for cell in table["Ours: demo data", f"wide (n = {len(wide)})"]] == [False, True]
+    assert [cell == "not run" for cell in table["Ours: demo data", f"wide (n = {len(wide)})"]] == [
+        False,
+        True,
+    ]
     assert compare(study, *runs).columns.str.startswith("wide").sum() == 1
-    assert asked and not set(asked) & set(wide.ids) and not set(study.data.train.ids) & set(wide.ids)
+    assert (
+        asked and not set(asked) & set(wide.ids) and not set(study.data.train.ids) & set(wide.ids)
+    )
     assert list(pd.read_csv(study.folder / "results.csv").query("split == 'wide'").n) == [len(wide)]
-    assert study.data.headline == "test" and study.data_hash != Study("demo", demo_passages=100).data_hash
+    assert (
+        study.data.headline == "test"
+        and study.data_hash != Study("demo", demo_passages=100).data_hash
+    )

@@ -1,10 +1,14 @@
 import pytest
 
-from rclib.errors import RclibError
-from rclib.yaml_files import read_yaml
+from rclib.config.yaml_files import read_yaml
+from rclib.util.errors import RclibError
 
-BOMB = "a0: &a0 [x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
-MERGES = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(12))
+BOMB = "a0: &a0 [x, x, x]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)
+)
+MERGES = "a0: &a0 {x: 1}\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(12)
+)
 
 
 def read(tmp_path, text):
@@ -14,7 +18,14 @@ def read(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("010", 10), ("08", 8), ("1_000", 1000), ("0.5", 0.5), ("1:30", "1:30"), ("2015-04-01", "2015-04-01")],
+    [
+        ("010", 10),
+        ("08", 8),
+        ("1_000", 1000),
+        ("0.5", 0.5),
+        ("1:30", "1:30"),
+        ("2015-04-01", "2015-04-01"),
+    ],
 )
 def test_values_are_read_as_they_were_meant(tmp_path, text, value):
     assert read(tmp_path, f"\xef\xbb\xbfa: &same {text} \r\nb: *same") == {"a": value, "b": value}

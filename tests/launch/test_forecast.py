@@ -1,7 +1,8 @@
 import pytest
 
-from rclib import RclibError, Study, machine
+from rclib import RclibError, Study
 from rclib.lab.launch import chapters, forecast
+from rclib.util import machine
 
 
 def test_a_dry_run_says_what_it_would_fetch_and_train_and_does_neither(capsys):
@@ -9,25 +10,34 @@ def test_a_dry_run_says_what_it_would_fetch_and_train_and_does_neither(capsys):
     said = capsys.readouterr().out
     assert "cnn_stories" in said and "glove" in said.lower()
     assert "train stanford_reader, about" in said and "In all, about" in said
-    assert not list(machine.outputs_dir().glob("*/runs/*")) and not list(machine.data_dir().glob("*"))
+    assert not list(machine.outputs_dir().glob("*/runs/*")) and not list(
+        machine.data_dir().glob("*")
+    )
 
 
 def test_what_is_done_is_not_forecast():
     study = Study("demo", demo_passages=20, epochs=1, hidden_size=4, train_missing=False)
     assert list(forecast.forecast(study, ["03", "04"]).work) == ["train stanford_reader"]
     study.run("stanford_reader")
-    assert str(forecast.forecast(study, ["03", "04"])) == "To download: nothing.\nTo train: nothing."
+    assert (
+        str(forecast.forecast(study, ["03", "04"])) == "To download: nothing.\nTo train: nothing."
+    )
 
 
 @pytest.mark.parametrize(
-    ("dataset", "gpus", "is_said"), [("cnn", [], True), ("cnn", ["a card"], False), ("cnn_full", [], False)]
+    ("dataset", "gpus", "is_said"),
+    [("cnn", [], True), ("cnn", ["a card"], False), ("cnn_full", [], False)],
 )
-def test_days_on_a_cpu_are_said_at_once_with_the_alternatives(dataset, gpus, is_said, monkeypatch, capfd):
+def test_days_on_a_cpu_are_said_at_once_with_the_alternatives(
+    dataset, gpus, is_said, monkeypatch, capfd
+):
     monkeypatch.setattr(forecast, "gpus", lambda: gpus)
     monkeypatch.setattr(machine, "cores", lambda: 2)
     forecast.warn_if_slow(Study(dataset))
     said = capfd.readouterr().err
-    assert all(word in said for word in ("days", "`cnn_full`", "`reference`")) if is_said else not said
+    assert (
+        all(word in said for word in ("days", "`cnn_full`", "`reference`")) if is_said else not said
+    )
 
 
 def test_a_hyperparameter_that_the_chosen_notebooks_would_ignore_is_refused():
@@ -37,7 +47,9 @@ def test_a_hyperparameter_that_the_chosen_notebooks_would_ignore_is_refused():
 
 def test_with_trained_on_no_chapter_that_trains_is_run(monkeypatch):
     ran = []
-    monkeypatch.setattr(chapters, "execute", lambda notebook, settings: ran.append(notebook.name[:2]))
+    monkeypatch.setattr(
+        chapters, "execute", lambda notebook, settings: ran.append(notebook.name[:2])
+    )
     study = Study("demo", demo_passages=20, trained_on="cnn_full", language_model="a/model")
     chapters.run_chapters(study, [], dry_run=False)
     assert ran == ["01", "04", "06", "07"]

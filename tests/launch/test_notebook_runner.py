@@ -11,9 +11,9 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from papermill import PapermillExecutionError
 
-from rclib.errors import RclibError
+from rclib.config.files import load_settings
 from rclib.lab.launch.notebooks import choose, execute
-from rclib.params_files import load_settings
+from rclib.util.errors import RclibError
 
 
 @pytest.fixture
@@ -26,9 +26,14 @@ def project(tmp_path, monkeypatch):
 
 
 def write_notebook(project, name, *code):
-    parameters = new_code_cell("# Parameters: None keeps a value\ndataset = None", metadata={"tags": ["parameters"]})
+    parameters = new_code_cell(
+        "# Parameters: None keeps a value\ndataset = None", metadata={"tags": ["parameters"]}
+    )
     path = project / "notebooks" / f"{name}.ipynb"
-    nbformat.write(new_notebook(cells=[new_markdown_cell("# Title"), parameters, *map(new_code_cell, code)]), path)
+    nbformat.write(
+        new_notebook(cells=[new_markdown_cell("# Title"), parameters, *map(new_code_cell, code)]),
+        path,
+    )
     return path
 
 
@@ -46,13 +51,17 @@ def test_a_notebook_is_chosen_by_number_or_name(project):
 def test_changes_reach_this_interpreter_as_they_are(project, monkeypatch, capfd, caplog):
     other = project / "jupyter" / "kernels" / "python3"
     other.mkdir(parents=True)
-    (other / "kernel.json").write_text(json.dumps({"argv": ["false"], "display_name": "Other", "language": "python"}))
+    (other / "kernel.json").write_text(
+        json.dumps({"argv": ["false"], "display_name": "Other", "language": "python"})
+    )
     monkeypatch.setenv("JUPYTER_PATH", str(project / "jupyter"))
     code = (
-        "import sys; from rclib.params_files import notebook_settings; print('\\r50%', end='', file=sys.stderr)",
+        "import sys; from rclib.config.files import notebook_settings; print('\\r50%', end='', file=sys.stderr)",
         "print(repr([sys.executable, sorted(notebook_settings(globals()).changes.items())]))",
     )
-    settings = load_settings("demo", labels='"; 1/0 # {x} \\ é\n', features="position,frequency", relabel="false")
+    settings = load_settings(
+        "demo", labels='"; 1/0 # {x} \\ é\n', features="position,frequency", relabel="false"
+    )
     out = execute(write_notebook(project, "01_data", *code), settings)
     assert out.parts[-3:] == ("demo", "notebooks", "01_data.ipynb")
     shown = nbformat.read(out, 4).cells[-1].outputs[0].text
@@ -64,14 +73,17 @@ def test_changes_reach_this_interpreter_as_they_are(project, monkeypatch, capfd,
 
 
 def test_a_failure_or_a_variant_leaves_the_chapter_alone(project):
-    code = "from rclib.errors import RclibError\nif 'seed' in dir(): raise RclibError('No.\\nTry this.')"
+    code = "from rclib.util.errors import RclibError\nif 'seed' in dir(): raise RclibError('No.\\nTry this.')"
     notebook = write_notebook(project, "03_train", code)
     out = execute(notebook, load_settings("demo", system="stanford_reader"))
     good = out.read_bytes()
     with pytest.raises(RclibError, match=r"^No\.\nTry this\.$"):
         execute(notebook, load_settings("demo", seed=1))
     assert (out.parent / "failed" / "03_train.ipynb").exists()
-    assert execute(notebook, load_settings("demo", variant="lstm")) == out.parent / "variants" / "03_train-lstm.ipynb"
+    assert (
+        execute(notebook, load_settings("demo", variant="lstm"))
+        == out.parent / "variants" / "03_train-lstm.ipynb"
+    )
     assert out.read_bytes() == good
 
 
@@ -99,7 +111,9 @@ def wait_until(condition, seconds=60):
         time.sleep(0.1)
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, -2), (signal.SIGTERM, -15), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, -2), (signal.SIGTERM, -15), (signal.SIGKILL, -9)]
+)
 @pytest.mark.slow
 def test_the_kernel_and_its_workers_end_with_their_parent(project, number, status):
     code = (
@@ -119,4 +133,6 @@ def test_the_kernel_and_its_workers_end_with_their_parent(project, number, statu
             assert parent.wait(30) == status
         finally:
             parent.kill()
-    wait_until(lambda: not any(is_running(int(pid)) for pid in Path("pids").read_text().split()), 10)
+    wait_until(
+        lambda: not any(is_running(int(pid)) for pid in Path("pids").read_text().split()), 10
+    )

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from rclib.errors import RclibError
 from rclib.lab.launch.sweeps import sweep
+from rclib.util.errors import RclibError
 from tests.launch.test_notebook_runner import is_running, project, wait_until  # noqa: F401
 from tests.launch.test_sweeps import notebooks, start_sweep, starts, steps, write_grid  # noqa: F401
 
@@ -19,7 +19,10 @@ OPTIONS = {"minutes": 5, "cpus": 1}
 
 @pytest.fixture(autouse=True)
 def cluster():
-    if not os.environ.get("RCLIB_TEST_SLURM") or subprocess.run(["sinfo"], capture_output=True).returncode:
+    if (
+        not os.environ.get("RCLIB_TEST_SLURM")
+        or subprocess.run(["sinfo"], capture_output=True).returncode
+    ):
         pytest.skip("no test cluster answers; run pytest under .ci/with-slurm")
     yield
     subprocess.run(["scancel", "--partition=test"], check=True)
@@ -27,7 +30,9 @@ def cluster():
 
 
 def queue(*options):
-    return subprocess.check_output(["squeue", "--noheader", "--format=%i", *options], text=True).split()
+    return subprocess.check_output(
+        ["squeue", "--noheader", "--format=%i", *options], text=True
+    ).split()
 
 
 @contextmanager
@@ -54,7 +59,9 @@ def test_a_cancelled_or_failed_job_does_not_stop_the_rest():
 
 
 @pytest.mark.parametrize(
-    "command", [("scancel", "--signal=USR2"), ("scontrol", "requeue")], ids=["time limit", "pre-emption"]
+    "command",
+    [("scancel", "--signal=USR2"), ("scontrol", "requeue")],
+    ids=["time limit", "pre-emption"],
 )
 def test_a_job_is_requeued(command):
     with waiting_at_seed_2(2) as (process, job):
@@ -76,7 +83,9 @@ def test_a_sweep_is_not_submitted_twice_and_ctrl_c_cancels_it():
 
 
 def test_jobs_cancelled_before_they_start_are_reported():
-    with start_sweep(write_grid(steps(0, 3, 4), slurm=OPTIONS | {"sbatch": {"hold": True}}), "--slurm") as process:
+    with start_sweep(
+        write_grid(steps(0, 3, 4), slurm=OPTIONS | {"sbatch": {"hold": True}}), "--slurm"
+    ) as process:
         try:
             wait_until(queue)
             subprocess.run(["scancel", queue()[0].partition("_")[0]], check=True)

@@ -14,7 +14,12 @@ def submit(tmp_path, monkeypatch):
     monkeypatch.setattr(slurm, "_squeue", asked.append)  # as if Slurm did not answer
 
     def run(dataset="demo", grid="grid", **options):
-        task = Task(tmp_path / "03.ipynb", Settings(), "03", tmp_path / dataset / "sweeps" / grid / "03.ipynb")
+        task = Task(
+            tmp_path / "03.ipynb",
+            Settings(),
+            "03",
+            tmp_path / dataset / "sweeps" / grid / "03.ipynb",
+        )
         with pytest.raises(RclibError) as refusal:
             slurm.run_on_slurm([task], SlurmOptions(**options), None, {})
         return str(refusal.value), asked
@@ -29,7 +34,9 @@ def test_a_name_that_slurm_would_misread_is_refused(submit, part, name):
     assert "Rename" in message and "\n" not in message and not asked
 
 
-@pytest.mark.parametrize("options", [{"partition": "a\nb"}, {"sbatch": {"qos": "a\nb"}}, {"sbatch": {"a\nb": 1}}])
+@pytest.mark.parametrize(
+    "options", [{"partition": "a\nb"}, {"sbatch": {"qos": "a\nb"}}, {"sbatch": {"a\nb": 1}}]
+)
 def test_so_is_an_option_with_a_line_break(submit, options):
     assert "line break" in submit(**options)[0]
 

@@ -7,15 +7,20 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rclib import machine
-from rclib.errors import RclibError
 from rclib.lab.launch import pool
 from rclib.lab.launch.grids import read_grid
 from rclib.lab.launch.sweeps import sweep
 from rclib.lab.runs.study import Study
 from rclib.lab.systems.table import PAPER, VARIANTS
-from rclib.storage import remove
-from tests.launch.test_notebook_runner import is_running, project, wait_until, write_notebook  # noqa: F401
+from rclib.util import machine
+from rclib.util.errors import RclibError
+from rclib.util.storage import remove
+from tests.launch.test_notebook_runner import (  # noqa: F401
+    is_running,
+    project,
+    wait_until,
+    write_notebook,
+)
 
 SHIPPED = Path(__file__).parents[2] / "params" / "sweeps"
 # Seed 1 fails, and seed 2 waits for a file called `go`.
@@ -37,7 +42,9 @@ def notebooks(project):  # noqa: F811
 
 def write_grid(*runs, **keys):
     file = Path("params/grid.yaml").resolve()
-    file.write_text(yaml.safe_dump({"dataset": "demo", "runs": list(runs), **keys}, sort_keys=False))
+    file.write_text(
+        yaml.safe_dump({"dataset": "demo", "runs": list(runs), **keys}, sort_keys=False)
+    )
     return file
 
 
@@ -52,7 +59,9 @@ def starts(seed):
 
 def start_sweep(grid, *options):
     script = "import signal; signal.signal(2, signal.default_int_handler); from rclib.cli import main; main()"
-    return subprocess.Popen([sys.executable, "-c", script, "sweep", grid, *options], stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        [sys.executable, "-c", script, "sweep", grid, *options], stdout=subprocess.PIPE, text=True
+    )
 
 
 def settings_in(*runs, **changes):
@@ -61,14 +70,27 @@ def settings_in(*runs, **changes):
 
 def test_lists_are_crossed_and_repeats_dropped():
     block = {"notebook": 3, "variant": [None, "lstm"], "seed": [0, 1]}
-    assert [(s.variant, s.seed) for s in settings_in(block, block)] == [(None, 0), (None, 1), ("lstm", 0), ("lstm", 1)]
-    assert [(s.seed, s.epochs) for s in settings_in(block, seed="7", epochs="2")] == [(7, 2), (7, 2)]
+    assert [(s.variant, s.seed) for s in settings_in(block, block)] == [
+        (None, 0),
+        (None, 1),
+        ("lstm", 0),
+        ("lstm", 1),
+    ]
+    assert [(s.seed, s.epochs) for s in settings_in(block, seed="7", epochs="2")] == [
+        (7, 2),
+        (7, 2),
+    ]
 
 
 def test_one_value_of_features_is_a_list():
     one, two = ["frequency", "position"], [["frequency"], ["position"]]
-    assert [s.features for s in settings_in({"notebook": 2, "features": one})] == [("frequency", "position")]
-    assert [s.features for s in settings_in({"notebook": 2, "features": two})] == [("frequency",), ("position",)]
+    assert [s.features for s in settings_in({"notebook": 2, "features": one})] == [
+        ("frequency", "position")
+    ]
+    assert [s.features for s in settings_in({"notebook": 2, "features": two})] == [
+        ("frequency",),
+        ("position",),
+    ]
 
 
 def test_paths_start_at_the_grid():
@@ -104,7 +126,11 @@ def test_a_fault_anywhere_starts_nothing(block, keys, message):
 @pytest.mark.parametrize(("name", "memnets"), [("cnn", 11), ("dailymail", 11), ("cnn_rebuilt", 3)])
 def test_the_shipped_grids_cover_the_paper(name, memnets):
     tasks = read_grid(SHIPPED / f"{name}.yaml", {})[0]
-    made = [(spec.system, task.settings.variant) for task in tasks for spec in task.specs(Study(task.settings))]
+    made = [
+        (spec.system, task.settings.variant)
+        for task in tasks
+        for spec in task.specs(Study(task.settings))
+    ]
     assert {system for system, variant in made if variant is None} == {
         *PAPER,
         "attention_sum",
@@ -112,8 +138,14 @@ def test_the_shipped_grids_cover_the_paper(name, memnets):
         "match_reader",
     }
     specs = {spec.title for task in tasks for spec in task.specs(Study(task.settings))}
-    assert {Study(name).spec(system, variant).title for variant, (system, _) in VARIANTS.items()} <= specs
-    assert made.count(("stanford_reader", None)) == made.count(("stanford_reader", "original_ids")) == 5
+    assert {
+        Study(name).spec(system, variant).title for variant, (system, _) in VARIANTS.items()
+    } <= specs
+    assert (
+        made.count(("stanford_reader", None))
+        == made.count(("stanford_reader", "original_ids"))
+        == 5
+    )
     assert made.count(("window_memnet_selfsup", None)) == memnets
 
 
@@ -128,7 +160,9 @@ def test_each_place_has_its_own_gpu_and_share_of_the_cores(monkeypatch):
     monkeypatch.setattr(machine, "cores", lambda: 8)
     monkeypatch.setattr(pool, "gpus", lambda: ["card"] * 4)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,3")
-    places = [(slot["CUDA_VISIBLE_DEVICES"], slot["OMP_NUM_THREADS"]) for slot in pool.slots(tasks, None)]
+    places = [
+        (slot["CUDA_VISIBLE_DEVICES"], slot["OMP_NUM_THREADS"]) for slot in pool.slots(tasks, None)
+    ]
     assert places == [("1", "4"), ("3", "4")]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert pool.slots(tasks, 3) == [pool.threads(2)] * 3
@@ -153,7 +187,9 @@ def test_finished_follows_the_runs_on_disk(capsys):
 
 
 def test_a_grid_sets_an_argument_of_the_users_own_code():
-    Path("params/mine.py").write_text("def nth(question, n=0):\n    return question.candidates[n]\n")
+    Path("params/mine.py").write_text(
+        "def nth(question, n=0):\n    return question.candidates[n]\n"
+    )
     block = {"notebook": 3, "system": "mine.py:nth", "n": [0, -1]}
     tasks = read_grid(write_grid(block), {})[0]
     assert [task.specs(Study(task.settings))[0].title for task in tasks] == ["nth", "nth (n=-1)"]

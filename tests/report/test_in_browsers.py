@@ -13,13 +13,13 @@ import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from rclib import machine
 from rclib.lab.analysis.mistakes import breakdowns, rules
 from rclib.lab.analysis.mistakes.label_files import read_labels
 from rclib.lab.launch import notebooks
 from rclib.lab.report import browser, write_report
 from rclib.lab.runs.study import Study
-from rclib.storage import read_json, write_text
+from rclib.util import machine
+from rclib.util.storage import read_json, write_text
 
 webdriver = pytest.importorskip("selenium.webdriver")
 pytestmark = pytest.mark.slow
@@ -32,13 +32,20 @@ FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-back
 
 @pytest.fixture
 def chromium(tmp_path):
-    program, driver = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
+    program, driver = (
+        shutil.which("chromium") or shutil.which("chromium-browser"),
+        shutil.which("chromedriver"),
+    )
     if not program or not driver:
         pytest.skip("chromium and chromedriver are not on PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = program
     as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for flag in (*FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * as_root):
+    for flag in (
+        *FLAGS.split(),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        *["--no-sandbox"] * as_root,
+    ):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
@@ -47,7 +54,10 @@ def chromium(tmp_path):
 
 @pytest.fixture
 def firefox():
-    program, driver = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
+    program, driver = (
+        shutil.which("firefox-esr") or shutil.which("firefox"),
+        shutil.which("geckodriver"),
+    )
     if not program or not driver:
         pytest.skip("firefox and geckodriver are not on PATH")
     options = webdriver.FirefoxOptions()
@@ -64,7 +74,8 @@ def study(tmp_path):
         {
             "id": f"{split}{n}",
             "split": split,
-            "passage": f"@entity1 sold a boat {AWKWARD} . @entity2 left on day {split}{n} ." + " la" * 2000 * (n == 4),
+            "passage": f"@entity1 sold a boat {AWKWARD} . @entity2 left on day {split}{n} ."
+            + " la" * 2000 * (n == 4),
             "question": "@placeholder sold a boat",
             "answer": "@entity1" if n < 3 else "@entity2",
             "names": {"@entity1": "Ann <b>"},
@@ -101,19 +112,37 @@ def wait(session, condition):
     from selenium.common import StaleElementReferenceException
     from selenium.webdriver.support.wait import WebDriverWait
 
-    return WebDriverWait(session, 120, 0.2, [StaleElementReferenceException]).until(lambda _: condition())
+    return WebDriverWait(session, 120, 0.2, [StaleElementReferenceException]).until(
+        lambda _: condition()
+    )
 
 
 @pytest.fixture
 def address(study):
-    wide = pd.DataFrame({f"A system with a long name {n}": ["50.0 [40.4, 59.6]"] for n in range(8)}).to_html()
+    wide = pd.DataFrame(
+        {f"A system with a long name {n}": ["50.0 [40.4, 59.6]"] for n in range(8)}
+    ).to_html()
     figure = new_output("display_data", {"image/png": b64encode(FIGURE.read_bytes()).decode()})
-    sizes = pd.DataFrame({"Classifier": ["50.0"], "Reader": ["60.0"]}, pd.Index([10], name="% of training"))
-    more = new_code_cell("plot()", outputs=[figure, new_output("display_data", {"text/html": sizes.to_html()})])
-    prose = [cell for file in notebooks.chapters() for cell in notebooks.read(file).cells if "$" in cell.source]
+    sizes = pd.DataFrame(
+        {"Classifier": ["50.0"], "Reader": ["60.0"]}, pd.Index([10], name="% of training")
+    )
+    more = new_code_cell(
+        "plot()", outputs=[figure, new_output("display_data", {"text/html": sizes.to_html()})]
+    )
+    prose = [
+        cell
+        for file in notebooks.chapters()
+        for cell in notebooks.read(file).cells
+        if "$" in cell.source
+    ]
     equations = [new_markdown_cell(cell.source) for cell in prose if cell.cell_type == "markdown"]
-    table = new_code_cell("long_line = " + "1 + " * 26 + "1", outputs=[new_output("display_data", {"text/html": wide})])
-    chapter = new_notebook(cells=[new_markdown_cell("# Error analysis"), table, more, *equations, browser_cell(study)])
+    table = new_code_cell(
+        "long_line = " + "1 + " * 26 + "1",
+        outputs=[new_output("display_data", {"text/html": wide})],
+    )
+    chapter = new_notebook(
+        cells=[new_markdown_cell("# Error analysis"), table, more, *equations, browser_cell(study)]
+    )
     write_text(study.folder / "notebooks" / "06_error_analysis.ipynb", nbformat.writes(chapter))
     return write_report(study.settings).as_uri()
 
@@ -151,7 +180,15 @@ def use_the_browser(session, address):
     find(session, "[name=words]")[0].send_keys("DEV2 boat")
     assert shown()[0] == "1 of 1"
     assert [mark.text for mark in find(session, "mark")] == ["boat", "boat", "dev2"]
-    searches = {"boa": 0, '"sold a boat"': 3, "“a  BOAT”": 3, '"boat a"': 0, "boat a": 3, "ann": 3, "@entity": 0}
+    searches = {
+        "boa": 0,
+        '"sold a boat"': 3,
+        "“a  BOAT”": 3,
+        '"boat a"': 0,
+        "boat a": 3,
+        "ann": 3,
+        "@entity": 0,
+    }
     for typed, count in searches.items():
         find(session, "[name=words]")[0].clear()
         find(session, "[name=words]")[0].send_keys(typed)
@@ -171,7 +208,9 @@ def use_the_keyboard(session, address):
     assert press(Keys.TAB, Keys.DOWN, Keys.DOWN) == "3 of 5"
     assert session.switch_to.active_element == find(session, ".matches")[0]
     assert (press(Keys.HOME, Keys.UP), press(Keys.END)) == ("1 of 5", "5 of 5")
-    assert session.execute_script("return document.querySelector('.passage').getBoundingClientRect().top < 500")
+    assert session.execute_script(
+        "return document.querySelector('.passage').getBoundingClientRect().top < 500"
+    )
     press(Keys.TAB)
     assert session.switch_to.active_element.text == "↑ Contents"
 
@@ -222,8 +261,15 @@ def lab(tmp_path):
         *("--LabApp.news_url=", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
-    environment = {**os.environ, **folders, "JUPYTER_TOKEN": token, "IPYTHONDIR": str(home / "ipython")}
-    server = subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path, env=environment)
+    environment = {
+        **os.environ,
+        **folders,
+        "JUPYTER_TOKEN": token,
+        "IPYTHONDIR": str(home / "ipython"),
+    }
+    server = subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path, env=environment
+    )
     yield home / "RUNTIME" / f"jpserver-{server.pid}.json"
     server.terminate()
     server.wait(60)
@@ -243,19 +289,29 @@ def test_labels_survive_a_kernel_restart(lab, chromium, study, tmp_path):
     wait(chromium, lambda: lab.exists() and lab.read_text().endswith("}"))
     chromium.get("{url}lab/tree/label.ipynb?token={token}".format(**read_json(lab)))
     # Not the shell's current widget: there is none until something has had the focus.
-    panel = "[...window.jupyterapp?.shell.widgets('main') ?? []].find((each) => each.sessionContext)"
+    panel = (
+        "[...window.jupyterapp?.shell.widgets('main') ?? []].find((each) => each.sessionContext)"
+    )
     session = f"{panel}?.sessionContext"
 
     def run_cell():
-        wait(chromium, lambda: chromium.execute_script(f"return {session}?.session?.kernel?.status == 'idle'"))
+        wait(
+            chromium,
+            lambda: chromium.execute_script(f"return {session}?.session?.kernel?.status == 'idle'"),
+        )
         chromium.execute_script(f"{panel}.content.activeCellIndex = 0")
         chromium.execute_script("jupyterapp.commands.execute('notebook:run-cell')")
 
     def widget_says(words):
-        return wait(chromium, lambda: any(words in box.text for box in find(chromium, ".widget-html")))
+        return wait(
+            chromium, lambda: any(words in box.text for box in find(chromium, ".widget-html"))
+        )
 
     def button(title):
-        return wait(chromium, lambda: [each for each in find(chromium, ".widget-button") if each.text == title])[0]
+        return wait(
+            chromium,
+            lambda: [each for each in find(chromium, ".widget-button") if each.text == title],
+        )[0]
 
     def click(title):
         wait(chromium, lambda: button(title).click() is None)
@@ -276,4 +332,8 @@ def test_labels_survive_a_kernel_restart(lab, chromium, study, tmp_path):
     widget_says("Question 3 of 5")
     click("Exact match")
     widget_says("3 labelled")
-    assert list(read_labels(tmp_path / "labels.csv").values()) == ["paraphrasing", "ambiguous_hard", "exact_match"]
+    assert list(read_labels(tmp_path / "labels.csv").values()) == [
+        "paraphrasing",
+        "ambiguous_hard",
+        "exact_match",
+    ]

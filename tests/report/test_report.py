@@ -8,8 +8,7 @@ import pytest
 from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from rclib import machine
-from rclib.errors import RclibError
+from rclib.config.files import load_settings
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.analysis.plots import plain
@@ -17,8 +16,9 @@ from rclib.lab.analysis.recipes import run_line
 from rclib.lab.analysis.verdicts import TABLES
 from rclib.lab.report import write_report
 from rclib.lab.report.bundle import FIGURES_ONLY
-from rclib.params_files import load_settings
-from rclib.storage import Damaged, write_json, write_text
+from rclib.util import machine
+from rclib.util.errors import RclibError
+from rclib.util.storage import Damaged, write_json, write_text
 from tests.made import who_won
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -35,10 +35,22 @@ def project(tmp_path, monkeypatch):
 
 def store_results(*lines, family=None, settings=None, origin=None, columns="", **record):
     folder = machine.outputs_dir() / "demo"
-    write_text(folder / "results.csv", "\n".join(["system,split,n,accuracy,data,seed,run" + columns, *lines]))
-    about = {"label": "demo data", "description": "A <program> wrote it.", "family": family, "origin": origin}
+    write_text(
+        folder / "results.csv",
+        "\n".join(["system,split,n,accuracy,data,seed,run" + columns, *lines]),
+    )
+    about = {
+        "label": "demo data",
+        "description": "A <program> wrote it.",
+        "family": family,
+        "origin": origin,
+    }
     write_json(folder / "data.json", about)
-    store_run("r", settings or {}, **{"system": lines[0].split(",")[0], "commit": "abc1234", "seconds": 61, **record})
+    store_run(
+        "r",
+        settings or {},
+        **{"system": lines[0].split(",")[0], "commit": "abc1234", "seconds": 61, **record},
+    )
 
 
 def store_run(id, settings={}, system=None, **record):  # noqa: B006
@@ -50,7 +62,10 @@ def store_run(id, settings={}, system=None, **record):  # noqa: B006
         "finished": "2020",
         "history": [],
     }
-    write_json(machine.outputs_dir() / "demo" / "runs" / id / "run.json", about | {"settings": settings} | record)
+    write_json(
+        machine.outputs_dir() / "demo" / "runs" / id / "run.json",
+        about | {"settings": settings} | record,
+    )
 
 
 def store_labelled(*lines, **options):
@@ -62,8 +77,12 @@ def store_table(name, *lines):
 
 
 def store_chapter(*cells, name="01_data", **metadata):
-    notebook = new_notebook(cells=[new_markdown_cell("# The data\nOpening."), *cells], metadata=metadata)
-    write_text(machine.outputs_dir() / "demo" / "notebooks" / f"{name}.ipynb", nbformat.writes(notebook))
+    notebook = new_notebook(
+        cells=[new_markdown_cell("# The data\nOpening."), *cells], metadata=metadata
+    )
+    write_text(
+        machine.outputs_dir() / "demo" / "notebooks" / f"{name}.ipynb", nbformat.writes(notebook)
+    )
 
 
 def showing(data, **metadata):
@@ -75,7 +94,9 @@ def page():
 
 
 def headline(report):
-    return [[cell.text for cell in row.select("th, td")] for row in report.select("#results tbody tr")]
+    return [
+        [cell.text for cell in row.select("th, td")] for row in report.select("#results tbody tr")
+    ]
 
 
 def test_nothing_run_is_an_error():
@@ -92,7 +113,13 @@ def test_results_alone_make_a_report():
     report = page()
     assert headline(report) == [
         ["Classifier", "50.0 [40.4, 59.6]", "50.0 [40.4, 59.6]", "67.1", "67.9"],
-        ["Word distanceits run, gone, is deleted or damaged", "50.0 [40.4, 59.6]", "–", "50.5", "50.9"],
+        [
+            "Word distanceits run, gone, is deleted or damaged",
+            "50.0 [40.4, 59.6]",
+            "–",
+            "50.5",
+            "50.9",
+        ],
     ]
     assert [cell.text for cell in report.select("header tbody :is(th, td)")] == [
         "Classifier",
@@ -106,7 +133,9 @@ def test_results_alone_make_a_report():
 
 
 def test_published_figures_follow_the_corpus_and_the_relabeling():
-    store_results("stanford_reader,dev,100,50.0,d,0,r", family="dailymail", settings={"relabel": False})
+    store_results(
+        "stanford_reader,dev,100,50.0,d,0,r", family="dailymail", settings={"relabel": False}
+    )
     report = page()
     assert headline(report)[0][-2:] == ["76.9", "76.0"]
     assert report.select_one("#results th.published").text == "Published (official Daily Mail)"
@@ -114,13 +143,24 @@ def test_published_figures_follow_the_corpus_and_the_relabeling():
 
 def test_scores_on_different_questions_do_not_share_a_column():
     store_results("classifier,eval,100,50.0,one,0,r", "word_distance,eval,10,50.0,another,,w")
-    assert [[cell == "–" for cell in row[1:3]] for row in headline(page())] == [[False, True], [True, False]]
+    assert [[cell == "–" for cell in row[1:3]] for row in headline(page())] == [
+        [False, True],
+        [True, False],
+    ]
 
 
 def test_the_results_disclose_aids_and_budgets():
-    settings, history = {"epochs": 4, "max_updates": 1500, "copy_init": True}, [{"updates": 1500, "epoch": 0.25}]
+    settings, history = (
+        {"epochs": 4, "max_updates": 1500, "copy_init": True},
+        [{"updates": 1500, "epoch": 0.25}],
+    )
     settings |= {"optimizer": "muon", "curriculum": [50, 0]}
-    store_results("stanford_reader,dev,100,50.0,d,0,r", "best,dev,100,50.0,d,,b", settings=settings, history=history)
+    store_results(
+        "stanford_reader,dev,100,50.0,d,0,r",
+        "best,dev,100,50.0,d,,b",
+        settings=settings,
+        history=history,
+    )
     store_run("b", system="best", members=["r", "masked_lm"])
     store_run("masked_lm")
     report = page()
@@ -135,22 +175,35 @@ def test_the_results_disclose_aids_and_budgets():
 
 def test_the_results_name_the_systems_that_had_less_training():
     lines = [
-        f'{name},eval,9,0,"9 real CNN questions, set ab12",0,{name}' for name in ("classifier", "deep_lstm", "best")
+        f'{name},eval,9,0,"9 real CNN questions, set ab12",0,{name}'
+        for name in ("classifier", "deep_lstm", "best")
     ]
     store_results("word_distance,dev,100,50.0,d,0,r", *lines)
     store_run("classifier", settings={"train_fraction": 0.03})
-    store_run("deep_lstm", settings={"epochs": 1, "max_updates": 9}, history=[{"updates": 8, "epoch": 1}])
+    store_run(
+        "deep_lstm", settings={"epochs": 1, "max_updates": 9}, history=[{"updates": 8, "epoch": 1}]
+    )
     store_run("best", settings={}, members=["deep_lstm"])
     text = page().text
     assert "fitted on 3% of the training passages" in text and "stopped" not in text
-    store_run("deep_lstm", settings={"epochs": 1, "max_updates": 8}, history=[{"updates": 8, "epoch": 0.5}])
+    store_run(
+        "deep_lstm",
+        settings={"epochs": 1, "max_updates": 8},
+        history=[{"updates": 8, "epoch": 0.5}],
+    )
     text = page().text
     assert "stopped by max_updates = 8" in text and "member that max_updates" in text
 
 
 def test_each_column_says_what_it_is():
-    lines = ["deep_lstm,test,9,0,d,0,r", 'deep_lstm,eval,9,0,"9 real CNN questions (partial) [x], set ab12",0,r']
-    settings, history = {"epochs": 1, "hidden_size": 64, "copy_init": True}, [{"updates": 1, "dev_accuracy": 1}]
+    lines = [
+        "deep_lstm,test,9,0,d,0,r",
+        'deep_lstm,eval,9,0,"9 real CNN questions (partial) [x], set ab12",0,r',
+    ]
+    settings, history = (
+        {"epochs": 1, "hidden_size": 64, "copy_init": True},
+        [{"updates": 1, "dev_accuracy": 1}],
+    )
     history.append({"updates": 2, "dev_accuracy": 2})
     store_results(*lines, origin="rebuilt", settings=settings, history=history, system="deep_lstm")
     report = page()
@@ -158,7 +211,9 @@ def test_each_column_says_what_it_is():
         "rebuilt test (n = 9)",
         "real CNN (n = 9)",
     ]
-    assert headline(report)[0][0].endswith("64 units; 1 epoch; still rising")  # copy_init does nothing for it
+    assert headline(report)[0][0].endswith(
+        "64 units; 1 epoch; still rising"
+    )  # copy_init does nothing for it
 
 
 CLAIM_COLUMNS = "conclusion,claim,is_main,paper,verdict,reason,measure,source,split,labels,decides,value,low,high,data"
@@ -171,7 +226,10 @@ def words_of(report, selector):
 def test_the_report_opens_with_the_conclusions_and_keeps_findings_apart_from_verdicts():
     store_results("classifier,test,9,0,d,0,r", origin="rebuilt", family="cnn")
     store_table("claims", "claim,verdict", "Of version 0.2,contradicted")
-    assert "rclib run demo 04 05 06" in page().select_one("#verdict").text and "version 0.2" not in page().text
+    assert (
+        "rclib run demo 04 05 06" in page().select_one("#verdict").text
+        and "version 0.2" not in page().text
+    )
 
     store_table(
         "claims_results",
@@ -194,13 +252,19 @@ def test_the_report_opens_with_the_conclusions_and_keeps_findings_apart_from_ver
         *("cannot be tested here no E", "–", "–"),
     ]
     assert words_of(report, ".claims .decides") == ["3.0 [1.0, 5.0] rebuilt test"]
-    assert "A beats <B> (main claim) The paper: +5. Here: the lead." in words_of(report, ".claims th")
+    assert "A beats <B> (main claim) The paper: +5. Here: the lead." in words_of(
+        report, ".claims th"
+    )
     assert words_of(report, "#verdict code") == ["rclib run demo 06"]
 
 
 def test_data_that_can_test_no_claim_says_so_once():
     store_results("classifier,test,9,0,d,0,r", origin="demo")
-    store_table("claims_results", CLAIM_COLUMNS, "i,A,True,1,cannot be tested here,it is generated,B,,,,False,,,,d")
+    store_table(
+        "claims_results",
+        CLAIM_COLUMNS,
+        "i,A,True,1,cannot be tested here,it is generated,B,,,,False,,,,d",
+    )
     report = page()
     assert "cannot be tested here: it is generated." in report.select_one("#verdict").text
     assert not report.select("#verdict table")
@@ -214,7 +278,9 @@ def test_a_path_beside_the_project_is_not_shown_in_a_command(tmp_path):
     assert "-p eval_path questions" in page().text and "private" not in page().text
 
 
-@pytest.mark.parametrize(("questions", "is_shown"), [("custom questions", False), ("real CNN questions", True)])
+@pytest.mark.parametrize(
+    ("questions", "is_shown"), [("custom questions", False), ("real CNN questions", True)]
+)
 def test_cells_about_the_news_are_left_out_where_there_is_none(questions, is_shown):
     store_results(f"word_distance,eval,100,50.0,100 {questions},,r", origin="custom")
     store_chapter(showing({"text/plain": "Appendix A"}, tags=["news"]))
@@ -222,7 +288,10 @@ def test_cells_about_the_news_are_left_out_where_there_is_none(questions, is_sho
 
 
 def test_a_copy_without_text_keeps_every_table_of_the_notebooks_but_the_questions():
-    sources = "".join(file.read_text(encoding="utf-8") for file in machine.shipped().glob("notebooks/0[1-7]*.ipynb"))
+    sources = "".join(
+        file.read_text(encoding="utf-8")
+        for file in machine.shipped().glob("notebooks/0[1-7]*.ipynb")
+    )
     assert set(TABLES.values()) <= set(FIGURES_ONLY)
     assert set(re.findall(r'save_table\(\\"(\w+)', sources)) - set(FIGURES_ONLY) == {"questions"}
 
@@ -244,13 +313,23 @@ def test_table_2_is_shown_while_its_runs_exist_and_are_of_this_data():
     header = "system,split,n,value,run_names,data"
     store_table("table_2", header, "Original,dev,100,40,x,d", "Relabeling,dev,100,55.5,r s,d")
     original, relabeling = headline(report := page())
-    assert original[0].startswith("Original") and original[1:] == ["40.0 [30.9, 49.8]", "72.5", "72.7"]
-    assert "mean of 2 seeds; 2 epochs" in relabeling[0] and relabeling[1:] == ["55.5 [46.2, 65.3]", "73.8", "73.6"]
+    assert original[0].startswith("Original") and original[1:] == [
+        "40.0 [30.9, 49.8]",
+        "72.5",
+        "72.7",
+    ]
+    assert "mean of 2 seeds; 2 epochs" in relabeling[0] and relabeling[1:] == [
+        "55.5 [46.2, 65.3]",
+        "73.8",
+        "73.6",
+    ]
     assert report.select_one("header tbody td").text == "55.5 [46.2, 65.3]"
 
     store_run("x", system="stanford_reader", corpus="other data")
     shutil.rmtree(machine.outputs_dir() / "demo" / "runs" / "s")
-    assert [row[:2] for row in headline(page())] == [["Stanford readerone seed (0); 2 epochs", "53.0 [43.3, 62.5]"]]
+    assert [row[:2] for row in headline(page())] == [
+        ["Stanford readerone seed (0); 2 epochs", "53.0 [43.3, 62.5]"]
+    ]
     for stale in ("Reader,dev,90,40,r,d", "Reader,dev,100,40,r,other questions"):
         store_table("table_2", header, stale)
         assert [row[1] for row in headline(page())] == ["53.0 [43.3, 62.5]"]
@@ -258,37 +337,58 @@ def test_table_2_is_shown_while_its_runs_exist_and_are_of_this_data():
 
 @pytest.mark.parametrize("with_table_2", [False, True])
 @pytest.mark.parametrize("with_label", [False, True])
-def test_a_run_that_differs_from_the_recipe_never_passes_under_the_plain_name(with_label, with_table_2):
+def test_a_run_that_differs_from_the_recipe_never_passes_under_the_plain_name(
+    with_label, with_table_2
+):
     line, settings = "stanford_reader,dev,100,53.0,d,0,r", {"hidden_size": 12}
     if with_label:
         store_labelled(f"{line},Stanford reader (hidden_size=12),", settings=settings)
     else:  # as the release before wrote it
         store_results(line, settings=settings)
     if with_table_2:
-        store_table("table_2", "system,split,n,value,run_names,data", "Stanford reader,dev,100,53,r,d")
+        store_table(
+            "table_2", "system,split,n,value,run_names,data", "Stanford reader,dev,100,53,r,d"
+        )
     names = [cell.text for cell in page().select(".headline tbody th")]
     assert len(names) == 2 and all("Stanford reader (hidden_size=12" in name for name in names)
 
 
 def test_a_score_on_part_of_a_split_has_its_n_and_a_pretrained_system_its_warning():
-    store_labelled("classifier,dev,100,50,d,0,r,Classifier,", "llm,dev,10,90,d,,llm,llm,Seen <it>.", "x,dev,0,,d,,x,x,")
+    store_labelled(
+        "classifier,dev,100,50,d,0,r,Classifier,",
+        "llm,dev,10,90,d,,llm,llm,Seen <it>.",
+        "x,dev,0,,d,,x,x,",
+    )
     store_run("llm")
     report = page()
-    assert headline(report)[1][:2] == ["llmSeen <it>.", "90.0 [59.6, 98.2]n = 10"] and headline(report)[2][1] == "–"
+    assert (
+        headline(report)[1][:2] == ["llmSeen <it>.", "90.0 [59.6, 98.2]n = 10"]
+        and headline(report)[2][1] == "–"
+    )
     assert [cell.text for cell in report.select(".best")] == ["50.0 [40.4, 59.6]"]
 
 
 def test_a_damaged_run_is_named_and_blocks_nothing(capsys):
-    store_labelled("classifier,dev,100,50,d,0,r,Classifier,", "word_distance,dev,100,40,d,,w,Word distance,")
+    store_labelled(
+        "classifier,dev,100,50,d,0,r,Classifier,", "word_distance,dev,100,40,d,,w,Word distance,"
+    )
     store_run("w", system="word_distance")
     (machine.outputs_dir() / "demo" / "runs" / "r" / "run.json").write_text("{")
-    assert [row[0] for row in headline(page())] == ["Classifierits run, r, is deleted or damaged", "Word distance"]
+    assert [row[0] for row in headline(page())] == [
+        "Classifierits run, r, is deleted or damaged",
+        "Word distance",
+    ]
     assert "The run r is left out" in capsys.readouterr().err
 
 
 def test_a_score_is_rounded_from_its_count():
-    scores = {f"system{k}": (n, 100 * (k / n)) for k, n in ((735, 1200), (1001, 2001), (1960, 3198), (2403, 3924))}
-    store_results(*(f"{name},dev,{n},{round(score, 3)},d,,{name}" for name, (n, score) in scores.items()))
+    scores = {
+        f"system{k}": (n, 100 * (k / n))
+        for k, n in ((735, 1200), (1001, 2001), (1960, 3198), (2403, 3924))
+    }
+    store_results(
+        *(f"{name},dev,{n},{round(score, 3)},d,,{name}" for name, (n, score) in scores.items())
+    )
     shown = [next(cell for cell in row[1:] if cell != "–").split()[0] for row in headline(page())]
     assert shown == [f"{score:.1f}" for _, score in scores.values()] and shown[0] == "61.3"
 
@@ -306,7 +406,9 @@ def test_a_report_on_other_data_is_about_that_data(family, origin, title, publis
     store_results(line, family=family, origin=origin, columns=",exact_match,f1,label")
     report = page()
     assert title in report.h1.text and "CNN" not in report.text
-    assert headline(report) == [["My <own>", "50.0 [40.4, 59.6]exact match 51.0, F1 52.5", *published]]
+    assert headline(report) == [
+        ["My <own>", "50.0 [40.4, 59.6]exact match 51.0, F1 52.5", *published]
+    ]
 
 
 def test_the_demo_points_to_the_real_report_and_provenance_says_what_made_a_run():
@@ -331,9 +433,14 @@ def test_a_damaged_file_is_named_in_one_line(name, damage):
 
 
 def test_a_chapter_shows_results_and_hides_the_workings():
-    streams = [new_output("stream", name="stderr", text="\rdebris"), new_output("stream", text="early\rlate <b>\n")]
+    streams = [
+        new_output("stream", name="stderr", text="\rdebris"),
+        new_output("stream", text="early\rlate <b>\n"),
+    ]
     store_chapter(
-        new_markdown_cell("## Model\n$a_i < b_i$ and\n\n$$\\sum_i \\alpha_i \\tag{3}$$\n\n[next](02_train.ipynb)"),
+        new_markdown_cell(
+            "## Model\n$a_i < b_i$ and\n\n$$\\sum_i \\alpha_i \\tag{3}$$\n\n[next](02_train.ipynb)"
+        ),
         new_markdown_cell("![remote](https://example.org/a.png) [docs](../docs/x.md)"),
         new_code_cell("train()", outputs=streams),
         showing({"image/png": PIXEL, "text/plain": "<Figure>"}),
@@ -353,7 +460,9 @@ def test_a_chapter_shows_results_and_hides_the_workings():
 
 def test_dollars_and_markup_in_outputs_stay_as_they_are():
     text, browser = "from $5 to $6 <i>*a*</i> & @entity_1", "<script>let a = `$1 < $2`;</script>"
-    store_chapter(showing({"text/markdown": f"It says {plain(text)}"}), showing({"text/html": browser}))
+    store_chapter(
+        showing({"text/markdown": f"It says {plain(text)}"}), showing({"text/html": browser})
+    )
     chapter = page().select_one("#chapter-01")
     assert f"It says {text}" in chapter.text
     assert browser in str(chapter)
@@ -378,7 +487,11 @@ def test_no_local_path_is_shown(tmp_path):
 
 def test_a_chapter_on_other_data_is_flagged():
     store_chapter(rclib={"data": {"eval_path": None}}, papermill={"end_time": "2020-01-01"})
-    store_chapter(name="02_train", rclib={"data": {"eval_path": "/real"}}, papermill={"end_time": "2020-01-02"})
+    store_chapter(
+        name="02_train",
+        rclib={"data": {"eval_path": "/real"}},
+        papermill={"end_time": "2020-01-02"},
+    )
     report = page()
     assert re.search("other data.*eval_path", report.select_one("#chapter-01 .warning").text)
     assert not report.select("#chapter-02 .warning")
@@ -389,7 +502,9 @@ def test_a_chapter_with_other_hyperparameters_says_so():
     store_chapter(name="02_train", papermill={"parameters": {"dataset": "demo", "seeds": 2}})
     report = page()
     assert report.select_one("#chapter-01 .warning").text.endswith("recipe: hidden_size.")
-    assert "hidden_size = 12" in report.select_one("#chapter-01").text and not report.select("#chapter-02 .warning")
+    assert "hidden_size = 12" in report.select_one("#chapter-01").text and not report.select(
+        "#chapter-02 .warning"
+    )
 
 
 def test_torch_is_not_needed():
@@ -399,7 +514,9 @@ def test_torch_is_not_needed():
 
 
 def test_a_copy_without_text_leaves_out_tagged_cells_and_untagged_notebooks(tmp_path):
-    store_results("classifier,dev,100,50.0,d,0,r", settings={"embeddings": "/home/someone/vectors.zip"})
+    store_results(
+        "classifier,dev,100,50.0,d,0,r", settings={"embeddings": "/home/someone/vectors.zip"}
+    )
     asked = {"parameters": {"data_path": "someone/q.jsonl", "language_model": "~/someone/model"}}
     quoting = showing({"text/plain": "a secret passage"}, tags=["text"])
     figure = showing({"image/png": PIXEL})
@@ -413,15 +530,30 @@ def test_a_copy_without_text_leaves_out_tagged_cells_and_untagged_notebooks(tmp_
         papermill=asked,
     )
     store_chapter(showing({"text/plain": "a secret question"}), name="02_train")
-    write_text(machine.outputs_dir() / "demo" / "tables" / "questions.csv", "question\na secret question\n")
-    write_text(machine.outputs_dir() / "demo" / "tables" / "my_own.csv", "passage\na secret passage\n")
+    write_text(
+        machine.outputs_dir() / "demo" / "tables" / "questions.csv", "question\na secret question\n"
+    )
+    write_text(
+        machine.outputs_dir() / "demo" / "tables" / "my_own.csv", "passage\na secret passage\n"
+    )
     assert page().text.count("a secret") == 2
 
     out = write_report(load_settings(show_text=False), tmp_path / "public").parent
     files = {str(file.relative_to(out)): file.read_bytes() for file in out.rglob("*.*")}
-    assert set(files) == {"report.html", "settings.json", "tables/results.csv", "figures/01-1.png", "figures/01-1.pdf"}
+    assert set(files) == {
+        "report.html",
+        "settings.json",
+        "tables/results.csv",
+        "figures/01-1.png",
+        "figures/01-1.pdf",
+    }
     assert files["figures/01-1.pdf"] == b"%PDF" and page().select("img")[-1]["alt"] == 'The "loss"'
-    assert not any(word in content for content in files.values() for word in (b"secret", b"someone", b"Search"))
-    assert b"vectors.zip" in files["settings.json"] and b"This chapter is left out" in files["report.html"]
+    assert not any(
+        word in content for content in files.values() for word in (b"secret", b"someone", b"Search")
+    )
+    assert (
+        b"vectors.zip" in files["settings.json"]
+        and b"This chapter is left out" in files["report.html"]
+    )
     with pytest.raises(RclibError, match="is in use"):
         write_report(load_settings(), out)

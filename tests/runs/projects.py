@@ -18,12 +18,22 @@ class Net(torch.nn.Module):
 
 
 def small(**changes):
-    tiny = {"demo_passages": 40, "train_missing": False, "parser": "none", "epochs": 1, "hidden_size": 4, "trees": 5}
+    tiny = {
+        "demo_passages": 40,
+        "train_missing": False,
+        "parser": "none",
+        "epochs": 1,
+        "hidden_size": 4,
+        "trees": 5,
+    }
     return Study("demo", **tiny | changes)
 
 
 def write_questions(file, questions):
-    rows = [{"id": q.id, "passage": q.passage, "question": q.question, "answer": q.answer} for q in questions]
+    rows = [
+        {"id": q.id, "passage": q.passage, "question": q.question, "answer": q.answer}
+        for q in questions
+    ]
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
@@ -32,7 +42,9 @@ def write_project(folder):
     """`mine.yaml`, for the questions in `data/`."""
     questions = list(demo_questions(40, 0))
     for split in ("train", "dev", "test"):
-        write_questions(folder / "data" / f"{split}.jsonl", [q for q in questions if q.split == split])
+        write_questions(
+            folder / "data" / f"{split}.jsonl", [q for q in questions if q.split == split]
+        )
     lines = "extends: demo\nsource: questions\ndata_path: data\nparser: none\nepochs: 1\nhidden_size: 4\ntrees: 5\n"
     (folder / "mine.yaml").write_text(lines)
     return folder / "mine.yaml"

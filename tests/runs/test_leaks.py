@@ -26,19 +26,29 @@ def study(tmp_path, monkeypatch):
     """`mine.yaml`; and `only.yaml`, which is trained on it, and tested on its dev and 12 of its training questions."""
     monkeypatch.chdir(tmp_path)
     study = Study(write_project(tmp_path))
-    write_questions(tmp_path / "t" / "test.jsonl", [*study.data.train.take(slice(12)), *study.data.dev])
+    write_questions(
+        tmp_path / "t" / "test.jsonl", [*study.data.train.take(slice(12)), *study.data.dev]
+    )
     (tmp_path / "only.yaml").write_text("extends: mine.yaml\ndata_path: t\ntrained_on: mine.yaml\n")
     return study
 
 
-def test_questions_on_training_articles_stay_out_of_the_score_and_are_counted(study, tmp_path, capsys):
+def test_questions_on_training_articles_stay_out_of_the_score_and_are_counted(
+    study, tmp_path, capsys
+):
     run, dev = study.run("stanford_reader"), study.data.dev
     for name in ("stanford_reader", run.folder):
         table = compare("only.yaml", "word_distance", name, out="t.csv")
         line = pd.read_csv("t.csv").iloc[1]
-        assert (line.n, line.left_out, line.accuracy) == (len(dev), 12, pytest.approx(run.accuracy(dev), abs=1e-3))
+        assert (line.n, line.left_out, line.accuracy) == (
+            len(dev),
+            12,
+            pytest.approx(run.accuracy(dev), abs=1e-3),
+        )
         assert f"{len(dev)} questions are scored, and 12 are left out" in table.attrs["caption"]
-        assert line.difference == pytest.approx(run.accuracy(dev) - study.run("word_distance").accuracy(dev), abs=1e-3)
+        assert line.difference == pytest.approx(
+            run.accuracy(dev) - study.run("word_distance").accuracy(dev), abs=1e-3
+        )
     assert Study("only.yaml").results().left_out.tolist() == [0, 12]
     assert len(predict("stanford_reader", tmp_path / "t", "only.yaml")) == 12 + len(dev)
     assert "12 of these" in capsys.readouterr().err
@@ -55,15 +65,26 @@ def test_a_rebuilt_corpus_is_scored_on_every_question_of_eval_path(tmp_path):
     questions = list(demo_questions(30))
     (tmp_path / "rebuilt" / "questions").mkdir(parents=True)
     records = [
-        {name: getattr(q, name) for name in ("id", "split", "passage", "question", "answer", "names")}
+        {
+            name: getattr(q, name)
+            for name in ("id", "split", "passage", "question", "answer", "names")
+        }
         for q in questions
     ]
-    (tmp_path / "rebuilt" / "questions" / "00000.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    (tmp_path / "rebuilt" / "questions" / "00000.jsonl").write_text(
+        "".join(json.dumps(r) + "\n" for r in records)
+    )
     fresh = [
-        replace(questions[0], id=f"q{n}", passage=f"{questions[0].answer} met @entity99 on day {n}") for n in range(9)
+        replace(questions[0], id=f"q{n}", passage=f"{questions[0].answer} met @entity99 on day {n}")
+        for n in range(9)
     ]
     write_questions(tmp_path / "eval.jsonl", fresh)
-    study = Study("cnn_rebuilt", data_path=tmp_path / "rebuilt", eval_path=tmp_path / "eval.jsonl", parser="none")
+    study = Study(
+        "cnn_rebuilt",
+        data_path=tmp_path / "rebuilt",
+        eval_path=tmp_path / "eval.jsonl",
+        parser="none",
+    )
     assert study.data.origin == "rebuilt"
     for system in ("classifier", "word_distance"):
         assert study.run(system).scored(study.data.splits["eval"]).tolist() == [True] * 9
@@ -72,7 +93,9 @@ def test_a_rebuilt_corpus_is_scored_on_every_question_of_eval_path(tmp_path):
 def test_a_split_of_training_articles_alone_has_no_score(study, tmp_path):
     study.run("classifier")
     shutil.copy(tmp_path / "data" / "train.jsonl", tmp_path / "t" / "test.jsonl")
-    with pytest.raises(RclibError, match=f"0 questions are scored, and {len(study.data.train)} are left out"):
+    with pytest.raises(
+        RclibError, match=f"0 questions are scored, and {len(study.data.train)} are left out"
+    ):
         compare("only.yaml", "classifier")
 
 
@@ -84,8 +107,13 @@ def test_an_article_is_recognised_however_it_is_tagged_and_boilerplate_is_not(se
         return ["".join(rng.choices("abcdefgh", k=5)) for _ in range(count)]
 
     def corpus(texts):
-        marked = ([f"@entity{rng.randrange(9)}" if i % 150 == 0 else w for i, w in enumerate(t)] for t in texts)
-        return corpus_of(Question(str(n), " ".join(text), "@placeholder") for n, text in enumerate(marked))
+        marked = (
+            [f"@entity{rng.randrange(9)}" if i % 150 == 0 else w for i, w in enumerate(t)]
+            for t in texts
+        )
+        return corpus_of(
+            Question(str(n), " ".join(text), "@placeholder") for n, text in enumerate(marked)
+        )
 
     footer = words(300)
     texts = [words(300) + footer for _ in range(30)]
@@ -99,7 +127,9 @@ def test_trained_on_honours_hyperparameters_or_refuses_them(study):
     assert "(seed=3)" in compare("only.yaml", "stanford_reader", seed=3).index[0]
     assert Study("only.yaml").run("stanford_reader").lender == plain
     assert small().run("stanford_reader", trained_on=other.folder).lender == other
-    with pytest.raises(RclibError, match="no finished run of stanford_reader with this hidden_size"):
+    with pytest.raises(
+        RclibError, match="no finished run of stanford_reader with this hidden_size"
+    ):
         compare("only.yaml", "stanford_reader", hidden_size=8)
     with pytest.raises(RclibError, match="another `seed`"):
         Study("only.yaml").run("stanford_reader", trained_on=other.folder, seed=1)
@@ -119,7 +149,10 @@ def test_a_damaged_run_is_named_and_blocks_no_other(study, capsys):
     good, bad = study.run("word_distance"), study.run("max_frequency")
     (bad.folder / "run.json").write_text('{"format": 1, "sys')
     assert compare("mine.yaml", "word_distance").index.tolist() == ["Word distance"]
-    assert "Word distance" in write_report(study.settings).read_text() and bad.id in capsys.readouterr().err
+    assert (
+        "Word distance" in write_report(study.settings).read_text()
+        and bad.id in capsys.readouterr().err
+    )
     assert set(study.results().run) == {good.id}
     with pytest.raises(RclibError, match="damaged"):
         study.run("max_frequency")
@@ -135,7 +168,12 @@ def test_predict_and_compare_write_over_none_of_the_users_files(study, tmp_path,
         compare("mine.yaml", "word_distance", out=out)
     assert (tmp_path / out).read_bytes() == before
     for _ in range(2):  # but they replace what they wrote themselves
-        assert CliRunner().invoke(cli.app, ["predict", "word_distance", "data", "--out", "p.csv"]).exit_code == 0
+        assert (
+            CliRunner()
+            .invoke(cli.app, ["predict", "word_distance", "data", "--out", "p.csv"])
+            .exit_code
+            == 0
+        )
         compare("mine.yaml", "word_distance", out="t.tex")
 
 
@@ -170,7 +208,10 @@ def test_a_sample_shows_its_n_and_is_compared_on_the_questions_that_both_have(tm
     part = dev.take(run.scored(dev))
     assert len(part) == len(run.predictions(dev)) == 7 and run.accuracy(dev) == 100
     table = compare(study, base, run, out=tmp_path / "t.csv")
-    assert table.iloc[1, 1].endswith("(n = 7)") and "7 of 7 replies on test name no candidate" in table.attrs["caption"]
+    assert (
+        table.iloc[1, 1].endswith("(n = 7)")
+        and "7 of 7 replies on test name no candidate" in table.attrs["caption"]
+    )
     line = pd.read_csv(tmp_path / "t.csv").query("n == 7 and split == 'dev'").iloc[0]
     assert line.difference == pytest.approx(100 - base.accuracy(part), abs=1e-3)
 
@@ -179,7 +220,9 @@ def test_a_reply_in_free_text_is_the_one_candidate_that_it_names():
     study = small()
     wordy = study.run(lambda question: f"I think it is {question.candidates[1]}.")
     assert set(wordy.choices(study.data.dev)) == {1} and not wordy.notes
-    assert study.run(lambda question: " or ".join(question.candidates)).accuracy(study.data.dev) == 0
+    assert (
+        study.run(lambda question: " or ".join(question.candidates)).accuracy(study.data.dev) == 0
+    )
 
 
 def test_the_warning_about_pretraining_travels_with_a_score(tmp_path):
@@ -217,7 +260,10 @@ def test_fine_tuning_starts_from_a_runs_weights_and_remembers_its_articles(study
     assert tuned.left_out(other.data.splits["eval"]) == 12
     new = corpus_of(replace(question, answer=None) for question in study.data.dev)
     np.testing.assert_allclose(tuned.scores(new), source.scores(study.data.dev), atol=1e-4)
-    assert json.loads((tuned.folder / "vocabulary.json").read_text())["words"] == source.system.vocabulary.words
+    assert (
+        json.loads((tuned.folder / "vocabulary.json").read_text())["words"]
+        == source.system.vocabulary.words
+    )
     with pytest.raises(RclibError, match="not the folder of a trained reader"):
         other.run("stanford_reader", init_from=tmp_path)
 
@@ -257,7 +303,9 @@ def test_a_users_own_checkpoint_outlives_an_interrupt():
     assert list(small().folder.glob("runs/Slow-*/mine.json"))
 
 
-def test_a_run_of_an_earlier_version_loses_its_training_articles_when_it_is_reused(study, tmp_path, monkeypatch):
+def test_a_run_of_an_earlier_version_loses_its_training_articles_when_it_is_reused(
+    study, tmp_path, monkeypatch
+):
     shutil.copy(tmp_path / "t" / "test.jsonl", tmp_path / "data")
     with monkeypatch.context() as patch:
         patch.setattr("rclib.__version__", "0.1.0")

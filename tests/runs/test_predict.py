@@ -2,8 +2,9 @@ import shutil
 
 import pytest
 
-from rclib import Study, machine, predict
+from rclib import Study, predict
 from rclib.lab.runs.run import Run
+from rclib.util import machine
 from scripts.ship_runs import ship_run
 from tests.made import question_file
 
@@ -22,7 +23,9 @@ def test_a_shipped_run_needs_nothing_but_its_folder(system, tmp_path):
     sizes = {"demo_passages": 20, "epochs": 1, "hidden_size": 4, "embedding_dim": 4}
     study = Study("demo", embeddings=vectors, parser="none", **sizes)
     expected = study.run(system).predictions(study.data.dev).set_index("id")
-    if system == "classifier":  # without parses it has another name, under which no weights are shipped
+    if (
+        system == "classifier"
+    ):  # without parses it has another name, under which no weights are shipped
         folder = shutil.copytree(study.run(system).folder, tmp_path / "copy")
     else:
         folder = shipped(study, tmp_path)

@@ -19,7 +19,9 @@ def study():
 
 
 def saved(tmp_path, rows, header="id,prediction", name="p.csv"):
-    (tmp_path / name).write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]), encoding="utf-8")
+    (tmp_path / name).write_text(
+        "\n".join([header, *(",".join(map(str, row)) for row in rows)]), encoding="utf-8"
+    )
     return tmp_path / name
 
 
@@ -47,7 +49,9 @@ def test_a_systems_own_predictions_score_as_it_does_in_any_order(study, tmp_path
     run, notes = score(study, tmp_path / "p.csv", "My model")
     assert notes == [] and (run.name, run.title) == ("My_model", "My model")
     assert run.predictions(test).prediction.equals(own.predictions(test).prediction)
-    np.testing.assert_allclose(run.predictions(test).probability, own.predictions(test).probability, rtol=1e-6)
+    np.testing.assert_allclose(
+        run.predictions(test).probability, own.predictions(test).probability, rtol=1e-6
+    )
     results = pd.read_csv(study.folder / "results.csv").set_index(["system", "split"]).accuracy
     assert results["My_model"].to_dict() == {"test": results["word_distance", "test"]}
     assert not run.covers(study.data.dev) and study.extras() == [run]
@@ -59,10 +63,19 @@ def test_any_mix_of_spellings_is_right_just_where_it_names_the_answer(study, tmp
     for q in dev:
         marker = rng.choice([q.answer, rng.choice(q.candidates)])
         name = q.names[marker]
-        rows.append((q.id, rng.choice([marker, f"'{marker}", marker.upper(), f" {name.upper()} ", f"It is {name}."])))
+        rows.append(
+            (
+                q.id,
+                rng.choice(
+                    [marker, f"'{marker}", marker.upper(), f" {name.upper()} ", f"It is {name}."]
+                ),
+            )
+        )
         expected.append(marker == q.answer)
     rng.shuffle(rows)
-    text = "\ufeffMy results;;\r\n;;\r\n ID ;Prediction;Score\r\n" + "".join(f"{a};{b};0,75\r\n" for a, b in rows)
+    text = "\ufeffMy results;;\r\n;;\r\n ID ;Prediction;Score\r\n" + "".join(
+        f"{a};{b};0,75\r\n" for a, b in rows
+    )
     (tmp_path / "p.csv").write_bytes(f"{text};;\r\n".encode())
     run, notes = score(study, tmp_path / "p.csv", "mine")
     assert notes == [] and run.correct(dev).tolist() == expected
@@ -85,17 +98,29 @@ def test_odd_ids_are_counted_and_named(study, tmp_path):
 def test_what_cannot_be_scored_is_refused_and_leaves_no_run(study, tmp_path):
     q = study.data.dev[0]
     for rows, header, message in [
-        ([(q.id, q.answer), (q.id, wrong(q))], "id,prediction", f"line 3: '{q.id}' has another prediction at .*line 2"),
+        (
+            [(q.id, q.answer), (q.id, wrong(q))],
+            "id,prediction",
+            f"line 3: '{q.id}' has another prediction at .*line 2",
+        ),
         ([("other", q.answer)], "id,prediction", r"No id in .* of demo data.*1 \(other\)"),
         ([], "id,prediction", "No id in"),
         ([(q.id, wrong(q), q.answer)], "id,guess,label", "`label` may be the answer"),
         ([(q.id, 3)], "id,prediction", "line 2: '3' is not a candidate"),
         ([(q.id, q.answer)], "id,guess", "no column named 'prediction'"),
-        ([(q.id, q.answer, "high")], "id,prediction,score", "line 2: the score 'high' is not a number"),
+        (
+            [(q.id, q.answer, "high")],
+            "id,prediction,score",
+            "line 2: the score 'high' is not a number",
+        ),
         ([(q.id, q.answer, "[1]")], "id,prediction,scores", "1 scores for"),
         ([(q.id, q.answer, "{" * 9999)], "id,prediction,scores", "is not a number"),
         ([(q.id, q.answer, {wrong(q): 1})], "id,prediction,scores", "has a higher score"),
-        ([(q.id, q.answer, {"nobody": 1})], "id,prediction,scores", "'nobody' is not one of the candidates"),
+        (
+            [(q.id, q.answer, {"nobody": 1})],
+            "id,prediction,scores",
+            "'nobody' is not one of the candidates",
+        ),
     ]:
         with pytest.raises(RclibError, match=message):
             score(study, saved(tmp_path, rows, header), "mine")
@@ -108,9 +133,13 @@ def test_what_cannot_be_scored_is_refused_and_leaves_no_run(study, tmp_path):
 @pytest.mark.parametrize("form", ["jsonl", "csv", "list", "parquet"])
 def test_scores_for_every_candidate_are_kept(study, tmp_path, form):
     own, dev = study.run("word_distance"), study.data.dev
-    logs = [(row - 3).tolist() for row in np.split(np.log(own.scores(dev) + 1e-12), dev.offsets[1:-1])]
+    logs = [
+        (row - 3).tolist() for row in np.split(np.log(own.scores(dev) + 1e-12), dev.offsets[1:-1])
+    ]
     by_marker = [dict(zip(dev.candidates(i), row, strict=True)) for i, row in enumerate(logs)]
-    table = own.predictions(dev)[["id", "prediction"]].assign(scores=logs if form == "list" else by_marker)
+    table = own.predictions(dev)[["id", "prediction"]].assign(
+        scores=logs if form == "list" else by_marker
+    )
     path = tmp_path / f"p.{form.replace('list', 'csv')}"
     if form == "jsonl":
         table.to_json(path, orient="records", lines=True)
@@ -139,18 +168,30 @@ def test_a_file_for_another_split_adds_and_other_predictions_replace(study, tmp_
 
 
 def test_two_splits_that_are_scored_at_once_are_both_kept(study, tmp_path):
-    files = [saved(tmp_path, right(corpus), name=f"{split}.csv") for split, corpus in study.data.scored.items()]
+    files = [
+        saved(tmp_path, right(corpus), name=f"{split}.csv")
+        for split, corpus in study.data.scored.items()
+    ]
     with ThreadPoolExecutor(2) as pool:
         for name in "abcd":
             list(pool.map(score, [Study(study.settings) for _ in files], files, [name] * 2))
-    assert study.results().groupby("system").accuracy.agg(list).to_dict() == {name: [100, 100] for name in "abcd"}
+    assert study.results().groupby("system").accuracy.agg(list).to_dict() == {
+        name: [100, 100] for name in "abcd"
+    }
 
 
 @pytest.fixture
 def shared_ids(tmp_path):
     """Splits that each number their questions from 0. Every answer in dev is @entity1, and in test @entity2."""
-    for split, size, answer in (("train", 4, "@entity1"), ("dev", 4, "@entity1"), ("test", 12, "@entity2")):
-        rows = [{"id": i, "passage": f"@entity1 met @entity2 {split} {i}", "answer": answer} for i in range(size)]
+    for split, size, answer in (
+        ("train", 4, "@entity1"),
+        ("dev", 4, "@entity1"),
+        ("test", 12, "@entity2"),
+    ):
+        rows = [
+            {"id": i, "passage": f"@entity1 met @entity2 {split} {i}", "answer": answer}
+            for i in range(size)
+        ]
         jsonl(tmp_path / "data" / f"{split}.jsonl", [row | {"question": "___ met"} for row in rows])
     return study_of(tmp_path / "data")
 
@@ -158,9 +199,19 @@ def shared_ids(tmp_path):
 def test_an_id_in_two_splits_needs_its_split(shared_ids, tmp_path):
     with pytest.raises(RclibError, match="'0' is the id of 2 questions, in dev and test"):
         score(shared_ids, saved(tmp_path, [(0, "@entity1")]), "mine")
-    score(shared_ids, saved(tmp_path, [(i, "@entity2") for i in range(12)], name="test_predictions.csv"), "mine")
-    score(shared_ids, saved(tmp_path, [(i * 1.0, "@entity1", "Val") for i in range(4)], "id,prediction,split"), "mine")
-    _, notes = score(shared_ids, saved(tmp_path, [(i, "@entity1") for i in range(12)], name="dev.csv"), "mine")
+    score(
+        shared_ids,
+        saved(tmp_path, [(i, "@entity2") for i in range(12)], name="test_predictions.csv"),
+        "mine",
+    )
+    score(
+        shared_ids,
+        saved(tmp_path, [(i * 1.0, "@entity1", "Val") for i in range(4)], "id,prediction,split"),
+        "mine",
+    )
+    _, notes = score(
+        shared_ids, saved(tmp_path, [(i, "@entity1") for i in range(12)], name="dev.csv"), "mine"
+    )
     assert notes[0].startswith("Unknown ids, of no scored question, left out: 8")
     assert shared_ids.results().set_index("split").accuracy.to_dict() == {"dev": 100, "test": 100}
 
@@ -174,10 +225,14 @@ def test_a_stray_row_does_not_replace_another_split(study, tmp_path):
 
 
 def test_what_predict_writes_score_reads(shared_ids, tmp_path):
-    predict("word_distance", tmp_path / "data", parser="none").to_csv(tmp_path / "p.csv", index=False)
+    predict("word_distance", tmp_path / "data", parser="none").to_csv(
+        tmp_path / "p.csv", index=False
+    )
     run, _ = score(shared_ids, tmp_path / "p.csv", "mine")
     for corpus in shared_ids.data.scored.values():
-        assert run.choices(corpus).tolist() == shared_ids.run("word_distance").choices(corpus).tolist()
+        assert (
+            run.choices(corpus).tolist() == shared_ids.run("word_distance").choices(corpus).tolist()
+        )
 
 
 def test_only_the_sample_counts(study, tmp_path):
@@ -192,30 +247,55 @@ def record(tmp_path):
         "The Tarn Harriers beat Osk City, and Ines Moravec scored.",
         ["Tarn Harriers", "Osk City", "Ines Moravec"],
     )
-    spans = [{"start": text.index(name), "end": text.index(name) + len(name) - 1, "text": name} for name in names]
-    qas = [{"idx": 10 + i, "query": f"@placeholder {i}", "answers": [spans[min(i, 2)]]} for i in range(4)]
+    spans = [
+        {"start": text.index(name), "end": text.index(name) + len(name) - 1, "text": name}
+        for name in names
+    ]
+    qas = [
+        {"idx": 10 + i, "query": f"@placeholder {i}", "answers": [spans[min(i, 2)]]}
+        for i in range(4)
+    ]
     return study_of(
-        jsonl(tmp_path / "test.jsonl", [{"idx": 3, "passage": {"text": text, "entities": spans}, "qas": qas}])
+        jsonl(
+            tmp_path / "test.jsonl",
+            [{"idx": 3, "passage": {"text": text, "entities": spans}, "qas": qas}],
+        )
     )
 
 
 def test_exact_match_and_f1_are_of_the_text_that_was_given(record, tmp_path):
-    test, replies = record.data.splits["test"], ["the Tarn Harriers", "Osk City.", "@entity2", "Moravec"]
+    test, replies = (
+        record.data.splits["test"],
+        ["the Tarn Harriers", "Osk City.", "@entity2", "Moravec"],
+    )
     run, notes = score(record, saved(tmp_path, zip(test.ids, replies, strict=True)), "llm")
     assert run.text_scores(test) == pytest.approx({"exact_match": 75, "f1": 100 * (3 + 2 / 3) / 4})
-    assert run.accuracy(test) == 75 and "name no candidate, or several, counted as wrong: 1" in notes[0]
-    run, _ = score(record, saved(tmp_path, zip(test.ids, [*replies[:3], "Nobody"], strict=True)), "llm")
-    assert run.text_scores(test) == {"exact_match": 75, "f1": 75} and record.results().f1.tolist() == [75]
+    assert (
+        run.accuracy(test) == 75
+        and "name no candidate, or several, counted as wrong: 1" in notes[0]
+    )
+    run, _ = score(
+        record, saved(tmp_path, zip(test.ids, [*replies[:3], "Nobody"], strict=True)), "llm"
+    )
+    assert run.text_scores(test) == {
+        "exact_match": 75,
+        "f1": 75,
+    } and record.results().f1.tolist() == [75]
 
 
 def test_the_layouts_of_superglue_and_squad(record, tmp_path):
     test = record.data.splits["test"]
     by_id = {q.id: q.answer_texts[0] for q in test}
     (tmp_path / "a.json").write_text(json.dumps(by_id, indent=2))
-    (tmp_path / "b.json").write_text(json.dumps([{"id": id, "prediction_text": text} for id, text in by_id.items()]))
+    (tmp_path / "b.json").write_text(
+        json.dumps([{"id": id, "prediction_text": text} for id, text in by_id.items()])
+    )
     by_idx = list(enumerate(by_id.values(), 10))
     jsonl(tmp_path / "c.jsonl", [{"idx": i, "label": text} for i, text in by_idx])
-    jsonl(tmp_path / "d.jsonl", [{"idx": {"passage": 3, "query": i}, "prediction_text": text} for i, text in by_idx])
+    jsonl(
+        tmp_path / "d.jsonl",
+        [{"idx": {"passage": 3, "query": i}, "prediction_text": text} for i, text in by_idx],
+    )
     saved(tmp_path, by_idx, "idx,label", "e.csv")
     for file in ("a.json", "b.json", "c.jsonl", "d.jsonl", "e.csv"):
         run, notes = score(record, tmp_path / file, file[0])
@@ -236,16 +316,27 @@ def test_a_list_of_scores_needs_its_order_where_the_data_has_another(tmp_path):
 
 
 def test_a_shared_name_is_right_if_either_is_the_answer(tmp_path):
-    row = {"passage": "@entity0 flew to @entity1", "question": "___", "names": {"@entity0": "Chad", "@entity1": "Chad"}}
-    study = study_of(jsonl(tmp_path / "test.jsonl", [row | {"id": i, "answer": f"@entity{i}"} for i in (0, 1)]))
+    row = {
+        "passage": "@entity0 flew to @entity1",
+        "question": "___",
+        "names": {"@entity0": "Chad", "@entity1": "Chad"},
+    }
+    study = study_of(
+        jsonl(tmp_path / "test.jsonl", [row | {"id": i, "answer": f"@entity{i}"} for i in (0, 1)])
+    )
     run, notes = score(study, saved(tmp_path, [(0, "Chad"), (1, "Chad")]), "mine")
     assert notes == [] and run.accuracy(study.data.splits["test"]) == 100
 
 
 def test_a_file_over_the_limit_is_refused_there(study, tmp_path, monkeypatch):
     monkeypatch.setattr(scoring, "SPARE_ROWS", 10)
-    (tmp_path / "p.csv.gz").write_bytes(gzip.compress(b"id,prediction\n" + b"x,@entity0\n" * 5000 + b"\xff"))
-    with pytest.raises(RclibError, match=f"over the limit of {sum(map(len, study.data.splits.values())) + 10:,} rows"):
+    (tmp_path / "p.csv.gz").write_bytes(
+        gzip.compress(b"id,prediction\n" + b"x,@entity0\n" * 5000 + b"\xff")
+    )
+    with pytest.raises(
+        RclibError,
+        match=f"over the limit of {sum(map(len, study.data.splits.values())) + 10:,} rows",
+    ):
         score(study, tmp_path / "p.csv.gz", "mine")
     monkeypatch.setattr(scoring, "MAX_CHARACTERS", 100)
     with pytest.raises(RclibError, match="or 100 characters"):
@@ -253,7 +344,11 @@ def test_a_file_over_the_limit_is_refused_there(study, tmp_path, monkeypatch):
 
 
 def test_probes_are_scored_apart_from_the_questions_that_they_alter(study, tmp_path):
-    own, test, sets = study.run("word_distance"), study.data.splits["test"], probes.probe_sets(study.data)
+    own, test, sets = (
+        study.run("word_distance"),
+        study.data.splits["test"],
+        probes.probe_sets(study.data),
+    )
     for corpora in ([test], sets.values()):
         pd.concat(map(own.predictions, corpora)).to_csv(tmp_path / "p.csv")
         run, notes = score(study, tmp_path / "p.csv", "mine", lambda: sets)
@@ -274,11 +369,17 @@ def test_probes_are_scored_apart_from_the_questions_that_they_alter(study, tmp_p
         ("scores", {"@entity1": 0.75, "@entity2": 0.25}, {"@entity1": 0.5, "@entity2": np.nan}),
     ],
 )
-def test_a_confidence_that_is_missing_or_no_probability_is_named(shared_ids, tmp_path, form, column, good, bad):
+def test_a_confidence_that_is_missing_or_no_probability_is_named(
+    shared_ids, tmp_path, form, column, good, bad
+):
     rows = [{"id": i, "prediction": "@entity1", column: bad if i == 2 else good} for i in range(4)]
     path = jsonl(tmp_path / f"dev.{form}", rows)
     if form != "jsonl":
         getattr(pd.DataFrame(rows), f"to_{form}")(path)
     run, notes = score(shared_ids, path, "mine")
-    assert notes == [f"Values of `{column}` that are missing, NaN or no probability, ignored: 1 (2)."]
-    assert run.predictions(shared_ids.data.dev).probability.tolist() == pytest.approx([0.75, 0.75, 1, 0.75])
+    assert notes == [
+        f"Values of `{column}` that are missing, NaN or no probability, ignored: 1 (2)."
+    ]
+    assert run.predictions(shared_ids.data.dev).probability.tolist() == pytest.approx(
+        [0.75, 0.75, 1, 0.75]
+    )

@@ -9,7 +9,7 @@ import torch
 
 from rclib import RclibError, Study, compare, load_settings, predict
 from rclib.lab.systems.neural import NeuralSystem
-from rclib.storage import read_json, write_json
+from rclib.util.storage import read_json, write_json
 from tests.runs.projects import NET, small, write_project
 
 
@@ -33,10 +33,16 @@ def test_a_throwaway_run_never_takes_the_recipes_name(tmp_path):
     assert compare(study.settings.dataset, "stanford_reader").index.tolist() == [throwaway.title]
     recipes = study.run("stanford_reader")
     Study(study.settings, hidden_size=5).run("stanford_reader")
-    assert Study(study.settings.dataset).find("stanford_reader") == recipes and recipes.title == "Stanford reader"
+    assert (
+        Study(study.settings.dataset).find("stanford_reader") == recipes
+        and recipes.title == "Stanford reader"
+    )
     assert compare(study.settings.dataset, "stanford_reader").index.tolist() == ["Stanford reader"]
     assert set(pd.read_csv(study.folder / "results.csv").run) == {recipes.id}
-    assert compare(study.settings.dataset, "stanford_reader", hidden_size=12).index[0] == throwaway.title
+    assert (
+        compare(study.settings.dataset, "stanford_reader", hidden_size=12).index[0]
+        == throwaway.title
+    )
 
 
 def test_reading_trains_nothing_and_writes_nothing(monkeypatch):
@@ -45,7 +51,9 @@ def test_reading_trains_nothing_and_writes_nothing(monkeypatch):
     monkeypatch.setattr(NeuralSystem, "save", lambda *_: pytest.fail("trained"))
     before = {file: file.stat().st_mtime_ns for file in study.folder.rglob("*")}
     reader = small(train_missing=True)
-    assert reader.find("deep_lstm") is None and list(map(bool, reader.seeds("stanford_reader").values())) == [1, 0, 0]
+    assert reader.find("deep_lstm") is None and list(
+        map(bool, reader.seeds("stanford_reader").values())
+    ) == [1, 0, 0]
     assert len(reader.results()) == 2 and len(compare(reader, "stanford_reader")) == 1
     with pytest.raises(RclibError, match="has not been run"):
         compare(reader, "deep_lstm")
@@ -57,14 +65,20 @@ def test_a_default_in_the_users_constructor_counts(tmp_path):
     run = Study("demo", demo_passages=40, epochs=1).run(Sized)
     assert run.settings.hidden_size == 8 and run.title == "Sized (epochs=1)"
     assert torch.load(run.folder / "weights.pt")["E.weight"].shape[1] == 8
-    (tmp_path / "net.py").write_text(NET.replace("vocabulary_size)", "vocabulary_size, hidden_size=8)"))
+    (tmp_path / "net.py").write_text(
+        NET.replace("vocabulary_size)", "vocabulary_size, hidden_size=8)")
+    )
     (tmp_path / "mine.yaml").write_text("extends: demo\n'net.py:Net.hidden_size': 9\n")
     assert Study(tmp_path / "mine.yaml").spec(f"{tmp_path}/net.py:Net").settings.hidden_size == 9
 
 
 def test_the_callers_value_beats_every_line_of_the_file():
     assert Study(load_settings("demo"), epochs=77).spec("deep_lstm").settings.epochs == 77
-    settings = Study("cnn_full").spec("stanford_reader", "tanh_attention", epochs=77, hidden_size=7).settings
+    settings = (
+        Study("cnn_full")
+        .spec("stanford_reader", "tanh_attention", epochs=77, hidden_size=7)
+        .settings
+    )
     assert (settings.epochs, settings.hidden_size, settings.attention) == (77, 7, "tanh")
     assert Study("cnn_full").spec("stanford_reader", "tanh_attention").settings.hidden_size == 64
 
@@ -76,7 +90,10 @@ def test_a_change_is_in_the_spec_and_its_title_wherever_it_is_given(seed):
         rng.choice(["demo", "cnn", "cnn_full"]),
         rng.choice(["deep_lstm", "match_reader", "gated_attention"]),
     )
-    changes = {name: rng.randint(600, 999) for name in rng.sample(["epochs", "hidden_size", "batch_size", "seed"], 2)}
+    changes = {
+        name: rng.randint(600, 999)
+        for name in rng.sample(["epochs", "hidden_size", "batch_size", "seed"], 2)
+    }
     specs = Study(dataset).spec(system, **changes), Study(dataset, **changes).spec(system)
     for spec in specs:
         assert spec.differences == {name: str(value) for name, value in changes.items()}
@@ -117,7 +134,10 @@ def test_an_argument_of_the_users_own_names_the_run(tmp_path):
     assert "kernel_size=3" in run.title and run.system.reader.kernel_size == 3
     assert run == study.run(Sized, kernel_size="3") == small(system=Sized, kernel_size=3).run(Sized)
     assert run != study.run(Sized) == study.run(Sized, kernel_size=5)
-    assert compare("demo", "word_distance", nth, demo_passages=40, place="1").index[1] == "nth (place=1)"
+    assert (
+        compare("demo", "word_distance", nth, demo_passages=40, place="1").index[1]
+        == "nth (place=1)"
+    )
 
 
 def test_two_partials_of_one_function_are_two_rows():
@@ -143,7 +163,9 @@ def test_settings_that_a_system_reads_without_naming_them_make_their_own_run(tmp
 
     assert [small(hops=n).run(Dumps).choices(small().data.dev)[0] for n in (1, 2)] == [1, 2]
     (tmp_path / "v.txt").write_text("the 1 2 3 4\n")
-    assert small(embeddings=tmp_path / "v.txt", embedding_dim=4).run(Sized) != small(embedding_dim=4).run(Sized)
+    assert small(embeddings=tmp_path / "v.txt", embedding_dim=4).run(Sized) != small(
+        embedding_dim=4
+    ).run(Sized)
 
 
 def test_the_same_name_in_another_file_is_another_system(tmp_path):
@@ -164,7 +186,10 @@ def test_two_data_sets_of_one_base_name_share_nothing(tmp_path):
     with pytest.raises(RclibError, match="no finished run"):
         predict("classifier", tmp_path / "b" / "data", second.settings.dataset)
     second.run("word_distance")
-    assert [set(study.results().system) for study in (first, second)] == [{"classifier_no_parse"}, {"word_distance"}]
+    assert [set(study.results().system) for study in (first, second)] == [
+        {"classifier_no_parse"},
+        {"word_distance"},
+    ]
 
 
 def test_a_project_that_is_moved_keeps_its_runs(tmp_path, monkeypatch):
@@ -188,7 +213,9 @@ def test_a_stored_run_is_found_by_its_arguments_and_takes_no_other_change(tmp_pa
 def test_an_object_as_an_argument_is_given_again_or_asked_for(tmp_path):
     study = small()
     run = study.run(Sized, kernel_size=torch.nn.ReLU)
-    assert run.system.reader.kernel_size is torch.nn.ReLU and run == study.run(Sized, kernel_size=torch.nn.ReLU)
+    assert run.system.reader.kernel_size is torch.nn.ReLU and run == study.run(
+        Sized, kernel_size=torch.nn.ReLU
+    )
     assert len(compare(study, "Sized")) == 1
     with pytest.raises(RclibError, match="needs the objects"):
         predict(run.folder, write_project(tmp_path).with_name("data"))
@@ -204,7 +231,9 @@ def test_a_run_on_other_data_says_so_or_is_passed_over(tmp_path):
 
 
 def test_a_run_from_before_a_parameter_existed_is_not_taken_for_a_recipe_that_sets_it(tmp_path):
-    (file := tmp_path / "mine.yaml").write_text(recipe := "extends: demo\ndemo_passages: 20\nepochs: 1\n")
+    (file := tmp_path / "mine.yaml").write_text(
+        recipe := "extends: demo\ndemo_passages: 20\nepochs: 1\n"
+    )
     record = Study(file).run("stanford_reader").folder / "run.json"
     older = read_json(record)
     del older["settings"]["cooldown"]
@@ -215,10 +244,18 @@ def test_a_run_from_before_a_parameter_existed_is_not_taken_for_a_recipe_that_se
 
 @pytest.mark.parametrize(
     ("dataset", "units"),
-    [("cnn", 128), ("cnn_full", 128), ("cnn_quick", 128), ("dailymail", 256), ("dailymail_full", 256)],
+    [
+        ("cnn", 128),
+        ("cnn_full", 128),
+        ("cnn_quick", 128),
+        ("dailymail", 256),
+        ("dailymail_full", 256),
+    ],
 )
 def test_the_papers_recipe_is_the_papers_on_every_full_data_set(dataset, units):
-    bilinear, tanh = (Study(dataset).spec("stanford_reader", name) for name in ("papers_recipe", "papers_tanh"))
+    bilinear, tanh = (
+        Study(dataset).spec("stanford_reader", name) for name in ("papers_recipe", "papers_tanh")
+    )
     allowed = {"group_by_passage", "patience_epochs", "eval_every"}
     changed = {name: value for name, value in bilinear.choices.items() if name not in allowed}
     assert {"hidden_size": 128} | changed == {"hidden_size": units, "embedding_init": "uniform"}

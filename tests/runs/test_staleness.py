@@ -7,23 +7,35 @@ import sys
 import pytest
 
 import rclib
-from rclib import RclibError, Study, compare, machine, predict
+from rclib import RclibError, Study, compare, predict
 from rclib.lab.runs import source
 from rclib.lab.systems.neural import NeuralSystem
 from rclib.model import StanfordReader
+from rclib.util import machine
 from tests.made import write_files
 from tests.runs.projects import NET, small, write_project
 
 ASK = "\ndef ask(question):\n    return question.candidates[{}]\n"
 EDITS = {
     "constant": {"m.py": "K = VALUE" + ASK.format("K")},
-    "library object": {"m.py": "from string import Template\nT = Template('VALUE')" + ASK.format("int(T.template)")},
+    "library object": {
+        "m.py": "from string import Template\nT = Template('VALUE')" + ASK.format("int(T.template)")
+    },
     "bound method": {"m.py": "get = {'a': VALUE}.get" + ASK.format("get('a')")},
     "function attribute": {"m.py": ASK.format("ask.k") + "ask.k = VALUE"},
     "file that is read": {"k.txt": "VALUE", "m.py": ASK.format("int(open('k.txt').read())")},
-    "file that is read once": {"k.txt": "VALUE", "m.py": "K = int(open('k.txt').read())" + ASK.format("K")},
-    "module beside it": {"beside.py": "K = VALUE", "m.py": "from beside import K" + ASK.format("K")},
-    "inner import": {"tools/rule.py": "K = VALUE", "m.py": ASK.format("__import__('tools.rule').rule.K")},
+    "file that is read once": {
+        "k.txt": "VALUE",
+        "m.py": "K = int(open('k.txt').read())" + ASK.format("K"),
+    },
+    "module beside it": {
+        "beside.py": "K = VALUE",
+        "m.py": "from beside import K" + ASK.format("K"),
+    },
+    "inner import": {
+        "tools/rule.py": "K = VALUE",
+        "m.py": ASK.format("__import__('tools.rule').rule.K"),
+    },
     "environment": {"m.py": "import os" + ASK.format("int(os.environ['MY_MODEL'])")},
 }
 
@@ -31,21 +43,28 @@ EDITS = {
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Python itself misses an edit within the same second
+    monkeypatch.setattr(
+        sys, "dont_write_bytecode", True
+    )  # Python itself misses an edit within the same second
 
 
 @pytest.mark.parametrize("kind", EDITS)
 def test_a_function_is_scored_as_it_now_behaves(kind, tmp_path, monkeypatch):
     study = small()
     for place in (0, 2, 0):
-        write_files(tmp_path, {name: text.replace("VALUE", str(place)) for name, text in EDITS[kind].items()})
+        write_files(
+            tmp_path,
+            {name: text.replace("VALUE", str(place)) for name, text in EDITS[kind].items()},
+        )
         monkeypatch.setenv("MY_MODEL", str(place))
         run = study.run("m.py:ask")
         assert set(run.choices(study.data.dev)) == {place} and study.extras() == [run]
 
 
 def test_a_stored_function_is_shown_without_a_call_and_marked_once_it_is_edited(tmp_path):
-    (tmp_path / "m.py").write_text("def ask(question):\n    open('calls', 'a').write('.')\n    return '@entity1'")
+    (tmp_path / "m.py").write_text(
+        "def ask(question):\n    open('calls', 'a').write('.')\n    return '@entity1'"
+    )
     run = small().run("m.py:ask")
     calls = (tmp_path / "calls").read_text()
     assert compare(small(), "ask").index[0] == "ask" and small().find("m.py:ask") == run
@@ -62,7 +81,9 @@ def test_a_comment_keeps_a_trained_run_and_an_edit_does_not(tmp_path):
     file.write_text("# More.\n" + NET.replace("PLACE", "(1)"))
     assert study.run("net.py:Net") == first
     file.write_text(NET.replace("PLACE", "2"))
-    assert [compare(study, name).index[0] for name in ("Net", "net.py:Net")] == ["Net (earlier code)"] * 2
+    assert [compare(study, name).index[0] for name in ("Net", "net.py:Net")] == [
+        "Net (earlier code)"
+    ] * 2
     assert set(study.run("net.py:Net").choices(study.data.dev)) == {2}
     assert compare(study, "Net").index[0] == "Net"
 
@@ -78,14 +99,19 @@ def test_a_file_that_a_constructor_reads_makes_a_new_run(tmp_path):
                 predict(runs[-1].folder, tmp_path / "data" / "dev.jsonl")
         runs.append(study.run("net.py:Net"))
         found = predict("net.py:Net", tmp_path / "data" / "dev.jsonl", "mine.yaml")
-        assert found.prediction.tolist() == [question.candidates[place] for question in study.data.dev]
+        assert found.prediction.tolist() == [
+            question.candidates[place] for question in study.data.dev
+        ]
     assert runs[0] == runs[2] != runs[1]
 
 
 def test_a_change_that_only_shows_in_training_makes_a_new_run(monkeypatch):
     first, loss = small().run("stanford_reader"), StanfordReader.loss
     monkeypatch.setattr(StanfordReader, "loss", lambda *given: 2 * loss(*given))
-    assert small().stored(small().spec("stanford_reader")) is None and small().run("stanford_reader") != first
+    assert (
+        small().stored(small().spec("stanford_reader")) is None
+        and small().run("stanford_reader") != first
+    )
 
 
 def test_a_checkpoint_of_other_code_is_not_resumed(monkeypatch, capsys):
@@ -103,7 +129,9 @@ def test_a_checkpoint_of_other_code_is_not_resumed(monkeypatch, capsys):
     assert "Resuming" in capsys.readouterr().err
 
 
-def test_a_checkpoint_of_an_earlier_version_is_resumed_though_its_dropout_was_drawn_otherwise(monkeypatch, capsys):
+def test_a_checkpoint_of_an_earlier_version_is_resumed_though_its_dropout_was_drawn_otherwise(
+    monkeypatch, capsys
+):
     def stop(*_):
         raise KeyboardInterrupt
 
@@ -125,7 +153,9 @@ def test_a_new_version_keeps_a_run_whose_answers_replay_and_then_notices_edits(m
     edited = small().run("stanford_reader")
     assert edited != first
     monkeypatch.setattr(rclib, "__version__", "100.0")
-    monkeypatch.setattr(StanfordReader, "predict", lambda _, o, q, candidates: o[:, :1] * candidates)
+    monkeypatch.setattr(
+        StanfordReader, "predict", lambda _, o, q, candidates: o[:, :1] * candidates
+    )
     assert small().run("stanford_reader") not in (first, edited)
 
 
@@ -215,7 +245,9 @@ def test_a_reader_that_draws_from_numpy_is_reused(tmp_path):
 def test_a_run_that_is_named_by_its_folder_or_by_trained_on_is_replayed_too(tmp_path):
     study = Study(write_project(tmp_path))
     (tmp_path / "net.py").write_text(NET.replace("PLACE", "int(open('cfg.json').read())"))
-    (tmp_path / "only.yaml").write_text("extends: mine.yaml\ndata_path: data/test.jsonl\ntrained_on: mine.yaml\n")
+    (tmp_path / "only.yaml").write_text(
+        "extends: mine.yaml\ndata_path: data/test.jsonl\ntrained_on: mine.yaml\n"
+    )
     (tmp_path / "cfg.json").write_text("0")
     run = study.run("net.py:Net")
     compare("only.yaml", "net.py:Net")

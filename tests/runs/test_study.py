@@ -24,7 +24,11 @@ def small(**changes):
 
 def test_a_finished_run_is_reused_until_something_that_affects_it_changes(monkeypatch):
     first = small().run("stanford_reader")
-    assert small(seed=1).run("stanford_reader") != first != small(demo_passages=41).run("stanford_reader")
+    assert (
+        small(seed=1).run("stanford_reader")
+        != first
+        != small(demo_passages=41).run("stanford_reader")
+    )
     monkeypatch.setattr(NeuralSystem, "save", lambda *_: pytest.fail("trained again"))
     assert small(trees=5, device="cpu", checkpoint_seconds=1).run("stanford_reader") == first
 
@@ -53,17 +57,24 @@ def test_runs_with_and_without_parses_are_never_compared(monkeypatch):
     small().run("classifier", "without_frequency")
     small().run("classifier", "only_frequency")
     unparsed = small().run("classifier")
-    monkeypatch.setattr(ranker, "choose_parser", lambda name, *_: None if name == "none" else ScriptedParser())
+    monkeypatch.setattr(
+        ranker, "choose_parser", lambda name, *_: None if name == "none" else ScriptedParser()
+    )
     monkeypatch.setattr(ScriptedParser, "name", "spacy")
     parsed, tables = small(parser="auto").run("classifier"), small(parser="auto")
-    assert tables.find("classifier") == parsed != unparsed == small(parser="none").find("classifier")
+    assert (
+        tables.find("classifier") == parsed != unparsed == small(parser="none").find("classifier")
+    )
     small(parser="auto").run("classifier")
     assert tables.find("classifier", "without_frequency") is None
     assert tables.find("classifier", "only_frequency")  # which needs no parse
 
 
 def test_eval_path_is_only_scored(tmp_path):
-    write_files(tmp_path / "eval", {f"{q.id}.question": question_file(q) for q in demo_questions(20, seed=5)})
+    write_files(
+        tmp_path / "eval",
+        {f"{q.id}.question": question_file(q) for q in demo_questions(20, seed=5)},
+    )
     study = small(eval_path=tmp_path / "eval")
     assert small().run("classifier") == study.run("classifier")
     assert list(study.results().split) == ["dev", "test", "eval"]
@@ -76,11 +87,15 @@ def test_an_ensemble_is_the_mean_and_hills_leaves_out_the_questions_entities():
         study.ensemble(readers).scores(dev), np.mean([run.scores(dev) for run in readers], axis=0)
     )
     hill = study.ensemble([study.run("window_memnet_selfsup", seed=seed) for seed in (0, 1)])
-    asked = np.array([e in q.question.split() for i, q in enumerate(dev) for e in dev.candidates(i)])
+    asked = np.array(
+        [e in q.question.split() for i, q in enumerate(dev) for e in dev.candidates(i)]
+    )
     assert asked.any() and hill.scores(dev)[asked].max() < 1e-20
 
 
-@pytest.mark.parametrize("system", ["word_distance", "classifier", "stanford_reader", "stanford_reader_ensemble"])
+@pytest.mark.parametrize(
+    "system", ["word_distance", "classifier", "stanford_reader", "stanford_reader_ensemble"]
+)
 def test_predict_gives_the_runs_answers_without_reading_answers_or_names(system, tmp_path):
     study = small()
     run = study.run(system.removesuffix("_ensemble"))
@@ -109,19 +124,30 @@ def test_a_run_from_a_later_release_is_refused():
 
 def test_a_users_text_stays_text_in_a_spreadsheet(tmp_path):
     write_csv(
-        tmp_path / "out.csv", pd.DataFrame({"id": ["=1+1", "a"], "prediction": ["@entity1", "@SUM(A1)"], "x": [-1, 2]})
+        tmp_path / "out.csv",
+        pd.DataFrame({"id": ["=1+1", "a"], "prediction": ["@entity1", "@SUM(A1)"], "x": [-1, 2]}),
     )
-    assert (tmp_path / "out.csv").read_text() == "id,prediction,x\n'=1+1,@entity1,-1\na,'@SUM(A1),2\n"
+    assert (
+        tmp_path / "out.csv"
+    ).read_text() == "id,prediction,x\n'=1+1,@entity1,-1\na,'@SUM(A1),2\n"
 
 
 def test_a_blend_is_fitted_on_dev_and_follows_its_members(tmp_path):
     study = small()
     assert study.find("best_from_scratch") is None
     blend, dev = study.run("best_from_scratch"), study.data.dev
-    assert [run.name for run in blend.members] == ["attention_sum", "gated_attention", "match_reader"]
-    assert log_loss(dev, blend.scores(dev)) < min(log_loss(dev, run.scores(dev)) for run in blend.members)
+    assert [run.name for run in blend.members] == [
+        "attention_sum",
+        "gated_attention",
+        "match_reader",
+    ]
+    assert log_loss(dev, blend.scores(dev)) < min(
+        log_loss(dev, run.scores(dev)) for run in blend.members
+    )
     np.testing.assert_allclose(runs.Run(blend.folder).system.scores(dev), blend.scores(dev))
-    assert small().find("best_from_scratch") == blend != study.run("best_from_scratch", hidden_size=5)
+    assert (
+        small().find("best_from_scratch") == blend != study.run("best_from_scratch", hidden_size=5)
+    )
     assert len(small(seeds=2).run("best_from_scratch").members) == 6
 
 
@@ -130,7 +156,10 @@ def test_best_needs_its_model_and_says_so_before_training_anything(tiny_model):
         small().run("best")
     assert not (small().folder / "runs").exists()
     best = small(language_model=tiny_model, lm_questions=20).run("best")
-    assert best.members[-1].record["train_questions"] == 20 and best.members[-1].settings.lm_words is not None
+    assert (
+        best.members[-1].record["train_questions"] == 20
+        and best.members[-1].settings.lm_words is not None
+    )
     assert small().find("masked_lm") == best.members[-1] and small().find("best") == best
     assert small(language_model=tiny_model, lm_words=7).find("masked_lm") is None
 
@@ -142,9 +171,16 @@ def test_results_list_one_run_of_each_system_under_its_title_and_no_variant():
     study.run("stanford_reader", hidden_size=5)
     study.run("stanford_reader", "dot_attention")
     results = pd.read_csv(study.folder / "results.csv").set_index(["system", "split"])
-    assert list(results.index) == [(s, k) for s in ("max_frequency", "stanford_reader") for k in ("dev", "test")]
+    assert list(results.index) == [
+        (s, k) for s in ("max_frequency", "stanford_reader") for k in ("dev", "test")
+    ]
     row, test = results.loc["stanford_reader", "test"], study.data.splits["test"]
-    assert (row.run, row.n, row.data, row.label) == (own.id, len(test), "demo data, test", own.title)
+    assert (row.run, row.n, row.data, row.label) == (
+        own.id,
+        len(test),
+        "demo data, test",
+        own.title,
+    )
     assert row.accuracy == pytest.approx(100 * own.predictions(test).correct.mean(), abs=0.001)
 
 

@@ -22,7 +22,9 @@ def chapter(study, name, source="", shown="", pdf=b""):
     output = nbformat.v4.new_output("display_data", {"text/html": shown}, metadata=about)
     (study.folder / "notebooks").mkdir(exist_ok=True)
     cells = [nbformat.v4.new_code_cell(source or "pass", outputs=[output])]
-    nbformat.write(nbformat.v4.new_notebook(cells=cells), study.folder / "notebooks" / f"{name}.ipynb")
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=cells), study.folder / "notebooks" / f"{name}.ipynb"
+    )
 
 
 @pytest.fixture
@@ -37,8 +39,12 @@ def study(tmp_path):
     study.blend([run, own])
     study.save_table("all", study.results())
     chapter(study, "01_data_stats", 'study.save_table("plain", table)', pdf=b"first figure")
-    chapter(study, "04_main_results", 'study.save_table("all", table)', "Zebra wins", b"second figure")
-    chapter(study, "06_error_analysis", shown=f"<table><tr><th>{html.escape(TITLE)}</th></tr></table>")
+    chapter(
+        study, "04_main_results", 'study.save_table("all", table)', "Zebra wins", b"second figure"
+    )
+    chapter(
+        study, "06_error_analysis", shown=f"<table><tr><th>{html.escape(TITLE)}</th></tr></table>"
+    )
     (study.folder / "figures").mkdir()
     for name in ("first", "second"):
         (study.folder / "figures" / f"{name}.pdf").write_text(f"{name} figure")
@@ -57,7 +63,10 @@ def test_a_removed_run_leaves_the_tables_and_the_bundle(study, tmp_path):
     assert len(removed) == 3 and "`rclib run demo`" in advice
     write_report(study.settings, tmp_path / "bundle")
     assert mentions(study.folder, tmp_path / "bundle") == []
-    assert set(pd.read_csv(study.folder / "results.csv").system) == {"word_distance"} and not fresh().extras()
+    assert (
+        set(pd.read_csv(study.folder / "results.csv").system) == {"word_distance"}
+        and not fresh().extras()
+    )
 
 
 def test_the_list_has_scores_and_settings_and_says_what_is_broken():
@@ -69,16 +78,27 @@ def test_the_list_has_scores_and_settings_and_says_what_is_broken():
     (study.store.folder / "stanford_reader-0" / "checkpoint.pt").write_bytes(bytes(300_000))
     table = list_runs(study.settings).set_index("run")
     dev = f"{capped.accuracy(study.data.dev):.1f}"
-    assert table.loc[capped.id, ["dev", "title"]].tolist() == [dev, "Word distance (distance_cap=2)"]
+    assert table.loc[capped.id, ["dev", "title"]].tolist() == [
+        dev,
+        "Word distance (distance_cap=2)",
+    ]
     assert table.loc["stanford_reader-0", ["MB", "title"]].tolist() == ["0.3", "unfinished"]
     assert table.test[plain.id] == table.title[cut.id] == "damaged"
 
-    for name, message in [("word_distance", "has 3 runs"), ("..", "Unknown run"), ("", "Unknown run")]:
+    for name, message in [
+        ("word_distance", "has 3 runs"),
+        ("..", "Unknown run"),
+        ("", "Unknown run"),
+    ]:
         with pytest.raises(RclibError, match=message):
             remove_run(study.settings, name)
     for name in (cut.id, str(plain.folder), "stanford_reader"):
         remove_run(study.settings, name)
-    assert list_runs(study.settings).run.tolist() == study.results().run.unique().tolist() == [capped.id]
+    assert (
+        list_runs(study.settings).run.tolist()
+        == study.results().run.unique().tolist()
+        == [capped.id]
+    )
 
 
 def test_the_list_tells_runs_on_other_questions_apart():

@@ -27,13 +27,22 @@ class StandIn:
 @pytest.fixture
 def corpus():
     passage = "@entity0 met @entity1 , @entity2 and @entity3"
-    return corpus_of(Question(f"q{i}", passage, "@placeholder left", f"@entity{i % 4}") for i in range(N))
+    return corpus_of(
+        Question(f"q{i}", passage, "@placeholder left", f"@entity{i % 4}") for i in range(N)
+    )
 
 
 @pytest.fixture
 def fitted(corpus, tmp_path):
-    skills = [("match_reader", 1.2), ("match_reader", 1.2), ("attention_sum", 1), ("masked_lm", 1.7)]
-    cascade = Cascade([StandIn(name, corpus, skill, seed) for seed, (name, skill) in enumerate(skills)])
+    skills = [
+        ("match_reader", 1.2),
+        ("match_reader", 1.2),
+        ("attention_sum", 1),
+        ("masked_lm", 1.7),
+    ]
+    cascade = Cascade(
+        [StandIn(name, corpus, skill, seed) for seed, (name, skill) in enumerate(skills)]
+    )
     cascade.fit(corpus, corpus.take(slice(N // 2)), tmp_path)
     for member in cascade.members:
         member.asked.clear()
@@ -45,8 +54,14 @@ def test_only_the_unsure_reach_the_language_model_and_each_reader_reads_once(fit
     scores = fitted.scores(new)
     *readers, model = (list(member.asked) for member in fitted.members)
     passed = fitted.passed_on(new)
-    assert readers == [[list(new.ids)]] * 3 and model == [list(new.ids[passed])] and 0.1 < passed.mean() < 0.6
-    np.testing.assert_allclose(scores, np.where(new.spread(passed), fitted.unhurried(new), fitted.readers.scores(new)))
+    assert (
+        readers == [[list(new.ids)]] * 3
+        and model == [list(new.ids[passed])]
+        and 0.1 < passed.mean() < 0.6
+    )
+    np.testing.assert_allclose(
+        scores, np.where(new.spread(passed), fitted.unhurried(new), fitted.readers.scores(new))
+    )
     fitted.members[-1].asked.clear()
     fitted.scores(new.take(~passed))
     assert not fitted.members[-1].asked
@@ -54,7 +69,9 @@ def test_only_the_unsure_reach_the_language_model_and_each_reader_reads_once(fit
 
 def test_dev_stays_within_half_a_point(fitted, corpus):
     dev = corpus.take(slice(N // 2))
-    alone, cascade, whole = (dev.accuracy(way(dev)) for way in (fitted.readers.scores, fitted.scores, fitted.unhurried))
+    alone, cascade, whole = (
+        dev.accuracy(way(dev)) for way in (fitted.readers.scores, fitted.scores, fitted.unhurried)
+    )
     assert alone + 3 < whole <= cascade + 0.5 + 1e-9
 
 
@@ -62,7 +79,11 @@ def test_dev_stays_within_half_a_point(fitted, corpus):
 def test_the_threshold_is_the_one_that_a_plain_search_finds(seed):
     rng = np.random.default_rng(seed)
     n = rng.integers(1, 500)
-    confidence, alone, helped = rng.integers(1, 20, n) / 20, rng.random(n) < 0.7, rng.random(n) < rng.uniform(0.6, 0.9)
+    confidence, alone, helped = (
+        rng.integers(1, 20, n) / 20,
+        rng.random(n) < 0.7,
+        rng.random(n) < rng.uniform(0.6, 0.9),
+    )
     wanted = math.inf
     for level in sorted(set(confidence), reverse=True):
         if 100 * (helped.sum() - np.where(confidence < level, helped, alone).sum()) > TOLERANCE * n:

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from rclib.config.settings import Settings
 from rclib.data.batches import Shape, cut
 from rclib.data.questions import Question
 from rclib.data.vocabulary import PAD
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import SYSTEMS, entry
-from rclib.settings import Settings
 from tests.made import random_questions
 
 SMALL = Settings(embeddings="random", embedding_dim=6, hidden_size=5, dropout=0, device="cpu")
@@ -41,8 +41,13 @@ def lstm(w, name, xs):
 def encode(w, name, ids):
     """Each token's y, and u: the last forward state beside the backward state of the first token."""
     xs = w["E.weight"][ids]
-    forward, backward = lstm(w, f"{name}.left_to_right", xs), lstm(w, f"{name}.right_to_left", xs[::-1])[::-1]
-    return [np.concatenate(pair) for pair in zip(forward, backward, strict=True)], np.append(forward[-1], backward[0])
+    forward, backward = (
+        lstm(w, f"{name}.left_to_right", xs),
+        lstm(w, f"{name}.right_to_left", xs[::-1])[::-1],
+    )
+    return [np.concatenate(pair) for pair in zip(forward, backward, strict=True)], np.append(
+        forward[-1], backward[0]
+    )
 
 
 def layer(w, name, x):
@@ -69,7 +74,9 @@ def impatient(w, one):
     y_d, (y_q, u) = encode(w, "passage_rnn", one["p"])[0], encode(w, "question_rnn", one["q"])
     r = np.zeros_like(u)
     for word in y_q:
-        m = [np.tanh(layer(w, "W_dm", y) + layer(w, "W_rm", r) + layer(w, "W_qm", word)) for y in y_d]
+        m = [
+            np.tanh(layer(w, "W_dm", y) + layer(w, "W_rm", r) + layer(w, "W_qm", word)) for y in y_d
+        ]
         r = read(softmax([layer(w, "w", m_t)[0] for m_t in m]), y_d) + np.tanh(layer(w, "W_rr", r))
     return layer(w, "W_a", np.tanh(layer(w, "W_g", np.append(r, u))))
 
@@ -92,19 +99,31 @@ def window(w, name, ids, centre):
 
 def memories(w, one):
     q, centres = window(w, "A", one["q"], one["gap"]), np.flatnonzero(one["entities"] >= 0)
-    return q, centres, np.array([window(w, "A", one["p"], i) @ q + w["gamma"] * i / len(one["p"]) for i in centres])
+    return (
+        q,
+        centres,
+        np.array(
+            [window(w, "A", one["p"], i) @ q + w["gamma"] * i / len(one["p"]) for i in centres]
+        ),
+    )
 
 
 def memory_network(w, one):
     q, centres, scores = memories(w, one)
-    return layer(w, "U", layer(w, "H", q) + read(softmax(scores), [window(w, "B", one["p"], i) for i in centres]))
+    return layer(
+        w,
+        "U",
+        layer(w, "H", q) + read(softmax(scores), [window(w, "B", one["p"], i) for i in centres]),
+    )
 
 
 def padded_batch(system, corpus, grouped):
     """All the questions in one batch, with every size padded, as for a CUDA graph."""
     (whole,) = cut(corpus, len(corpus), grouped)
     shape = Shape(*(size + 2 for size in whole.shape[:7]), padded=True)
-    return system.batches(corpus).assemble(whole._replace(shape=shape if grouped else shape._replace(K=1)))
+    return system.batches(corpus).assemble(
+        whole._replace(shape=shape if grouped else shape._replace(K=1))
+    )
 
 
 def case(name, grouped):
@@ -117,9 +136,21 @@ def case(name, grouped):
         torch.nn.init.normal_(values, std=0.5)
     batch, questions = padded_batch(system, corpus, grouped), []
     for i, passage in enumerate(batch.sharing.passage[: len(corpus)]):
-        T, L, markers = batch.passage_lengths[passage], batch.question_lengths[i], batch.candidates[i]
-        parts = {"p": batch.passages[passage, :T], "entities": batch.entities[passage, :T], "q": batch.questions[i, :L]}
-        parts |= {"gap": batch.gaps[i], "answer": batch.answers[i], "markers": markers[markers != PAD]}
+        T, L, markers = (
+            batch.passage_lengths[passage],
+            batch.question_lengths[i],
+            batch.candidates[i],
+        )
+        parts = {
+            "p": batch.passages[passage, :T],
+            "entities": batch.entities[passage, :T],
+            "q": batch.questions[i, :L],
+        }
+        parts |= {
+            "gap": batch.gaps[i],
+            "answer": batch.answers[i],
+            "markers": markers[markers != PAD],
+        }
         questions.append({part: values.numpy() for part, values in parts.items()})
     weights = {key: values.double().numpy() for key, values in system.reader.state_dict().items()}
     return system.wrapped, batch, weights, questions
@@ -141,7 +172,9 @@ def test_logits_and_loss_follow_the_equations(name, equations, grouped):
     losses = []
     for found, one in zip(reader(batch)[0][:-2].detach().numpy(), questions, strict=True):
         logits, count = equations(w, one), len(one["markers"])
-        assert len(logits) == len(w.get("E.weight", w.get("A.tables.0.weight")))  # these readers choose among all words
+        assert len(logits) == len(
+            w.get("E.weight", w.get("A.tables.0.weight"))
+        )  # these readers choose among all words
         np.testing.assert_allclose(found[:count], logits[one["markers"]], atol=2e-5)
         assert (found[count:] == -np.inf).all()
         if equations in (attentive, uniform):  # model.py never offers the padding as an answer
@@ -157,7 +190,9 @@ def test_self_supervision_follows_its_description(grouped):
     for found, one in zip(reader(batch)[0][:-2].exp().detach().numpy(), questions, strict=True):
         _, centres, scores = memories(w, one)
         alpha, owners = softmax(scores), one["entities"][centres]
-        np.testing.assert_allclose(found, [alpha[owners == c].sum() for c in range(len(found))], atol=1e-5)
+        np.testing.assert_allclose(
+            found, [alpha[owners == c].sum() for c in range(len(found))], atol=1e-5
+        )
         is_right = owners[scores.argmax()] == one["answer"]
         losses.append(0 if is_right else -np.log(alpha[owners == one["answer"]].max()))
     assert 0 < np.count_nonzero(losses) < len(losses)
@@ -171,7 +206,9 @@ def test_the_deep_lstms_cells_do_not_saturate_over_a_long_passage():
     system.start(corpus_of(random_questions(0)))
     common = torch.randn(100) / 2  # words have much in common, which a cell must not simply add up
     with torch.no_grad():
-        _, (_, cells) = torch.nn.LSTM.forward(system.reader.layers[0], common + torch.randn(2, 760, 100) / 2)
+        _, (_, cells) = torch.nn.LSTM.forward(
+            system.reader.layers[0], common + torch.randn(2, 760, 100) / 2
+        )
     assert (cells.abs() > 2).float().mean() < 0.1
 
 
@@ -179,24 +216,43 @@ def who_did_what(seed, count):
     """Each passage is asked who won and who lost, so without the question no more than half can be right."""
     rng, questions = random.Random(seed), []
     for i in range(count):
-        facts = dict(zip(("won", "lost"), rng.sample([f"@entity{n}" for n in range(3)], 2), strict=True))
-        passage = " ".join(rng.sample([f"{verb} : {marker} ." for verb, marker in facts.items()], 2))
-        questions += [Question(f"{i}{verb}", passage, f"@placeholder {verb}", facts[verb]) for verb in facts]
+        facts = dict(
+            zip(("won", "lost"), rng.sample([f"@entity{n}" for n in range(3)], 2), strict=True)
+        )
+        passage = " ".join(
+            rng.sample([f"{verb} : {marker} ." for verb, marker in facts.items()], 2)
+        )
+        questions += [
+            Question(f"{i}{verb}", passage, f"@placeholder {verb}", facts[verb]) for verb in facts
+        ]
     return corpus_of(questions)
 
 
 @pytest.mark.slow
 def test_the_deep_lstm_learns_to_use_the_question(tmp_path):
-    changes = {"embedding_dim": 16, "hidden_size": 32, "optimizer": "adam", "learning_rate": 0.02, "epochs": 25}
+    changes = {
+        "embedding_dim": 16,
+        "hidden_size": 32,
+        "optimizer": "adam",
+        "learning_rate": 0.02,
+        "epochs": 25,
+    }
     changes |= entry("deep_lstm").defaults  # the published softmax, over the vocabulary
-    system, dev = entry("deep_lstm").make(SMALL.but(**changes, **entry("deep_lstm").fixed)), who_did_what(1, 30)
+    system, dev = (
+        entry("deep_lstm").make(SMALL.but(**changes, **entry("deep_lstm").fixed)),
+        who_did_what(1, 30),
+    )
     system.fit(who_did_what(0, 160), dev, tmp_path)
     assert dev.accuracy(system.scores(dev)) > 90
     assert system.path.startswith("CPU, fused LSTM")
 
 
-@pytest.mark.parametrize(("attention", "least", "most"), [("bilinear", 95, 100), ("uniform", 0, 50)])
-def test_the_papers_own_recipe_learns_what_needs_attention_to_the_question(attention, least, most, tmp_path):
+@pytest.mark.parametrize(
+    ("attention", "least", "most"), [("bilinear", 95, 100), ("uniform", 0, 50)]
+)
+def test_the_papers_own_recipe_learns_what_needs_attention_to_the_question(
+    attention, least, most, tmp_path
+):
     settings = Settings(embeddings="random", device="cpu", epochs=4, attention=attention)
     assert (settings.optimizer, settings.attention_loss, settings.copy_init) == ("sgd", 0, False)
     system, dev = entry("stanford_reader").make(settings), who_did_what(1, 30)
@@ -207,10 +263,16 @@ def test_the_papers_own_recipe_learns_what_needs_attention_to_the_question(atten
 @pytest.mark.parametrize("name", [name for name in SYSTEMS if SYSTEMS[name].neural])
 @pytest.mark.parametrize("grouped", [False, True])
 def test_padding_a_batch_changes_no_loss(name, grouped):
-    system, corpus = entry(name).make(SMALL.but(question_flag=True)), corpus_of(random_questions(2, passages=4))
+    system, corpus = (
+        entry(name).make(SMALL.but(question_flag=True)),
+        corpus_of(random_questions(2, passages=4)),
+    )
     system.start(corpus)
     tight = system.batches(corpus).assemble(cut(corpus, len(corpus), grouped=False)[0])
-    losses = [system.wrapped.loss(batch).item() for batch in (tight, padded_batch(system, corpus, grouped))]
+    losses = [
+        system.wrapped.loss(batch).item()
+        for batch in (tight, padded_batch(system, corpus, grouped))
+    ]
     assert losses[1] == pytest.approx(losses[0], rel=1e-5)
 
 

@@ -1,8 +1,8 @@
 import pytest
 
+from rclib.config.settings import Settings
 from rclib.lab.systems import frames
 from rclib.lab.systems.frames import FrameRules, Triple, proposals, triples
-from rclib.settings import Settings
 from tests.made import ScriptedParser, one, tree
 
 P, X, Y, Z = "@placeholder", "@entity1", "@entity2", "@entity3"
@@ -12,8 +12,14 @@ P, X, Y, Z = "@placeholder", "@entity1", "@entity2", "@entity3"
     ("sentence", "expected"),
     [
         ("@entity1/1/nsubj SUED/-1/root @entity2/1/dobj", (X, "sued", Y)),
-        ("@entity2/2/nsubjpass was/2/auxpass SUED/-1/root by/2/agent @entity1/3/pobj", (X, "sued", Y)),
-        ("@entity2/2/nsubj:pass was/2/aux:pass SUED/-1/root by/4/case @entity1/2/obl:agent", (X, "sued", Y)),
+        (
+            "@entity2/2/nsubjpass was/2/auxpass SUED/-1/root by/2/agent @entity1/3/pobj",
+            (X, "sued", Y),
+        ),
+        (
+            "@entity2/2/nsubj:pass was/2/aux:pass SUED/-1/root by/4/case @entity1/2/obl:agent",
+            (X, "sued", Y),
+        ),
         ("@entity1/2/nsubj is/2/cop mayor/-1/root", (X, "be", "mayor")),
         ("@entity1/1/nsubj FLEW/-1/root to/1/prep @entity2/2/pobj", (X, "flew", Y)),
         ("@entity1/1/nsubj FLEW/-1/root @entity2/1/obl:unmarked", (X, "flew", Y)),
@@ -27,7 +33,9 @@ def test_triples_from_either_back_ends_labels(sentence, expected):
 
 
 def test_an_outer_subject_is_not_the_subject_of_the_clause():
-    ((text, words),) = tree("news/3/nsubj:outer is/3/cop @entity1/3/nsubj SUED/-1/root @entity2/3/obj").items()
+    ((text, words),) = tree(
+        "news/3/nsubj:outer is/3/cop @entity1/3/nsubj SUED/-1/root @entity2/3/obj"
+    ).items()
     assert list(triples(text.split(), words)) == [("news", "be", "sued"), (X, "sued", Y)]
 
 

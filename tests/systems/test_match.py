@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from rclib.config.settings import Settings
 from rclib.data.batches import Shape, cut
 from rclib.data.questions import Question
 from rclib.ingest.prepare import corpus_of
@@ -14,14 +15,22 @@ from rclib.lab.systems.readers import match
 from rclib.lab.systems.readers.pairs import Pairs
 from rclib.lab.systems.readers.pairs_cpu import CompiledPairs
 from rclib.lab.systems.table import entry
-from rclib.settings import Settings
 from tests.made import one, random_questions, who_won
 
-SMALL = Settings(embeddings="random", embedding_dim=7, hidden_size=6, dropout=0, device="cpu", bfloat16=False)
+SMALL = Settings(
+    embeddings="random", embedding_dim=7, hidden_size=6, dropout=0, device="cpu", bfloat16=False
+)
 AWKWARD = [
     Question("alone", "@entity1", "@placeholder", "@entity1"),
-    Question("first", "@entity1 met @entity2 . @entity1 won", "@entity1 met @placeholder", "@entity2"),
-    Question("long", "the cup . @entity3 won the cup", "of the city said " * 9 + "@placeholder won cup", "@entity3"),
+    Question(
+        "first", "@entity1 met @entity2 . @entity1 won", "@entity1 met @placeholder", "@entity2"
+    ),
+    Question(
+        "long",
+        "the cup . @entity3 won the cup",
+        "of the city said " * 9 + "@placeholder won cup",
+        "@entity3",
+    ),
 ]
 
 
@@ -53,7 +62,10 @@ def batch_of(system, corpus, kind):
 
 def results(reader, batch):
     """The scores, and the gradient of every weight."""
-    return [reader(batch)[0], *torch.autograd.grad(reader.loss(batch), list(reader.module.parameters()))]
+    return [
+        reader(batch)[0],
+        *torch.autograd.grad(reader.loss(batch), list(reader.module.parameters())),
+    ]
 
 
 def test_the_features_of_words_that_have_no_vector(monkeypatch):
@@ -61,7 +73,9 @@ def test_the_features_of_words_that_have_no_vector(monkeypatch):
     corpus = one("zebras ran . then @entity1 saw one zebra", "@placeholder zebra okapi")
     texts = texts_of(system, batch_of(system, corpus, "grouped"), monkeypatch)
     _, zebra, okapi = Pairs(texts).features[0, :, 0]
-    closeness = np.exp([-3 / 3, -3 / 12, -4 / 3, -4 / 12, -2 / 2, -3 / 50])  # 3 to the right, and 4 to the left
+    closeness = np.exp(
+        [-3 / 3, -3 / 12, -4 / 3, -4 / 12, -2 / 2, -3 / 50]
+    )  # 3 to the right, and 4 to the left
     np.testing.assert_allclose(zebra, [*closeness, 1, 1, 1, 0, 0, 0, 0, 1, 0, 1 / 2], rtol=1e-5)
     np.testing.assert_allclose(okapi, 0, atol=1e-9)
 
@@ -105,7 +119,9 @@ def test_the_compiled_results_do_not_depend_on_the_threads(monkeypatch):
     for threads in (1, 3):
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         evidence = CompiledPairs(texts).evidence(weight, bias, worth)
-        found.append([evidence, *torch.autograd.grad(evidence.square().sum(), (weight, bias, worth))])
+        found.append(
+            [evidence, *torch.autograd.grad(evidence.square().sum(), (weight, bias, worth))]
+        )
     assert all(map(torch.equal, *found))
 
 
@@ -114,7 +130,9 @@ def test_the_plain_path_reads_no_value_back_from_the_device():
     corpus = corpus_of(random_questions(5))
     system = started(corpus)
     batch = batch_of(system, corpus, "padded")
-    tensors = {name: getattr(batch, name).to("meta") for name in system.wrapped.inputs if name != "sharing"}
+    tensors = {
+        name: getattr(batch, name).to("meta") for name in system.wrapped.inputs if name != "sharing"
+    }
     sharing = type(batch.sharing)(*(x.to("meta") for x in batch.sharing))
     scores = system.reader.to("meta")(**tensors, sharing=sharing)
     scores.sum().backward()

@@ -12,7 +12,9 @@ IDS = {
     "many": torch.arange(B * 20).view(B, 20) % OUTPUTS,
     "all": torch.arange(OUTPUTS).expand(B, -1),
     "all, backwards": torch.arange(OUTPUTS).flip(0).expand(B, -1),
-    "all, in order only in the first row": torch.stack([torch.arange(OUTPUTS).roll(row) for row in range(B)]),
+    "all, in order only in the first row": torch.stack(
+        [torch.arange(OUTPUTS).roll(row) for row in range(B)]
+    ),
 }
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from rclib.config.settings import Settings
 from rclib.data.batches import cut
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import entry
-from rclib.settings import Settings
 from tests.made import random_questions, who_won
 
 SMALL = Settings(embeddings="random", embedding_dim=8, hidden_size=6, device="cpu")
@@ -45,7 +45,9 @@ def gated_attention(reader, b):
     return (D @ Q[b.gaps[0]]).softmax(0)
 
 
-@pytest.mark.parametrize(("plain", "flag"), [(attention_sum, False), (gated_attention, False), (gated_attention, True)])
+@pytest.mark.parametrize(
+    ("plain", "flag"), [(attention_sum, False), (gated_attention, False), (gated_attention, True)]
+)
 @torch.no_grad()
 def test_a_batch_follows_the_equations(plain, flag):
     corpus = corpus_of(random_questions(3, passages=4))
@@ -54,7 +56,9 @@ def test_a_batch_follows_the_equations(plain, flag):
         b = batch_of(system, corpus.take([i]))
         s = plain(system.reader, b)
         expected += [float(s[b.entities[0] == e].sum()) for e in range(corpus.candidate_counts[i])]
-    np.testing.assert_allclose(system.scores(corpus), corpus.normalise(np.array(expected)), atol=1e-5)
+    np.testing.assert_allclose(
+        system.scores(corpus), corpus.normalise(np.array(expected)), atol=1e-5
+    )
 
 
 def test_the_rate_is_halved_after_the_given_epoch(tmp_path):

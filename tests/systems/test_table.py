@@ -3,17 +3,29 @@
 import numpy as np
 import pytest
 
+from rclib.config.files import load_settings
+from rclib.config.settings import Settings
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems import frames, ranker
 from rclib.lab.systems.table import SYSTEMS, VARIANTS, entry
-from rclib.params_files import load_settings
-from rclib.settings import Settings
 from tests.made import ScriptedParser, one, random_questions, who_did, who_won
 
 SMALL = Settings(
-    embeddings="random", embedding_dim=32, hidden_size=32, optimizer="adam", learning_rate=0.01, device="cpu"
+    embeddings="random",
+    embedding_dim=32,
+    hidden_size=32,
+    optimizer="adam",
+    learning_rate=0.01,
+    device="cpu",
 )
-READER_VARIANTS = ("tanh_attention", "dot_attention", "output_layer", "whole_vocabulary", "original_ids", "lstm")
+READER_VARIANTS = (
+    "tanh_attention",
+    "dot_attention",
+    "output_layer",
+    "whole_vocabulary",
+    "original_ids",
+    "lstm",
+)
 SINGLE = [name for name in SYSTEMS if not SYSTEMS[name].members]  # blends have tests of their own
 TRAINED = [name for name in SINGLE if SYSTEMS[name].learns and name != "masked_lm"]
 
@@ -38,7 +50,9 @@ def test_it_learns_a_small_set(name, tmp_path):
 
 @pytest.mark.parametrize(("attention", "low", "high"), [("bilinear", 95, 100), ("uniform", 0, 45)])
 def test_the_papers_own_recipe_learns_what_needs_attention(attention, low, high, tmp_path):
-    settings = load_settings("cnn", embeddings="random", device="cpu", epochs=3, attention=attention)
+    settings = load_settings(
+        "cnn", embeddings="random", device="cpu", epochs=3, attention=attention
+    )
     assert (settings.optimizer, settings.copy_init, settings.attention_loss) == ("sgd", False, 0)
     system, test = entry("stanford_reader").make(settings), who_did(2, 300)
     system.fit(who_did(0, 3200), who_did(1, 200), tmp_path)
@@ -58,8 +72,12 @@ def test_it_answers_the_same_after_loading_and_in_any_company(name, tmp_path, re
     loaded.load(tmp_path)
     np.testing.assert_array_equal(loaded.scores(corpus), scores)
 
-    alone = [system.scores(one(q.passage, q.question)) for q in corpus]  # unanswered, and with a lexicon of its own
+    alone = [
+        system.scores(one(q.passage, q.question)) for q in corpus
+    ]  # unanswered, and with a lexicon of its own
     np.testing.assert_allclose(np.concatenate(alone), scores, atol=1e-5)
 
-    crowd = one(" and ".join(f"@entity{n}" for n in range(1000, 1600)), "@placeholder met @entity7777")
+    crowd = one(
+        " and ".join(f"@entity{n}" for n in range(1000, 1600)), "@placeholder met @entity7777"
+    )
     assert system.scores(crowd).sum() == pytest.approx(1)

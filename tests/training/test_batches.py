@@ -27,7 +27,9 @@ def test_batches_hold_every_question_once_sorted_by_passage_length(grouped):
 
 
 def test_relabeling_goes_through_the_passage_and_then_the_question():
-    batches = batches_of(one("@entity9 @entity4 @entity9", "@entity7 @entity4 @placeholder", "@entity4"))
+    batches = batches_of(
+        one("@entity9 @entity4 @entity9", "@entity7 @entity4 @placeholder", "@entity4")
+    )
     batch = batches.assemble(cut(batches.corpus, 1, False)[0])
     assert (batch.passages - FIRST_MARKER).tolist() == [[0, 1, 0]]
     assert (batch.questions[:, :2] - FIRST_MARKER).tolist() == [[2, 1]]
@@ -37,7 +39,9 @@ def test_relabeling_goes_through_the_passage_and_then_the_question():
 def test_shuffling_renames_afresh_but_consistently():
     markers = " ".join(f"@entity{n}" for n in range(20))
     batches = batches_of(one(markers, "@entity3 @placeholder", "@entity4"), shuffle=True)
-    first, second = (batches.assemble(cut(batches.corpus, 1, False)[0], training=True) for _ in range(2))
+    first, second = (
+        batches.assemble(cut(batches.corpus, 1, False)[0], training=True) for _ in range(2)
+    )
     assert not torch.equal(first.passages, second.passages)
     assert torch.equal(first.passages, first.candidates) and len(first.passages.unique()) == 20
     assert first.questions[0, 0] == first.passages[0, 3]
@@ -58,6 +62,12 @@ def test_fast_dropout_drops_the_stated_share_and_follows_torchs_seed():
 @pytest.mark.parametrize("training", [False, True])
 def test_shuffling_some_markers_leaves_the_later_entities_in_order(training):
     torch.manual_seed(0)
-    batches = batches_of(one(" ".join(f"@entity{n}" for n in range(20)), "@placeholder", "@entity4"), shuffle=8)
-    (numbers,) = (batches.assemble(cut(batches.corpus, 1, False)[0], training).passages - FIRST_MARKER).tolist()
-    assert numbers[:8] != sorted(numbers[:8]) and sorted(numbers[:8]) + numbers[8:] == list(range(20))
+    batches = batches_of(
+        one(" ".join(f"@entity{n}" for n in range(20)), "@placeholder", "@entity4"), shuffle=8
+    )
+    (numbers,) = (
+        batches.assemble(cut(batches.corpus, 1, False)[0], training).passages - FIRST_MARKER
+    ).tolist()
+    assert numbers[:8] != sorted(numbers[:8]) and sorted(numbers[:8]) + numbers[8:] == list(
+        range(20)
+    )

@@ -9,11 +9,12 @@ import pandas as pd
 import pytest
 import torch
 
-from rclib import RclibError, machine
+from rclib import RclibError
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import entry
-from rclib.storage import Damaged
 from rclib.train import Progress, Trainer, load_tensors, resume, save_checkpoint, save_tensors
+from rclib.util import machine
+from rclib.util.storage import Damaged
 from tests.made import random_questions, who_won
 from tests.training.test_steps import TINY
 
@@ -24,7 +25,9 @@ def corpus():
 
 
 def make(**changes):
-    return entry("stanford_reader").make(TINY.but(**{"epochs": 2, "dropout": 0.2, "optimizer": "adam", **changes}))
+    return entry("stanford_reader").make(
+        TINY.but(**{"epochs": 2, "dropout": 0.2, "optimizer": "adam", **changes})
+    )
 
 
 def fitted(corpus, folder, **changes):
@@ -49,7 +52,9 @@ def interrupted(corpus, folder, **changes):
 
 
 def assert_as_if_never_stopped(corpus, folder, **changes):
-    (resumed, curve), (whole, whole_curve) = (fitted(corpus, each, **changes) for each in (folder, folder / "whole"))
+    (resumed, curve), (whole, whole_curve) = (
+        fitted(corpus, each, **changes) for each in (folder, folder / "whole")
+    )
     assert curve == whole_curve
     np.testing.assert_array_equal(resumed.scores(corpus), whole.scores(corpus))
 
@@ -71,26 +76,39 @@ def test_after_an_interrupt_training_goes_on_from_the_last_checkpoint(corpus, tm
 
 
 @pytest.mark.parametrize("released", [False, True])
-def test_a_damaged_checkpoint_is_named_and_training_starts_again(corpus, tmp_path, released, capsys):
+def test_a_damaged_checkpoint_is_named_and_training_starts_again(
+    corpus, tmp_path, released, capsys
+):
     checkpoint = interrupted(corpus, tmp_path)
     if released:
         as_released(tmp_path)
     flip(checkpoint, 0.5)
     assert_as_if_never_stopped(corpus, tmp_path)
-    assert f"{checkpoint} is damaged" in (said := capsys.readouterr().err) and "Resuming" not in said
+    assert (
+        f"{checkpoint} is damaged" in (said := capsys.readouterr().err) and "Resuming" not in said
+    )
 
 
 def test_max_updates_stops_early_with_a_score(corpus, tmp_path):
     whole = fitted(corpus, tmp_path / "whole")[1]
     first = whole[0]["updates"]
-    for most, scored in [(2, [2]), (first, [first]), (first + 1, [first, first + 1]), (999, [first, 2 * first])]:
+    for most, scored in [
+        (2, [2]),
+        (first, [first]),
+        (first + 1, [first, first + 1]),
+        (999, [first, 2 * first]),
+    ]:
         curve = fitted(corpus, tmp_path / str(most), max_updates=most)[1]
         assert [point["updates"] for point in curve] == scored
-        assert fitted(corpus, tmp_path / str(most), max_updates=most)[1] == curve  # from its last checkpoint
+        assert (
+            fitted(corpus, tmp_path / str(most), max_updates=most)[1] == curve
+        )  # from its last checkpoint
     assert curve == whole
 
 
-def test_more_epochs_from_a_final_checkpoint_equal_training_straight_through(corpus, tmp_path, capsys):
+def test_more_epochs_from_a_final_checkpoint_equal_training_straight_through(
+    corpus, tmp_path, capsys
+):
     fitted(corpus, tmp_path / "short", epochs=1)
     shutil.copy(tmp_path / "short" / "checkpoint.pt", tmp_path)
     assert_as_if_never_stopped(corpus, tmp_path)
@@ -127,7 +145,9 @@ def test_init_from_starts_from_a_runs_weights_and_vocabulary_with_no_vectors(cor
     assert tuned.vocabulary == source.vocabulary
     np.testing.assert_array_equal(tuned.scores(other), source.scores(other))
     tuned.fit(other, other, tmp_path / "tuned")
-    assert tuned.vocabulary == source.vocabulary and not np.allclose(tuned.scores(other), source.scores(other))
+    assert tuned.vocabulary == source.vocabulary and not np.allclose(
+        tuned.scores(other), source.scores(other)
+    )
     with pytest.raises(RclibError, match=r"size mismatch for passage_rnn.*`init_from`"):
         make(init_from=str(tmp_path), hidden_size=5).start(other)
     with pytest.raises(RclibError, match=r"is missing.*`init_from`"):
@@ -137,24 +157,36 @@ def test_init_from_starts_from_a_runs_weights_and_vocabulary_with_no_vectors(cor
 @pytest.mark.parametrize("name", ["stanford_reader", "attention_sum"])
 @pytest.mark.parametrize(
     "changes",
-    [{"learning_rate": 1e6}, {"learning_rate": 1e37, "max_updates": 1}, {"learning_rate": 1e6, "max_updates": 1}],
+    [
+        {"learning_rate": 1e6},
+        {"learning_rate": 1e37, "max_updates": 1},
+        {"learning_rate": 1e6, "max_updates": 1},
+    ],
 )
 def test_divergence_is_an_error_and_leaves_nothing_to_resume(corpus, tmp_path, name, changes):
     with pytest.raises(RclibError, match="Training diverged"):
-        entry(name).make(TINY.but(epochs=1, checkpoint_seconds=0, **changes)).fit(corpus, corpus, tmp_path)
+        entry(name).make(TINY.but(epochs=1, checkpoint_seconds=0, **changes)).fit(
+            corpus, corpus, tmp_path
+        )
     assert not (tmp_path / "checkpoint.pt").exists()
 
 
 def test_the_first_losses_repeat_follow_the_optimiser_and_leave_the_random_state(corpus):
     state, losses = torch.get_rng_state(), make(embeddings="glove").first_losses(corpus)
-    assert len(losses) == 3 and losses == make().first_losses(corpus) and torch.equal(state, torch.get_rng_state())
+    assert (
+        len(losses) == 3
+        and losses == make().first_losses(corpus)
+        and torch.equal(state, torch.get_rng_state())
+    )
     slower = make(learning_rate=0.001).first_losses(corpus)
     assert slower[0] == losses[0] and slower[2] != losses[2]
 
 
 def test_the_bar_names_the_system_and_the_path_is_what_ran(corpus, tmp_path, monkeypatch, capsys):
     progress, system = machine.progress, make()
-    monkeypatch.setattr(machine, "progress", lambda **options: progress(**options, delay=0, mininterval=0))
+    monkeypatch.setattr(
+        machine, "progress", lambda **options: progress(**options, delay=0, mininterval=0)
+    )
     system.title = "My reader"
     system.fit(corpus, corpus, tmp_path)
     assert "My reader, epoch 2/2" in capsys.readouterr().err
@@ -175,7 +207,9 @@ def test_half_precision_is_smaller_and_loads_without_writing(corpus, tmp_path):
 
 @pytest.mark.parametrize("released", [False, True])
 @pytest.mark.parametrize("name", ["weights.pt", "vocabulary.json"])
-@pytest.mark.parametrize("harm", [lambda path: path.write_bytes(path.read_bytes()[:-40]), lambda path: path.unlink()])
+@pytest.mark.parametrize(
+    "harm", [lambda path: path.write_bytes(path.read_bytes()[:-40]), lambda path: path.unlink()]
+)
 def test_a_damaged_file_is_one_line_with_its_name(corpus, tmp_path, name, harm, released):
     (system := make()).start(corpus)
     system.save(tmp_path)
@@ -197,7 +231,11 @@ def test_weights_of_another_vocabulary_are_refused(corpus, tmp_path):
 
 
 def test_with_no_checksum_no_flipped_bit_changes_a_tensor_unnoticed(tmp_path):
-    path, tensors, rng = tmp_path / "weights.pt", {"a": torch.arange(50.0), "b": torch.ones(9)}, random.Random(0)
+    path, tensors, rng = (
+        tmp_path / "weights.pt",
+        {"a": torch.arange(50.0), "b": torch.ones(9)},
+        random.Random(0),
+    )
     save_tensors(tensors, path)
     as_released(tmp_path)
     whole, refused = path.read_bytes(), 0
@@ -212,7 +250,13 @@ def test_with_no_checksum_no_flipped_bit_changes_a_tensor_unnoticed(tmp_path):
 
 
 def test_muon_on_a_curriculum_resumes_as_if_never_stopped(corpus, tmp_path):
-    recipe = {"optimizer": "muon", "hidden_size": 16, "learning_rate": 0.01, "weight_decay": 0.1, "cooldown": 0.8}
+    recipe = {
+        "optimizer": "muon",
+        "hidden_size": 16,
+        "learning_rate": 0.01,
+        "weight_decay": 0.1,
+        "cooldown": 0.8,
+    }
     recipe |= {"curriculum": [3, 6, 0], "trained_words": 2}
     assert interrupted(corpus, tmp_path, **recipe).exists()
     assert_as_if_never_stopped(corpus, tmp_path, **recipe)

@@ -22,27 +22,47 @@ SENTENCES = [
 
 @pytest.mark.parametrize(
     ("answer", "tokens", "expected"),
-    [("@entity2", 1, [2]), ("@entity2", 7, [2, 3]), ("@entity1", 1, [1]), ("@entity2", 19, [1, 2, 3, 4])],
+    [
+        ("@entity2", 1, [2]),
+        ("@entity2", 7, [2, 3]),
+        ("@entity1", 1, [1]),
+        ("@entity2", 19, [1, 2, 3, 4]),
+    ],
 )
-def test_the_answers_best_sentence_stays_then_its_rivals_and_last_those_with_no_entity(answer, tokens, expected):
+def test_the_answers_best_sentence_stays_then_its_rivals_and_last_those_with_no_entity(
+    answer, tokens, expected
+):
     corpus = one(" ".join(SENTENCES), "@placeholder sold red boat", answer)
     for seed in range(20):
-        (kept,) = Excerpts(corpus).shorten(cut(corpus, 1, False)[0], tokens, np.random.default_rng(seed)).kept
-        assert " ".join(corpus.store.lexicon[corpus.store.words[kept]]) == " ".join(SENTENCES[i] for i in expected)
+        (kept,) = (
+            Excerpts(corpus)
+            .shorten(cut(corpus, 1, False)[0], tokens, np.random.default_rng(seed))
+            .kept
+        )
+        assert " ".join(corpus.store.lexicon[corpus.store.words[kept]]) == " ".join(
+            SENTENCES[i] for i in expected
+        )
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_an_excerpt_is_whole_sentences_of_its_passage_with_every_answer_under_its_own_marker(grouped):
+def test_an_excerpt_is_whole_sentences_of_its_passage_with_every_answer_under_its_own_marker(
+    grouped,
+):
     corpus, rng = corpus_of(random_questions(1, passages=30, longest=200)), np.random.default_rng(0)
     batches, shortened = started(corpus=corpus).batches, 0
     for whole in cut(corpus, 8, grouped, for_excerpts=True):
         short = Excerpts(corpus).shorten(whole, 5, rng)
         full, part = batches.assemble(whole), batches.assemble(short)
-        assert torch.equal(part.candidates, full.candidates) and torch.equal(part.questions, full.questions)
+        assert torch.equal(part.candidates, full.candidates) and torch.equal(
+            part.questions, full.questions
+        )
         assert part.mentions[np.arange(whole.shape.B), part.answers].any(1).all()
         assert (part.entities >= 0).sum(1).max() == short.shape.M
         for i, row in zip(whole.positions, whole.passage, strict=True):
-            places = short.kept[row][short.kept[row] >= 0] - corpus.store.passage_starts[corpus.passages[i]]
+            places = (
+                short.kept[row][short.kept[row] >= 0]
+                - corpus.store.passage_starts[corpus.passages[i]]
+            )
             assert torch.equal(part.passages[row, : len(places)], full.passages[row, places])
             tokens = corpus[i].passage.split(" ")
             sentences = np.split(np.isin(range(len(tokens)), places), sentence_starts(tokens)[1:])
@@ -55,16 +75,30 @@ def test_an_excerpt_is_whole_sentences_of_its_passage_with_every_answer_under_it
 def test_every_reader_takes_excerpts_and_one_of_everything_is_the_passage(name):
     trainer = started(name, **SYSTEMS[name].fixed, group_by_passage=True)
     whole, rng = trainer.cuts[-1], np.random.default_rng(0)
-    cuts = whole, trainer.excerpts.shorten(whole, 1000, rng), trainer.excerpts.shorten(whole, 1, rng)
-    plain, everything, least = (trainer.reader.loss(trainer.batches.assemble(each)).item() for each in cuts)
+    cuts = (
+        whole,
+        trainer.excerpts.shorten(whole, 1000, rng),
+        trainer.excerpts.shorten(whole, 1, rng),
+    )
+    plain, everything, least = (
+        trainer.reader.loss(trainer.batches.assemble(each)).item() for each in cuts
+    )
     assert everything == pytest.approx(plain) and np.isfinite(least)
 
 
 def test_a_curriculum_divides_the_updates_evenly_and_scoring_reads_whole_passages(monkeypatch):
-    corpus, update, shorten = corpus_of(random_questions(0, passages=20)), Trainer.update, Excerpts.shorten
+    corpus, update, shorten = (
+        corpus_of(random_questions(0, passages=20)),
+        Trainer.update,
+        Excerpts.shorten,
+    )
     seen, asked = [], []
-    monkeypatch.setattr(Excerpts, "shorten", lambda *given: asked.append(given[2]) or shorten(*given))
-    monkeypatch.setattr(Trainer, "update", lambda *given: seen.append((given[1].kept, given[2])) or update(*given))
+    monkeypatch.setattr(
+        Excerpts, "shorten", lambda *given: asked.append(given[2]) or shorten(*given)
+    )
+    monkeypatch.setattr(
+        Trainer, "update", lambda *given: seen.append((given[1].kept, given[2])) or update(*given)
+    )
     settings = TINY.but(curriculum="5, 9,0", max_updates=6, cooldown=0.5, learning_rate=0.3)
     system = entry("stanford_reader").make(settings)
     system.fit(corpus, corpus, None)

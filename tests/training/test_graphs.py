@@ -24,7 +24,12 @@ from tests.made import random_questions
 from tests.training.test_steps import assert_same_training, started, trained
 
 aten = torch.ops.aten
-WAITS = {aten._local_scalar_dense.default, aten.nonzero.default, aten.masked_select.default, aten._unique2.default}
+WAITS = {
+    aten._local_scalar_dense.default,
+    aten.nonzero.default,
+    aten.masked_select.default,
+    aten._unique2.default,
+}
 
 
 class Watch(TorchDispatchMode):
@@ -43,13 +48,26 @@ class Graph(TorchDispatchMode):
         if operation in WAITS:
             raise RuntimeError("operation not permitted when stream is capturing\nand more")
         kwargs = kwargs or {}
-        if operation.namespace != "aten" or operation.is_view or torch.Tag.inplace_view in operation.tags:
+        if (
+            operation.namespace != "aten"
+            or operation.is_view
+            or torch.Tag.inplace_view in operation.tags
+        ):
             return operation(*args, **kwargs)
-        given = dict(zip((each.name for each in operation._schema.arguments), args, strict=False)) | kwargs
-        written = [given.get(a.name) for a in operation._schema.arguments if a.alias_info and a.alias_info.is_write]
+        given = (
+            dict(zip((each.name for each in operation._schema.arguments), args, strict=False))
+            | kwargs
+        )
+        written = [
+            given.get(a.name)
+            for a in operation._schema.arguments
+            if a.alias_info and a.alias_info.is_write
+        ]
         self.overwritten += [(t.data, t.clone()) for t in tree_leaves(written) if t is not None]
         result = operation(*args, **kwargs)
-        self.operations.append((operation, *tree_map_only(torch.Tensor, lambda t: t.data, (args, kwargs, result))))
+        self.operations.append(
+            (operation, *tree_map_only(torch.Tensor, lambda t: t.data, (args, kwargs, result)))
+        )
         return result
 
     def capture_begin(self):
@@ -63,7 +81,9 @@ class Graph(TorchDispatchMode):
 
     def replay(self):
         for operation, args, kwargs, result in self.operations:
-            for old, new in zip(tree_leaves(result), tree_leaves(operation(*args, **kwargs)), strict=True):
+            for old, new in zip(
+                tree_leaves(result), tree_leaves(operation(*args, **kwargs)), strict=True
+            ):
                 if old is not None:
                     old.copy_(new)
 
@@ -87,12 +107,16 @@ def card(monkeypatch):
         "stream": nullcontext,
         "synchronize": lambda: None,
         "empty_cache": lambda: released.append("cache"),
-        "set_sync_debug_mode": lambda mode: watch.__enter__() if mode else watch.__exit__(None, None, None),
+        "set_sync_debug_mode": lambda mode: (
+            watch.__enter__() if mode else watch.__exit__(None, None, None)
+        ),
     }
     monkeypatch.setattr(graphs, "cuda", SimpleNamespace(**stand_ins))
     monkeypatch.setattr(graphs, "gc", SimpleNamespace(collect=lambda: None))
     for name in ("_cuda_endAllocateToPool", "_cuda_releasePool"):
-        monkeypatch.setattr(torch._C, name, lambda *_, name=name: released.append(name), raising=False)
+        monkeypatch.setattr(
+            torch._C, name, lambda *_, name=name: released.append(name), raising=False
+        )
     monkeypatch.setattr(Recurrent, "fused", False)  # numba's work cannot be recorded
     monkeypatch.setattr(ops, "suits_cpu_kernels", lambda _: False)
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
@@ -113,7 +137,9 @@ def compared(start):
 @pytest.mark.parametrize(("optimizer", "grouped"), [("sgd", False), ("adam", True)])
 def test_replays_of_padded_batches_make_the_same_updates(optimizer, grouped):
     rate = 1.0 if optimizer == "sgd" else 0.002
-    start = few(optimizer=optimizer, group_by_passage=grouped, learning_rate=rate, attention_loss=0.5)
+    start = few(
+        optimizer=optimizer, group_by_passage=grouped, learning_rate=rate, attention_loss=0.5
+    )
     graphed = compared(start).graphs
     sizes = [shape.P * shape.T + shape.B * shape.L for shape in graphed.captured]
     assert len(sizes) == len(start.cuts) // 2 > 1 and sizes == sorted(sizes, reverse=True)
@@ -121,7 +147,9 @@ def test_replays_of_padded_batches_make_the_same_updates(optimizer, grouped):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in SYSTEMS if SYSTEMS[name].neural and name != "stanford_reader"])
+@pytest.mark.parametrize(
+    "name", [name for name in SYSTEMS if SYSTEMS[name].neural and name != "stanford_reader"]
+)
 def test_other_readers_can_be_captured(name):
     start = few(
         name,
@@ -151,9 +179,20 @@ def assert_dropped(trainer, capsys, said):
 @pytest.mark.parametrize(
     ("loss", "said"),
     [
-        (lambda scores, answers: F.cross_entropy(scores, answers) + 0 * answers.max().item(), "synchronizing"),
-        (lambda scores, answers: F.cross_entropy(scores, answers, reduction="sum"), "padding changes the loss"),
-        (lambda scores, answers: F.cross_entropy(scores, torch.from_numpy(answers.numpy().copy())), "a replay gives"),
+        (
+            lambda scores, answers: F.cross_entropy(scores, answers) + 0 * answers.max().item(),
+            "synchronizing",
+        ),
+        (
+            lambda scores, answers: F.cross_entropy(scores, answers, reduction="sum"),
+            "padding changes the loss",
+        ),
+        (
+            lambda scores, answers: F.cross_entropy(
+                scores, torch.from_numpy(answers.numpy().copy())
+            ),
+            "a replay gives",
+        ),
     ],
 )
 def test_a_reader_that_does_not_suit_graphs_trains_all_the_same(loss, said, monkeypatch, capsys):
@@ -162,7 +201,9 @@ def test_a_reader_that_does_not_suit_graphs_trains_all_the_same(loss, said, monk
 
 
 @pytest.mark.parametrize("failure", [RuntimeError, torch.OutOfMemoryError])
-def test_a_failed_capture_drops_every_graph_and_releases_the_pool(failure, card, monkeypatch, capsys):
+def test_a_failed_capture_drops_every_graph_and_releases_the_pool(
+    failure, card, monkeypatch, capsys
+):
     end, ended = Graph.capture_end, []
 
     def failing(graph):
@@ -208,7 +249,11 @@ def test_a_whole_training_on_cnn_needs_few_captures_and_little_padding(monkeypat
 
 def test_excerpts_run_between_replays_without_taking_the_graphs_gradients():
     start = few(passages=4, optimizer="adam", learning_rate=0.002, trained_words=2)
-    cuts = [start.cuts[0], start.excerpts.shorten(start.cuts[-1], 1, np.random.default_rng(0)), *start.cuts]
+    cuts = [
+        start.cuts[0],
+        start.excerpts.shorten(start.cuts[-1], 1, np.random.default_rng(0)),
+        *start.cuts,
+    ]
     graphed = trained(start, cuts, graphs=True)
     assert graphed.graphs.captured
     assert_same_training(graphed, trained(start, cuts), start)

@@ -6,22 +6,32 @@ import pytest
 import torch
 
 from benchmarks.training import PAPER, disagreement, tolerance
-from rclib import RclibError, Study, machine
+from rclib import RclibError, Study
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.neural import NeuralSystem, choose_device
 from rclib.model import StanfordReader
 from rclib.train import Trainer
+from rclib.util import machine
 from tests.made import one, random_questions
 from tests.training.test_steps import TINY
 
-SMALL = {"demo_passages": 100, "hidden_size": 8, "embedding_dim": 8, "batch_size": 8, "device": "cpu", "epochs": 3}
+SMALL = {
+    "demo_passages": 100,
+    "hidden_size": 8,
+    "embedding_dim": 8,
+    "batch_size": 8,
+    "device": "cpu",
+    "epochs": 3,
+}
 
 
 def weights(run):
     return torch.load(run.folder / "weights.pt", weights_only=True)
 
 
-@pytest.mark.parametrize("recipe", [{"optimizer": "sgd", "group_by_passage": False}, {"shuffle_entities": True}])
+@pytest.mark.parametrize(
+    "recipe", [{"optimizer": "sgd", "group_by_passage": False}, {"shuffle_entities": True}]
+)
 @pytest.mark.slow
 def test_a_run_killed_within_an_epoch_resumes_to_the_same_result(tmp_path, monkeypatch, recipe):
     changes = {**SMALL, **recipe, "eval_every": 7}
@@ -37,7 +47,9 @@ def test_a_run_killed_within_an_epoch_resumes_to_the_same_result(tmp_path, monke
     steps, update = [], Trainer.update
     monkeypatch.setattr(Trainer, "update", lambda *arguments: steps.append(update(*arguments)))
     resumed = Study("demo", **changes).run("stanford_reader")
-    assert 3 < len(steps) <= 3 + resumed.history.updates.max() - updates  # the first three are the check of the code
+    assert (
+        3 < len(steps) <= 3 + resumed.history.updates.max() - updates
+    )  # the first three are the check of the code
 
     monkeypatch.setenv("RCLIB_OUTPUTS", str(tmp_path / "uninterrupted"))
     whole = Study("demo", **changes).run("stanford_reader")
@@ -54,15 +66,25 @@ def test_whole_updates_on_the_fused_path_match_the_stock_one(grouped):
 def test_the_weights_kept_are_the_best_on_dev():
     study = Study("demo", **SMALL, eval_every=5)
     run = study.run("stanford_reader")
-    assert run.accuracy(study.data.dev) == run.history.dev_accuracy.max() > run.history.dev_accuracy.min()
+    assert (
+        run.accuracy(study.data.dev)
+        == run.history.dev_accuracy.max()
+        > run.history.dev_accuracy.min()
+    )
 
 
-@pytest.mark.parametrize(("scores", "epochs"), [([1, 3, 3, 2, 9], 4), ([1, 0, 2, 1, 3, 0], 6), ([5, 4, 4, 9], 3)])
-def test_training_stops_after_so_many_epochs_with_no_gain_and_stays_stopped(scores, epochs, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("scores", "epochs"), [([1, 3, 3, 2, 9], 4), ([1, 0, 2, 1, 3, 0], 6), ([5, 4, 4, 9], 3)]
+)
+def test_training_stops_after_so_many_epochs_with_no_gain_and_stays_stopped(
+    scores, epochs, tmp_path, monkeypatch
+):
     corpus, remaining = corpus_of(random_questions(0)), iter(scores)
     monkeypatch.setattr(type(corpus), "accuracy", lambda *_: next(remaining))
     for _ in range(2):  # the second starts from the last checkpoint
-        history = NeuralSystem(StanfordReader, TINY.but(epochs=6, patience_epochs=2)).fit(corpus, corpus, tmp_path)
+        history = NeuralSystem(StanfordReader, TINY.but(epochs=6, patience_epochs=2)).fit(
+            corpus, corpus, tmp_path
+        )
         assert [point["dev_accuracy"] for point in history] == scores[:epochs]
 
 
@@ -85,7 +107,10 @@ def test_missing_vectors_and_a_missing_card_are_errors():
 def test_a_driver_that_is_too_old_is_named(monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert choose_device.__wrapped__("auto").type == "cpu" and "Update the driver" in capsys.readouterr().err
+    assert (
+        choose_device.__wrapped__("auto").type == "cpu"
+        and "Update the driver" in capsys.readouterr().err
+    )
     assert choose_device.__wrapped__("cpu").type == "cpu" and not capsys.readouterr().err
     with pytest.raises(RclibError, match="Update the driver"):
         choose_device.__wrapped__("cuda")
@@ -120,7 +145,9 @@ def test_a_constructor_and_an_attention_get_the_users_hyperparameters(tmp_path):
             self.scale = scale
 
     for name, h in (("Sized", 16), ("Unsized", None)):
-        settings = TINY.but(attention=f"{tmp_path}/mine.py:{name}").model_copy(update={"arguments": {"scale": 3}})
+        settings = TINY.but(attention=f"{tmp_path}/mine.py:{name}").model_copy(
+            update={"arguments": {"scale": 3}}
+        )
         (system := NeuralSystem(Scaled, settings)).start(corpus_of(random_questions(0)))
         assert system.reader.scale == 3 and system.reader.relevance.own.given == (h, 3)
 
@@ -140,7 +167,7 @@ corpus = Corpus.open(Path("{corpus_of(random_questions(0)).store.folder}"))
 vocabulary = Vocabulary.build(corpus, 100, relabel=True)
 reader, batches = Reader(StanfordReader(len(vocabulary), vocabulary.first_word, 4, 4)), Batches(corpus, vocabulary)
 assert len(train(Trainer(reader, batches, Hyperparameters(epochs=2)), batches)) == 2
-heavy = {{"pydantic", "papermill", "nbconvert", "rclib.lab", "rclib.ingest", "rclib.settings"}} & set(sys.modules)
+heavy = {{"pydantic", "papermill", "nbconvert", "rclib.lab", "rclib.ingest", "rclib.config.settings"}} & set(sys.modules)
 assert not heavy, heavy
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,21 +4,30 @@ from dataclasses import replace
 import pytest
 import torch
 
+from rclib.config.settings import Settings
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import entry
-from rclib.settings import Settings
 from rclib.train import Trainer
 from tests.made import one, random_questions
 
 TINY = Settings(
-    embeddings="random", device="cpu", hidden_size=8, embedding_dim=8, batch_size=4, dropout=0, bfloat16=False
+    embeddings="random",
+    device="cpu",
+    hidden_size=8,
+    embedding_dim=8,
+    batch_size=4,
+    dropout=0,
+    bfloat16=False,
 )
 
 
 def started(name="stanford_reader", corpus=None, **changes):
     """An untrained reader's trainer."""
     torch.manual_seed(0)
-    system, corpus = entry(name).make(TINY.but(**changes)), corpus or corpus_of(random_questions(0, passages=20))
+    system, corpus = (
+        entry(name).make(TINY.but(**changes)),
+        corpus or corpus_of(random_questions(0, passages=20)),
+    )
     system.start(corpus)
     return system.trainer(corpus)
 
@@ -36,7 +45,9 @@ def trained(start, cuts, sparse=False, graphs=False):
 
 def moved(trainer, start):
     before = start.reader.module.state_dict()
-    return {name: values - before[name] for name, values in trainer.reader.module.state_dict().items()}
+    return {
+        name: values - before[name] for name, values in trainer.reader.module.state_dict().items()
+    }
 
 
 def assert_same_training(ours, plain, start):
@@ -47,23 +58,37 @@ def assert_same_training(ours, plain, start):
 
 
 @pytest.mark.parametrize("sparse", [False, True])
-@pytest.mark.parametrize(("attention", "slowed"), [("bilinear", ["relevance.W_s.weight"]), ("tanh", [])])
+@pytest.mark.parametrize(
+    ("attention", "slowed"), [("bilinear", ["relevance.W_s.weight"]), ("tanh", [])]
+)
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_the_bilinear_rate_slows_w_s_alone(sparse, attention, slowed, optimizer):
     def moves(bilinear_rate):
-        start = started(attention=attention, optimizer=optimizer, bilinear_rate=bilinear_rate, learning_rate=0.5)
-        return {name: move.norm().item() for name, move in moved(trained(start, start.cuts[:1], sparse), start).items()}
+        start = started(
+            attention=attention, optimizer=optimizer, bilinear_rate=bilinear_rate, learning_rate=0.5
+        )
+        return {
+            name: move.norm().item()
+            for name, move in moved(trained(start, start.cuts[:1], sparse), start).items()
+        }
 
     plain = moves(1)
     assert all(plain[name] > 0 for name in slowed)
-    assert moves(0.25) == pytest.approx(plain | {name: plain[name] / 4 for name in slowed}, rel=1e-2)
+    assert moves(0.25) == pytest.approx(
+        plain | {name: plain[name] / 4 for name in slowed}, rel=1e-2
+    )
 
 
 @pytest.mark.parametrize("clip_norm", [0.01, 100])
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "rmsprop"])
 @pytest.mark.parametrize("name", ["stanford_reader", "match_reader"])
 def test_sparse_updates_are_the_plain_ones(name, optimizer, clip_norm):
-    start = started(name, optimizer=optimizer, clip_norm=clip_norm, learning_rate=1.0 if optimizer == "sgd" else 0.002)
+    start = started(
+        name,
+        optimizer=optimizer,
+        clip_norm=clip_norm,
+        learning_rate=1.0 if optimizer == "sgd" else 0.002,
+    )
     sparse, plain = (trained(start, start.cuts[:5], sparse) for sparse in (True, False))
     assert_same_training(sparse, plain, start)
     ours, theirs = moved(sparse, start)["E.weight"], moved(plain, start)["E.weight"]
@@ -79,7 +104,9 @@ def test_gradients_are_clipped_by_their_norm(sparse):
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_a_table_may_see_nothing_but_padding(optimizer):
-    start = started("window_memnet", one("@entity1 @entity2", "@placeholder", "@entity1"), optimizer=optimizer)
+    start = started(
+        "window_memnet", one("@entity1 @entity2", "@placeholder", "@entity1"), optimizer=optimizer
+    )
     assert_same_training(trained(start, start.cuts, sparse=True), trained(start, start.cuts), start)
 
 
@@ -87,7 +114,9 @@ def test_a_table_may_see_nothing_but_padding(optimizer):
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "muon"])
 def test_only_markers_and_the_commonest_words_are_trained(optimizer, sparse):
     start, free = (started(optimizer=optimizer, trained_words=n, clip_norm=1e6) for n in (3, None))
-    ours, theirs = (moved(trained(each, each.cuts[6:7], sparse), each)["E.weight"] for each in (start, free))
+    ours, theirs = (
+        moved(trained(each, each.cuts[6:7], sparse), each)["E.weight"] for each in (start, free)
+    )
     rows = start.batches.vocabulary.first_word + 3
     torch.testing.assert_close(ours[:rows], theirs[:rows])
     assert ours[rows - 3 : rows].any() and theirs[rows:].any() and not ours[rows:].any()

@@ -30,11 +30,15 @@ class Additive(torch.autograd.Function):
         P, T, m = keys.shape
         B = len(passage)
         if queries.shape != (B, m) or w.shape != (m,) or passage.min() < 0 or passage.max() >= P:
-            raise ValueError("the keys, queries and passages do not fit each other")  # the kernels check no bounds
+            raise ValueError(
+                "the keys, queries and passages do not fit each other"
+            )  # the kernels check no bounds
         ctx.save_for_backward(keys, queries, w, passage)
         relevances = keys.new_empty(B, T)
         given = arrays_of(keys, queries, w[None], passage, relevances)
-        in_slices(lambda some: _forward(some.start, some.stop, *given), P, B * T * m * TANH_OPERATIONS)
+        in_slices(
+            lambda some: _forward(some.start, some.stop, *given), P, B * T * m * TANH_OPERATIONS
+        )
         return relevances
 
     @staticmethod
@@ -46,12 +50,18 @@ class Additive(torch.autograd.Function):
         d_queries = queries.new_zeros(queries.shape)
         d_w = queries.new_zeros(queries.shape)  # by question
         given = arrays_of(keys, queries, w[None], passage, gradient, d_keys, d_queries, d_w)
-        in_slices(lambda some: _backward(some.start, some.stop, *given), P, gradient.numel() * m * TANH_OPERATIONS)
+        in_slices(
+            lambda some: _backward(some.start, some.stop, *given),
+            P,
+            gradient.numel() * m * TANH_OPERATIONS,
+        )
         return d_keys, d_queries, d_w.sum(0), None
 
 
 @kernel
-def _forward(first: int, end: int, keys: Array, queries: Array, w: Array, passage: Array, relevances: Array) -> None:
+def _forward(
+    first: int, end: int, keys: Array, queries: Array, w: Array, passage: Array, relevances: Array
+) -> None:
     """For the questions on passages first .. end - 1."""
     for b in range(len(queries)):
         if not first <= passage[b] < end:

@@ -26,7 +26,9 @@ def borrow(rows: int, columns: int) -> np.ndarray:
 def _lend(size: int) -> np.ndarray:
     """The smallest idle block that is large enough; failing that, a new one in place of the largest idle one."""
     with _lock:
-        idle = sorted((len(block), index) for index, (block, loan) in enumerate(_blocks) if loan() is None)
+        idle = sorted(
+            (len(block), index) for index, (block, loan) in enumerate(_blocks) if loan() is None
+        )
         fitting = [index for length, index in idle if length >= size]
         if fitting:
             block, _ = _blocks.pop(fitting[0])

@@ -29,8 +29,12 @@ def tanh(x: Any) -> Any:
     """A ratio of polynomials, fitted for the least worst error on [-9, 9]; in float32 that is under 1e-6."""
     x = clip(x, -9.0, 9.0)
     u = x * x
-    above = 1.0 + u * (1.33803163e-01 + u * (3.49475676e-03 + u * (2.05960516e-05 + u * 1.33379995e-08)))
-    below = 1.0 + u * (4.67136337e-01 + u * (2.58737862e-02 + u * (3.28430169e-04 + u * 7.76943740e-07)))
+    above = 1.0 + u * (
+        1.33803163e-01 + u * (3.49475676e-03 + u * (2.05960516e-05 + u * 1.33379995e-08))
+    )
+    below = 1.0 + u * (
+        4.67136337e-01 + u * (2.58737862e-02 + u * (3.28430169e-04 + u * 7.76943740e-07))
+    )
     return clip(x * above / below, -1.0, 1.0)
 
 
@@ -51,7 +55,12 @@ def gru_step(s: Workspace, P: int, top: int, running: int, tape: Array) -> None:
     """Advance the first rows of `hidden`. The tape is h, r, z, n, q."""
     for i in range(running):  # a pass of their own lets the processor work on many sigmoids at once
         for j in range(0, 2 * P, LANES):
-            store(s.from_hidden, i, j, sigmoid(load(s.from_input, top + i, j) + load(s.from_hidden, i, j)))
+            store(
+                s.from_hidden,
+                i,
+                j,
+                sigmoid(load(s.from_input, top + i, j) + load(s.from_hidden, i, j)),
+            )
     for i in range(running):
         k = top + i
         for j in range(0, P, LANES):
@@ -72,7 +81,9 @@ def gru_step_back(s: Workspace, P: int, top: int, running: int, tape: Array) -> 
             h, r, z = load(tape, k, j), load(tape, k, P + j), load(tape, k, 2 * P + j)
             n, q = load(tape, k, 3 * P + j), load(tape, k, 4 * P + j)
             d_new = load(s.d_hidden, i, j) + load(s.hidden, k, j)
-            d_n = d_new * (1.0 - z) * (1.0 - n * n)  # these three are taken before the tanh or sigmoid
+            d_n = (
+                d_new * (1.0 - z) * (1.0 - n * n)
+            )  # these three are taken before the tanh or sigmoid
             d_z = d_new * (h - n) * z * (1.0 - z)
             d_r = d_n * q * r * (1.0 - r)
             store_each(s.from_input, k, j, P, (d_r, d_z, d_n))
@@ -111,10 +122,18 @@ def lstm_step_back(s: Workspace, P: int, top: int, running: int, tape: Array) ->
         k = top + row
         for j in range(0, P, LANES):
             c, i, f = load(tape, k, P + j), load(tape, k, 2 * P + j), load(tape, k, 3 * P + j)
-            g, o, shown = load(tape, k, 4 * P + j), load(tape, k, 5 * P + j), load(tape, k, 6 * P + j)
+            g, o, shown = (
+                load(tape, k, 4 * P + j),
+                load(tape, k, 5 * P + j),
+                load(tape, k, 6 * P + j),
+            )
             d_new = load(s.d_hidden, row, j) + load(s.hidden, k, j)
             d_c = load(s.cells, row, j) + d_new * o * (1.0 - shown * shown)
-            d_i, d_f, d_g = d_c * g * i * (1.0 - i), d_c * c * f * (1.0 - f), d_c * i * (1.0 - g * g)
+            d_i, d_f, d_g = (
+                d_c * g * i * (1.0 - i),
+                d_c * c * f * (1.0 - f),
+                d_c * i * (1.0 - g * g),
+            )
             store_each(s.from_hidden, k, j, P, (d_i, d_f, d_g, d_new * shown * o * (1.0 - o)))
             store(s.cells, row, j, d_c * f)
             store(s.hidden, k, j, load(tape, k, j))

@@ -25,26 +25,39 @@ from rclib.gru.cpu.workspace import Sizes, sizes_of, workspace
 Array = np.ndarray
 
 PARAMETERS = ("weight_ih_l0", "bias_ih_l0", "weight_hh_l0", "bias_hh_l0")
-FEWEST_TOKENS = 256  # in a share of the batch: each share packs the weights, and has its own gradient of them
+FEWEST_TOKENS = (
+    256  # in a share of the batch: each share packs the weights, and has its own gradient of them
+)
 
 
-def fused_rnn(x: Tensor, lengths: Tensor, layers: Sequence[nn.RNNBase], bfloat16: bool = False) -> Tensor:
+def fused_rnn(
+    x: Tensor, lengths: Tensor, layers: Sequence[nn.RNNBase], bfloat16: bool = False
+) -> Tensor:
     """The states [B, T, H or 2H] of one or two one-way layers over x [B, T, D], zero beyond lengths [B]."""
     if x.dim() != 3:
-        raise ValueError(f"expected inputs of shape [B, T, {layers[0].input_size}], not {list(x.shape)}")
+        raise ValueError(
+            f"expected inputs of shape [B, T, {layers[0].input_size}], not {list(x.shape)}"
+        )
     B, T, _ = x.shape
     rows = np.arange(B * T).reshape(B, T)
     return _apply(x.flatten(0, 1), rows, lengths, layers, Dropout(0.0, 0), bfloat16)
 
 
 def fused_rnn_over_words(
-    table: nn.Embedding, ids: Tensor, lengths: Tensor, layers: Sequence[nn.RNNBase], dropout: float, bfloat16: bool
+    table: nn.Embedding,
+    ids: Tensor,
+    lengths: Tensor,
+    layers: Sequence[nn.RNNBase],
+    dropout: float,
+    bfloat16: bool,
 ) -> Tensor:
     """`fused_rnn` over the vectors of ids [B, T], after dropout. Each distinct word is looked up once."""
     words, rows = distinct(ids.long().flatten().contiguous().numpy(), table.num_embeddings)
     seed = int(torch.randint(2**32, ())) if dropout else 0
     vectors = table(torch.from_numpy(words))
-    return _apply(vectors, rows.reshape(ids.shape), lengths, layers, Dropout(float(dropout), seed), bfloat16)
+    return _apply(
+        vectors, rows.reshape(ids.shape), lengths, layers, Dropout(float(dropout), seed), bfloat16
+    )
 
 
 class Job(NamedTuple):
@@ -75,7 +88,9 @@ class Pass:
         """Beside products in bfloat16 the tape is in float16, which is finer than they are and halves its memory."""
         tokens = int(self.lengths[job.sequences].sum()) if self.keeps_tape else 0
         width = (2 * self.sizes.G - 1) * self.sizes.P
-        return borrow(tokens, width // 2).view(np.uint16) if self.bfloat16 else borrow(tokens, width)
+        return (
+            borrow(tokens, width // 2).view(np.uint16) if self.bfloat16 else borrow(tokens, width)
+        )
 
     def new_projections(self, order: Order) -> Array:
         """Room for W_i x + b_i of each row that is read, if tokens share those."""
@@ -84,7 +99,12 @@ class Pass:
 
 
 def _apply(
-    x: Tensor, rows: Array, lengths: Tensor, layers: Sequence[nn.RNNBase], dropout: Dropout, bfloat16: bool
+    x: Tensor,
+    rows: Array,
+    lengths: Tensor,
+    layers: Sequence[nn.RNNBase],
+    dropout: Dropout,
+    bfloat16: bool,
 ) -> Tensor:
     """The kernels check no bounds, so nothing of the wrong shape may get past here."""
     B, T = rows.shape
@@ -95,7 +115,9 @@ def _apply(
     counts = lengths.numpy().astype(np.int64, casting="same_kind")
     if counts.shape != (B,) or counts.min() < 1 or counts.max() > T:
         raise ValueError(f"expected {B} lengths, each from 1 to {T}, not {counts.tolist()}")
-    keeps_tape = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (x, *parameters))
+    keeps_tape = torch.is_grad_enabled() and any(
+        tensor.requires_grad for tensor in (x, *parameters)
+    )
     call = Pass(rows, counts, sizes, dropout, bfloat16, keeps_tape, _jobs(counts, len(layers)))
     return _FusedRNN.apply(call, x.contiguous(), *parameters)
 
@@ -105,7 +127,11 @@ def _jobs(lengths: Array, directions: int) -> list[Job]:
     longest_first = np.argsort(-lengths, kind="stable")
     wanted = math.ceil(torch.get_num_threads() / directions)
     shares = min(wanted, len(lengths), math.ceil(lengths.sum() / FEWEST_TOKENS))
-    return [Job(way, longest_first[share::shares].copy()) for share in range(shares) for way in range(directions)]
+    return [
+        Job(way, longest_first[share::shares].copy())
+        for share in range(shares)
+        for way in range(directions)
+    ]
 
 
 class _FusedRNN(torch.autograd.Function):
@@ -120,7 +146,9 @@ class _FusedRNN(torch.autograd.Function):
 
         def work(index: int) -> None:
             direction, sequences = call.jobs[index]
-            orders[index] = reading_order(sequences, call.lengths, call.rows, len(inputs), direction == 1)
+            orders[index] = reading_order(
+                sequences, call.lengths, call.rows, len(inputs), direction == 1
+            )
             kernels.forward(
                 inputs,
                 weights[direction],
@@ -136,7 +164,9 @@ class _FusedRNN(torch.autograd.Function):
         call.run(work)
         ctx.call = call
         ctx.orders = [orders[index] for index in range(len(call.jobs))]
-        ctx.save_for_backward(x, *parameters, *map(torch.from_numpy, tapes))  # which frees the tapes after use
+        ctx.save_for_backward(
+            x, *parameters, *map(torch.from_numpy, tapes)
+        )  # which frees the tapes after use
         return torch.from_numpy(states.reshape(*call.rows.shape, -1))
 
     @staticmethod
@@ -150,7 +180,10 @@ class _FusedRNN(torch.autograd.Function):
         inputs = x.detach().numpy()
         d_states = gradient.contiguous().numpy().reshape(call.rows.size, -1)
         wants_x = ctx.needs_input_grad[1]
-        d_rows = [borrow(len(order.rows) if wants_x else 0, whole_vectors(call.sizes.D)) for order in orders]
+        d_rows = [
+            borrow(len(order.rows) if wants_x else 0, whole_vectors(call.sizes.D))
+            for order in orders
+        ]
         d_weights = [Weights(*map(np.empty_like, weights[0])) for _ in call.jobs]
 
         def work(index: int) -> None:
@@ -180,7 +213,10 @@ class _FusedRNN(torch.autograd.Function):
 
 def _by_direction(parameters: Sequence[Tensor]) -> list[Weights]:
     arrays = arrays_of(*parameters)
-    return [Weights(*arrays[first : first + len(PARAMETERS)]) for first in range(0, len(arrays), len(PARAMETERS))]
+    return [
+        Weights(*arrays[first : first + len(PARAMETERS)])
+        for first in range(0, len(arrays), len(PARAMETERS))
+    ]
 
 
 def _sum_of_rows(d_rows: list[Array], orders: list[Order], shape: tuple[int, ...]) -> Tensor:

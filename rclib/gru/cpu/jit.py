@@ -10,8 +10,8 @@ from typing import Any
 
 from numba import njit
 
-from rclib.compiled import cached_jit
-from rclib.storage import source_hash
+from rclib.util.compiled import cached_jit
+from rclib.util.storage import source_hash
 
 SOURCE_HASH = source_hash(Path(__file__).parent)  # a kernel is built from several of these files
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}

@@ -16,7 +16,15 @@ import numpy as np
 
 from rclib.gru.cpu.cells import gru_step, gru_step_back, lstm_step, lstm_step_back
 from rclib.gru.cpu.jit import inlined, kernel, routine
-from rclib.gru.cpu.matrices import add_outer_products, add_row, clear, copy_row, multiply, pack, span
+from rclib.gru.cpu.matrices import (
+    add_outer_products,
+    add_row,
+    clear,
+    copy_row,
+    multiply,
+    pack,
+    span,
+)
 from rclib.gru.cpu.order import Order
 from rclib.gru.cpu.simd import LANES, load, random_bits, store
 from rclib.gru.cpu.workspace import GRU_GATES, Sizes, Workspace
@@ -145,7 +153,9 @@ def backward(
             multiply(d_sums, s.w_hidden, s.d_hidden[:running, :P], is_gru, s.spare, soon)
 
         d_sums = s.from_hidden[:count, : G * P]
-        add_outer_products(s.hidden[:count, : P + 1], d_sums, s.hidden_matrix[:, : G * P], s.sums, s.spare)
+        add_outer_products(
+            s.hidden[:count, : P + 1], d_sums, s.hidden_matrix[:, : G * P], s.sums, s.spare
+        )
         if len(d_projections):
             for k in range(count):
                 add_row(s.from_input, k, d_projections, order.slots[base + k])
@@ -160,7 +170,9 @@ def backward(
 
     for base in range(0, len(d_projections), capacity):
         count = _read_rows(x, order.rows[base : base + capacity], s)
-        _project_back(s, d_projections[base : base + count, : G * P], d_rows[base : base + count, :D])
+        _project_back(
+            s, d_projections[base : base + count, : G * P], d_rows[base : base + count, :D]
+        )
     _transpose_out(s.input_matrix, s.sizes, d_weights.w_input, d_weights.b_input)
     _transpose_out(s.hidden_matrix, s.sizes, d_weights.w_hidden, d_weights.b_hidden)
 
@@ -190,7 +202,9 @@ def _read_rows(x: Array, rows: Array, s: Workspace) -> int:
 
 
 @routine
-def _read_tokens(x: Array, order: Order, base: int, count: int, dropout: Dropout, s: Workspace) -> None:
+def _read_tokens(
+    x: Array, order: Order, base: int, count: int, dropout: Dropout, s: Workspace
+) -> None:
     """Put the inputs of a chunk's tokens, after dropout, in `inputs`."""
     D = s.sizes.D
     for k in range(count):
@@ -213,7 +227,14 @@ def _drop(matrix: Array, k: int, D: int, position: int, dropout: Dropout) -> Non
 @routine
 def _project(s: Workspace, sums: Array) -> None:
     """sums = W_i x + b_i, for the first rows of `inputs`."""
-    multiply(s.inputs[: len(sums), : s.sizes.D + 1], s.w_input, sums, np.bool_(False), s.spare, span(sums[:0]))
+    multiply(
+        s.inputs[: len(sums), : s.sizes.D + 1],
+        s.w_input,
+        sums,
+        np.bool_(False),
+        s.spare,
+        span(sums[:0]),
+    )
 
 
 @routine

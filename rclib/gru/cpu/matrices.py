@@ -51,7 +51,9 @@ def pack(b: Array, panels: Array) -> None:
 
 
 @routine
-def multiply(a: Array, panels: Array, c: Array, add: np.bool_, spare: Array, soon: tuple[int, int]) -> None:
+def multiply(
+    a: Array, panels: Array, c: Array, add: np.bool_, spare: Array, soon: tuple[int, int]
+) -> None:
     """c = a @ b, or c += a @ b, where b is packed. Meanwhile the `span` soon is fetched into the cache."""
     if holds_pairs(panels):
         for i in range(len(a)):
@@ -104,20 +106,27 @@ def _by_tiles(a: Array, panels: Array, c: Array, add: np.bool_, soon: tuple[int,
     pace = size // (tiles * depth * panel_count)
     if pace == 0:
         fetched = address_of(c, 0, 0)  # an address that is not in use would be slow to look up
-    low, taller = rows // tiles, rows % tiles  # even heights, as a very low tile would leave the processor idle
+    low, taller = (
+        rows // tiles,
+        rows % tiles,
+    )  # even heights, as a very low tile would leave the processor idle
     for first in range(0, panel_count, block):
         top = 0
         for tile in range(tiles):
             height = low + (tile < taller)
             for panel in range(first, min(first + block, panel_count)):
                 width = min(TILE_WIDTH, vectors - panel * TILE_WIDTH)
-                multiply_tile(a, panels[panel], c, (top, height, panel * PANEL, width), add, (fetched, pace))
+                multiply_tile(
+                    a, panels[panel], c, (top, height, panel * PANEL, width), add, (fetched, pace)
+                )
                 fetched += pace * depth
             top += height
 
 
 @inlined
-def copy_row(source: Array, i: int, left: int, target: Array, k: int, start: int, width: int) -> None:
+def copy_row(
+    source: Array, i: int, left: int, target: Array, k: int, start: int, width: int
+) -> None:
     """target[k, start : start + width] = source[i, left : left + width]. Neither needs padding."""
     if width < LANES:
         for j in range(width):

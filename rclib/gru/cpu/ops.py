@@ -24,8 +24,18 @@ def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:
 def bmm(x: Tensor, y: Tensor) -> Tensor:
     """`torch.bmm`, quicker where x has few rows and y is a batch of states [P, T, h], or their transpose."""
     is_thin = x.dim() == y.dim() == 3 and 0 < x.shape[1] <= MOST_THIN_ROWS
-    if is_thin and suits_cpu_kernels(x) and suits_cpu_kernels(y) and len(x) == len(y) and x.shape[2] == y.shape[1]:
-        from rclib.gru.cpu.thin import LANES, DotProducts, WeightedSums  # numba is loaded only where it is used
+    if (
+        is_thin
+        and suits_cpu_kernels(x)
+        and suits_cpu_kernels(y)
+        and len(x) == len(y)
+        and x.shape[2] == y.shape[1]
+    ):
+        from rclib.gru.cpu.thin import (  # numba is loaded only where it is used
+            LANES,
+            DotProducts,
+            WeightedSums,
+        )
 
         if y.is_contiguous() and y.shape[2] % LANES == 0:
             return WeightedSums.apply(x, y)
@@ -41,7 +51,9 @@ def additive(keys: Tensor, queries: Tensor, w: Tensor, passage: Tensor | None = 
     """
     if passage is None:
         P, K, _ = queries.shape
-        return additive(keys, queries.flatten(0, 1), w, torch.arange(P * K, device=keys.device) // K).view(P, K, -1)
+        return additive(
+            keys, queries.flatten(0, 1), w, torch.arange(P * K, device=keys.device) // K
+        ).view(P, K, -1)
     if all(map(suits_cpu_kernels, (keys, queries, w))):
         from rclib.gru.cpu.additive import LANES, Additive  # numba is loaded only where it is used
 

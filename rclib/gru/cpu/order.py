@@ -23,7 +23,9 @@ class Order(NamedTuple):
 
 
 @allocating
-def reading_order(sequences: Array, lengths: Array, rows: Array, row_count: int, is_reversed: bool) -> Order:
+def reading_order(
+    sequences: Array, lengths: Array, rows: Array, row_count: int, is_reversed: bool
+) -> Order:
     """For some of the sequences of a batch, whose tokens read `rows` [B, T] of a matrix x."""
     T = rows.shape[1]
     starts = np.zeros(lengths[sequences[0]] + 1, np.int64)
@@ -32,7 +34,9 @@ def reading_order(sequences: Array, lengths: Array, rows: Array, row_count: int,
     for step in range(len(starts) - 1):
         for sequence in sequences:
             if step < lengths[sequence]:
-                positions[count] = sequence * T + (lengths[sequence] - 1 - step if is_reversed else step)
+                positions[count] = sequence * T + (
+                    lengths[sequence] - 1 - step if is_reversed else step
+                )
                 count += 1
         starts[step + 1] = count
     N = count

@@ -32,7 +32,9 @@ def use_bfloat16(module: nn.Module, optimizer: Any, is_wanted: bool) -> list[str
         layer.trains_in_bfloat16 = is_wanted and bfloat16_pays()
     if any(layer.trains_in_bfloat16 for layer in layers):
         names.append("the recurrent layers")
-    if is_wanted and HAS_BFLOAT16 and hasattr(optimizer, "bfloat16"):  # torch's own product, which also has AMX
+    if (
+        is_wanted and HAS_BFLOAT16 and hasattr(optimizer, "bfloat16")
+    ):  # torch's own product, which also has AMX
         optimizer.bfloat16 = True
         names.append("Muon")
     return names
@@ -59,7 +61,9 @@ def product_rate(bfloat16: bool) -> float:
         _repeat_product(a, b, c, panels, spare)
         seconds.append(time.perf_counter() - started)
     if not np.linalg.norm(c - a @ b) < TOLERANCE * np.linalg.norm(a @ b):
-        raise RuntimeError("rclib's matrix product is wrong on this processor. Try `-p bfloat16 false`.")
+        raise RuntimeError(
+            "rclib's matrix product is wrong on this processor. Try `-p bfloat16 false`."
+        )
     return 2 * ROWS * DEPTH * COLUMNS * REPEATS / min(seconds)
 
 

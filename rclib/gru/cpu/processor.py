@@ -10,7 +10,9 @@ HAS_BFLOAT16 = "+avx512bf16" in FEATURES
 
 # A tile is the part of a matrix product whose sums are held in registers. Its width is in vectors of 16 floats.
 # BLOCK_BYTES is how much of the right-hand matrix is worked on at a time.
-if "+avx512f" in FEATURES:  # 32 registers of one vector. So wide a tile must read from the L1 cache.
+if (
+    "+avx512f" in FEATURES
+):  # 32 registers of one vector. So wide a tile must read from the L1 cache.
     TILE_ROWS, TILE_WIDTH, BLOCK_BYTES = 4, 4, 16 * 1024
 else:  # AVX2 has 16 registers of half a vector: 12 for the sums, and just enough left for the operands
     TILE_ROWS, TILE_WIDTH, BLOCK_BYTES = 6, 1, 128 * 1024

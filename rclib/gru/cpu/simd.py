@@ -13,7 +13,9 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-intrinsic: Any = extending.intrinsic  # untyped for mypy, which cannot know that numba supplies the first argument
+intrinsic: Any = (
+    extending.intrinsic
+)  # untyped for mypy, which cannot know that numba supplies the first argument
 
 LANES = 16
 
@@ -39,20 +41,30 @@ class _VectorModel(models.PrimitiveModel):
 vector = Vector()
 
 
-def pointer(context: Any, builder: Any, kind: Any, array: Any, index: Sequence[Any], to: Any = FLOATS) -> Any:
+def pointer(
+    context: Any, builder: Any, kind: Any, array: Any, index: Sequence[Any], to: Any = FLOATS
+) -> Any:
     """A pointer to array[index]."""
     array = context.make_array(kind)(context, builder, array)
-    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, index), to.as_pointer())
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, kind, array, index), to.as_pointer()
+    )
 
 
 def broadcast(builder: Any, number: Any) -> Any:
-    first_lane = builder.insert_element(ir.VectorType(number.type, LANES)(ir.Undefined), number, INT32(0))
+    first_lane = builder.insert_element(
+        ir.VectorType(number.type, LANES)(ir.Undefined), number, INT32(0)
+    )
     return builder.shuffle_vector(first_lane, first_lane, WORDS(None))
 
 
-def _as_vectors(context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+def _as_vectors(
+    context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any]
+) -> list[Any]:
     return [
-        value if kind == vector else broadcast(builder, context.cast(builder, value, kind, types.float32))
+        value
+        if kind == vector
+        else broadcast(builder, context.cast(builder, value, kind, types.float32))
         for kind, value in zip(kinds, values, strict=True)
     ]
 
@@ -102,7 +114,9 @@ def address_of(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Where matrix[row, column] is, or would be."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(pointer(context, builder, matrix, values[0], values[1:]), values[1].type)
+        return builder.ptrtoint(
+            pointer(context, builder, matrix, values[0], values[1:]), values[1].type
+        )
 
     return types.intp(matrix, types.intp, types.intp), emit
 
@@ -140,12 +154,18 @@ def random_bits(typing: Any, counter: Any, chance_of_zero: Any) -> Any:
         def mixed(x: Any, shift: int) -> Any:
             return builder.xor(x, builder.lshr(x, WORDS([shift] * LANES)))
 
-        x = builder.add(broadcast(builder, builder.trunc(values[0], INT32)), WORDS(list(range(LANES))))
+        x = builder.add(
+            broadcast(builder, builder.trunc(values[0], INT32)), WORDS(list(range(LANES)))
+        )
         x = builder.mul(mixed(x, 16), WORDS([0x7FEB352D] * LANES))
         x = builder.mul(mixed(x, 15), WORDS([0x846CA68B] * LANES))
-        top_bits = builder.sitofp(builder.lshr(x, WORDS([8] * LANES)), FLOATS)  # uniform below 2 ** 24
+        top_bits = builder.sitofp(
+            builder.lshr(x, WORDS([8] * LANES)), FLOATS
+        )  # uniform below 2 ** 24
         limit = broadcast(builder, builder.fmul(values[1], FLOAT(2**24)))
-        return builder.select(builder.fcmp_ordered("<", top_bits, limit), FLOATS(None), FLOATS([1.0] * LANES))
+        return builder.select(
+            builder.fcmp_ordered("<", top_bits, limit), FLOATS(None), FLOATS([1.0] * LANES)
+        )
 
     return vector(types.int64, types.float32), emit
 

@@ -37,7 +37,10 @@ class DotProducts(torch.autograd.Function):
         queries, states = ctx.saved_tensors
         d_queries = _like(queries, queries.shape[2])
         d_states = _like(states, states.shape[2])
-        _by_passage((_weighted_sums, gradient, states, d_queries), (_outer_products, gradient, queries, d_states))
+        _by_passage(
+            (_weighted_sums, gradient, states, d_queries),
+            (_outer_products, gradient, queries, d_states),
+        )
         return d_queries, d_states
 
 
@@ -57,7 +60,10 @@ class WeightedSums(torch.autograd.Function):
         weights, states = ctx.saved_tensors
         d_weights = _like(weights, weights.shape[2])
         d_states = _like(states, states.shape[2])
-        _by_passage((_dot_products, gradient, states, d_weights), (_outer_products, weights, gradient, d_states))
+        _by_passage(
+            (_dot_products, gradient, states, d_weights),
+            (_outer_products, weights, gradient, d_states),
+        )
         return d_weights, d_states
 
 

@@ -12,7 +12,9 @@ import torch
 LEAST_THREADED_WORK = 1_000_000  # multiplications; with fewer, waking a thread does not pay
 
 
-def in_parallel(work: Callable[[int], None], count: int, operations: int = LEAST_THREADED_WORK) -> None:
+def in_parallel(
+    work: Callable[[int], None], count: int, operations: int = LEAST_THREADED_WORK
+) -> None:
     """Call work(0) .. work(count - 1), on as many threads as torch may use, this one among them.
 
     `operations` is about how many multiplications they make in all.
@@ -30,7 +32,9 @@ def in_parallel(work: Callable[[int], None], count: int, operations: int = LEAST
 def in_slices(work: Callable[[slice], None], count: int, operations: int) -> None:
     """Call `work` on a slice of range(count) for each thread."""
     threads = _threads_for(count, operations)
-    in_parallel(lambda i: work(slice(i * count // threads, (i + 1) * count // threads)), threads, operations)
+    in_parallel(
+        lambda i: work(slice(i * count // threads, (i + 1) * count // threads)), threads, operations
+    )
 
 
 def _threads_for(count: int, operations: int) -> int:

@@ -8,7 +8,17 @@ from numba.core import cgutils
 
 from rclib.gru.cpu.bfloat16 import add_pair_products
 from rclib.gru.cpu.processor import TILE_ROWS, TILE_WIDTH
-from rclib.gru.cpu.simd import FLOAT, FLOATS, INT32, LANES, broadcast, call, intrinsic, multiply_add, pointer
+from rclib.gru.cpu.simd import (
+    FLOAT,
+    FLOATS,
+    INT32,
+    LANES,
+    broadcast,
+    call,
+    intrinsic,
+    multiply_add,
+    pointer,
+)
 
 PAIR = types.uint32  # the type of a panel that holds pairs of bfloat16
 
@@ -37,12 +47,17 @@ def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any,
 
         def prefetch(k: Any) -> None:
             wanted = builder.inttoptr(builder.add(soon, builder.mul(k, pace)), cgutils.voidptr_t)
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, INT32(0), INT32(2), INT32(1))  # data, into L2
+            call(
+                builder, "llvm.prefetch.p0", ir.VoidType(), wanted, INT32(0), INT32(2), INT32(1)
+            )  # data, into L2
 
         def add_outer_product(k: Any, sums: list[list[Any]]) -> None:
             """Column k of a, times row k of the panel."""
             columns = [index(j * LANES) for j in range(len(sums[0]))]
-            b_k = [builder.load(pointer(context, builder, panel, panel_value, [k, j]), align=4) for j in columns]
+            b_k = [
+                builder.load(pointer(context, builder, panel, panel_value, [k, j]), align=4)
+                for j in columns
+            ]
             for i, totals in enumerate(sums):
                 a_ik = pointer(context, builder, a, a_value, [builder.add(top, index(i)), k], FLOAT)
                 a_ik = broadcast(builder, builder.load(a_ik))
@@ -57,12 +72,17 @@ def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any,
                     results.append((pointer(context, builder, c, c_value, corner), total))
             with builder.if_then(add):
                 for target, total in results:
-                    builder.store(builder.fadd(builder.load(target, align=4), builder.load(total)), total)
+                    builder.store(
+                        builder.fadd(builder.load(target, align=4), builder.load(total)), total
+                    )
             for target, total in results:
                 builder.store(builder.load(total), target, align=4)
 
         def tile(high: int, wide: int) -> None:
-            sums = [[cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(wide)] for _ in range(high)]
+            sums = [
+                [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(wide)]
+                for _ in range(high)
+            ]
             with cgutils.for_range(builder, depth) as loop:
                 prefetch(loop.index)
                 add_outer_product(loop.index, sums)
@@ -76,7 +96,9 @@ def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any,
                     with builder.if_then(builder.icmp_signed("==", height, index(high))):
                         tile(high, wide)
 
-    return types.void(a, panel, c, types.UniTuple(types.intp, 4), types.boolean, types.UniTuple(types.intp, 2)), emit
+    return types.void(
+        a, panel, c, types.UniTuple(types.intp, 4), types.boolean, types.UniTuple(types.intp, 2)
+    ), emit
 
 
 def _forbid_unrolling(jump_back: Any) -> None:

@@ -22,7 +22,9 @@ def compile_with_log(plan: Plan, flags: Sequence[str]) -> tuple[bytes, str]:
     """The machine code, and what the compiler said."""
     from cuda.bindings import nvrtc
 
-    program = _checked(nvrtc.nvrtcCreateProgram(plan.source.read_bytes(), plan.source.name.encode(), 0, [], []))
+    program = _checked(
+        nvrtc.nvrtcCreateProgram(plan.source.read_bytes(), plan.source.name.encode(), 0, [], [])
+    )
     try:
         macros = [f"-D{name}={value}" for name, value in plan.macros.items()]
         options = [option.encode() for option in (*macros, *flags)]
@@ -55,18 +57,28 @@ class Kernels:
         supported = _checked(nvrtc.nvrtcGetSupportedArchs())
         _checked(driver.cuInit(0))
         card = _checked(driver.cuDeviceGet(device.index))
-        shared_limit = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        shared_limit = (
+            driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        )
         self.plan = make_plan(H, half, _checked(driver.cuDeviceGetAttribute(shared_limit, card)))
-        code = compile_source(self.plan, architecture(torch.cuda.get_device_capability(device), supported))
+        code = compile_source(
+            self.plan, architecture(torch.cuda.get_device_capability(device), supported)
+        )
         self.context = _checked(driver.cuDevicePrimaryCtxRetain(card))
         self.functions = {}
         with self._in_context():
             module = _checked(driver.cuModuleLoadData(code))
             for name in self.plan.names:
                 self.functions[name] = _checked(driver.cuModuleGetFunction(module, name.encode()))
-                if shared_bytes := self._shared_bytes(name):  # a kernel gets more than 48 KB only if it asks
-                    allowance = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                    _checked(driver.cuFuncSetAttribute(self.functions[name], allowance, shared_bytes))
+                if shared_bytes := self._shared_bytes(
+                    name
+                ):  # a kernel gets more than 48 KB only if it asks
+                    allowance = (
+                        driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                    )
+                    _checked(
+                        driver.cuFuncSetAttribute(self.functions[name], allowance, shared_bytes)
+                    )
 
     def launch(self, name: str, rows: int, *arguments: Argument) -> None:
         """A block for each direction of each row."""
@@ -78,11 +90,17 @@ class Kernels:
     def _shared_bytes(self, name: str) -> int:
         return 0 if name == "gru_pack" else self.plan.shared_bytes
 
-    def _enqueue(self, name: str, grid: Sequence[int], block: Sequence[int], shared: int, parameters: int) -> None:
+    def _enqueue(
+        self, name: str, grid: Sequence[int], block: Sequence[int], shared: int, parameters: int
+    ) -> None:
         """On torch's current stream: so it runs in order with torch's own work, and a CUDA graph captures it."""
         stream = self.driver.CUstream(torch.cuda.current_stream(self.device).cuda_stream)
         with self._in_context():
-            _checked(self.driver.cuLaunchKernel(self.functions[name], *grid, *block, shared, stream, parameters, 0))
+            _checked(
+                self.driver.cuLaunchKernel(
+                    self.functions[name], *grid, *block, shared, stream, parameters, 0
+                )
+            )
 
     @contextmanager
     def _in_context(self) -> Iterator[None]:

@@ -14,17 +14,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rclib import machine
 from rclib.gru.cuda.driver import Kernels
 from rclib.gru.cuda.plan import SIZES
 from rclib.gru.cuda.recurrence import fused_gru
 from rclib.gru.stock import stock_rnn
+from rclib.util import machine
 
 __all__ = ["fused_gru", "kernels_for", "tf32", "tolerance", "worst_error"]
 
 TOLERANCE = 1e-4  # of the self-check; float32 itself comes to under 1e-6
 HALF_TOLERANCE = 1e-3  # rounding the products' operands to 10 bits comes to about 1e-4
-TIMED_SHAPE = (32, 768, 100)  # [B, T, D] of the paper's batches. With short rows, we would time Python.
+TIMED_SHAPE = (
+    32,
+    768,
+    100,
+)  # [B, T, D] of the paper's batches. With short rows, we would time Python.
 TIMED_ROUNDS = 3
 
 _checked: dict[tuple[int, torch.device, bool], Kernels | None] = {}
@@ -56,19 +60,27 @@ def _choose(H: int, device: torch.device, may_round: bool) -> Kernels | None:
         return None
     if faults:
         precision = "float32" if fit[0].half else "TF32"
-        _say(f"Doing without the {precision} form of rclib's GRU kernel, which may be slower: {faults[0]}")
+        _say(
+            f"Doing without the {precision} form of rclib's GRU kernel, which may be slower: {faults[0]}"
+        )
 
     try:
         *ours, stock = timings(fit)
-    except RuntimeError as failure:  # such as too little memory, though the caller's own batches may fit
-        _say(f"Using rclib's GRU kernel, though it could not be timed against cuDNN: {_first_line(failure)}")
+    except (
+        RuntimeError
+    ) as failure:  # such as too little memory, though the caller's own batches may fit
+        _say(
+            f"Using rclib's GRU kernel, though it could not be timed against cuDNN: {_first_line(failure)}"
+        )
         return fit[0]
     finally:
         torch.cuda.empty_cache()
     best = min(ours)
     if stock < best:
         figures = f"{1000 * stock:.1f} ms against {1000 * best:.1f}"
-        _say(f"Using cuDNN, which is faster than rclib's GRU kernel at {H} units on this card: {figures}")
+        _say(
+            f"Using cuDNN, which is faster than rclib's GRU kernel at {H} units on this card: {figures}"
+        )
         return None
     return fit[ours.index(best)]
 
@@ -84,7 +96,9 @@ def _load(H: int, device: torch.device, half: bool) -> Kernels | str:
         raise
     except ImportError as missing:
         return f"{missing}; install cuda-bindings, which is rclib's `cuda` extra"
-    except Exception as failure:  # the bindings, the finder of their libraries and the driver each have their own
+    except (
+        Exception
+    ) as failure:  # the bindings, the finder of their libraries and the driver each have their own
         return _first_line(failure)
 
 
@@ -106,12 +120,19 @@ def worst_error(kernels: Kernels, lengths: tuple[int, ...] = (9, 1, 4)) -> float
     device = kernels.device
     with _own_state(device), tf32(False):
         layers = nn.ModuleList(nn.GRU(12, kernels.H, batch_first=True) for _ in range(2)).double()
-        x, pull = (torch.randn(len(lengths), max(lengths), width).double() for width in (12, 2 * kernels.H))
+        x, pull = (
+            torch.randn(len(lengths), max(lengths), width).double() for width in (12, 2 * kernels.H)
+        )
         moved, sizes = copy.deepcopy(layers).to(device, torch.float32), torch.tensor(lengths)
         y = x.to(device, torch.float32).requires_grad_()
-        exact, ours = stock_rnn(x.requires_grad_(), sizes, *layers), fused_gru(kernels, y, sizes.to(device), *moved)
+        exact, ours = (
+            stock_rnn(x.requires_grad_(), sizes, *layers),
+            fused_gru(kernels, y, sizes.to(device), *moved),
+        )
         wanted = exact, *torch.autograd.grad(exact, [x, *layers.parameters()], pull)
-        total = (ours * pull.to(ours)).sum()  # cuBLAS warns unless autograd's thread starts with a kernel of torch's
+        total = (
+            ours * pull.to(ours)
+        ).sum()  # cuBLAS warns unless autograd's thread starts with a kernel of torch's
         found = ours, *torch.autograd.grad(total, [y, *moved.parameters()])
         errors = [(a.cpu() - b).norm() / b.norm() for a, b in zip(found, wanted, strict=True)]
         return torch.stack(errors).max().item()  # NaN if any is
@@ -125,7 +146,9 @@ def timings(candidates: Sequence[Kernels]) -> list[float]:
     H, device = candidates[0].H, candidates[0].device
     B, T, D = TIMED_SHAPE
     with _own_state(device):
-        layers = nn.ModuleList(nn.GRU(D, H, batch_first=True) for _ in range(2)).to(device, torch.float32)
+        layers = nn.ModuleList(nn.GRU(D, H, batch_first=True) for _ in range(2)).to(
+            device, torch.float32
+        )
         x = torch.randn(B, T, D).to(device, torch.float32).requires_grad_()
         lengths = torch.full([B], T, device=device)
 
@@ -172,7 +195,9 @@ def _is_capturing(device: torch.device) -> bool:
 def _uses_tf32(device: torch.device) -> bool:
     """Whether torch's own float32 products round their operands on this card now. Only then may ours."""
     products = torch.backends.cuda.matmul
-    is_set = getattr(products, "fp32_precision", None) == "tf32" or _allows_tf32(products, default=False)
+    is_set = getattr(products, "fp32_precision", None) == "tf32" or _allows_tf32(
+        products, default=False
+    )
     return is_set and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
@@ -182,7 +207,9 @@ def tf32(allowed: bool) -> Iterator[None]:
     products, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
     # Since 2.9 torch has a second set of switches. The first sets both, but cannot be read once the second is used.
     newer: list[Any] = [getattr(cudnn, "conv", None), getattr(cudnn, "rnn", None), products]
-    precisions = [(each, each.fp32_precision) for each in newer if each and hasattr(each, "fp32_precision")]
+    precisions = [
+        (each, each.fp32_precision) for each in newer if each and hasattr(each, "fp32_precision")
+    ]
     before = _allows_tf32(products, default=False), _allows_tf32(cudnn, default=True)
     products.allow_tf32 = cudnn.allow_tf32 = allowed
     try:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, cuda
 from torch.nn.utils import parameters_to_vector
 
-from rclib import machine
+from rclib.util import machine
 
 MOST_GRAPHS = 100
 BATCHES_PER_GRAPH = 8  # on average, at the least: a capture costs several updates
@@ -52,7 +52,9 @@ def _best_split(sizes: np.ndarray, members: np.ndarray) -> tuple[int, list[np.nd
     for column in range(4):
         order = members[np.argsort(sizes[members, column], kind="stable")]
         below, above = (tokens(np.maximum.accumulate(sizes[way])) for way in (order, order[::-1]))
-        saved = counts * (below[-1] - np.roll(below, 1)) + (len(order) - counts) * (below[-1] - above[::-1])
+        saved = counts * (below[-1] - np.roll(below, 1)) + (len(order) - counts) * (
+            below[-1] - above[::-1]
+        )
         splits.append((saved.max(), np.split(order, [saved.argmax()])))
     return max(splits, key=lambda split: split[0])
 
@@ -62,12 +64,17 @@ class Graphs:
 
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled
-        self.captured: dict[Any, tuple[cuda.CUDAGraph, Tensor, Tensor]] = {}  # each with its input and its loss
+        self.captured: dict[
+            Any, tuple[cuda.CUDAGraph, Tensor, Tensor]
+        ] = {}  # each with its input and its loss
 
     def ready(self, trainer: Any) -> bool:
         """Whether `backward` can be used. The first call captures the graphs."""
         if self.enabled and not self.captured:
-            self.batches, self.shapes = trainer.batches, padded_shapes([cut.shape for cut in trainer.cuts])
+            self.batches, self.shapes = (
+                trainer.batches,
+                padded_shapes([cut.shape for cut in trainer.cuts]),
+            )
             self._or_drop(lambda: self._capture_all(trainer), RuntimeError)
         return self.enabled
 
@@ -86,7 +93,9 @@ class Graphs:
     def _or_drop(self, work: Callable[[], Any], failure: type[Exception]) -> Any:
         try:
             return work()
-        except failure as error:  # a fault that has nothing to do with graphs comes again without them
+        except (
+            failure
+        ) as error:  # a fault that has nothing to do with graphs comes again without them
             reason = str(error).strip().partition("\n")[0]
         self.enabled, self.captured = False, {}
         cuda.empty_cache()
@@ -101,7 +110,10 @@ class Graphs:
         for values in trainer.parameters:
             values.grad = torch.zeros_like(values)  # every graph writes to these
         gc.collect()  # freeing an earlier run's graph in the middle of a capture would spoil it
-        pool, stream = cuda.graph_pool_handle(), cuda.Stream()  # libraries keep their workspaces by stream
+        pool, stream = (
+            cuda.graph_pool_handle(),
+            cuda.Stream(),
+        )  # libraries keep their workspaces by stream
         cuda.synchronize()
         try:
             with cuda.stream(stream), keeping_random_state(self.batches.device):
@@ -114,7 +126,10 @@ class Graphs:
     def _capture(self, trainer: Any, cut: Any, other: Any, pool: Any, stream: cuda.Stream) -> None:
         """Capture the shape of a cut, and check its replay on another cut of that shape."""
         shape, reader, batches = self.shapes[cut.shape], trainer.reader, self.batches
-        padded, gradients = cut._replace(shape=shape), [values.grad for values in trainer.parameters]
+        padded, gradients = (
+            cut._replace(shape=shape),
+            [values.grad for values in trainer.parameters],
+        )
 
         def backward(index: Tensor) -> Tensor:
             torch._foreach_zero_(gradients)
@@ -122,7 +137,10 @@ class Graphs:
 
         with torch.no_grad():  # and with no dropout
             reader.module.eval()
-            _check("padding changes the loss", *(reader.loss(batches.assemble(each)) for each in (padded, cut)))
+            _check(
+                "padding changes the loss",
+                *(reader.loss(batches.assemble(each)) for each in (padded, cut)),
+            )
         reader.module.train()
 
         # The eager pass is also a rehearsal. Waiting for the card would spoil a capture, and is safer found here.
@@ -143,11 +161,17 @@ class Graphs:
             _end_failed_capture(batches.device, pool)
             raise
         _check("a replay gives another loss than the eager step", self.backward(other), loss)
-        _check("a replay gives other gradients than the eager step", parameters_to_vector(gradients), wanted)
+        _check(
+            "a replay gives other gradients than the eager step",
+            parameters_to_vector(gradients),
+            wanted,
+        )
 
 
 def _check(fault: str, found: Tensor, wanted: Tensor) -> None:
-    if wanted.isfinite().all() and not (found - wanted).norm() <= TOLERANCE * wanted.norm():  # float16 may overflow
+    if (
+        wanted.isfinite().all() and not (found - wanted).norm() <= TOLERANCE * wanted.norm()
+    ):  # float16 may overflow
         raise RuntimeError(fault)
 
 

@@ -44,9 +44,17 @@ def make_plan(H: int, half: bool, shared_limit: int) -> Plan:
     in_registers = min(tiles, REGISTER_TILES_HALF if half else REGISTER_TILES_FLOAT)
 
     operand_bytes = 2 if half else 4
-    declared_bytes = (3 * operand_bytes + 2 * warps * 4) * threads  # `gradients` and `shares` in gru_backward
+    declared_bytes = (
+        3 * operand_bytes + 2 * warps * 4
+    ) * threads  # `gradients` and `shares` in gru_backward
     room = (shared_limit - declared_bytes - SPARE_BYTES) // (TILE_BYTES * threads)
     in_shared = min(tiles - in_registers, room)
 
     macros = {"H": H, "HALF": int(half), "IN_REGISTERS": in_registers, "IN_SHARED": in_shared}
-    return Plan(Path(__file__).with_name("tiled.cu"), macros, threads, tiles, in_shared * TILE_BYTES * threads)
+    return Plan(
+        Path(__file__).with_name("tiled.cu"),
+        macros,
+        threads,
+        tiles,
+        in_shared * TILE_BYTES * threads,
+    )

@@ -15,13 +15,19 @@ from rclib.gru.cuda.plan import TILE_BYTES
 
 def fused_gru(kernels: Kernels, x: Tensor, lengths: Tensor, *layers: Any) -> Tensor:
     """The float32 states [B, T, 2H] of two one-way GRUs over x [B, T, D], zero beyond lengths [B]."""
-    if x.dim() != 3 or 0 in x.shape or lengths.shape != x.shape[:1]:  # the kernel itself keeps each length within T
-        raise ValueError(f"expected inputs of shape [B, T, D] and B lengths, not {[*x.shape]} and {[*lengths.shape]}")
+    if (
+        x.dim() != 3 or 0 in x.shape or lengths.shape != x.shape[:1]
+    ):  # the kernel itself keeps each length within T
+        raise ValueError(
+            f"expected inputs of shape [B, T, D] and B lengths, not {[*x.shape]} and {[*lengths.shape]}"
+        )
     inputs = x @ torch.cat([layer.weight_ih_l0 for layer in layers]).T  # float16 under autocast
     weights = torch.stack([layer.weight_hh_l0 for layer in layers])
     biases = torch.cat([bias for layer in layers for bias in (layer.bias_ih_l0, layer.bias_hh_l0)])
     lengths = lengths.to(x.device, torch.int64).contiguous()
-    return _Recurrence.apply(inputs.float().contiguous(), weights, biases, lengths, kernels, torch.is_grad_enabled())
+    return _Recurrence.apply(
+        inputs.float().contiguous(), weights, biases, lengths, kernels, torch.is_grad_enabled()
+    )
 
 
 def _laid_out(kernels: Kernels, weights: Tensor) -> tuple[Tensor, ...]:
@@ -30,7 +36,9 @@ def _laid_out(kernels: Kernels, weights: Tensor) -> tuple[Tensor, ...]:
     if not plan.tiles:
         return (weights,)
     largest = torch.linalg.vector_norm(weights, torch.inf, dim=2)
-    packed = weights.new_empty(2, 2, plan.tiles, plan.threads * TILE_BYTES // weights.element_size())
+    packed = weights.new_empty(
+        2, 2, plan.tiles, plan.threads * TILE_BYTES // weights.element_size()
+    )
     kernels.launch("gru_pack", 2 * plan.tiles, weights, largest, packed)
     return packed, largest
 
@@ -40,11 +48,21 @@ class _Recurrence(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, inputs: Tensor, weights: Tensor, biases: Tensor, lengths: Tensor, kernels: Kernels, training: bool
+        ctx: Any,
+        inputs: Tensor,
+        weights: Tensor,
+        biases: Tensor,
+        lengths: Tensor,
+        kernels: Kernels,
+        training: bool,
     ) -> Tensor:
         (B, T, _), H, new = inputs.shape, kernels.H, inputs.new_empty
         states = new(B, T, 2 * H)
-        tape = (new(B, 2, T, 4 * H), new(B, 2, T, H)) if training and any(ctx.needs_input_grad) else (None, None)
+        tape = (
+            (new(B, 2, T, 4 * H), new(B, 2, T, H))
+            if training and any(ctx.needs_input_grad)
+            else (None, None)
+        )
         matrix = _laid_out(kernels, weights)
         kernels.launch("gru_forward", B, inputs, *matrix, biases, lengths, states, *tape, T)
         ctx.kernels = kernels
@@ -56,6 +74,12 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor | None, ...]:
         lengths, gates, earlier, *matrix = ctx.saved_tensors
         (B, _, T, H), new = earlier.shape, earlier.new_empty
-        results = d_inputs, d_hidden, d_biases = new(B, T, 6 * H), new(B, 2, T, 3 * H), new(B, 12 * H)
-        ctx.kernels.launch("gru_backward", B, d_states.contiguous(), *matrix, lengths, gates, earlier, *results, T)
+        results = d_inputs, d_hidden, d_biases = (
+            new(B, T, 6 * H),
+            new(B, 2, T, 3 * H),
+            new(B, 12 * H),
+        )
+        ctx.kernels.launch(
+            "gru_backward", B, d_states.contiguous(), *matrix, lengths, gates, earlier, *results, T
+        )
         return d_inputs, (d_hidden.mT @ earlier).sum(0), d_biases.sum(0), None, None, None

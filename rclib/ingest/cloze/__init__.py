@@ -6,4 +6,12 @@ from rclib.ingest.cloze.same_article import article_overlap
 from rclib.ingest.cloze.url_lists import read_url_lists
 from rclib.ingest.cloze.wrapping import unwrap
 
-__all__ = ["RECIPE", "Anonymised", "anonymise", "article_overlap", "build_cloze", "read_url_lists", "unwrap"]
+__all__ = [
+    "RECIPE",
+    "Anonymised",
+    "anonymise",
+    "article_overlap",
+    "build_cloze",
+    "read_url_lists",
+    "unwrap",
+]

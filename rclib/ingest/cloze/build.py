@@ -8,15 +8,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rclib import machine, storage
 from rclib.data.questions import MAX_QUESTION_TOKENS, PLACEHOLDER, SPLITS, is_marker
-from rclib.errors import RclibError
 from rclib.ingest.cache import code_hash
 from rclib.ingest.cloze.markers import Article, without_full_stop
 from rclib.ingest.cloze.stories import Story
 from rclib.ingest.cloze.survey import Survey
 from rclib.ingest.cloze.tokens import sentences, tokenise
 from rclib.ingest.parsers import Parser, parallel_map
+from rclib.util import machine, storage
+from rclib.util.errors import RclibError
 
 FORMAT = 1  # of the folder that is written
 # The code that reads stories and makes questions of them. After an edit of it, they are built again.
@@ -40,8 +40,12 @@ def questions_of(story: Story, parser: Parser) -> tuple[list[dict[str, Any]], Co
     if len(article.tokens) > MAX_ARTICLE_TOKENS:
         return [], Counter(too_long=1)
 
-    bullets = [without_full_stop(tokenise(highlight)) for highlight in dict.fromkeys(story.highlights)]
-    highlights = article.rewrite([tokens for tokens in bullets if len(tokens) <= MAX_QUESTION_TOKENS])
+    bullets = [
+        without_full_stop(tokenise(highlight)) for highlight in dict.fromkeys(story.highlights)
+    ]
+    highlights = article.rewrite(
+        [tokens for tokens in bullets if len(tokens) <= MAX_QUESTION_TOKENS]
+    )
     counts = Counter(highlight_too_long=len(bullets) - len(highlights))
     key, split, passage, present = (
         story.given_id or story.key,
@@ -56,7 +60,12 @@ def questions_of(story: Story, parser: Parser) -> tuple[list[dict[str, Any]], Co
                 counts["answer_not_in_article"] += 1
             elif is_marker(token):
                 question = " ".join([*tokens[:i], PLACEHOLDER, *tokens[i + 1 :]])
-                text = {"passage": passage, "question": question, "answer": token, "names": article.names}
+                text = {
+                    "passage": passage,
+                    "question": question,
+                    "answer": token,
+                    "names": article.names,
+                }
                 questions.append({"id": f"{key}-{h}-{i}", "split": split, **text})
     counts.update({split: len(questions), "kept" if questions else "no_question": 1})
     return questions, counts
@@ -77,20 +86,31 @@ def build_cloze(
     out, paths = out.resolve(), [stories] if isinstance(stories, Path) else list(stories)
     for path in map(Path.resolve, paths):
         if out.is_relative_to(path) or path.is_relative_to(out):
-            raise RclibError(f"One of {out} and {path} is inside the other. Name a new folder for the questions.")
+            raise RclibError(
+                f"One of {out} and {path} is inside the other. Name a new folder for the questions."
+            )
     with storage.locked(out):
         record, survey = _earlier_build(out), Survey(paths, splits, skip_bad)
         plan = {"format": FORMAT, "origin": "rebuilt", "recipe": RECIPE}
         plan |= {"content": survey.content, "parser": parser.identity}
-        for field, cause in {"content": "from other stories or splits", "parser": "with another parser"}.items():
+        for field, cause in {
+            "content": "from other stories or splits",
+            "parser": "with another parser",
+        }.items():
             if record and record[field] != plan[field]:
-                raise RclibError(f"{out} holds questions built {cause}. Name another folder, or delete that one.")
+                raise RclibError(
+                    f"{out} holds questions built {cause}. Name another folder, or delete that one."
+                )
         if record.get("recipe") != RECIPE or not is_whole(out):
             counts = survey.counts + _write_shards(survey, out, parser, plan, record)
             if not counts["kept"]:
                 storage.remove(out / "unfinished.json")
-                causes = ", ".join(f"{counts[cause]:,} {cause}" for cause in STORY_DROPS if counts[cause])
-                raise RclibError(f"No story in {survey.label} gives a question ({causes.replace('_', ' ')}).")
+                causes = ", ".join(
+                    f"{counts[cause]:,} {cause}" for cause in STORY_DROPS if counts[cause]
+                )
+                raise RclibError(
+                    f"No story in {survey.label} gives a question ({causes.replace('_', ' ')})."
+                )
             record = {
                 **plan,
                 "stories": counts["read"],
@@ -109,7 +129,9 @@ def is_whole(out: Path) -> bool:
     """Whether a folder is finished, and has all of its questions as they were written."""
     with suppress(storage.Damaged):
         expected = sum(storage.read_json(out / "manifest.json")["questions"].values())
-        return expected == sum(file.read_bytes().count(b"\n") for file in _shards(out) if storage.is_intact(file))
+        return expected == sum(
+            file.read_bytes().count(b"\n") for file in _shards(out) if storage.is_intact(file)
+        )
     return False
 
 
@@ -124,8 +146,12 @@ def _earlier_build(out: Path) -> dict[str, Any]:
             record = storage.read_manifest(out / name, FORMAT)
             if isinstance(record, dict) and record.get("origin") == "rebuilt":
                 return record
-    if out.is_file() or (any(out.glob("[!.]*")) and not any(map(storage.has_checksum, _shards(out)))):
-        raise RclibError(f"{out} is a file, or already holds other files. Name a new folder for the questions.")
+    if out.is_file() or (
+        any(out.glob("[!.]*")) and not any(map(storage.has_checksum, _shards(out)))
+    ):
+        raise RclibError(
+            f"{out} is a file, or already holds other files. Name a new folder for the questions."
+        )
     return {}
 
 
@@ -142,7 +168,9 @@ def _write_shards(
             storage.remove(file)
     stories = islice(survey, counts["done"], None)
     batches = iter(lambda: list(islice(stories, STORIES_PER_SHARD)), [])
-    with machine.progress(total=len(survey.places), initial=counts["done"], desc="Building", unit=" stories") as bar:
+    with machine.progress(
+        total=len(survey.places), initial=counts["done"], desc="Building", unit=" stories"
+    ) as bar:
         for text, outcome in parallel_map(_build_shard, parser, batches):
             if text:
                 with storage.stored(out / "questions" / f"{counts['shards']:05d}.jsonl") as scratch:

@@ -21,7 +21,11 @@ _ALIASES = """
     somalia/somali, spain/spanish/spaniard, sweden/swedish, switzerland/swiss, thailand/thai, turkey/turkish,
     ukraine/ukrainian, wales/welsh
 """
-_SAME = {alias: group.split("/")[0] for group in map(str.strip, _ALIASES.split(",")) for alias in group.split("/")}
+_SAME = {
+    alias: group.split("/")[0]
+    for group in map(str.strip, _ALIASES.split(","))
+    for alias in group.split("/")
+}
 
 
 def name_of(tokens: Sequence[str]) -> Name:
@@ -56,7 +60,12 @@ class Entities:
             known
             for known in self._entity
             if known
-            and (known[:1] == first or known[-1][:3] == ending or known in acronyms or name in _acronyms(known))
+            and (
+                known[:1] == first
+                or known[-1][:3] == ending
+                or known in acronyms
+                or name in _acronyms(known)
+            )
         ]
         for same in (self._is_short_for, self._is_nickname, _is_acronym, self._is_derived):
             if matches := [known for known in possible if same(name, known) or same(known, name)]:
@@ -75,14 +84,28 @@ class Entities:
 
     def _is_nickname(self, short: Name, full: Name) -> bool:
         """As "Chris Doe" is of "Christopher Doe"."""
-        return full in self._people and len(short) > 1 and short[1:] == full[1:] and full[0].startswith(short[0])
+        return (
+            full in self._people
+            and len(short) > 1
+            and short[1:] == full[1:]
+            and full[0].startswith(short[0])
+        )
 
     def _is_derived(self, longer: Name, stem: Name) -> bool:
         """A plural or a nationality. "Roberts" is not the plural of a person called Robert."""
-        if not stem or len(longer) != len(stem) or longer[:-1] != stem[:-1] or {longer, stem} <= self._people:
+        if (
+            not stem
+            or len(longer) != len(stem)
+            or longer[:-1] != stem[:-1]
+            or {longer, stem} <= self._people
+        ):
             return False
         word, root = longer[-1], stem[-1]
-        return len(root) > 2 and word.startswith(root) and _DERIVED.fullmatch(word[len(root) :]) is not None
+        return (
+            len(root) > 2
+            and word.startswith(root)
+            and _DERIVED.fullmatch(word[len(root) :]) is not None
+        )
 
 
 def _is_acronym(short: Name, full: Name) -> bool:
@@ -92,4 +115,6 @@ def _is_acronym(short: Name, full: Name) -> bool:
 @lru_cache(maxsize=10_000)
 def _acronyms(full: Name) -> frozenset[Name]:
     main = [word for word in full if word not in ("of", "and", "for", "the", "in", "on", "'s")]
-    return frozenset(("".join(word[0] for word in words),) for words in (full, main, main[1:]) if len(words) > 1)
+    return frozenset(
+        ("".join(word[0] for word in words),) for words in (full, main, main[1:]) if len(words) > 1
+    )

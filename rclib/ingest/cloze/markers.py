@@ -5,22 +5,26 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rclib.data.questions import PLACEHOLDER
-from rclib.errors import RclibError
 from rclib.ingest.cloze.entities import Entities, Name, name_of
 from rclib.ingest.cloze.mentions import TITLES, Casing, Mention, find_mentions
 from rclib.ingest.cloze.tokens import HYPHEN, sentences, spelling, tokenise, written
 from rclib.ingest.parsers import Parser
+from rclib.util.errors import RclibError
 
 GAP = re.compile(rf"_{{3,}}|{PLACEHOLDER}")
 BEFORE_NAMES = TITLES | {"the", "a", "an"}
-TOKENS_PER_NUMBER = 5  # official numbers rise with the position of the first mention, at about this rate
+TOKENS_PER_NUMBER = (
+    5  # official numbers rise with the position of the first mention, at about this rate
+)
 
 
 class Anonymised(NamedTuple):
     passage: str
     questions: list[str]
     names: dict[str, str]  # marker -> the name it hides
-    answers: list[str | None]  # the marker of each answer; None where none was given or the article does not name it
+    answers: list[
+        str | None
+    ]  # the marker of each answer; None where none was given or the article does not name it
     starts: list[int]  # where each of the article's sentences begins among the passage's tokens
 
 
@@ -46,17 +50,28 @@ class Article:
 
     def rewrite(self, lines: list[list[str]]) -> list[list[str]]:
         """Sentences about the article, with its markers. A name that it lacks gets a new one."""
-        return [self._replace(tokens, found) for tokens, found in zip(lines, self._mentions(lines), strict=True)]
+        return [
+            self._replace(tokens, found)
+            for tokens, found in zip(lines, self._mentions(lines), strict=True)
+        ]
 
     def marker(self, name: list[str]) -> str | None:
         """The marker of the article's entity of that name or, failing that, of the only one whose name contains it."""
-        present = {entity: marker for entity, marker in self._markers.items() if marker in self.tokens}
+        present = {
+            entity: marker for entity, marker in self._markers.items() if marker in self.tokens
+        }
         words = name_of(name)
-        wider = [marker for entity, marker in present.items() if f" {' '.join(words)} " in f" {' '.join(entity)} "]
+        wider = [
+            marker
+            for entity, marker in present.items()
+            if f" {' '.join(words)} " in f" {' '.join(entity)} "
+        ]
         return present.get(self._entities.find(words), wider[0] if len(wider) == 1 else None)
 
     def _mentions(self, lines: list[list[str]]) -> list[list[Mention]]:
-        tagged = self._parser.entities([["Smith" if t == PLACEHOLDER else written(t) for t in line] for line in lines])
+        tagged = self._parser.entities(
+            [["Smith" if t == PLACEHOLDER else written(t) for t in line] for line in lines]
+        )
         return [
             _around_gap(tokens, find_mentions(tokens, spans, self._casing))
             for tokens, spans in zip(lines, tagged, strict=True)
@@ -68,10 +83,14 @@ class Article:
         for start, end, _ in mentions:
             entity = self._entities.find(name_of(tokens[start:end]))
             if entity not in self._markers:
-                self._number = max(self._number + 1, (len(self.tokens) + start) // TOKENS_PER_NUMBER)
+                self._number = max(
+                    self._number + 1, (len(self.tokens) + start) // TOKENS_PER_NUMBER
+                )
                 self._markers[entity] = f"@entity{self._number}"
             marker, name = self._markers[entity], spelling(tokens[start:end])
-            if self.names.setdefault(marker, name) == name.upper():  # "Paris" reads better than a dateline's "PARIS"
+            if (
+                self.names.setdefault(marker, name) == name.upper()
+            ):  # "Paris" reads better than a dateline's "PARIS"
                 self.names[marker] = name
             markers.append(marker)
         for (start, end, _), marker in reversed(list(zip(mentions, markers, strict=True))):
@@ -93,7 +112,10 @@ def _around_gap(tokens: list[str], mentions: list[Mention]) -> list[Mention]:
 
 
 def anonymise(
-    article: str, questions: Sequence[str], parser: Parser, answers: Sequence[str | None] | None = None
+    article: str,
+    questions: Sequence[str],
+    parser: Parser,
+    answers: Sequence[str | None] | None = None,
 ) -> Anonymised:
     """Plain text in the form of the official data. Each question has one gap, written `___` or `@placeholder`.
 
@@ -106,7 +128,9 @@ def anonymise(
     for question in questions:
         sides = GAP.split(question)
         if len(sides) != 2:
-            raise RclibError(f"'{question}' has {len(sides) - 1} gaps. Mark exactly one, with ___ or {PLACEHOLDER}.")
+            raise RclibError(
+                f"'{question}' has {len(sides) - 1} gaps. Mark exactly one, with ___ or {PLACEHOLDER}."
+            )
         lines.append(without_full_stop([*tokenise(sides[0]), PLACEHOLDER, *tokenise(sides[1])]))
     names = [_bare(tokenise(answer or "")) for answer in answers or [None] * len(questions)]
     marked = Article(body, parser)

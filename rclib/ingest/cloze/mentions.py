@@ -58,11 +58,15 @@ class Casing:
     """How an article writes its words where the grammar does not force a capital."""
 
     def __init__(self, sentences: Iterable[Sequence[str]]) -> None:
-        self.seen = {token for tokens in sentences for i, token in enumerate(tokens) if not opens(tokens, i)}
+        self.seen = {
+            token for tokens in sentences for i, token in enumerate(tokens) if not opens(tokens, i)
+        }
 
     def is_name(self, word: str, tagged: bool) -> bool:
         """Whether a word that opens a sentence owes its capital to more than that."""
-        if word.lower() in FUNCTION_WORDS and not (word.isupper() and word in self.seen and len(word) > 1):
+        if word.lower() in FUNCTION_WORDS and not (
+            word.isupper() and word in self.seen and len(word) > 1
+        ):
             return False
         if word in self.seen or not word[1:].islower():
             return tagged or word.lower() not in self.seen
@@ -74,7 +78,9 @@ def find_mentions(tokens: Sequence[str], spans: Iterable[Span], casing: Casing) 
     spans = [span for span in spans if span.label not in AMOUNTS]
     owner = {i: span for span in spans for i in range(span.start, span.end)}
     named = [
-        not token.islower() and _capitalised(token) and (not opens(tokens, i) or casing.is_name(token, i in owner))
+        not token.islower()
+        and _capitalised(token)
+        and (not opens(tokens, i) or casing.is_name(token, i in owner))
         for i, token in enumerate(tokens)
     ]
     if not any(named):
@@ -98,12 +104,17 @@ def find_mentions(tokens: Sequence[str], spans: Iterable[Span], casing: Casing) 
 
 def _capitalised(token: str) -> bool:
     """True of "Paris" and "iPhone", and not of "anti-Obama", "4x100M" or an address."""
-    return token[0].isupper() or (token.isalnum() and token[0].isalpha() and not token.islower() and token.isascii())
+    return token[0].isupper() or (
+        token.isalnum() and token[0].isalpha() and not token.islower() and token.isascii()
+    )
 
 
 def _has_other_name(tokens: Sequence[str], span: Span, i: int) -> bool:
     """True of "May" in "Theresa May"."""
-    return any(j != i and tokens[j][0].isupper() and tokens[j] not in NEVER_NAMES for j in range(span.start, span.end))
+    return any(
+        j != i and tokens[j][0].isupper() and tokens[j] not in NEVER_NAMES
+        for j in range(span.start, span.end)
+    )
 
 
 def _titles(tokens: Sequence[str], owner: dict[int, Span]) -> Iterator[int]:
@@ -114,7 +125,11 @@ def _titles(tokens: Sequence[str], owner: dict[int, Span]) -> Iterator[int]:
             continue
         span = owner.get(i)
         if span and span.label not in PEOPLE and not tokens[i].endswith("."):
-            rest = [w for w in words[i + 1 : span.end] if w not in TITLES | OFFICES and w not in ("of", HYPHEN)]
+            rest = [
+                w
+                for w in words[i + 1 : span.end]
+                if w not in TITLES | OFFICES and w not in ("of", HYPHEN)
+            ]
             if rest or (word == "justice" and i > span.start):
                 continue
         start, end = i, i + 1
@@ -134,7 +149,12 @@ def _fill(tokens: Sequence[str], named: list[bool], span: Span) -> None:
     ending = tokens[last + 1 : span.end]
     if ending and ending[0].isdigit():
         last += 1
-    elif len(ending) > 1 and ending[0] == HYPHEN and span.label in PEOPLE and not ending[1].endswith("ed"):
+    elif (
+        len(ending) > 1
+        and ending[0] == HYPHEN
+        and span.label in PEOPLE
+        and not ending[1].endswith("ed")
+    ):
         last += 2
     breaks = BREAKS if span.label in ("ORG", "WORK_OF_ART") else BREAKS | {","}
     for i in range(inside[0], last + 1):
@@ -144,11 +164,15 @@ def _fill(tokens: Sequence[str], named: list[bool], span: Span) -> None:
 def _links(tokens: Sequence[str], named: list[bool], i: int) -> bool:
     """Whether a small word belongs to the name after it: "al Qaeda", "Mary-Louise", but not "U.S.-China"."""
     if tokens[i] == HYPHEN and i:
-        return tokens[i - 1] in PARTICLES or (named[i - 1] and "." not in tokens[i - 1] + tokens[i + 1])
+        return tokens[i - 1] in PARTICLES or (
+            named[i - 1] and "." not in tokens[i - 1] + tokens[i + 1]
+        )
     return tokens[i] in PARTICLES or (tokens[i] == "&" and i > 0 and named[i - 1])
 
 
-def _runs(tokens: Sequence[str], named: list[bool], owner: dict[int, Span]) -> Iterator[tuple[int, int]]:
+def _runs(
+    tokens: Sequence[str], named: list[bool], owner: dict[int, Span]
+) -> Iterator[tuple[int, int]]:
     """Each stretch of named tokens, cut where one tagged name ends and another begins."""
     for is_name, group in groupby(range(len(tokens)), named.__getitem__):
         if not is_name:
@@ -158,7 +182,9 @@ def _runs(tokens: Sequence[str], named: list[bool], owner: dict[int, Span]) -> I
         for start, end in zip([run[0], *cuts], [*cuts, run[-1] + 1], strict=True):
             while start < end and not (_capitalised(tokens[start]) or tokens[start] in PARTICLES):
                 start += 1
-            while start < end and (not tokens[end - 1][0].isalnum() or tokens[end - 1] in FUNCTION_WORDS):
+            while start < end and (
+                not tokens[end - 1][0].isalnum() or tokens[end - 1] in FUNCTION_WORDS
+            ):
                 end -= 1
             if sum(map(len, tokens[start:end])) > 1:
                 yield start, end

@@ -23,14 +23,19 @@ def shingles(passage: str) -> np.ndarray:
 
 def article_overlap(train_passages: Iterable[str], eval_passages: Iterable[str]) -> list[bool]:
     """For each training passage, whether it is the article of some evaluation passage. The former are streamed."""
-    articles = list({hashes.tobytes(): hashes for hashes in map(shingles, set(eval_passages))}.values())
+    articles = list(
+        {hashes.tobytes(): hashes for hashes in map(shingles, set(eval_passages))}.values()
+    )
     if not articles:
         return [False for _ in train_passages]
     sizes = np.array([len(hashes) for hashes in articles])
     pooled = np.concatenate(articles)
     holders = np.repeat(np.arange(len(articles)), sizes)[np.argsort(pooled)]
     known, copies = np.unique(pooled, return_counts=True)
-    starts, held = np.cumsum(copies) - copies, copies.copy()  # known[i] is in holders[starts[i]:][:held[i]]
+    starts, held = (
+        np.cumsum(copies) - copies,
+        copies.copy(),
+    )  # known[i] is in holders[starts[i]:][:held[i]]
 
     keys: list[int] = []
     # For each distinct passage: the shingles it shares with each likely article, and the two lengths.
@@ -47,7 +52,9 @@ def article_overlap(train_passages: Iterable[str], eval_passages: Iterable[str])
         if len(places) < min(FEWEST, len(hashes)):
             continue
         rarest = places[np.argsort(held[places], kind="stable")[: 4 * FEWEST]]
-        for article in np.unique(np.concatenate([holders[starts[i] :][: min(held[i], COPIES)] for i in rarest])):
+        for article in np.unique(
+            np.concatenate([holders[starts[i] :][: min(held[i], COPIES)] for i in rarest])
+        ):
             shared = places[np.isin(known[places], articles[article], assume_unique=True)]
             shorter, longer = sorted([len(hashes), len(articles[article])])
             if len(shared) >= MOST * shorter:
@@ -55,6 +62,8 @@ def article_overlap(train_passages: Iterable[str], eval_passages: Iterable[str])
 
     def same(shared: np.ndarray, shorter: int, longer: int) -> bool:
         own = int(np.count_nonzero(copies[shared] <= COPIES))
-        return len(shared) >= NEARLY_ALL * longer or own >= max(FEWEST, MOST * (shorter - len(shared) + own))
+        return len(shared) >= NEARLY_ALL * longer or own >= max(
+            FEWEST, MOST * (shorter - len(shared) + own)
+        )
 
     return [any(same(*suspect) for suspect in suspects[key]) for key in keys]

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rclib import storage
 from rclib.data.questions import Fault
 from rclib.ingest.cloze.tokens import plain, sentence_texts
 from rclib.ingest.cloze.wrapping import is_wrapped, unwrap
@@ -18,11 +17,14 @@ from rclib.ingest.formats.records import TABLE_SUFFIXES, records
 from rclib.ingest.formats.split_names import SPLIT_NAMES, file_split, folder_split, splits_in
 from rclib.ingest.formats.validation import Invalid
 from rclib.ingest.sources.archives import ARCHIVE_SUFFIXES, Member, SourceError, is_single, members
+from rclib.util import storage
 
 HIGHLIGHT = "@highlight"
 COLUMNS = ("article", "highlights")
 
-_TAG = re.compile(r"</?(?:s|t|q|n|p|li|ul|sep|eos|br ?/?)>|@highlight|\\[rn]|\[(?:x_)?sep\]", re.IGNORECASE)
+_TAG = re.compile(
+    r"</?(?:s|t|q|n|p|li|ul|sep|eos|br ?/?)>|@highlight|\\[rn]|\[(?:x_)?sep\]", re.IGNORECASE
+)
 _BETWEEN_HIGHLIGHTS = re.compile(r"(?<= [.!?])(?<! \. .)(?: (?![.\"')])|(?=[A-Z]))|[|•\t]")
 _NUMBER = re.compile(r"(?:^| )[1-9][.)] ")
 _WEAK_BREAK = re.compile(r"; *| {2,}")
@@ -58,14 +60,18 @@ class Story:
         return {0: "dev", 1: "test"}.get(bucket, "train")
 
 
-def read_stories(path: Path, passed_over: list[str] | None = None, split: str | None = None) -> Iterator[Story | Fault]:
+def read_stories(
+    path: Path, passed_over: list[str] | None = None, split: str | None = None
+) -> Iterator[Story | Fault]:
     """The stories in a folder, an archive, a folder of archives or a file. Other files go in `passed_over`.
 
     `split` is for the stories that are given none.
     """
     for member in members(path):
         if member.path.name.lower().endswith(ARCHIVE_SUFFIXES) and path.is_dir():
-            yield from read_stories(Path(member.label), passed_over, _held(file_split(member)) or split)
+            yield from read_stories(
+                Path(member.label), passed_over, _held(file_split(member)) or split
+            )
             continue
         story = None
         for story in _stories(member, is_single(path)):
@@ -76,7 +82,9 @@ def read_stories(path: Path, passed_over: list[str] | None = None, split: str | 
             passed_over.append(member.name)
 
 
-def read_several(paths: Sequence[Path], passed_over: list[str] | None = None) -> Iterator[Story | Fault]:
+def read_several(
+    paths: Sequence[Path], passed_over: list[str] | None = None
+) -> Iterator[Story | Fault]:
     """Among several folders or archives, each one's name may give a split, as it would inside a folder."""
     for path in paths:
         named = splits_in(path.name) if len(paths) > 1 else ()
@@ -111,7 +119,12 @@ def _story_file(member: Member) -> Story | Fault:
             blocks[-1].append(text)
     highlights = _tidy(" ".join(block) for block in blocks[1:])
     split = _held(folder_split(member)) if member.path.parent.name != member.source else None
-    return Story(_tidy([_article("\n".join(blocks[0]))]), highlights, name=member.path.stem.lower(), given_split=split)
+    return Story(
+        _tidy([_article("\n".join(blocks[0]))]),
+        highlights,
+        name=member.path.stem.lower(),
+        given_split=split,
+    )
 
 
 def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
@@ -121,9 +134,17 @@ def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
         value = "" if row[column] is None else unpacked(row[column])
         texts = value if isinstance(value, list) else [value]
         if not all(isinstance(text, str) for text in texts):
-            return Fault(member.label, line, f"'{column}' must be text or a list of texts, not {repr(value)[:40]}.")
+            return Fault(
+                member.label,
+                line,
+                f"'{column}' must be text or a list of texts, not {repr(value)[:40]}.",
+            )
         if any(re.search("[\ud800-\udfff]", text) for text in texts):
-            return Fault(member.label, line, f"'{column}' holds half of a surrogate pair, which is not a character.")
+            return Fault(
+                member.label,
+                line,
+                f"'{column}' holds half of a surrogate pair, which is not a character.",
+            )
         if isinstance(value, str):
             texts = _highlights(value) if column == "highlights" else [_article(value)]
         parts.append(_tidy(texts))
@@ -134,7 +155,10 @@ def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
     if split and split.lower() not in SPLIT_NAMES:
         return Fault(member.label, line, f"unknown split {split[:40]!r}. Use train, dev or test.")
     return Story(
-        parts[0], parts[1], given_id=id, given_split=SPLIT_NAMES.get(split.lower()) or _held(file_split(member))
+        parts[0],
+        parts[1],
+        given_id=id,
+        given_split=SPLIT_NAMES.get(split.lower()) or _held(file_split(member)),
     )
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from rclib import machine, storage
 from rclib.data.questions import Fault
-from rclib.errors import RclibError
 from rclib.ingest.cloze.stories import Story, read_several
 from rclib.ingest.cloze.url_lists import with_listed_split
 from rclib.ingest.sources.archives import passed_over_notes
+from rclib.util import machine, storage
+from rclib.util.errors import RclibError
 
 CASELESS = 20  # the input is refused if most of this many first stories have no capitals
 
@@ -30,7 +30,9 @@ class Survey:
         for story in self._readable(skip_bad, passed_over):
             key, place = story.key, (story.given_id, story.given_split)
             if story.given_id and key_of_id.setdefault(story.given_id, key) != key:
-                raise RclibError(f"Two different stories in {self.label} have the id '{story.given_id[:50]}'.")
+                raise RclibError(
+                    f"Two different stories in {self.label} have the id '{story.given_id[:50]}'."
+                )
             counts.update(duplicate=key in self.places, single=len(story.highlights) == 1)
             self.places[key] = min(self.places.get(key, place), place, key=_held_out_first)
         self.notes = passed_over_notes(passed_over)
@@ -46,12 +48,16 @@ class Survey:
             )
         listed = {name for name, split in (splits or {}).items() if split != "train"}
         if absent := len(listed - key_of_id.keys()):
-            self.notes.append(f"Of the {len(listed):,} stories listed for dev and test, {absent:,} are missing.")
+            self.notes.append(
+                f"Of the {len(listed):,} stories listed for dev and test, {absent:,} are missing."
+            )
 
     @property
     def content(self) -> str:
         """A hash of the stories with their ids and splits, whatever their order and container."""
-        return storage.digest([[key, *place] if any(place) else key for key, place in sorted(self.places.items())])
+        return storage.digest(
+            [[key, *place] if any(place) else key for key, place in sorted(self.places.items())]
+        )
 
     def __iter__(self) -> Iterator[Story]:
         left = dict(self.places)
@@ -59,15 +65,21 @@ class Survey:
             if isinstance(story, Story) and (place := left.pop(story.key, None)):
                 yield replace(story, given_id=place[0], given_split=place[1])
         if left:
-            raise RclibError(f"{self.label} changed while it was being read. Run this again, into a new folder.")
+            raise RclibError(
+                f"{self.label} changed while it was being read. Run this again, into a new folder."
+            )
 
     def _readable(self, skip_bad: bool, passed_over: list[str]) -> Iterator[Story]:
-        for story in machine.progress(read_several(self.paths, passed_over), desc="Checking stories", unit=" stories"):
+        for story in machine.progress(
+            read_several(self.paths, passed_over), desc="Checking stories", unit=" stories"
+        ):
             self.counts.update(read=1, unreadable=isinstance(story, Fault))
             if isinstance(story, Story):
                 yield with_listed_split(story, self.splits) if self.splits else story
             elif not skip_bad:
-                raise RclibError(f"{story}\nCorrect such stories, or leave them out with --skip-bad.")
+                raise RclibError(
+                    f"{story}\nCorrect such stories, or leave them out with --skip-bad."
+                )
 
 
 def first_stories(paths: list[Path]) -> list[Story]:

@@ -39,7 +39,16 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _SPELLINGS = {
-    **{"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}", "\\/": "/", "\\*": "*"},
+    **{
+        "-LRB-": "(",
+        "-RRB-": ")",
+        "-LSB-": "[",
+        "-RSB-": "]",
+        "-LCB-": "{",
+        "-RCB-": "}",
+        "\\/": "/",
+        "\\*": "*",
+    },
     **{"``": '"', "''": '"', "“": '"', "”": '"', "`": "'", "‘": "'", "’": "'", "&amp;": "&"},
     **{"—": "--", "–": "--", "…": "...", HYPHEN: "-", "\N{NON-BREAKING HYPHEN}": "-"},
     **{"\N{SOFT HYPHEN}": "", "\N{ZERO WIDTH SPACE}": "", "\N{ZERO WIDTH NO-BREAK SPACE}": ""},
@@ -70,7 +79,11 @@ _word_tokens = lru_cache(maxsize=200_000)(_tokens)
 def sentences(text: str) -> list[list[str]]:
     """The tokens of each sentence. A line break ends one too, as headings have no full stop."""
     lines = filter(None, map(tokenise, text.splitlines()))
-    return [line[start:end] for line in lines for start, end in pairwise([*sentence_starts(line), len(line)])]
+    return [
+        line[start:end]
+        for line in lines
+        for start, end in pairwise([*sentence_starts(line), len(line)])
+    ]
 
 
 def sentence_texts(text: str) -> list[str]:
@@ -78,7 +91,13 @@ def sentence_texts(text: str) -> list[str]:
     texts = []
     for line in map(plain, text.splitlines()):
         if tokens := list(_TOKEN.finditer(line)):
-            edges = [*(tokens[start].start() for start in sentence_starts([token[0] for token in tokens])), None]
+            edges = [
+                *(
+                    tokens[start].start()
+                    for start in sentence_starts([token[0] for token in tokens])
+                ),
+                None,
+            ]
             texts += [" ".join(line[start:end].split()) for start, end in pairwise(edges)]
     return texts
 

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from rclib.data.questions import SPLITS
-from rclib.errors import RclibError
 from rclib.ingest.cloze.stories import Story
 from rclib.ingest.formats.lines import lines
 from rclib.ingest.formats.split_names import file_split
 from rclib.ingest.sources.archives import Member, members
+from rclib.util.errors import RclibError
 
 STORY_NAME = re.compile(r"[0-9a-f]{40}")
 
@@ -28,12 +28,19 @@ def read_url_lists(paths: Iterable[Path], notes: list[str] | None = None) -> dic
     for path in paths:
         for member in members(path):
             split = file_split(member) or ""
-            is_list = split in SPLITS and member.path.suffix.lower() in (".txt", ".csv", ".urls", "")
+            is_list = split in SPLITS and member.path.suffix.lower() in (
+                ".txt",
+                ".csv",
+                ".urls",
+                "",
+            )
             if not (names := _names(member) if is_list else {}):
                 say(f"Passed over: {member.name}.")
             for name, line in names.items():
                 if found.setdefault(name, split) != split:
-                    raise RclibError(f"{member.label}, line {line}: this story is in the list for {found[name]} too.")
+                    raise RclibError(
+                        f"{member.label}, line {line}: this story is in the list for {found[name]} too."
+                    )
         if not found:
             raise RclibError(
                 f"{path} holds no lists of URLs. They are text files with a URL on each line and their split in their "
@@ -46,7 +53,9 @@ def with_listed_split(story: Story, splits: Mapping[str, str]) -> Story:
     """The story with its name as its id. If it is in no list, it keeps the split that it has, or is for training."""
     name = story.given_id.lower() or story.name
     if STORY_NAME.fullmatch(name):
-        return replace(story, given_id=name, given_split=splits.get(name, story.given_split or "train"))
+        return replace(
+            story, given_id=name, given_split=splits.get(name, story.given_split or "train")
+        )
     if not story.given_split:
         raise RclibError(
             f"The lists name a story by the SHA-1 of its URL, but the input has one called '{name[:50]}'. "
@@ -61,9 +70,15 @@ def _names(member: Member) -> dict[str, int]:
     for number, line in lines(member):
         text = line.strip().strip('"')
         is_url = re.match(r"[a-z]+://", text)
-        name = hashlib.sha1(text.encode()).hexdigest() if is_url else text.lower().removesuffix(".story")
+        name = (
+            hashlib.sha1(text.encode()).hexdigest()
+            if is_url
+            else text.lower().removesuffix(".story")
+        )
         if STORY_NAME.fullmatch(name):
             names.setdefault(name, number)
         elif names and text and not text.startswith("#"):
-            raise RclibError(f"{member.label}, line {number}: this is neither a URL nor the name of a story.")
+            raise RclibError(
+                f"{member.label}, line {number}: this is neither a URL nor the name of a story."
+            )
     return names

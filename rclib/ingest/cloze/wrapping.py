@@ -18,7 +18,9 @@ def unwrap(text: str) -> str:
     lines, width = _lines(text)
     joined = lines[0]
     for line, following in pairwise(lines):
-        if not (line and following[:1].islower()) and not _is_full(line, following, min(width, WIDEST)):
+        if not (line and following[:1].islower()) and not _is_full(
+            line, following, min(width, WIDEST)
+        ):
             joined += "\n"
         elif not re.search(r"\w-$", line):  # "Mary-" and "Louise" are one word
             joined += " "
@@ -32,7 +34,8 @@ def is_wrapped(text: str) -> bool:
     if width > WIDEST or not any(map(_SENTENCE_END.search, lines)):
         return False
     cuts = sum(
-        _is_full(line, following, width) and not _SENTENCE_END.search(line) for line, following in pairwise(lines)
+        _is_full(line, following, width) and not _SENTENCE_END.search(line)
+        for line, following in pairwise(lines)
     )
     return cuts > WRAPPED * sum(map(bool, lines))
 

@@ -13,7 +13,14 @@ from rclib.data.questions import CATEGORIES, PLACEHOLDER, Question
 
 PHRASES = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text(encoding="utf-8"))
 
-SHARES = (13, 40, 19, 5, 7, 16)  # % by category: the paper's Table 5, with enough multiple_sentences to measure
+SHARES = (
+    13,
+    40,
+    19,
+    5,
+    7,
+    16,
+)  # % by category: the paper's Table 5, with enough multiple_sentences to measure
 QUESTIONS_PER_PASSAGE = 4
 MIN_TOKENS, MAX_TOKENS = 70, 110
 MIN_SENTENCES, MAX_SENTENCES = 7, 11
@@ -25,7 +32,9 @@ REUSE_CHANCE = 0.5  # that any other entity is one the story already has
 ECHO_CHANCE = 0.5  # that a paraphrase keeps most of the words; sets how well word matching does
 RIVAL_CHANCE = 0.15  # that an answerable event happens again, between other entities
 
-_CATEGORY_DECK = tuple(category for category, share in zip(CATEGORIES, SHARES, strict=True) for _ in range(share))
+_CATEGORY_DECK = tuple(
+    category for category, share in zip(CATEGORIES, SHARES, strict=True) for _ in range(share)
+)
 _SPLIT_CYCLE = ("train",) * 8 + ("dev", "test")
 _SLOTS = ("A", "B")
 _BYSTANDERS = ("PERSON", "PLACE", "COMPANY", "CLUB")
@@ -72,7 +81,11 @@ def _wordings(dice: Dice, relation: Relation, category: str) -> tuple[str, str, 
     elif category == "partial_clue":
         asked = dice.pick(relation["hints"])
         words = set(asked.split())
-        told = max(told, *relation["wordings"], key=lambda wording: len(words.intersection(wording.split())))
+        told = max(
+            told,
+            *relation["wordings"],
+            key=lambda wording: len(words.intersection(wording.split())),
+        )
     elif category == "paraphrasing" and dice.roll() < ECHO_CHANCE:
         told, asked = dice.pick(list(zip(relation["wordings"], relation["echoes"], strict=False)))
     return told, asked, retold
@@ -103,7 +116,9 @@ class Story:
 
     def entity(self, kind: str, avoid: Sequence[str]) -> str:
         """A known or a new entity, other than the protagonist."""
-        known = [marker for marker in self.cast[kind] if marker != self.hero and marker not in avoid]
+        known = [
+            marker for marker in self.cast[kind] if marker != self.hero and marker not in avoid
+        ]
         if known and (len(self.markers) >= MAX_ENTITIES - 2 or self.dice.roll() < REUSE_CHANCE):
             return self.dice.pick(known)
         return self.newcomer(kind)
@@ -113,7 +128,9 @@ class Story:
         actors: dict[str, str] = {}
         for slot, kind in zip(_SLOTS, relation["kinds"], strict=True):
             taken = [*avoid, *actors.values()]
-            starring = kind == "person" and self.hero not in taken and self.dice.roll() < HERO_CHANCE
+            starring = (
+                kind == "person" and self.hero not in taken and self.dice.roll() < HERO_CHANCE
+            )
             actors[slot] = self.hero if starring else self.entity(kind, taken)
         return actors
 
@@ -125,7 +142,9 @@ class Story:
         return _fill(template, slots)
 
     def report(self, wording: str, slots: dict[str, str], frame: str = "") -> str:
-        return self.sentence((frame or self.dice.pick(PHRASES["frames"])).replace("EVENT", wording), slots)
+        return self.sentence(
+            (frame or self.dice.pick(PHRASES["frames"])).replace("EVENT", wording), slots
+        )
 
     def ask(self, relation: Relation, category: str) -> Cloze:
         """Add the evidence for a question of this category, and return the question."""
@@ -140,22 +159,37 @@ class Story:
         answer, evidence, question = actors[gap], dict(actors), actors | {gap: PLACEHOLDER}
         sequel = []
 
-        if category == "multiple_sentences":  # the event gives a description, and the next sentence says whose
-            role = dice.pick([role for role in PHRASES["roles"][kinds[gap]] if role not in self.roles])
+        if (
+            category == "multiple_sentences"
+        ):  # the event gives a description, and the next sentence says whose
+            role = dice.pick(
+                [role for role in PHRASES["roles"][kinds[gap]] if role not in self.roles]
+            )
             self.roles.append(role)
-            evidence |= {gap: f"the {role}", "ANSWER": answer}  # listed, so that it is not drawn as a bystander
+            evidence |= {
+                gap: f"the {role}",
+                "ANSWER": answer,
+            }  # listed, so that it is not drawn as a bystander
             sequel.append(_fill(dice.pick(PHRASES["introductions"]), {"ROLE": role, "A": answer}))
-        elif category == "coreference_error":  # the event has a stray marker, and the answer shows only elsewhere
+        elif (
+            category == "coreference_error"
+        ):  # the event has a stray marker, and the answer shows only elsewhere
             evidence |= {gap: self.marker(), "ANSWER": answer}
             self.twins[evidence[gap]] = answer
-            self.paragraphs.append([_fill(dice.pick(PHRASES["mentions"][kinds[gap]]), {"A": answer})])
-        elif category == "ambiguous_hard":  # the event happens twice, and the question does not say which it means
+            self.paragraphs.append(
+                [_fill(dice.pick(PHRASES["mentions"][kinds[gap]]), {"A": answer})]
+            )
+        elif (
+            category == "ambiguous_hard"
+        ):  # the event happens twice, and the question does not say which it means
             rivals = self.actors(relation, avoid=list(actors.values()))
             self.paragraphs.append([self.report(retold, rivals)])
             answer = dice.pick([answer, rivals[gap]])
             question[other] = dice.pick(PHRASES["unnamed"][kinds[other]])
         elif category != "partial_clue" and dice.roll() < RIVAL_CHANCE:
-            self.paragraphs.append([self.report(retold, self.actors(relation, avoid=list(actors.values())))])
+            self.paragraphs.append(
+                [self.report(retold, self.actors(relation, avoid=list(actors.values())))]
+            )
 
         if category in ("paraphrasing", "partial_clue") and frame in PHRASES["sourced_frames"]:
             evidence["PERSON"] = question["PERSON"] = self.entity("person", list(actors.values()))
@@ -170,12 +204,19 @@ class Story:
         tokens = sum(sentence.count(" ") + 1 for sentence in body)
         quotes = self.dice.shuffled(PHRASES["quotes"])
         for template in (quotes[0], *self.dice.shuffled([*self.topic["filler"], quotes[1]])):
-            if tokens >= MIN_TOKENS + 10 and len(body) >= MIN_SENTENCES and len(self.markers) >= MIN_ENTITIES:
+            if (
+                tokens >= MIN_TOKENS + 10
+                and len(body) >= MIN_SENTENCES
+                and len(self.markers) >= MIN_ENTITIES
+            ):
                 break
             body.append(self.sentence(template, {"HERO": self.hero}))
             paragraphs.append(body[-1:])
             tokens += body[-1].count(" ") + 1
-        return [self.lead, *(sentence for paragraph in self.dice.shuffled(paragraphs) for sentence in paragraph)]
+        return [
+            self.lead,
+            *(sentence for paragraph in self.dice.shuffled(paragraphs) for sentence in paragraph),
+        ]
 
     def names(self) -> dict[str, str]:
         """A different name for every entity; a stray marker has the name of its twin."""
@@ -188,14 +229,18 @@ class Story:
                     if name not in names.values():
                         names[marker] = name
         names |= {stray: names[marker] for stray, marker in self.twins.items()}
-        return dict(sorted(names.items()))  # so that the order does not tell the protagonist or the strays
+        return dict(
+            sorted(names.items())
+        )  # so that the order does not tell the protagonist or the strays
 
 
 def _true_to_category(cloze: Cloze, passage: str, markers: Sequence[str]) -> bool:
     """Whether the placeholder's context singles out the answer in an exact match, and misses it in any other kind."""
     context, passage = f" {_context(cloze.question)} ", f" {passage} "
     if cloze.category == "exact_match":
-        return [marker for marker in markers if context.replace(PLACEHOLDER, marker) in passage] == [cloze.answer]
+        return [
+            marker for marker in markers if context.replace(PLACEHOLDER, marker) in passage
+        ] == [cloze.answer]
     return context.replace(PLACEHOLDER, cloze.answer) not in passage
 
 
@@ -206,7 +251,10 @@ def _write(dice: Dice) -> tuple[str, dict[str, str], list[Cloze]]:
     while True:
         story = Story(dice, topic)
         relations = dice.shuffled([*topic["relations"], dice.pick(PHRASES["general"])])
-        clozes = [story.ask(relation, category) for relation, category in zip(relations, categories, strict=False)]
+        clozes = [
+            story.ask(relation, category)
+            for relation, category in zip(relations, categories, strict=False)
+        ]
         sentences = story.sentences()
         passage = " ".join(sentences)
         if (

@@ -33,7 +33,15 @@ def rows(member: Member) -> Iterator[Record | Fault]:
             yield Fault(member.label, line, cause)
         else:
             asked, *answer, options = query.split("\t")
-            yield line, {"sentences": context, "question": asked, "answer": " ".join(answer), "options": options}
+            yield (
+                line,
+                {
+                    "sentences": context,
+                    "question": asked,
+                    "answer": " ".join(answer),
+                    "options": options,
+                },
+            )
 
 
 def question(row: Mapping[str, Any], base: Question, kind: str) -> Question:

@@ -23,7 +23,14 @@ def deepmind(member: Member) -> Iterator[Record | Fault]:
     else:
         row = dict(zip(("url", "passage", "question", "answer"), texts, strict=False))
         names = re.findall(r"(?m)^\s*(@entity[0-9]+) *:(.*)", "\n".join(texts[4:]))
-        yield 1, {**row, "id": member.path.stem, "names": {marker: tidy(name) for marker, name in names}}
+        yield (
+            1,
+            {
+                **row,
+                "id": member.path.stem,
+                "names": {marker: tidy(name) for marker, name in names},
+            },
+        )
 
 
 def stanford(member: Member) -> Iterator[Record | Fault]:
@@ -32,7 +39,11 @@ def stanford(member: Member) -> Iterator[Record | Fault]:
         if len(texts) in (2, 3):
             yield line, {"question": texts[0], "answer": "".join(texts[1:-1]), "passage": texts[-1]}
         else:
-            yield Fault(member.label, line, "a record is three lines (question, answer, passage), then a blank one.")
+            yield Fault(
+                member.label,
+                line,
+                "a record is three lines (question, answer, passage), then a blank one.",
+            )
 
 
 def blocks(member: Member) -> Iterator[tuple[int, tuple[str, ...]]]:

@@ -12,13 +12,22 @@ from rclib.ingest.sources.archives import Member, SourceError, members, read_err
 def lines(member: Member) -> Iterator[tuple[int, str]]:
     """Every line, counted from 1 and without trailing space. A file that is not UTF-8 text raises a SourceError."""
     number = 0
-    with read_errors(member.label), io.TextIOWrapper(member.stream, "utf-8-sig", "surrogateescape") as text:
+    with (
+        read_errors(member.label),
+        io.TextIOWrapper(member.stream, "utf-8-sig", "surrogateescape") as text,
+    ):
         while line := text.readline(MAX_LINE_CHARACTERS + 1):
             number += 1
             if not is_text(line):
-                raise SourceError(member.label, "not UTF-8 text, or damaged or cut short. Save it as UTF-8.", number)
+                raise SourceError(
+                    member.label,
+                    "not UTF-8 text, or damaged or cut short. Save it as UTF-8.",
+                    number,
+                )
             if len(line.removesuffix("\n")) > MAX_LINE_CHARACTERS:
-                raise SourceError(member.label, f"over the limit of {MAX_LINE_CHARACTERS:,} characters.", number)
+                raise SourceError(
+                    member.label, f"over the limit of {MAX_LINE_CHARACTERS:,} characters.", number
+                )
             yield number, line.rstrip()
 
 

@@ -10,7 +10,13 @@ from rclib.ingest.cloze.build import is_whole
 from rclib.ingest.formats import cbt, layouts, record, table
 from rclib.ingest.formats.cells import cell, cells
 from rclib.ingest.formats.records import TABLE_SUFFIXES, Record, records
-from rclib.ingest.formats.split_names import SPLIT_NAMES, file_split, plain_split, pooled_split, splits_in
+from rclib.ingest.formats.split_names import (
+    SPLIT_NAMES,
+    file_split,
+    plain_split,
+    pooled_split,
+    splits_in,
+)
 from rclib.ingest.formats.validation import Invalid, Unanswerable, quoted, with_answers
 from rclib.ingest.sources.archives import Member, SourceError, is_single, members
 
@@ -28,7 +34,12 @@ _DAMAGED_BUILD = (
 
 
 def read_questions(
-    path: Path, passed_over: list[str], *, answers: bool = True, only: str | None = None, pooled: bool = False
+    path: Path,
+    passed_over: list[str],
+    *,
+    answers: bool = True,
+    only: str | None = None,
+    pooled: bool = False,
 ) -> Iterator[Question | Fault]:
     """Every valid question at `path`, and a Fault for everything else. Files with neither are added to `passed_over`.
 
@@ -41,16 +52,24 @@ def read_questions(
     try:
         for member in members(path):
             before = item
-            for item in _file_questions(member, _rows(member, single, answers, only), prefixes, answers, pooled):
+            for item in _file_questions(
+                member, _rows(member, single, answers, only), prefixes, answers, pooled
+            ):
                 if isinstance(item, Fault):
                     yield item
                     continue
-                key, content = hash((item.split, item.id)), hash((item.passage, item.question, item.answer))
+                key, content = (
+                    hash((item.split, item.id)),
+                    hash((item.passage, item.question, item.answer)),
+                )
                 if key not in contents:
                     contents[key] = content
                     yield item
                 elif contents[key] != content:
-                    yield Fault(*item.place, f"duplicate id {quoted(item.id)}: a different question has it too.")
+                    yield Fault(
+                        *item.place,
+                        f"duplicate id {quoted(item.id)}: a different question has it too.",
+                    )
             if item is before and member.path.name != "manifest.json":
                 passed_over.append(member.name)
         if item is None:
@@ -59,7 +78,9 @@ def read_questions(
         yield error.fault
 
 
-def _rows(member: Member, single: bool, answers: bool, only: str | None) -> Iterator[Record | Fault]:
+def _rows(
+    member: Member, single: bool, answers: bool, only: str | None
+) -> Iterator[Record | Fault]:
     """A file's rows, by its suffix and its start. A README, a list of URLs or a table of other things has none."""
     name, suffix = member.path.name.lower(), member.path.suffix.lower()
     if suffix == ".question":
@@ -71,24 +92,36 @@ def _rows(member: Member, single: bool, answers: bool, only: str | None) -> Iter
     elif suffix in TABLE_SUFFIXES:
         columns = ("passage", "question", "answer") if answers else ("passage", "question")
         optional = not single and member.path.stem.lower() not in SPLIT_NAMES
-        yield from record.by_query(records(member, columns, *_OTHER_FORMS, optional=optional), member.label)
+        yield from record.by_query(
+            records(member, columns, *_OTHER_FORMS, optional=optional), member.label
+        )
     elif (suffix == ".txt" and not name.startswith("readme")) or (single and not suffix):
         start = member.start()
         # A vocabulary has markers too, but does not begin with questions.
-        is_likely = single or splits_in(member.path.stem) or re.match(rb"(.*\n){0,4}.*@placeholder", start)
+        is_likely = (
+            single or splits_in(member.path.stem) or re.match(rb"(.*\n){0,4}.*@placeholder", start)
+        )
         if re.search(cbt.QUERY, start):
             yield from cbt.rows(member)
-        elif is_likely and re.search(rb"@entity|\0", start):  # reading it will report the zero bytes
+        elif is_likely and re.search(
+            rb"@entity|\0", start
+        ):  # reading it will report the zero bytes
             yield from layouts.stanford(member)
 
 
 def _is_damaged_build(manifest: Member) -> bool:
     file = Path(manifest.label)
-    return file.exists() and b'"origin": "rebuilt"' in manifest.start() and not is_whole(file.parent)
+    return (
+        file.exists() and b'"origin": "rebuilt"' in manifest.start() and not is_whole(file.parent)
+    )
 
 
 def _file_questions(
-    member: Member, rows: Iterable[Record | Fault], prefixes: dict[PurePosixPath, str], answers: bool, pooled: bool
+    member: Member,
+    rows: Iterable[Record | Fault],
+    prefixes: dict[PurePosixPath, str],
+    answers: bool,
+    pooled: bool,
 ) -> Iterator[Question | Fault]:
     """A bad row takes a number too, so mending it changes no other row's id."""
     try:
@@ -103,7 +136,14 @@ def _file_questions(
                 if not (split := _row_split(row, answers)):
                     split = pooled_split(member) if pooled or not answers else file_split(member)
                 id = cell(row, "id") or f"{_prefix(member, prefixes)}-{number:06d}"
-                base = Question(id, "", "", split=split, rank=(member.path.name, number), place=(member.label, line))
+                base = Question(
+                    id,
+                    "",
+                    "",
+                    split=split,
+                    rank=(member.path.name, number),
+                    place=(member.label, line),
+                )
                 yield _question(member, row, base, answers)
             except Unanswerable as error:
                 yield LeftOut(member.label, line, f"{error}.", reason=str(error), split=split)
@@ -118,7 +158,9 @@ def _question(member: Member, row: dict[str, Any], base: Question, answers: bool
     if answers and not base.answer:
         if "question" not in row:
             raise Unanswerable("no answer is given, as in ReCoRD's test set")
-        raise Invalid("the answer is missing. (`rclib predict` and `check --no-answers` need none.)")
+        raise Invalid(
+            "the answer is missing. (`rclib predict` and `check --no-answers` need none.)"
+        )
     if "question" not in row:
         return record.question(row, base)
     if "passage" not in row:
@@ -141,5 +183,7 @@ def _prefix(member: Member, prefixes: dict[PurePosixPath, str]) -> str:
     """
     if (path := member.path) not in prefixes:
         short = (plain_split(member) or path.stem, "-".join((*path.parts[-2:-1], path.stem)))
-        prefixes[path] = next((prefix for prefix in short if prefix not in prefixes.values()), "-".join(path.parts))
+        prefixes[path] = next(
+            (prefix for prefix in short if prefix not in prefixes.values()), "-".join(path.parts)
+        )
     return prefixes[path]

@@ -31,12 +31,19 @@ def by_query(rows: Iterable[Record | Fault], label: str) -> Iterator[Record | Fa
         line, row = item
         try:
             text, entities = row["passage"]["text"], row["passage"]["entities"]
-            spans = {"start": [each["start"] for each in entities], "end": [each["end"] + 1 for each in entities]}
+            spans = {
+                "start": [each["start"] for each in entities],
+                "end": [each["end"] + 1 for each in entities],
+            }
             shared = {"passage": text, "entity_spans": spans, "split": row.get("split")}
             for qa in row["qas"]:
                 idx = {"passage": row.get("idx"), "query": qa.get("idx")}
                 answers = [answer["text"] for answer in qa.get("answers") or ()]
-                yield line, shared | {"id": qa.get("id"), "idx": idx, "query": qa["query"], "answers": answers}
+                yield (
+                    line,
+                    shared
+                    | {"id": qa.get("id"), "idx": idx, "query": qa["query"], "answers": answers},
+                )
         except (KeyError, TypeError, AttributeError):
             cause = "a ReCoRD row needs passage.text, passage.entities (each with a start and an end) and qas.query."
             yield Fault(label, line, cause)
@@ -44,15 +51,21 @@ def by_query(rows: Iterable[Record | Fault], label: str) -> Iterator[Record | Fa
 
 def question(row: Mapping[str, Any], base: Question) -> Question:
     """Its id is like `dev-3-7`: the split, and the numbers of the passage and the query."""
-    text = str(row["passage"]) if cell(row, "passage") else ""  # not tidied, as the offsets count its spaces
+    text = (
+        str(row["passage"]) if cell(row, "passage") else ""
+    )  # not tidied, as the offsets count its spaces
     idx = row["idx"] if isinstance(row.get("idx"), dict) else {}
     if all(numbers := [cell(idx, "passage"), cell(idx, "query")]):
         base = replace(base, id=cell(row, "id") or "-".join(filter(None, [base.split, *numbers])))
     asked, answers = with_placeholder(cell(row, "query")), tuple(sorted(base.answers))
     plain = replace(base, passage=text, question=asked, answer_texts=answers, kind="record")
     spans = _spans(row, text)
-    found = from_plain_text(plain, [tidy(text[start:end]) for start, end in spans] or cells(row, "entities"), spans)
-    return with_answers(found, filter(found.answers.__contains__, found.names))  # the first mentioned is trained on
+    found = from_plain_text(
+        plain, [tidy(text[start:end]) for start, end in spans] or cells(row, "entities"), spans
+    )
+    return with_answers(
+        found, filter(found.answers.__contains__, found.names)
+    )  # the first mentioned is trained on
 
 
 def _spans(row: Mapping[str, Any], text: str) -> list[tuple[int, int]]:

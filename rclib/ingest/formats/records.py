@@ -13,31 +13,45 @@ from pathlib import Path
 from typing import Any
 
 from rclib.data.questions import MAX_LINE_CHARACTERS, Fault
-from rclib.errors import RclibError
 from rclib.ingest.formats.lines import lines
 from rclib.ingest.sources.archives import Member, SourceError, members, read_errors
+from rclib.util.errors import RclibError
 
 TABLE_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 MAX_ARRAY_BYTES = 200_000_000  # a JSON array is read whole
 _HEADER_WITHIN = 20  # lines: spreadsheets put titles above it
 
-Record = tuple[int, dict[str, Any]]  # a row, after the line that it starts on (in an array or Parquet, its number)
+Record = tuple[
+    int, dict[str, Any]
+]  # a row, after the line that it starts on (in an array or Parquet, its number)
 
 
-def records(member: Member, *forms: Sequence[str], optional: bool = False) -> Iterator[Record | Fault]:
+def records(
+    member: Member, *forms: Sequence[str], optional: bool = False
+) -> Iterator[Record | Fault]:
     """Each row, which has all the columns of one of the `forms`. Column names are in lower case.
 
     A first row that lacks a column raises a SourceError. An `optional` file that has none of them gives no rows.
     """
     suffix, wanted = member.path.suffix.lower(), set(chain(*forms))
-    rows = _parquet(member) if suffix == ".parquet" else _json(member) if "json" in suffix else _csv(member, wanted)
+    rows = (
+        _parquet(member)
+        if suffix == ".parquet"
+        else _json(member)
+        if "json" in suffix
+        else _csv(member, wanted)
+    )
     with read_errors(member.label):
         for i, item in enumerate(rows):
             if isinstance(item, Fault):
                 yield item
                 continue
             line, value = item
-            row = {_column(name): cell for name, cell in value.items()} if isinstance(value, dict) else {}
+            row = (
+                {_column(name): cell for name, cell in value.items()}
+                if isinstance(value, dict)
+                else {}
+            )
             if any(row.keys() >= set(form) for form in forms):
                 yield line, row
                 continue
@@ -65,9 +79,13 @@ def _column(name: str) -> str:
 
 
 def _json(member: Member) -> Iterator[Record | Fault]:
-    if re.match(rb"(\xef\xbb\xbf)?\s*(\[|\{\s*\n)", member.start()):  # an array, or one object on several lines
+    if re.match(
+        rb"(\xef\xbb\xbf)?\s*(\[|\{\s*\n)", member.start()
+    ):  # an array, or one object on several lines
         if len(data := member.stream.read(MAX_ARRAY_BYTES)) == MAX_ARRAY_BYTES:
-            raise SourceError(member.label, f"over the limit of {MAX_ARRAY_BYTES:,} bytes. Save it as JSON Lines.")
+            raise SourceError(
+                member.label, f"over the limit of {MAX_ARRAY_BYTES:,} bytes. Save it as JSON Lines."
+            )
         value = json.loads(data, strict=False)
         yield from enumerate(value if isinstance(value, list) else [value], 1)
         return
@@ -76,7 +94,9 @@ def _json(member: Member) -> Iterator[Record | Fault]:
             if text:
                 yield line, json.loads(text, strict=False)
         except ValueError as error:
-            yield Fault(member.label, line, f"not valid JSON ({str(error).replace('line 1 ', '')}).")
+            yield Fault(
+                member.label, line, f"not valid JSON ({str(error).replace('line 1 ', '')})."
+            )
 
 
 def _csv(member: Member, wanted: set[str]) -> Iterator[Record | Fault]:
@@ -85,14 +105,22 @@ def _csv(member: Member, wanted: set[str]) -> Iterator[Record | Fault]:
     head = list(islice(texts, _HEADER_WITHIN))
     # The header is the first line that, cut at one of the delimiters, has the most of the wanted columns.
     headers = (
-        (line, delimiter, list(map(_column, next(csv.reader([text], delimiter=delimiter, skipinitialspace=True)))))
+        (
+            line,
+            delimiter,
+            list(
+                map(_column, next(csv.reader([text], delimiter=delimiter, skipinitialspace=True)))
+            ),
+        )
         for line, text in enumerate(head or [""], 1)
         for delimiter in ",;\t"
     )
     above, delimiter, columns = max(headers, key=lambda header: len(wanted.intersection(header[2])))
     if twice := [name for name in wanted if columns.count(name) > 1]:
         raise SourceError(member.label, f"two columns are named '{twice[0]}'.", above)
-    reader = csv.reader(chain(head[above:], texts), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        chain(head[above:], texts), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     line = above + 1
     try:
         for row in reader:
@@ -101,7 +129,14 @@ def _csv(member: Member, wanted: set[str]) -> Iterator[Record | Fault]:
                 cause = f"more fields than the header's {len(columns)}. Quote any field that holds {delimiter!r}."
                 yield Fault(member.label, line, cause)
             elif any(cells):
-                yield line, {name: cell for name, cell in zip_longest(columns, cells, fillvalue="") if name}
+                yield (
+                    line,
+                    {
+                        name: cell
+                        for name, cell in zip_longest(columns, cells, fillvalue="")
+                        if name
+                    },
+                )
             line = above + reader.line_num + 1
     except csv.Error as error:
         cause = f'a quote is not closed where its field ends ({error}). Inside a field, write a quote as "".'
@@ -112,5 +147,7 @@ def _parquet(member: Member) -> Iterator[Record]:
     import pyarrow.parquet as pq
 
     # Parquet is read from its end, and each seek back would unpack an archive again.
-    batches = pq.ParquetFile(io.BytesIO(member.stream.read())).iter_batches(batch_size=512, use_threads=False)
+    batches = pq.ParquetFile(io.BytesIO(member.stream.read())).iter_batches(
+        batch_size=512, use_threads=False
+    )
     yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)

@@ -11,14 +11,18 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _WORDS = {**SPLIT_NAMES, "tests": "test", "eval": "eval", "evaluation": "eval"}
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*")  # cnnTest and CNNTest are two words; contest is one
+_WORD = re.compile(
+    r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*"
+)  # cnnTest and CNNTest are two words; contest is one
 
 
 def file_split(member: Member) -> str | None:
     """The split that a word of a file's name gives, or else the nearest folder. A .question file's name is its id."""
     named = splits_in(member.path.stem) if member.path.suffix.lower() != ".question" else ()
     if len(named) > 1 and folder_split(member) not in named:
-        cause = f"has {' and '.join(sorted(named))} in its name. Rename it, or give each row a `split`."
+        cause = (
+            f"has {' and '.join(sorted(named))} in its name. Rename it, or give each row a `split`."
+        )
         raise SourceError(member.label, cause)
     return min(named) if len(named) == 1 else folder_split(member)
 
@@ -26,7 +30,9 @@ def file_split(member: Member) -> str | None:
 def folder_split(member: Member) -> str | None:
     """The nearest folder's split. The top folder counts only if its whole name is a split: not `my_test_data`."""
     for folder in member.path.parts[-2::-1]:
-        if len(named := splits_in(folder)) == 1 and (folder != member.source or folder.lower() in SPLIT_NAMES):
+        if len(named := splits_in(folder)) == 1 and (
+            folder != member.source or folder.lower() in SPLIT_NAMES
+        ):
             return min(named)
     return None
 
@@ -34,7 +40,9 @@ def folder_split(member: Member) -> str | None:
 def plain_split(member: Member) -> str | None:
     """The split in a name with no other word, such as `dev`, `train-00000-of-00003` or `cbtest_NE_valid_2000ex`."""
     found = re.fullmatch(r"(?:cbtest_[a-z]+_)?([a-z]+)(?:[-_][0-9].*)?", member.path.stem.lower())
-    return SPLIT_NAMES.get(found[1]) if found and member.path.suffix.lower() != ".question" else None
+    return (
+        SPLIT_NAMES.get(found[1]) if found and member.path.suffix.lower() != ".question" else None
+    )
 
 
 def pooled_split(member: Member) -> str | None:
@@ -45,6 +53,9 @@ def pooled_split(member: Member) -> str | None:
 
 @lru_cache(maxsize=100)
 def splits_in(name: str) -> frozenset[str]:
-    words = (re.sub("^(cnn|dailymail|dm|cbt)|(set|data|split)$", "", word.lower()) for word in _WORD.findall(name))
+    words = (
+        re.sub("^(cnn|dailymail|dm|cbt)|(set|data|split)$", "", word.lower())
+        for word in _WORD.findall(name)
+    )
     named = frozenset(_WORDS[word] for word in words if word in _WORDS)
     return named - {"eval"} if named & {"dev", "test"} else named

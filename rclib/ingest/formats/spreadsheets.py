@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from rclib.data.questions import MARKER
-from rclib.storage import write_text
+from rclib.util.storage import write_text
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 HARMLESS = re.compile(rf"{MARKER.pattern}|-[0-9]+")
@@ -15,7 +15,11 @@ HARMLESS = re.compile(rf"{MARKER.pattern}|-[0-9]+")
 
 def as_text(value: Any) -> Any:
     """Text that starts like a formula gets a leading apostrophe. A bare marker or number can do nothing."""
-    risky = isinstance(value, str) and value.startswith(FORMULA_STARTS) and not HARMLESS.fullmatch(value)
+    risky = (
+        isinstance(value, str)
+        and value.startswith(FORMULA_STARTS)
+        and not HARMLESS.fullmatch(value)
+    )
     return f"'{value}" if risky else value
 
 

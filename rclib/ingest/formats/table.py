@@ -21,7 +21,9 @@ from rclib.ingest.formats.validation import (
     with_placeholder,
 )
 
-_REBUILT_ID = re.compile(r"[0-9a-f]{40}-[0-9]+-[0-9]+")  # these sort by id, however the stories were packed
+_REBUILT_ID = re.compile(
+    r"[0-9a-f]{40}-[0-9]+-[0-9]+"
+)  # these sort by id, however the stories were packed
 
 
 def question(row: Mapping[str, Any], base: Question) -> Question:
@@ -50,7 +52,9 @@ def question(row: Mapping[str, Any], base: Question) -> Question:
     if candidates:
         return from_plain_text(replace(found, kind="choices"), candidates)
     present = [
-        name for name in base.answers if re.search(rf"(?i)(?<!\w){re.escape(typed(name))}(?!\w)", typed(passage))
+        name
+        for name in base.answers
+        if re.search(rf"(?i)(?<!\w){re.escape(typed(name))}(?!\w)", typed(passage))
     ]
     if base.answer and not present:
         cause = "is not in the passage as whole words. (Text without spaces needs a column `candidates`.)"
@@ -65,7 +69,9 @@ def _names(value: Any) -> dict[str, str]:
     try:
         pairs = dict(json.loads(value) if isinstance(value, str) else value)
         if all(map(is_marker, pairs)):
-            return {marker: as_text(name, "name") for marker, name in pairs.items() if name is not None}
+            return {
+                marker: as_text(name, "name") for marker, name in pairs.items() if name is not None
+            }
     except (ValueError, TypeError):
         pass
     raise Invalid('names must be an object such as {"@entity0": "Ada Lovelace"}.')

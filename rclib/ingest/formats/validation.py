@@ -20,9 +20,13 @@ from rclib.data.questions import (
 
 # Combining marks, such as Hindi's vowel signs. They are part of a word, though `\w` does not match them.
 # Patterns that hold them are slow to compile, so they stay as text until they are used.
-MARKS = "".join(letter for letter in map(chr, range(0x1F000)) if unicodedata.category(letter)[0] == "M")
+MARKS = "".join(
+    letter for letter in map(chr, range(0x1F000)) if unicodedata.category(letter)[0] == "M"
+)
 
-_GLUED = re.compile(r"@(?:(?<=[^ ]@)(?:entity[0-9]|placeholder)|entity[0-9]+[^ 0-9]|placeholder[^ ])")
+_GLUED = re.compile(
+    r"@(?:(?<=[^ ]@)(?:entity[0-9]|placeholder)|entity[0-9]+[^ 0-9]|placeholder[^ ])"
+)
 _PIECE = rf"@entity[0-9]+|@placeholder|['’]s\b|''|``|--|\.\.\.|\w[\w{MARKS}]*|\S"
 _TYPOGRAPHY = str.maketrans(
     {
@@ -50,7 +54,9 @@ def typed(text: str) -> str:
 
 def tidy(text: str) -> str:
     """Single spaces, no zero-width ones, and composed accents."""
-    if "  " in text or not text.isprintable():  # every kind of space but the plain one counts as unprintable
+    if (
+        "  " in text or not text.isprintable()
+    ):  # every kind of space but the plain one counts as unprintable
         text = " ".join(re.sub("[\u200b\u2060\ufeff]", "", text).split())
     return unicodedata.normalize("NFC", text.strip())
 
@@ -79,7 +85,10 @@ def unglue(text: str) -> str:
     """Markers and the gap as tokens of their own: `(@entity1's` becomes `( @entity1 's`."""
     if not _GLUED.search(text):
         return text
-    return " ".join(" ".join(re.findall(_PIECE, token)) if _GLUED.search(token) else token for token in text.split(" "))
+    return " ".join(
+        " ".join(re.findall(_PIECE, token)) if _GLUED.search(token) else token
+        for token in text.split(" ")
+    )
 
 
 def is_plain(question: Question) -> bool:
@@ -99,7 +108,9 @@ def check(question: Question) -> Question:
         raise Invalid(f"the passage is over the limit of {MAX_ENTITIES:,} entities.")
     for answer in question.answers:
         if not is_marker(answer) or f" {answer} " not in passage:
-            raise Invalid(f"the answer {quoted(answer)} is not in the passage as an entity marker, such as @entity3.")
+            raise Invalid(
+                f"the answer {quoted(answer)} is not in the passage as an entity marker, such as @entity3."
+            )
     return question
 
 

@@ -1,11 +1,11 @@
 """Dependency parses and named entities, from Stanza, spaCy or rules behind one interface."""
 
-from rclib.errors import unknown
 from rclib.ingest.parsers.interface import Parser, Span, Word
 from rclib.ingest.parsers.rules import RuleTagger
 from rclib.ingest.parsers.with_spacy import SPACY_MODEL, SpacyParser, spacy_folder
 from rclib.ingest.parsers.with_stanza import StanzaParser, stanza_folder
 from rclib.ingest.parsers.workers import parallel_map
+from rclib.util.errors import unknown
 
 __all__ = ["Parser", "Span", "Word", "choose_parser", "choose_tagger", "parallel_map"]
 

@@ -49,12 +49,18 @@ class Parser(ABC):
 
     def parse(self, sentences: Sequence[Sequence[str]]) -> list[list[Word]]:
         """One dependency tree for each sentence, with a word for each token. The caller cuts up very long ones."""
-        return [_with_one_root(tree) for tree in self._parse([list(tokens) for tokens in sentences])]
+        return [
+            _with_one_root(tree) for tree in self._parse([list(tokens) for tokens in sentences])
+        ]
 
     def entities(self, sentences: Sequence[Sequence[str]]) -> list[list[Span]]:
         """The named entities of each sentence, in order."""
         found: list[list[Span]] = [[] for _ in sentences]
-        starts = [(i, at) for i, tokens in enumerate(sentences) for at in range(0, len(tokens), LONGEST_SENTENCE)]
+        starts = [
+            (i, at)
+            for i, tokens in enumerate(sentences)
+            for at in range(0, len(tokens), LONGEST_SENTENCE)
+        ]
         pieces = [list(sentences[i][at : at + LONGEST_SENTENCE]) for i, at in starts]
         for (i, at), spans in zip(starts, self._entities(pieces) if pieces else [], strict=True):
             found[i] += [Span(start + at, end + at, label) for start, end, label in spans]

@@ -9,13 +9,27 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from rclib import storage
-from rclib.errors import RclibError
 from rclib.ingest.parsers.interface import Parser, Span, Word
+from rclib.util import storage
+from rclib.util.errors import RclibError
 
 WORDS = Path(__file__).with_name("rules_words.json")
 OPENERS = frozenset("\" ' : -- ( ) [ • * ... | ? ! .".split())  # noqa: SIM905
-COMMON_ENDINGS = ("ing", "ings", "ly", "ed", "tion", "tions", "ment", "ments", "ness", "ists", "ous", "ful", "ities")
+COMMON_ENDINGS = (
+    "ing",
+    "ings",
+    "ly",
+    "ed",
+    "tion",
+    "tions",
+    "ment",
+    "ments",
+    "ness",
+    "ists",
+    "ous",
+    "ful",
+    "ities",
+)
 IN_TITLES = frozenset("of the a an and in on to for with at from 's - : & !".split())  # noqa: SIM905
 LONGEST_TITLE = 8
 LONGEST_LINK = 2  # small words inside a name, as in "Museum of the City"
@@ -35,7 +49,12 @@ class Lists(NamedTuple):
 
 @cache
 def _lists() -> Lists:
-    return Lists(**{name: frozenset(" ".join(rows).split()) for name, rows in storage.read_json(WORDS).items()})
+    return Lists(
+        **{
+            name: frozenset(" ".join(rows).split())
+            for name, rows in storage.read_json(WORDS).items()
+        }
+    )
 
 
 class RuleTagger(Parser):
@@ -46,7 +65,9 @@ class RuleTagger(Parser):
         return f"rules-1-{storage.digest(storage.read_json(WORDS))[:8]}"  # the code is hashed in `cloze.RECIPE`
 
     def _parse(self, sentences: list[list[str]]) -> list[list[Word]]:
-        raise RclibError("The `rules` tagger gives no dependency parses. Set `parser` to spacy or stanza.")
+        raise RclibError(
+            "The `rules` tagger gives no dependency parses. Set `parser` to spacy or stanza."
+        )
 
     def _entities(self, sentences: list[list[str]]) -> list[list[Span]]:
         lists = _lists()
@@ -58,7 +79,11 @@ def names(tokens: Sequence[str], lists: Lists) -> Iterator[Span]:
     for start in [i for i, token in enumerate(tokens) if token[0].isupper()]:
         if start >= end and (title := _quoted_title(tokens, start)):
             end = start + title
-            yield Span(start, end, "PERSON" if tokens[start] in lists.starts and title == 2 else "WORK_OF_ART")
+            yield Span(
+                start,
+                end,
+                "PERSON" if tokens[start] in lists.starts and title == 2 else "WORK_OF_ART",
+            )
         elif start >= end and _starts_name(tokens, start, lists):
             end = start + 1
             while step := _goes_on(tokens, end, lists):
@@ -89,7 +114,9 @@ def _quoted_title(tokens: Sequence[str], start: int) -> int:
     for length, token in enumerate(tokens[start : start + LONGEST_TITLE + 1]):
         if token in ('"', "'", ",", "."):
             closed = tokens[start - 1] in tokens[start + length : start + length + 2]
-            return length if closed and length > 1 and tokens[start + length - 1][0].isupper() else 0
+            return (
+                length if closed and length > 1 and tokens[start + length - 1][0].isupper() else 0
+            )
         if not (token[0].isupper() or token in IN_TITLES):
             break
     return 0
@@ -124,11 +151,17 @@ def _goes_on(tokens: Sequence[str], end: int, lists: Lists) -> int:
     left, right = tokens[end - 1 : end + 1]
     pair = f"{left}_{right}"
     if right[0].isupper() or right.isdigit():
-        return pair in lists.joined or not (right.isdigit() or pair in lists.parted or parts(left, right, lists))
+        return pair in lists.joined or not (
+            right.isdigit() or pair in lists.parted or parts(left, right, lists)
+        )
     for after in range(end + 1, min(end + 1 + LONGEST_LINK, len(tokens))):
         if tokens[after][0].isupper():
             is_noun = right == "of" and left.lower() in lists.common and left not in lists.people
-            return after + 1 - end if is_noun or "_".join(tokens[end - 1 : after]) in lists.links else 0
+            return (
+                after + 1 - end
+                if is_noun or "_".join(tokens[end - 1 : after]) in lists.links
+                else 0
+            )
     return 0
 
 

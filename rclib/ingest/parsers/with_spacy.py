@@ -6,9 +6,9 @@ from importlib import util
 from pathlib import Path
 from typing import Any
 
-from rclib import machine, storage
-from rclib.errors import RclibError
 from rclib.ingest.parsers.interface import Parser, Span, Word
+from rclib.util import machine, storage
+from rclib.util.errors import RclibError
 
 SPACY_MODEL = "en_core_web_sm"
 
@@ -31,17 +31,27 @@ class SpacyParser(Parser):
     @cached_property
     def identity(self) -> str:
         about = storage.read_json(self.folder / "meta.json")
-        weights = storage.digest([storage.file_digest(file) for file in sorted(self.folder.glob("*/model"))])
+        weights = storage.digest(
+            [storage.file_digest(file) for file in sorted(self.folder.glob("*/model"))]
+        )
         return f"spacy-{about['lang']}_{about['name']}-{about['version']}-{weights[:8]}"
 
     def _parse(self, sentences: list[list[str]]) -> list[list[Word]]:
         return [
-            [Word(t.lemma_ or t.text, t.pos_, -1 if t.head.i == t.i else t.head.i, t.dep_.lower()) for t in document]
+            [
+                Word(
+                    t.lemma_ or t.text, t.pos_, -1 if t.head.i == t.i else t.head.i, t.dep_.lower()
+                )
+                for t in document
+            ]
             for document in self._read("parser", sentences)
         ]
 
     def _entities(self, sentences: list[list[str]]) -> list[list[Span]]:
-        return [[Span(e.start, e.end, e.label_) for e in document.ents] for document in self._read("ner", sentences)]
+        return [
+            [Span(e.start, e.end, e.label_) for e in document.ents]
+            for document in self._read("ner", sentences)
+        ]
 
     def _read(self, component: str, sentences: list[list[str]]) -> Iterator[Any]:
         from spacy.tokens import Doc
@@ -49,7 +59,10 @@ class SpacyParser(Parser):
         if component not in self._pipelines:
             self._pipelines[component] = self._load(component)
         nlp = self._pipelines[component]
-        documents = (Doc(nlp.vocab, words, sent_starts=[i == 0 for i in range(len(words))]) for words in sentences)
+        documents = (
+            Doc(nlp.vocab, words, sent_starts=[i == 0 for i in range(len(words))])
+            for words in sentences
+        )
         return nlp.pipe(documents, batch_size=64)
 
     def _load(self, component: str) -> Any:
@@ -61,8 +74,12 @@ class SpacyParser(Parser):
             raise RclibError(f"The spaCy model in {self.folder} has no '{component}' component.")
         if component == "parser":
             return spacy.load(self.folder, exclude=["ner", "senter"])
-        shared = ["tok2vec", "transformer"] if "Listener" in str(config["components"]["ner"]) else []
-        return spacy.load(self.folder, exclude=[name for name in present if name not in ("ner", *shared)])
+        shared = (
+            ["tok2vec", "transformer"] if "Listener" in str(config["components"]["ner"]) else []
+        )
+        return spacy.load(
+            self.folder, exclude=[name for name in present if name not in ("ner", *shared)]
+        )
 
 
 def spacy_folder(model: str) -> Path | None:
@@ -70,7 +87,10 @@ def spacy_folder(model: str) -> Path | None:
     if util.find_spec("spacy") is None:
         return None
     package = util.find_spec(model) if model.isidentifier() else None
-    for folder in (*map(Path, (package and package.submodule_search_locations) or []), machine.locate(model)):
+    for folder in (
+        *map(Path, (package and package.submodule_search_locations) or []),
+        machine.locate(model),
+    ):
         for config in (folder / "config.cfg", *sorted(folder.glob("*/config.cfg"))):
             if config.is_file():
                 return config.parent

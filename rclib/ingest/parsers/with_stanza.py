@@ -6,9 +6,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from rclib import machine, storage
-from rclib.errors import RclibError
 from rclib.ingest.parsers.interface import Parser, Span, Word
+from rclib.util import machine, storage
+from rclib.util.errors import RclibError
 
 STANZA_INDEX = "https://raw.githubusercontent.com/stanfordnlp/stanza-resources/main"
 STANZA_SYNTAX = ("pos", "lemma", "depparse")
@@ -25,7 +25,9 @@ class StanzaParser(Parser):
         self.device = device
         self._given = machine.locate(model) if model else None
         if self._given and not (self._given / "resources.json").is_file():
-            raise RclibError(f"{self._given} holds no English Stanza models, in resources.json and en/.")
+            raise RclibError(
+                f"{self._given} holds no English Stanza models, in resources.json and en/."
+            )
 
     @cached_property
     def folder(self) -> Path:
@@ -81,7 +83,9 @@ class StanzaParser(Parser):
                 device=None if self.device == "auto" else self.device,
                 logging_level="ERROR",
             )
-        except Exception as error:  # a model of another release fails wherever its layout first differs
+        except (
+            Exception
+        ) as error:  # a model of another release fails wherever its layout first differs
             raise RclibError(
                 f"Stanza cannot load the models in {folder} ({error!r:.100}). If they are damaged or from another "
                 "release, delete that folder and `-p parser stanza` fetches them again. Or use `-p parser spacy`."
@@ -93,7 +97,11 @@ def _stanza_files(index: dict[str, Any]) -> dict[str, str]:
     english = index.get("en", {})
     defaults = english.get("packages", {}).get("default", {})
     models = [(kind, defaults[kind]) for kind in STANZA_SYNTAX + STANZA_NAMES if kind in defaults]
-    models += [(d["model"], d["package"]) for kind, name in models for d in english[kind][name].get("dependencies", [])]
+    models += [
+        (d["model"], d["package"])
+        for kind, name in models
+        for d in english[kind][name].get("dependencies", [])
+    ]
     return {f"{kind}/{name}.pt": english[kind][name]["md5"] for kind, name in models}
 
 
@@ -135,12 +143,18 @@ def _download_stanza() -> Path:
         index, mirror = reply.json(), os.environ.get("STANZA_MODEL_URL", "default")
         pattern = index["url"] if mirror.lower() == "default" else mirror
         for name, md5 in _stanza_files(index).items():
-            transfer(pattern.format(resources_version=release, lang="en", filename=name), md5, target / "en" / name)
+            transfer(
+                pattern.format(resources_version=release, lang="en", filename=name),
+                md5,
+                target / "en" / name,
+            )
     except (OSError, NotFetched) as error:
         raise RclibError(
             f"Stanza's English models are missing, and the download failed ({error}). On a machine with a network, "
             f"run `python -c \"import stanza; stanza.download('en', model_dir='stanza')\"` and put resources.json and "
             f"en/ from that folder in {folder}. Or use spaCy, with `-p parser spacy`."
         ) from error
-    storage.write_text(target / "resources.json", reply.text)  # last, so that a part never passes for the whole
+    storage.write_text(
+        target / "resources.json", reply.text
+    )  # last, so that a part never passes for the whole
     return target

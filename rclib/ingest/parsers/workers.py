@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
 
-from rclib import machine
 from rclib.ingest.parsers.interface import Parser
+from rclib.util import machine
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 IDLE_SECONDS = 20  # after this long with no job, a worker ends and frees its model
 
 
-def parallel_map(function: Callable[[Parser, Job], Result], parser: Parser, jobs: Iterable[Job]) -> Iterator[Result]:
+def parallel_map(
+    function: Callable[[Parser, Job], Result], parser: Parser, jobs: Iterable[Job]
+) -> Iterator[Result]:
     """`function(parser, job)` for each job, in order, on all cores. Jobs are read as workers need them."""
     jobs = iter(jobs)
     first = list(islice(jobs, machine.cores()))
@@ -24,9 +26,15 @@ def parallel_map(function: Callable[[Parser, Job], Result], parser: Parser, jobs
     from joblib import Parallel, delayed, parallel_config
 
     _ = parser.identity  # finds or downloads the models here, once
-    setup = {"initializer": _start_worker, "initargs": (parser, os.getpid()), "idle_worker_timeout": IDLE_SECONDS}
+    setup = {
+        "initializer": _start_worker,
+        "initargs": (parser, os.getpid()),
+        "idle_worker_timeout": IDLE_SECONDS,
+    }
     with parallel_config("loky", inner_max_num_threads=1, **setup):
-        return Parallel(len(first), return_as="generator")(delayed(_work)(function, job) for job in chain(first, jobs))
+        return Parallel(len(first), return_as="generator")(
+            delayed(_work)(function, job) for job in chain(first, jobs)
+        )
 
 
 _worker_parser: Parser

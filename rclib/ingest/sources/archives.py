@@ -15,14 +15,24 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from rclib.data.questions import Fault
-from rclib.errors import RclibError
+from rclib.util.errors import RclibError
 
 ARCHIVE_SUFFIXES = (".tgz", ".tar.gz", ".tar", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".zip")
 
 _DECOMPRESSORS = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
-_HIDDEN = re.compile(r"(^|/)(\.[^/]|~\$|__MACOSX)")  # what editors and operating systems leave beside a user's files
+_HIDDEN = re.compile(
+    r"(^|/)(\.[^/]|~\$|__MACOSX)"
+)  # what editors and operating systems leave beside a user's files
 # Parquet and JSON raise ValueError; zipfile raises RuntimeError for an encrypted file.
-_FORMAT_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError)
+_FORMAT_ERRORS = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+)
 
 
 class Member(NamedTuple):
@@ -31,7 +41,9 @@ class Member(NamedTuple):
     path: PurePosixPath  # with the folders above it, which may name its split
     label: str  # how messages name it; for a file that is not in an archive, its path
     stream: io.BufferedReader
-    source: str = ""  # the name of the folder or the archive that was asked for, without an archive's suffix
+    source: str = (
+        ""  # the name of the folder or the archive that was asked for, without an archive's suffix
+    )
 
     @property
     def name(self) -> str:
@@ -69,13 +81,19 @@ def members(path: Path) -> Iterator[Member]:
     if not path.exists():
         raise SourceError(path, "does not exist.")
     if is_web_page(path):
-        raise SourceError(path, "is an HTML page, not the data. Delete it and fetch the file again, in a browser.")
+        raise SourceError(
+            path, "is an HTML page, not the data. Delete it and fetch the file again, in a browser."
+        )
     source = path.resolve().name if path.name in ("", "..") else path.name
     source = re.sub(f"(?i)({'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})$", "", source)
     with read_errors(path):
-        for name, label, stream in _on_disk(path, source) if path.is_dir() or is_single(path) else _in_archive(path):
+        for name, label, stream in (
+            _on_disk(path, source) if path.is_dir() or is_single(path) else _in_archive(path)
+        ):
             inner = PurePosixPath(name)
-            if (module := _DECOMPRESSORS.get(inner.suffix.lower())) and not name.lower().endswith(ARCHIVE_SUFFIXES):
+            if (module := _DECOMPRESSORS.get(inner.suffix.lower())) and not name.lower().endswith(
+                ARCHIVE_SUFFIXES
+            ):
                 inner, stream = inner.with_suffix(""), module.open(stream)
             with io.BufferedReader(stream, 1 << 16) as buffered:
                 yield Member(inner, label, buffered, source)
@@ -91,7 +109,9 @@ def is_web_page(path: Path) -> bool:
     if not path.is_file():  # looking into a pipe would use it up
         return False
     with path.open("rb") as file:
-        return bool(re.match(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", file.read(1024)))
+        return bool(
+            re.match(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", file.read(1024))
+        )
 
 
 def passed_over_notes(names: Sequence[str]) -> list[str]:

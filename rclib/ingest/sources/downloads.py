@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rclib import machine, storage
-from rclib.errors import RclibError
 from rclib.ingest.formats.split_names import splits_in
 from rclib.ingest.sources.archives import ARCHIVE_SUFFIXES, is_web_page
+from rclib.util import machine, storage
+from rclib.util.errors import RclibError
 
 
 class Download(NamedTuple):
@@ -46,7 +46,9 @@ def obtain(name: str) -> Path:
         except NotFetched as error:
             reasons.append(f"  {url} ({error})")
     raise RclibError(
-        f"{download.file} is not in {folder}, and could not be downloaded from\n" + "\n".join(reasons) + "\n"
+        f"{download.file} is not in {folder}, and could not be downloaded from\n"
+        + "\n".join(reasons)
+        + "\n"
         f"Save it as {folder / download.file} (or unpacked, as {folder / download.folders[0]}), "
         f"or set RCLIB_DATA to the folder that has it.\n{download.without}"
     )
@@ -60,10 +62,21 @@ def _folders() -> list[Path]:
 def _copies(name: str, root: Path) -> Iterator[Path]:
     download = DOWNLOADS[name]
     if not download.file.endswith(ARCHIVE_SUFFIXES):
-        yield from (path for folder in ("", *download.folders) if (path := root / folder / download.file).is_file())
+        yield from (
+            path
+            for folder in ("", *download.folders)
+            if (path := root / folder / download.file).is_file()
+        )
         return
-    stems = dict.fromkeys([download.file.partition(".t")[0].removesuffix(".zip"), *download.folders])
-    yield from (path for stem in stems for suffix in ARCHIVE_SUFFIXES if (path := root / (stem + suffix)).is_file())
+    stems = dict.fromkeys(
+        [download.file.partition(".t")[0].removesuffix(".zip"), *download.folders]
+    )
+    yield from (
+        path
+        for stem in stems
+        for suffix in ARCHIVE_SUFFIXES
+        if (path := root / (stem + suffix)).is_file()
+    )
     yield from (root / folder for folder in download.folders if any((root / folder).glob("[!.]*")))
     if any(splits_in(entry.stem) for entry in (root / name).glob("[!.]*")):
         yield root / name

@@ -10,9 +10,12 @@ from pathlib import Path
 
 import requests
 
-from rclib import machine, storage
+from rclib.util import machine, storage
 
-TIMEOUT = (5.0, 45.0)  # seconds to connect, and to wait for the next byte: Drive is slow to start on a large file
+TIMEOUT = (
+    5.0,
+    45.0,
+)  # seconds to connect, and to wait for the next byte: Drive is slow to start on a large file
 PAUSES = (1.0, 2.0, 4.0, 8.0)  # seconds, between tries that bring no new byte
 TRANSIENT = ("HTTP 408", "HTTP 429", "HTTP 5", "cut off")
 PAGE = "a web page came in its place, as when a file is over its quota"
@@ -44,7 +47,10 @@ def transfer(url: str, checksum: str, target: Path) -> Path:
 
 def _has_hash(file: Path, checksum: str) -> bool:
     with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "md5" if len(checksum) == 32 else "sha256").hexdigest() == checksum
+        return (
+            hashlib.file_digest(stream, "md5" if len(checksum) == 32 else "sha256").hexdigest()
+            == checksum
+        )
 
 
 def _download_with_retries(url: str, file: Path) -> None:
@@ -81,7 +87,9 @@ def _download(url: str, file: Path) -> None:
         total, start = int(reply.headers.get("Content-Length", 0)), _size(file)
         if 0 < start < total:  # only the file itself is asked for a range, never Drive's page
             reply.close()
-            reply = session.get(url, headers={"Range": f"bytes={start}-"}, stream=True, timeout=TIMEOUT)
+            reply = session.get(
+                url, headers={"Range": f"bytes={start}-"}, stream=True, timeout=TIMEOUT
+            )
             reply.raise_for_status()
         if _is_page(reply):  # which must not replace what has arrived
             raise NotFetched(PAGE)
@@ -93,7 +101,9 @@ def _download(url: str, file: Path) -> None:
 
 
 def _is_page(reply: requests.Response) -> bool:
-    return "Content-Disposition" not in reply.headers and "html" in reply.headers.get("Content-Type", "")
+    return "Content-Disposition" not in reply.headers and "html" in reply.headers.get(
+        "Content-Type", ""
+    )
 
 
 def _size(file: Path) -> int:

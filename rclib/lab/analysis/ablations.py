@@ -5,20 +5,32 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from rclib import user_code
+from rclib.features import TEMPLATES
 from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.analysis.mistakes.figures import grouped_dots, legend
 from rclib.lab.analysis.plots import PUBLISHED, figure, plain, say, show
-from rclib.lab.analysis.tables import NOT_RUN, Row, coverage, difference, exact_row, row_of, score_table, warning_of
+from rclib.lab.analysis.tables import (
+    NOT_RUN,
+    Row,
+    coverage,
+    difference,
+    exact_row,
+    row_of,
+    score_table,
+    warning_of,
+)
 from rclib.lab.runs.study import Study
-from rclib.settings import TEMPLATES
+from rclib.util import user_code
 
 
 def finding(a: Row, b: Row, data: Dataset) -> str:
     """A sentence that compares a with b, on the last split that a scores."""
     split, part = [(split, part) for split, part in a.parts(data).items() if split != "wide"][-1]
-    gain, where = difference(a, b, part), data.label_of(split) + coverage(len(part), data.splits[split])
+    gain, where = (
+        difference(a, b, part),
+        data.label_of(split) + coverage(len(part), data.splits[split]),
+    )
     against = f"Against {b.title}, that is {gain:+.1f} points: {gain.reading}." if gain else ""
     return f"On {where}, {a.title} scores {a.accuracy(part).value:.1f}%. {against} {warning_of([a, b])}"
 
@@ -27,9 +39,16 @@ def feature_pairs(study: Study, kind: str) -> dict[str, tuple[Row, Row]]:
     """The classifier `without` each feature, or with `only` that one, against the whole classifier."""
     features = (*TEMPLATES, *study.spec("classifier").parts)
     whole = exact_row(study, "classifier", features=features)
-    pairs = {name: (exact_row(study, "classifier", f"{kind}_{name}"), whole) for name in map(user_code.short, features)}
+    pairs = {
+        name: (exact_row(study, "classifier", f"{kind}_{name}"), whole)
+        for name in map(user_code.short, features)
+    }
     for run in study.extras():  # a classifier with one more feature, which the user wrote
-        if kind == "without" and run.record["system"] == "classifier" and run.settings.features[:-1] == features:
+        if (
+            kind == "without"
+            and run.record["system"] == "classifier"
+            and run.settings.features[:-1] == features
+        ):
             pairs[user_code.short(run.settings.features[-1])] = (whole, row_of(run))
     return pairs
 
@@ -48,10 +67,16 @@ def measure(pairs: Mapping[str, tuple[Row, Row]], data: Dataset, *like: Row) -> 
                     (changed.scored(corpus) & base.scored(corpus)).sum(),
                 )
             lines[split, name] = (len(changed.runs), *figures, warning_of([changed, base]))
-    return pd.DataFrame(lines.values(), pd.Index(lines), ["runs", "accuracy", "value", "low", "high", "n", "warning"])
+    return pd.DataFrame(
+        lines.values(),
+        pd.Index(lines),
+        ["runs", "accuracy", "value", "low", "high", "n", "warning"],
+    )
 
 
-def report(base: Row, changes: pd.DataFrame, what: str, data: Dataset, paper: pd.Series | None = None) -> None:
+def report(
+    base: Row, changes: pd.DataFrame, what: str, data: Dataset, paper: pd.Series | None = None
+) -> None:
     """Show the base's score, the changes that `measure` found, their picture, and which of them are clear."""
     title = f"{base.title} {what}"
     show(score_table([base], data).filter(like="Ours"), "Unchanged: accuracy in % [95% interval]")
@@ -61,7 +86,12 @@ def report(base: Row, changes: pd.DataFrame, what: str, data: Dataset, paper: pd
         grouped_dots(ax, ran, ran.index.unique(0))
         if paper is not None:
             ax.plot(
-                paper.reindex(names), range(len(names)), "*", color=PUBLISHED, ms=10, label="paper, official CNN dev"
+                paper.reindex(names),
+                range(len(names)),
+                "*",
+                color=PUBLISHED,
+                ms=10,
+                label="paper, official CNN dev",
             )
         ax.axvline(0, color="black", linewidth=1)
         ax.set(xlabel="change in accuracy (points), with 95% interval")
@@ -69,7 +99,13 @@ def report(base: Row, changes: pd.DataFrame, what: str, data: Dataset, paper: pd
     for where, part in ran.groupby(level=0, sort=False):
         clear = part.loc[where].query("high < 0 or low > 0").value.sort_values()
         listed = ", ".join(f"{name} ({value:+.1f})" for name, value in clear.items())
-        say(plain(f"On {where}, the clear changes are: {listed}." if listed else f"On {where}, no change is clear."))
+        say(
+            plain(
+                f"On {where}, the clear changes are: {listed}."
+                if listed
+                else f"On {where}, no change is clear."
+            )
+        )
 
 
 def readable(table: pd.DataFrame, data: Dataset) -> pd.DataFrame:

@@ -12,7 +12,14 @@ from rclib.lab.analysis.evidence import Measured
 from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.analysis.plots import plain, say, show
 from rclib.lab.analysis.tables import NOT_RUN, Row
-from rclib.lab.analysis.verdicts import CONTRADICTED, NOT_YET_RUN, SUPPORTED, UNDECIDED, UNTESTABLE, Verdict
+from rclib.lab.analysis.verdicts import (
+    CONTRADICTED,
+    NOT_YET_RUN,
+    SUPPORTED,
+    UNDECIDED,
+    UNTESTABLE,
+    Verdict,
+)
 from rclib.lab.runs.study import Study
 
 OUR_RECIPE = "Our recipe"
@@ -30,7 +37,9 @@ class Claim:
     rule: verdicts.Rule = verdicts.exceeds
     figure: Estimate = verdicts.ZERO  # what the rule compares it with
     withheld: Verdict | None = None  # why the evidence may not decide, if it may not
-    findings: Mapping[str, Sequence[Measured]] = field(default_factory=dict)  # the same measure, of extensions
+    findings: Mapping[str, Sequence[Measured]] = field(
+        default_factory=dict
+    )  # the same measure, of extensions
     is_main: bool = False  # whether its verdict is also that of its conclusion
 
 

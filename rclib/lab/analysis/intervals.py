@@ -17,10 +17,18 @@ class Estimate(NamedTuple):
     @property
     def reading(self) -> str:
         """What a difference amounts to, in words."""
-        return "a clear gain" if self.low > 0 else "a clear loss" if self.high < 0 else "too close to call"
+        return (
+            "a clear gain"
+            if self.low > 0
+            else "a clear loss"
+            if self.high < 0
+            else "too close to call"
+        )
 
     def __format__(self, spec: str) -> str:
-        value, low, high = (format(number, re.sub(r"\.(?=\d+f$)", "z.", spec or ".1f")) for number in self)  # no -0.0
+        value, low, high = (
+            format(number, re.sub(r"\.(?=\d+f$)", "z.", spec or ".1f")) for number in self
+        )  # no -0.0
         return f"{value} [{low}, {high}]"
 
 
@@ -43,7 +51,9 @@ def paired(a: np.ndarray, b: np.ndarray, passages: np.ndarray) -> Estimate:
     gain = np.asarray(a, float) - b
     by_passage = np.bincount(np.unique(passages, return_inverse=True)[1], gain - gain.mean())
     margin = Z * np.sqrt(np.sum(by_passage**2) + 1) / len(gain)
-    return Estimate(*(100 * float(np.clip(gain.mean() + side * margin, -1, 1)) for side in (0, -1, 1)))
+    return Estimate(
+        *(100 * float(np.clip(gain.mean() + side * margin, -1, 1)) for side in (0, -1, 1))
+    )
 
 
 def unpaired(a: Estimate, b: Estimate) -> Estimate:

@@ -43,7 +43,10 @@ def attention_marks(weights: Iterable[float]) -> tuple[list[tuple[int, int, str]
     """(position, thickness of its bar, printed weight or nothing) for the heaviest tokens; and what they hold."""
     ranked = sorted(enumerate(map(float, weights)), key=lambda pair: -pair[1])[:BARS]
     kept = [(i, weight) for i, weight in ranked if weight > FAINTEST * ranked[0][1]]
-    marks = [(i, 1 + round(5 * w / kept[0][1]), percent(w) if n < NUMBERS else "") for n, (i, w) in enumerate(kept)]
+    marks = [
+        (i, 1 + round(5 * w / kept[0][1]), percent(w) if n < NUMBERS else "")
+        for n, (i, w) in enumerate(kept)
+    ]
     return marks, percent(sum(weight for _, weight in kept))
 
 
@@ -73,7 +76,9 @@ def passage_html(
     marks, held = attention_marks(weights)
     for i, thickness, number in marks:
         bar = f'style="{STYLES["attended"]};border-top-width:{thickness}px" title="attention {weights[i]:.3f}"'
-        words[i] = f"<span {bar}>{words[i]}</span>" + (_styled("weight", text(number)) if number else "")
+        words[i] = f"<span {bar}>{words[i]}</span>" + (
+            _styled("weight", text(number)) if number else ""
+        )
 
     verdicts = [f"<b>Answer:</b> {' or '.join(map(word, right))}"] if right else []
     for system, marker in choices.items():
@@ -82,14 +87,21 @@ def passage_html(
     legend = ["one colour for each entity"]
     legend += [_styled(kind, LEGEND[kind]) for kind, markers in marked.items() if markers]
     if marks:
-        legend.append(f"{_styled('attended', 'attention')}, thicker where heavier: the bars hold {text(held)} of it")
+        legend.append(
+            f"{_styled('attended', 'attention')}, thicker where heavier: the bars hold {text(held)} of it"
+        )
     paragraphs = (
         f"<b>Question:</b> {' '.join(map(word, question.question.split(' ')))}",
         " ".join(words),
-        " ".join(f'<span style="display:inline-block;margin-right:1.5em">{each}</span>' for each in verdicts),
+        " ".join(
+            f'<span style="display:inline-block;margin-right:1.5em">{each}</span>'
+            for each in verdicts
+        ),
         f'<small style="opacity:.8">{" &middot; ".join(legend)}</small>',
     )
-    body = "".join(f'<p style="margin:.5em 0">{paragraph}</p>' for paragraph in paragraphs if paragraph)
+    body = "".join(
+        f'<p style="margin:.5em 0">{paragraph}</p>' for paragraph in paragraphs if paragraph
+    )
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{STYLES["passage"]}">{body}</div>'
 
 

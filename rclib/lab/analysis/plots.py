@@ -19,9 +19,12 @@ from IPython.display import HTML, Markdown, display
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rclib.storage import atomic, is_writable
+from rclib.util.storage import atomic, is_writable
 
-MARGIN_INCHES, LINE_INCHES = 1.6, 0.16  # the height of a figure's title, axis and legend, and of a line of text
+MARGIN_INCHES, LINE_INCHES = (
+    1.6,
+    0.16,
+)  # the height of a figure's title, axis and legend, and of a line of text
 
 OURS, PUBLISHED = "#0173b2", "#7f7f7f"
 
@@ -31,14 +34,18 @@ class TitledFigure(Figure):
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
         title, _break, data = self.get_suptitle().replace("\n", " ").partition(" Data: ")
-        self.savefig(pdf := io.BytesIO(), format="pdf", metadata={"Title": title, "CreationDate": None})
+        self.savefig(
+            pdf := io.BytesIO(), format="pdf", metadata={"Title": title, "CreationDate": None}
+        )
         folder = getattr(getattr(get_ipython(), "user_ns", {}).get("study"), "folder", None)
         if isinstance(folder, Path) and is_writable(folder / "figures"):
             name = "-".join(re.findall(r"\w+", title.lower()))[:80] or "figure"
             with atomic(folder / "figures" / f"{name}.pdf") as scratch:
                 scratch.write_bytes(pdf.getvalue())
         alt = f"{title}. Data: {data}" if data else title
-        return {"text/plain": alt}, {"rclib": {"alt": alt, "pdf": b64encode(pdf.getvalue()).decode()}}
+        return {"text/plain": alt}, {
+            "rclib": {"alt": alt, "pdf": b64encode(pdf.getvalue()).decode()}
+        }
 
 
 def figure(title: str, data: str, columns: int = 1, height: float = 3.4, **options: Any) -> Any:
@@ -46,22 +53,36 @@ def figure(title: str, data: str, columns: int = 1, height: float = 3.4, **optio
     style = {"text.parse_math": False, "pdf.fonttype": 42}  # publishers refuse the default, Type 3
     sns.set_theme(style="whitegrid", palette="colorblind", font_scale=0.9, rc=style)
     size = (7.5 if columns == 1 else 9.5, height)
-    canvas, axes = plt.subplots(1, columns, figsize=size, layout="constrained", FigureClass=TitledFigure, **options)
-    canvas.suptitle(f"{textwrap.fill(title, 90)}\n{textwrap.fill(f'Data: {data}', 95)}" if data else title, size=10.5)
+    canvas, axes = plt.subplots(
+        1, columns, figsize=size, layout="constrained", FigureClass=TitledFigure, **options
+    )
+    canvas.suptitle(
+        f"{textwrap.fill(title, 90)}\n{textwrap.fill(f'Data: {data}', 95)}" if data else title,
+        size=10.5,
+    )
     return axes
 
 
-def dots(ax: Axes, table: pd.DataFrame, label: str | None = None, shift: float = 0, **style: Any) -> None:
+def dots(
+    ax: Axes, table: pd.DataFrame, label: str | None = None, shift: float = 0, **style: Any
+) -> None:
     """A dot and its interval for each row of a table with the columns value, low and high."""
-    rows, spread = [i + shift for i in range(len(table))], [table.value - table.low, table.high - table.value]
+    rows, spread = (
+        [i + shift for i in range(len(table))],
+        [table.value - table.low, table.high - table.value],
+    )
     style = {"marker": "o", "linestyle": "", "capsize": 3, **style}
-    ax.errorbar(table.value, rows, xerr=[side.clip(lower=0) for side in spread], label=label, **style)
+    ax.errorbar(
+        table.value, rows, xerr=[side.clip(lower=0) for side in spread], label=label, **style
+    )
     names = [textwrap.fill(str(name), 45) for name in table.index]
     ax.set_yticks(range(len(table)), names)
     ax.set_ylim(len(table) - 0.5, -0.5)
     if isinstance(canvas := ax.figure, Figure):  # each row gets room for the longest name
         lines = max((name.count("\n") + 1 for name in names), default=1)
-        canvas.set_figheight(max(canvas.get_figheight(), MARGIN_INCHES + LINE_INCHES * lines * len(table)))
+        canvas.set_figheight(
+            max(canvas.get_figheight(), MARGIN_INCHES + LINE_INCHES * lines * len(table))
+        )
 
 
 def say(text: str) -> None:
@@ -81,8 +102,14 @@ def plain(text: object, code: bool = False) -> str:
 
 def show(table: pd.DataFrame, caption: str) -> None:
     """A table under a caption that names its data. Cells are text, and numbers get one decimal."""
-    body = table.astype(object).where(table.notna(), "").to_html(float_format="{:,.1f}".format, border=0)
-    body = re.sub(r"(?<=\d) (?=\[)|(?<=\d,) (?=[-+\d])", "&nbsp;", body)  # an interval stays on one line
+    body = (
+        table.astype(object)
+        .where(table.notna(), "")
+        .to_html(float_format="{:,.1f}".format, border=0)
+    )
+    body = re.sub(
+        r"(?<=\d) (?=\[)|(?<=\d,) (?=[-+\d])", "&nbsp;", body
+    )  # an interval stays on one line
     show_html(f"<p><b>{html.escape(caption)}</b></p>{body}")
 
 
@@ -99,7 +126,9 @@ def show_commands(commands: Sequence[str], otherwise: str = "") -> None:
 
 def show_source(*names: str) -> None:
     """rclib's own functions, classes or methods, as in `model.StanfordReader.attend`, without their decorators."""
-    sources = (textwrap.dedent(inspect.getsource(pkgutil.resolve_name(f"rclib.{name}"))) for name in names)
+    sources = (
+        textwrap.dedent(inspect.getsource(pkgutil.resolve_name(f"rclib.{name}"))) for name in names
+    )
     say("```python\n" + re.sub(r"(?m)^@.*\n", "", "\n".join(sources)) + "```")
 
 

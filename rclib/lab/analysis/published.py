@@ -3,9 +3,9 @@
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
+from rclib.config.settings import Settings
 from rclib.ingest.datasets import OFFICIAL_SIZES, Dataset
 from rclib.lab.analysis.intervals import Estimate, wilson
-from rclib.settings import Settings
 
 CHEN, HERMANN, HILL = "Chen et al. 2016", "Hermann et al. 2015", "Hill et al. 2016"
 
@@ -88,8 +88,16 @@ LEAST_PATIENCE = 5  # epochs with no gain on dev, after which we let a run end e
 # Hill et al. on the Children's Book Test (dev, test). rclib hides the candidates behind markers, so the memory
 # network's row is their "candidates anonymised" one. The baselines do not depend on that.
 CBT: dict[str, dict[str, tuple[float | None, float]]] = {
-    "cbt_ne": {"max_frequency": (29.9, 33.5), "word_distance": (43.6, 39.8), "window_memnet_selfsup": (None, 58.1)},
-    "cbt_cn": {"max_frequency": (27.3, 28.1), "word_distance": (37.1, 36.4), "window_memnet_selfsup": (None, 47.3)},
+    "cbt_ne": {
+        "max_frequency": (29.9, 33.5),
+        "word_distance": (43.6, 39.8),
+        "window_memnet_selfsup": (None, 58.1),
+    },
+    "cbt_cn": {
+        "max_frequency": (27.3, 28.1),
+        "word_distance": (37.1, 36.4),
+        "window_memnet_selfsup": (None, 47.3),
+    },
 }
 
 
@@ -106,8 +114,13 @@ def beside(data: Dataset) -> str | None:
 
 def accuracy(system: str, family: str | None, split: str, relabel: bool = True) -> float | None:
     """The published score of a system on the official dev or test set, if there is one."""
-    corpus, key = reference(family), system if relabel or "stanford" not in system else f"{system} original_ids"
-    scores = CBT[corpus].get(key) if corpus in CBT else getattr((TABLE_2 | LATER).get(key), corpus, None)
+    corpus, key = (
+        reference(family),
+        system if relabel or "stanford" not in system else f"{system} original_ids",
+    )
+    scores = (
+        CBT[corpus].get(key) if corpus in CBT else getattr((TABLE_2 | LATER).get(key), corpus, None)
+    )
     return scores[("dev", "test").index(split)] if scores else None
 
 
@@ -137,7 +150,9 @@ def is_papers_recipe(settings: Settings, data: Dataset, ablated: Container[str] 
     if settings.patience_epochs and settings.patience_epochs < LEAST_PATIENCE:
         return False
     wanted = RECIPE | {"hidden_size": HIDDEN_SIZES[_news_corpus(data)]}
-    return all(getattr(settings, name) == value for name, value in wanted.items() if name not in ablated)
+    return all(
+        getattr(settings, name) == value for name, value in wanted.items() if name not in ablated
+    )
 
 
 def _news_corpus(data: Dataset) -> str:

@@ -11,7 +11,11 @@ def refit(run: Run, data: Dataset, real_names: bool, questions: int = 512) -> An
     """A run of `masked_lm` with a new readout, fitted on at most so many questions. It is not fine-tuned."""
     from rclib.lab.systems.pretrained.masked_lm import MaskedLM
 
-    settings = run.settings.but(lm_questions=min(run.settings.lm_questions, questions), lm_tune_layers=0)
+    settings = run.settings.but(
+        lm_questions=min(run.settings.lm_questions, questions), lm_tune_layers=0
+    )
     system = MaskedLM(settings, real_names=real_names)
-    system.fit(data.train, data.dev.take(slice(128)), Path())  # only fine-tuning writes to the folder
+    system.fit(
+        data.train, data.dev.take(slice(128)), Path()
+    )  # only fine-tuning writes to the folder
     return system

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from rclib.config.settings import in_words
 from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import TITLES, Dataset
 from rclib.lab.analysis import published
@@ -17,7 +18,6 @@ from rclib.lab.runs.run import Run
 from rclib.lab.runs.spec import label
 from rclib.lab.runs.study import Study
 from rclib.lab.systems.table import ENSEMBLE, PAPER, SYSTEMS
-from rclib.settings import in_words
 
 NOT_RUN = "not run"
 WITHOUT_VECTORS = (  # published with no pretrained word vectors
@@ -51,9 +51,15 @@ class Row:
 
     def parts(self, data: Dataset) -> dict[str, Corpus]:
         """Its scored questions, for each split that has any. `wide` counts only if its answers are stored."""
-        has_wide = "wide" in data.splits and all(run.stored(data.splits["wide"]) for run in self.runs)
+        has_wide = "wide" in data.splits and all(
+            run.stored(data.splits["wide"]) for run in self.runs
+        )
         splits = data.reported if has_wide else data.scored
-        return {split: part for split, corpus in splits.items() if (part := corpus.take(self.scored(corpus)))}
+        return {
+            split: part
+            for split, corpus in splits.items()
+            if (part := corpus.take(self.scored(corpus)))
+        }
 
     def correct(self, corpus: Corpus) -> np.ndarray:
         """For each question, the share of the runs that get it right."""
@@ -65,11 +71,19 @@ class Row:
 
     def spread(self, corpus: Corpus) -> float | None:
         """The standard deviation over seeds."""
-        return float(np.std([run.accuracy(corpus) for run in self.runs], ddof=1)) if len(self.runs) > 1 else None
+        return (
+            float(np.std([run.accuracy(corpus) for run in self.runs], ddof=1))
+            if len(self.runs) > 1
+            else None
+        )
 
     def published(self, data: Dataset, split: str) -> float | None:
         name, corpus = self.runs[0].name if self.runs else self.system, published.beside(data)
-        return published.accuracy(name.removesuffix("_from_elsewhere"), corpus, split, self.relabel) if corpus else None
+        return (
+            published.accuracy(name.removesuffix("_from_elsewhere"), corpus, split, self.relabel)
+            if corpus
+            else None
+        )
 
 
 def difference(a: Row, b: Row, corpus: Corpus, *like: Row) -> Estimate | None:
@@ -81,9 +95,16 @@ def difference(a: Row, b: Row, corpus: Corpus, *like: Row) -> Estimate | None:
         return None
     value, low, high = paired(a.correct(common), b.correct(common), common.passages)
     margin = max(high - value, value - low)  # one end may have been cut at 100
-    seeded = {frozenset(row.runs): row for row in (a, b, *like) if len(row.runs) > 1 and row.scored(common).all()}
+    seeded = {
+        frozenset(row.runs): row
+        for row in (a, b, *like)
+        if len(row.runs) > 1 and row.scored(common).all()
+    }
     if freedom := sum(len(runs) - 1 for runs in seeded):
-        variance = sum((len(runs) - 1) * (row.spread(common) or 0) ** 2 for runs, row in seeded.items()) / freedom
+        variance = (
+            sum((len(runs) - 1) * (row.spread(common) or 0) ** 2 for runs, row in seeded.items())
+            / freedom
+        )
         error = math.sqrt(sum(variance / len(row.runs) for row in (a, b) if row.is_reader))
         margin = math.hypot(margin, stats.t.ppf(0.975, freedom) * error)
     return Estimate(value, max(value - margin, -100), min(value + margin, 100))
@@ -92,7 +113,12 @@ def difference(a: Row, b: Row, corpus: Corpus, *like: Row) -> Estimate | None:
 def row_of(*runs: Run) -> Row:
     """The row of one run, or of several that differ only in their seed."""
     first = runs[0]
-    return Row(first.group_title if runs[1:] else first.title, first.record["system"], runs, first.settings.relabel)
+    return Row(
+        first.group_title if runs[1:] else first.title,
+        first.record["system"],
+        runs,
+        first.settings.relabel,
+    )
 
 
 def exact_row(study: Study, system: Any, variant: str | None = None, **changes: Any) -> Row:
@@ -121,7 +147,9 @@ def papers_row(study: Study, variant: str = "papers_recipe", **changes: Any) -> 
     ablated = dict(changes)
     if variant == "papers_tanh":
         ablated["attention"] = "tanh"
-    runs = [run for run in row.runs if published.is_papers_recipe(run.settings, study.data, ablated)]
+    runs = [
+        run for run in row.runs if published.is_papers_recipe(run.settings, study.data, ablated)
+    ]
     title = label(PAPERS_READER, {name: in_words(value) for name, value in ablated.items()})
     return replace(row, title=title, runs=runs)
 
@@ -142,7 +170,9 @@ def table_2_rows(study: Study) -> list[Row]:
             rows.append(find_row(study, system, variant))
             if system + ENSEMBLE in published.TABLE_2:
                 rows.append(ensemble_row(study, rows[-1]))
-    already_shown = [list(row.runs) for row in leading]  # where the data set's recipe is the paper's
+    already_shown = [
+        list(row.runs) for row in leading
+    ]  # where the data set's recipe is the paper's
     rows = leading + [row for row in rows if list(row.runs) not in already_shown]
     shown = {run for row in rows for run in row.runs}
     rows += [row_of(run) for run in study.extras() if run not in shown]
@@ -179,14 +209,22 @@ def score_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
     for row in rows:
         cells[row.title] = line = dict[tuple[str, str], Any]()
         for split, corpus in data.reported.items():
-            ours, part = f"Ours: {data.eval_kind if split == 'eval' else data.label}", row.parts(data).get(split)
+            ours, part = (
+                f"Ours: {data.eval_kind if split == 'eval' else data.label}",
+                row.parts(data).get(split),
+            )
             score = f"{row.accuracy(part)}{coverage(len(part), corpus)}" if part else NOT_RUN
             line[ours, f"{split} (n = {len(corpus):,})"] = score
             if part:
-                as_text = pd.DataFrame([run.text_scores(part) for run in row.runs]).mean()  # exact match and F1
+                as_text = pd.DataFrame(
+                    [run.text_scores(part) for run in row.runs]
+                ).mean()  # exact match and F1
                 line |= {(ours, f"{split} {name}"): value for name, value in as_text.items()}
         if family:
-            line |= {(f"Published: official {TITLES[family]}", s): row.published(data, s) for s in ("dev", "test")}
+            line |= {
+                (f"Published: official {TITLES[family]}", s): row.published(data, s)
+                for s in ("dev", "test")
+            }
         if row.warning:
             line["Warning", ""] = row.warning
     return pd.DataFrame.from_dict(cells, orient="index")
@@ -199,8 +237,22 @@ def long_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
         ids = " ".join(run.id for run in row.runs)
         for split, part in row.parts(data).items():
             figures = (len(part), len(row.runs), *row.accuracy(part), row.spread(part))
-            lines.append((row.title, split, *figures, ids, len(data.splits[split]) - len(part), row.warning))
-    columns = ["system", "split", "n", "runs", "value", "low", "high", "seed_sd", "run_names", "left_out", "warning"]
+            lines.append(
+                (row.title, split, *figures, ids, len(data.splits[split]) - len(part), row.warning)
+            )
+    columns = [
+        "system",
+        "split",
+        "n",
+        "runs",
+        "value",
+        "low",
+        "high",
+        "seed_sd",
+        "run_names",
+        "left_out",
+        "warning",
+    ]
     return pd.DataFrame(lines, columns=columns).set_index("system")
 
 
@@ -222,10 +274,21 @@ def run_table(rows: Sequence[Row]) -> pd.DataFrame:
             line = {"seeds": len(row.runs), "training questions": size, "epochs": ""}
             if row.is_reader:
                 epochs = run.history.epoch.iloc[-1]
-                remark = ", still rising" if any(is_rising(each.history) for each in row.runs) else ""
-                line["epochs"] = f"{epochs:.3g}{', stopped by its budget' if epochs < run.settings.epochs else remark}"
-                line |= {"trained with": ", ".join(notes)} if (notes := training_notes(run.record)) else {}
-            lines[row.title] = line | {"seconds": run.record.get("seconds"), "computed on": run.record.get("path")}
+                remark = (
+                    ", still rising" if any(is_rising(each.history) for each in row.runs) else ""
+                )
+                line["epochs"] = (
+                    f"{epochs:.3g}{', stopped by its budget' if epochs < run.settings.epochs else remark}"
+                )
+                line |= (
+                    {"trained with": ", ".join(notes)}
+                    if (notes := training_notes(run.record))
+                    else {}
+                )
+            lines[row.title] = line | {
+                "seconds": run.record.get("seconds"),
+                "computed on": run.record.get("path"),
+            }
     return pd.DataFrame(lines).T
 
 
@@ -234,12 +297,14 @@ def training_notes(record: Mapping[str, Any]) -> list[str]:
     had, ours = record["settings"], SYSTEMS.get(record["system"])
     notes = {
         "Muon": had.get("optimizer") == "muon",
-        "GloVe": record["system"] in WITHOUT_VECTORS and had.get("embeddings", "random") != "random",
+        "GloVe": record["system"] in WITHOUT_VECTORS
+        and had.get("embeddings", "random") != "random",
         "weight decay": had.get("weight_decay"),
         "a cooldown": had.get("cooldown"),
         "frozen rare words": had.get("trained_words") is not None,
         "a curriculum of excerpts": any(had.get("curriculum", ())),
-        f"{had.get('shuffled_markers')} markers shuffled": had.get("shuffle_entities") and had.get("shuffled_markers"),
+        f"{had.get('shuffled_markers')} markers shuffled": had.get("shuffle_entities")
+        and had.get("shuffled_markers"),
         "a softmax over entities": ours and ours.defaults and had.get("predict_over") == "entities",
     }
     return [note for note, applies in notes.items() if applies]

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from rclib import user_code
-from rclib.errors import RclibError
+from rclib.config.files import load_settings
+from rclib.config.settings import Settings
 from rclib.lab.reference import shipped_run
 from rclib.lab.runs.lookup import disagreements
 from rclib.lab.runs.predict import describe, trained_run
@@ -18,18 +18,27 @@ from rclib.lab.runs.store import RunStore
 from rclib.lab.systems.cascade import Cascade
 from rclib.lab.systems.pretrained.hub import NoModel
 from rclib.lab.systems.table import SYSTEMS
-from rclib.params_files import load_settings
-from rclib.settings import Settings
+from rclib.util import user_code
+from rclib.util.errors import RclibError
 
 # A typed question is often so short that the model takes it for the article's next sentence, and picks the last name.
 CUE = "Highlights:"
-READING = ("lm_words", "lm_cue", "lm_namings", "lm_int8")  # parameters that a fitted readout does not fix
+READING = (
+    "lm_words",
+    "lm_cue",
+    "lm_namings",
+    "lm_int8",
+)  # parameters that a fitted readout does not fix
 
 
-def choose_system(system: str | None, dataset: str | Path | None, changes: dict[str, Any]) -> tuple[str, str, Any]:
+def choose_system(
+    system: str | None, dataset: str | Path | None, changes: dict[str, Any]
+) -> tuple[str, str, Any]:
     """The system's name, a note on it, and the system itself."""
     reading = {name: value for name, value in changes.items() if name in READING}
-    settings = load_settings(dataset or "reference", **{k: v for k, v in changes.items() if k not in READING})
+    settings = load_settings(
+        dataset or "reference", **{k: v for k, v in changes.items() if k not in READING}
+    )
     if system:
         return _load(system, settings, reading)
     for run in _best_runs(settings) if dataset else []:
@@ -40,7 +49,9 @@ def choose_system(system: str | None, dataset: str | Path | None, changes: dict[
     try:
         return _load("masked_lm", settings, reading)
     except NoModel as error:
-        name, note, fitted = _load("match_reader" if shipped_run("match_reader") else "word_distance", settings, {})
+        name, note, fitted = _load(
+            "match_reader" if shipped_run("match_reader") else "word_distance", settings, {}
+        )
         return name, f"{note} The language model would do better. {error}", fitted
 
 
@@ -48,7 +59,11 @@ def _best_runs(settings: Settings) -> list[Run]:
     """The data set's runs that can answer, best on dev first. What does worse than word distance is of no use."""
     if not (file := settings.folder / "results.csv").exists():
         return []
-    dev = pd.read_csv(file).query("split == 'dev'").sort_values("accuracy", ascending=False, kind="stable")
+    dev = (
+        pd.read_csv(file)
+        .query("split == 'dev'")
+        .sort_values("accuracy", ascending=False, kind="stable")
+    )
     runs = map(RunStore(settings).open, dev.run[(dev.system == "word_distance").cumsum() == 0])
     return [run for run in runs if run and run.can_answer and not disagreements(run, settings)]
 
@@ -61,16 +76,24 @@ def _load(system: Any, settings: Settings, reading: dict[str, Any]) -> tuple[str
         run = trained_run(system, settings)
     except RclibError:
         if spec and system != "masked_lm" and settings.source == "reference":
-            raise RclibError(f"rclib ships no {spec.title}. Name the --dataset of your run, or its folder.") from None
+            raise RclibError(
+                f"rclib ships no {spec.title}. Name the --dataset of your run, or its folder."
+            ) from None
         if system != "masked_lm":
             raise
         unfitted = SYSTEMS[system].make(settings.but(**{"lm_cue": CUE} | reading))
-        return system, f"It is {Path(settings.language_model).name} as pretrained, with no readout fitted.", unfitted
+        return (
+            system,
+            f"It is {Path(settings.language_model).name} as pretrained, with no readout fitted.",
+            unfitted,
+        )
     for part in run.members or [run]:
         part.device = settings.device
         if part.name == "masked_lm":
             changes = {"lm_cue": part.settings.lm_cue or CUE} | reading
             part.system = part.load(SYSTEMS["masked_lm"], part.settings.but(**changes))
     if isinstance(run.system, Cascade):
-        run.system.threshold = math.inf  # dev does not say how far the readers can be trusted on a typed question
+        run.system.threshold = (
+            math.inf
+        )  # dev does not say how far the readers can be trusted on a typed question
     return run.name, describe(run).partition(" Questions:")[0], run.system

@@ -16,9 +16,13 @@ DO, BE, HAVE = _words("do does did"), _words("am is are was were"), _words("has 
 AUXILIARIES = DO | BE | HAVE | _words("will would can could shall should may might must")
 DETERMINERS = _words("the a an his her its their our my your this that these those")
 PRONOUNS = _words("he she it they we i you")
-PREPOSITIONS = _words("about against at by for from in into of on over to with after before during under since until")
+PREPOSITIONS = _words(
+    "about against at by for from in into of on over to with after before during under since until"
+)
 PARTICLES = _words("up down out off away back")
-ADVERBS = _words("now next then later today yesterday tomorrow first last again also recently finally not")
+ADVERBS = _words(
+    "now next then later today yesterday tomorrow first last again also recently finally not"
+)
 NOT_NAMES = _words(  # as in "what day" and "what was the score"
     """day days weekday date dates time hour week month year years decade century age number amount sum price cost score
     percent percentage proportion size height weight length distance speed temperature colour color reason"""
@@ -57,15 +61,26 @@ def as_cloze(question: str, article: Container[str] = ()) -> str | None:
     is_oblique = wh == "where" or bool(before)  # what is asked for cannot be the subject
     if auxiliary in AUXILIARIES and (verb := _verb_after_subject(auxiliary, clause)):
         subject, after = clause[:verb], clause[verb + 1 :]
-        verbs = [_inflected(clause[verb], auxiliary, article)] if auxiliary in DO else [auxiliary, clause[verb]]
+        verbs = (
+            [_inflected(clause[verb], auxiliary, article)]
+            if auxiliary in DO
+            else [auxiliary, clause[verb]]
+        )
         if "not" in subject:
-            subject, verbs = [word for word in subject if word != "not"], [auxiliary, "not", clause[verb]]
+            subject, verbs = (
+                [word for word in subject if word != "not"],
+                [auxiliary, "not", clause[verb]],
+            )
         elif auxiliary not in DO and subject[-1] in ("been", "be"):
             subject, verbs = subject[:-1], [auxiliary, subject[-1], clause[verb]]
         is_passive = auxiliary in BE and not clause[verb].endswith("ing")
-        if not is_passive or is_oblique or _stranded(after):  # not so in "who is the man charged with fraud"
+        if (
+            not is_passive or is_oblique or _stranded(after)
+        ):  # not so in "who is the man charged with fraud"
             return " ".join([*subject, *verbs, *_with_gap(after, gap, before, wh == "where")])
-    elif auxiliary in BE and clause and (is_oblique or clause[-1] in PREPOSITIONS):  # "where is the final"
+    elif (
+        auxiliary in BE and clause and (is_oblique or clause[-1] in PREPOSITIONS)
+    ):  # "where is the final"
         stranded = [clause.pop()] if clause[-1] in PREPOSITIONS else []
         return " ".join([*clause, auxiliary, *_with_gap(stranded, gap, before, wh == "where")])
     return None if is_oblique else " ".join([*gap, *words])
@@ -74,12 +89,17 @@ def as_cloze(question: str, article: Container[str] = ()) -> str | None:
 def _asks_for_no_name(words: list[str]) -> bool:
     """Whether the noun after "what", or after "what is", is a time, an amount or the like."""
     start = words[1:4] if words[0] in BE else words[:2]
-    return any(word in NOT_NAMES for word in takewhile(lambda w: w not in AUXILIARIES | PREPOSITIONS, start))
+    return any(
+        word in NOT_NAMES
+        for word in takewhile(lambda w: w not in AUXILIARIES | PREPOSITIONS, start)
+    )
 
 
 def _noun_length(wh: str, words: list[str]) -> int:
     """How many words say what kind of thing is asked for. "What" may have none, as in "what caused it"."""
-    verb = next((i for i, word in enumerate(words[:4]) if word in AUXILIARIES or _is_past(word)), None)
+    verb = next(
+        (i for i, word in enumerate(words[:4]) if word in AUXILIARIES or _is_past(word)), None
+    )
     return min(int(wh != "what"), len(words) - 1) if verb is None else verb
 
 
@@ -91,20 +111,31 @@ def _verb_after_subject(auxiliary: str, clause: list[str]) -> int | None:
     """Where the main verb is, if a subject stands between the auxiliary and it, as in "did the top seed beat"."""
     first = clause[0] if clause else ""
     is_bare = first.islower() and first not in DETERMINERS | PRONOUNS
-    if first == "not" or (is_bare and auxiliary not in DO):  # "who has won", but "who did police arrest"
+    if first == "not" or (
+        is_bare and auxiliary not in DO
+    ):  # "who has won", but "who did police arrest"
         return None
     possible = []
     for i, word in enumerate(clause[1:], 1):
         if word in PREPOSITIONS - {"of"} or (word in DETERMINERS and clause[i - 1] != "of"):
             break
         is_noun = clause[i - 1] in DETERMINERS or clause[i - 1].endswith(("'s", "’s", "of"))
-        if word.islower() and not is_noun and word not in DETERMINERS | PARTICLES | ADVERBS | {"of"}:
+        if (
+            word.islower()
+            and not is_noun
+            and word not in DETERMINERS | PARTICLES | ADVERBS | {"of"}
+        ):
             possible.append(i)
         elif possible and word[0].isupper() and clause[i - 1] != "of" and first not in DETERMINERS:
             break  # the verb's object
-    if auxiliary in BE | HAVE:  # only a participle is a verb here: not the "seed" of "is the top seed"
+    if (
+        auxiliary in BE | HAVE
+    ):  # only a participle is a verb here: not the "seed" of "is the top seed"
         endings = r"\w{3,}(?:ed|ing)|born|\w+(?:[at]ken|[io]ven|[at]ten|osen|own)"
-        return next((i for i in possible if re.fullmatch(endings, clause[i]) or clause[i] in PAST.values()), None)
+        return next(
+            (i for i in possible if re.fullmatch(endings, clause[i]) or clause[i] in PAST.values()),
+            None,
+        )
     return next((i for i in possible if clause[i] in PAST), possible[-1] if possible else None)
 
 
@@ -114,8 +145,14 @@ def _inflected(verb: str, auxiliary: str, article: Container[str]) -> str:
         return verb
     stem = re.sub(r"(?<=[^aeiou])y$", "ie", verb)
     if auxiliary == "does":
-        return "has" if verb == "have" else stem + ("es" if verb.endswith(("s", "sh", "ch", "x", "o")) else "s")
-    regular = doubled if (doubled := f"{verb}{verb[-1]}ed") in article else f"{stem.removesuffix('e')}ed"
+        return (
+            "has"
+            if verb == "have"
+            else stem + ("es" if verb.endswith(("s", "sh", "ch", "x", "o")) else "s")
+        )
+    regular = (
+        doubled if (doubled := f"{verb}{verb[-1]}ed") in article else f"{stem.removesuffix('e')}ed"
+    )
     return (PAST | {"have": "had", "do": "did"}).get(verb, regular)
 
 
@@ -133,5 +170,8 @@ def _with_gap(after: list[str], gap: list[str], before: str, is_place: bool) -> 
 
 def _stranded(words: list[str]) -> int:
     """How many words lead up to the gap after a preposition that has no object; 0 if there is none."""
-    is_open = (word in PREPOSITIONS and following in PREPOSITIONS for word, following in pairwise([*words, "in"]))
+    is_open = (
+        word in PREPOSITIONS and following in PREPOSITIONS
+        for word, following in pairwise([*words, "in"])
+    )
     return next((i for i, found in enumerate(is_open, 1) if found), 0)

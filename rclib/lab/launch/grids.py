@@ -8,21 +8,24 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-from rclib.errors import RclibError
+from rclib.config.base import Count, Natural, Text
+from rclib.config.files import load_settings
+from rclib.config.settings import Settings, in_words, with_absolute_paths
+from rclib.config.yaml_files import read_yaml
 from rclib.lab.chapters import chapter_specs
 from rclib.lab.launch import notebooks
 from rclib.lab.runs.spec import Spec, hyperparameter_changes, refuse_unused
 from rclib.lab.runs.study import Study
-from rclib.params_files import load_settings
-from rclib.settings import Count, Natural, Settings, Text, in_words, with_absolute_paths
-from rclib.storage import digest
-from rclib.yaml_files import read_yaml
+from rclib.util.errors import RclibError
+from rclib.util.storage import digest
 
 
 class SlurmOptions(BaseModel, extra="forbid"):
     """What each job asks for. `docs/sweeps.md` describes them."""
 
-    minutes: int = Field(default=720, ge=3, strict=True)  # Slurm warns up to two minutes before the end
+    minutes: int = Field(
+        default=720, ge=3, strict=True
+    )  # Slurm warns up to two minutes before the end
     requeues: Natural = 20
     cpus: Count = 4
     gpus: Natural = 0
@@ -63,12 +66,16 @@ def read_grid(file: Path, changes: Mapping[str, Any]) -> tuple[list[Task], Slurm
     values = read_yaml(file)
     try:
         grid = Grid.model_validate(values)
-        points = (point for block in grid.runs for point in _crossed({"dataset": grid.dataset, **block}))
+        points = (
+            point for block in grid.runs for point in _crossed({"dataset": grid.dataset, **block})
+        )
         tasks = {task.out: task for task in (_task(file, point, changes) for point in points)}
         return list(tasks.values()), grid.slurm
     except ValidationError as error:
         problem = error.errors()[0]
-        raise RclibError(f"{file}: `{'.'.join(map(str, problem['loc']))}`: {problem['msg']}.") from None
+        raise RclibError(
+            f"{file}: `{'.'.join(map(str, problem['loc']))}`: {problem['msg']}."
+        ) from None
     except RclibError as error:
         raise RclibError(f"{file}: {error}") from None
 
@@ -78,8 +85,12 @@ def _crossed(block: dict[str, Any]) -> Iterator[dict[str, Any]]:
     axes = {}
     for name, value in block.items():
         if value == []:
-            raise RclibError(f"`{name}` is an empty list, which would leave its block with no runs.")
-        several = isinstance(value, list) and (name != "features" or any(isinstance(item, list) for item in value))
+            raise RclibError(
+                f"`{name}` is an empty list, which would leave its block with no runs."
+            )
+        several = isinstance(value, list) and (
+            name != "features" or any(isinstance(item, list) for item in value)
+        )
         axes[name] = value if several else [value]
     return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
 
@@ -96,5 +107,7 @@ def _task(file: Path, point: dict[str, Any], changes: Mapping[str, Any]) -> Task
     task = Task(notebook, settings, title, settings.folder / "sweeps" / file.stem / name)
     if specs := task.specs(study := Study(settings)):
         study.spec(specs[-1].system, settings.variant)  # which refuses a variant of another system
-        refuse_unused(specs, {k: v for k, v in hyperparameter_changes(settings).items() if k in point})
+        refuse_unused(
+            specs, {k: v for k, v in hyperparameter_changes(settings).items() if k in point}
+        )
     return task

@@ -7,7 +7,7 @@ from pathlib import Path
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 
-from rclib import machine
+from rclib.util import machine
 
 # ipykernel also watches its parent, but misses a death during start-up and leaves the kernel's workers running.
 LAUNCHER = """
@@ -30,11 +30,25 @@ launch_new_instance()
 
 def kernel_manager(folder: Path, variables: Mapping[str, str]) -> type[AsyncKernelManager]:
     """The class for papermill to use. Its sockets are files in `folder`, and `variables` go into its environment."""
-    command = [sys.executable, "-P", "-c", LAUNCHER, "-f", "{connection_file}", "--HistoryManager.enabled=False"]
-    environment = {"MPLBACKEND": "module://matplotlib_inline.backend_inline", machine.UNATTENDED: "1", **variables}
+    command = [
+        sys.executable,
+        "-P",
+        "-c",
+        LAUNCHER,
+        "-f",
+        "{connection_file}",
+        "--HistoryManager.enabled=False",
+    ]
+    environment = {
+        "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+        machine.UNATTENDED: "1",
+        **variables,
+    }
 
     class Manager(AsyncKernelManager):
-        kernel_spec = KernelSpec(argv=command, env=environment)  # an installed kernelspec may name another Python
+        kernel_spec = KernelSpec(
+            argv=command, env=environment
+        )  # an installed kernelspec may name another Python
         transport = "ipc"
         connection_file = str(folder / "kernel.json")
 

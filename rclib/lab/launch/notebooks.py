@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from rclib import machine
-from rclib.errors import RclibError, unknown
+from rclib.config.settings import DATA, Settings, in_words
 from rclib.lab.launch.jupyter import kernel_manager
-from rclib.settings import DATA, Settings, in_words
-from rclib.storage import remove, write_text
+from rclib.util import machine
+from rclib.util.errors import RclibError, unknown
+from rclib.util.storage import remove, write_text
 
 NUMBERED = "[0-9][0-9]_*.ipynb"
 # Any parameter may go to any notebook, and `execute` has its own message for a dead kernel.
@@ -27,7 +27,8 @@ class KernelDied(RclibError):
 def available() -> list[Path]:
     """The project's notebooks or, outside a project, rclib's own. In order."""
     project, shipped = (
-        sorted(root.glob(f"notebooks/{NUMBERED}")) for root in (machine.project_root(), machine.shipped())
+        sorted(root.glob(f"notebooks/{NUMBERED}"))
+        for root in (machine.project_root(), machine.shipped())
     )
     return project or shipped
 
@@ -72,7 +73,11 @@ def choose(numbers: Sequence[str]) -> list[Path]:
 
 
 def execute(
-    notebook: Path, settings: Settings, out: Path | None = None, env: Mapping[str, str] = {}, log: TextIO | None = None
+    notebook: Path,
+    settings: Settings,
+    out: Path | None = None,
+    env: Mapping[str, str] = {},
+    log: TextIO | None = None,
 ) -> Path:
     """Run a notebook, and return the path of the executed copy. One that fails goes to `failed/` beside that path."""
     import nbformat
@@ -81,13 +86,20 @@ def execute(
 
     out, log = out or _destination(notebook, settings), log or sys.stderr
     failed = out.parent / "failed" / out.name
-    changes = {name: list(value) if isinstance(value, tuple) else value for name, value in settings.changes.items()}
+    changes = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in settings.changes.items()
+    }
     print(f"Running {notebook.stem} on {settings.name}", file=log, flush=True)
-    with tempfile.TemporaryDirectory(prefix="rclib-", dir="/tmp") as scratch:  # a socket's path must be short
+    with tempfile.TemporaryDirectory(
+        prefix="rclib-", dir="/tmp"
+    ) as scratch:  # a socket's path must be short
         copy = Path(scratch, "executed.ipynb")
         try:
             executed = papermill.execute_notebook(
-                str(notebook).replace("{", "{{").replace("}", "}}"),  # papermill takes a path for a format string
+                str(notebook)
+                .replace("{", "{{")
+                .replace("}", "}}"),  # papermill takes a path for a format string
                 copy,
                 {"dataset": settings.dataset, **changes},
                 kernel_name="python3",
@@ -109,7 +121,9 @@ def execute(
                 raise RclibError(error.evalue) from None
             error.add_note(f"The notebook, as far as it ran: {failed}")
             raise
-    executed.metadata.setdefault("rclib", {})["data"] = settings.model_dump(include=set(DATA) - {"dataset"})
+    executed.metadata.setdefault("rclib", {})["data"] = settings.model_dump(
+        include=set(DATA) - {"dataset"}
+    )
     write_text(out, nbformat.writes(executed) + "\n")
     remove(failed)
     return out

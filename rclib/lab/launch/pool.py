@@ -9,10 +9,10 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from rclib import machine
 from rclib.lab.launch.grids import Task
 from rclib.lab.launch.notebooks import execute
 from rclib.lab.runs.provenance import gpus
+from rclib.util import machine
 
 MOST_CPU_JOBS = 4  # by default; each holds a corpus and a model in memory
 
@@ -34,7 +34,10 @@ def slots(tasks: Sequence[Task], jobs: int | None) -> list[dict[str, str]]:
         cards = [card for card in visible.split(",") if card not in ("", "-1")]
     count = min(len(tasks), jobs or len(cards) or min(machine.cores(), MOST_CPU_JOBS))
     share = threads(max(1, machine.cores() // count))
-    return [share | ({"CUDA_VISIBLE_DEVICES": cards[i % len(cards)]} if cards else {}) for i in range(count)]
+    return [
+        share | ({"CUDA_VISIBLE_DEVICES": cards[i % len(cards)]} if cards else {})
+        for i in range(count)
+    ]
 
 
 def run_here(tasks: Sequence[Task], jobs: int | None, outcomes: dict[Path, Outcome]) -> None:

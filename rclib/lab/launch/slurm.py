@@ -13,17 +13,19 @@ from typing import Any
 import submitit
 from submitit.core.utils import FailedJobError
 
-from rclib.errors import RclibError
 from rclib.lab.launch.grids import SlurmOptions, Task
 from rclib.lab.launch.notebooks import KernelDied, execute
 from rclib.lab.launch.pool import Outcome, threads
-from rclib.storage import digest
+from rclib.util.errors import RclibError
+from rclib.util.storage import digest
 
 # The final states. A `lost` job left the queue before its end was seen.
 ENDS = {"finished", "failed", "cancelled", "timeout", "deadline", "preempted", "lost"}
 ENDS |= {"out_of_memory", "node_fail", "boot_fail"}
 WARNING_SECONDS = 60  # before the time limit, when a job puts itself back in the queue
-LONGEST_PAUSE = 30  # seconds between polls of the queue; Slurm lists an ended job for five minutes by default
+LONGEST_PAUSE = (
+    30  # seconds between polls of the queue; Slurm lists an ended job for five minutes by default
+)
 
 
 class Job(submitit.helpers.Checkpointable):
@@ -33,36 +35,58 @@ class Job(submitit.helpers.Checkpointable):
         try:
             execute(task.notebook, task.settings, task.out, threads(cpus))
         except KernelDied:
-            time.sleep(WARNING_SECONDS)  # Slurm may be ending or requeueing the job, which an exit now would fail
+            time.sleep(
+                WARNING_SECONDS
+            )  # Slurm may be ending or requeueing the job, which an exit now would fail
             raise
 
 
-def run_on_slurm(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, outcomes: dict[Path, Outcome]) -> None:
+def run_on_slurm(
+    tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, outcomes: dict[Path, Outcome]
+) -> None:
     """Submit the tasks and wait for them, keeping `outcomes` up to date. Ctrl-C cancels them."""
     folder = tasks[0].out.parent
     texts = (options.partition, options.account, *options.sbatch, *options.sbatch.values())
-    if re.search(r"[%\\]", str(folder)) or not all(str(text).isprintable() for text in (folder, *texts)):
+    if re.search(r"[%\\]", str(folder)) or not all(
+        str(text).isprintable() for text in (folder, *texts)
+    ):
         raise RclibError(
             f"Slurm would misread a line break in an option, or a line break, % or backslash in {str(folder)!r}. "
             "Rename the data set, the grid or the folder, or put shell lines in `setup`."
         )
-    name = re.sub(r"[^\w.]+", "-", f"rclib-{folder.name}-{digest(folder)[:6]}")  # squeue would split it at a comma
+    name = re.sub(
+        r"[^\w.]+", "-", f"rclib-{folder.name}-{digest(folder)[:6]}"
+    )  # squeue would split it at a comma
     if not shutil.which("squeue") or (queued := _squeue(name)) is None:
-        raise RclibError("Slurm does not answer. Try `squeue` to see why, or leave out --slurm to run here.")
-    if active := sorted({job.partition("_")[0] for job, state in queued.items() if state not in ENDS}):
-        raise RclibError(f"This sweep is still in the queue. Wait for it, or end it: scancel {' '.join(active)}")
+        raise RclibError(
+            "Slurm does not answer. Try `squeue` to see why, or leave out --slurm to run here."
+        )
+    if active := sorted(
+        {job.partition("_")[0] for job, state in queued.items() if state not in ENDS}
+    ):
+        raise RclibError(
+            f"This sweep is still in the queue. Wait for it, or end it: scancel {' '.join(active)}"
+        )
     submitted = _submit(tasks, options, jobs, name, folder / "slurm")
     array = submitted[0].job_id.partition("_")[0]
-    print(f"Submitted job {array}, logging to {folder / 'slurm'}. Ctrl-C cancels it.", file=sys.stderr)
+    print(
+        f"Submitted job {array}, logging to {folder / 'slurm'}. Ctrl-C cancels it.", file=sys.stderr
+    )
     try:
         _follow(name, list(zip(tasks, submitted, strict=True)), outcomes)
     except KeyboardInterrupt:
         if subprocess.run(["scancel", array], check=False).returncode == 0:
-            outcomes |= {task.out: Outcome("cancelled") for task in tasks if outcomes[task.out].state not in ENDS}
+            outcomes |= {
+                task.out: Outcome("cancelled")
+                for task in tasks
+                if outcomes[task.out].state not in ENDS
+            }
         raise
 
 
-def _submit(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, name: str, folder: Path) -> list[Any]:
+def _submit(
+    tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, name: str, folder: Path
+) -> list[Any]:
     executor = submitit.SlurmExecutor(folder, max_num_timeout=options.requeues)
     executor.update_parameters(
         job_name=name,
@@ -78,12 +102,16 @@ def _submit(tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, name
         array_parallelism=jobs or len(tasks),
         stderr_to_stdout=True,
         wckey=None,
-        additional_parameters={k: v for k, v in {"requeue": True, **options.sbatch}.items() if v is not False},
+        additional_parameters={
+            k: v for k, v in {"requeue": True, **options.sbatch}.items() if v is not False
+        },
     )
     try:
         return executor.map_array(Job(), tasks, [options.cpus] * len(tasks))
     except FailedJobError as error:
-        raise RclibError(f"Slurm refused the jobs. See the grid's `slurm` options.\n{error}") from None
+        raise RclibError(
+            f"Slurm refused the jobs. See the grid's `slurm` options.\n{error}"
+        ) from None
 
 
 def _follow(name: str, jobs: Sequence[tuple[Task, Any]], outcomes: dict[Path, Outcome]) -> None:
@@ -96,7 +124,9 @@ def _follow(name: str, jobs: Sequence[tuple[Task, Any]], outcomes: dict[Path, Ou
             continue
         for task, job in jobs:
             before, log = outcomes[task.out].state, job.paths.stdout
-            unlisted = before if before in ENDS else queued.get(job.job_id.partition("_")[0] + "_", "lost")
+            unlisted = (
+                before if before in ENDS else queued.get(job.job_id.partition("_")[0] + "_", "lost")
+            )
             state = queued.get(job.job_id, unlisted)
             if state != before:
                 print(f"{state:9} {task.title}", file=sys.stderr)
@@ -106,10 +136,20 @@ def _follow(name: str, jobs: Sequence[tuple[Task, Any]], outcomes: dict[Path, Ou
 
 def _squeue(name: str) -> dict[str, str] | None:
     """The state of each job of this name. submitit would ask sacct, which says nothing without an accounting store."""
-    command = ["squeue", "--noheader", "--array", "--all", "--states=all", "--format=%i %T", f"--name={name}"]
+    command = [
+        "squeue",
+        "--noheader",
+        "--array",
+        "--all",
+        "--states=all",
+        "--format=%i %T",
+        f"--name={name}",
+    ]
     variables = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
     found = subprocess.run(command, capture_output=True, text=True, env=variables, check=False)
     if found.returncode:
         return None
     # Jobs that were cancelled before they started share a line, as in 12_[3-5]. Its key is "12_".
-    return dict(re.findall(r"(?m)^(\w+)\S* (\w+)$", found.stdout.lower().replace("completed", "finished")))
+    return dict(
+        re.findall(r"(?m)^(\w+)\S* (\w+)$", found.stdout.lower().replace("completed", "finished"))
+    )

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from rclib import machine
 from rclib.lab.launch.notebooks import NUMBERED
-from rclib.storage import atomic
+from rclib.util import machine
+from rclib.util.storage import atomic
 
 SHIPPED = (f"notebooks/{NUMBERED}", "params/**/*.yaml", "params/*.txt")
 GUIDE = Path(__file__).with_name("starter_guide.md")
@@ -14,7 +14,9 @@ def copy_out(folder: Path) -> tuple[list[Path], list[Path]]:
     """Copy the files that the folder lacks. Returns those, and those that it has in another form and keeps."""
     copied, kept = [], []
     root = machine.shipped()
-    targets = {folder / file.relative_to(root): file for pattern in SHIPPED for file in root.glob(pattern)}
+    targets = {
+        folder / file.relative_to(root): file for pattern in SHIPPED for file in root.glob(pattern)
+    }
     for target, source in (targets | {folder / "README.md": GUIDE}).items():
         content = source.read_bytes()
         if not target.exists():

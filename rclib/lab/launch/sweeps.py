@@ -6,23 +6,30 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rclib import machine
 from rclib.ingest.datasets import is_prepared
 from rclib.lab.launch.grids import Task, read_grid
 from rclib.lab.launch.pool import Outcome, run_here
 from rclib.lab.launch.slurm import run_on_slurm
 from rclib.lab.runs.study import Study
+from rclib.util import machine
 
 
 def sweep(
-    grid: Path, *, slurm: bool = False, dry_run: bool = False, jobs: int | None = None, changes: Mapping[str, Any] = {}
+    grid: Path,
+    *,
+    slurm: bool = False,
+    dry_run: bool = False,
+    jobs: int | None = None,
+    changes: Mapping[str, Any] = {},
 ) -> bool:
     """Run a grid, print each task's state, and say whether all succeeded."""
     tasks, options = read_grid(machine.locate(grid), changes)
     outcomes = {}
     for task in tasks:
         # A dry run does not prepare data only to learn that nothing has been run on it.
-        is_checked = not dry_run or ((task.settings.folder / "runs").is_dir() and is_prepared(task.settings))
+        is_checked = not dry_run or (
+            (task.settings.folder / "runs").is_dir() and is_prepared(task.settings)
+        )
         state = "already done" if is_checked and _is_done(task, dry_run) else "to run"
         outcomes[task.out] = Outcome(state)
     left = [task for task in tasks if outcomes[task.out].state == "to run" and not dry_run]

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rclib import machine
-from rclib.errors import RclibError
+from rclib.config.settings import Settings
 from rclib.lab.analysis.recipes import short_path
 from rclib.lab.report.bundle import write_bundle
 from rclib.lab.report.chapters import read_chapters
 from rclib.lab.report.markup import TEMPLATES
 from rclib.lab.report.results import Results
 from rclib.lab.runs.provenance import provenance
-from rclib.settings import Settings
-from rclib.storage import write_text
+from rclib.util import machine
+from rclib.util.errors import RclibError
+from rclib.util.storage import write_text
 
 
 def write_report(settings: Settings, out: Path | None = None) -> Path:
@@ -36,7 +36,9 @@ def write_report(settings: Settings, out: Path | None = None) -> Path:
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
     places = [machine.outputs_dir(), machine.data_dir(), machine.project_root(), Path.home()]
-    page = _with_base_names(page, [*places, *(path for chapter in chapters for path in chapter.paths)])
+    page = _with_base_names(
+        page, [*places, *(path for chapter in chapters for path in chapter.paths)]
+    )
     if out:
         return write_bundle(out, page, results, chapters, settings)
     write_text(settings.folder / "report.html", page)
@@ -46,6 +48,10 @@ def write_report(settings: Settings, out: Path | None = None) -> Path:
 def _with_base_names(page: str, paths: Iterable[Path]) -> str:
     """A report gets passed around, so it does not say where things are on this machine."""
     names = {str(path): "~" if path == Path.home() else path.name for path in paths if path.name}
-    names |= {near: name for path, name in names.items() if (near := short_path(path)).startswith("../")}
+    names |= {
+        near: name for path, name in names.items() if (near := short_path(path)).startswith("../")
+    }
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return re.sub(rf"(?<![\w/+<.])(?:{longest_first})(?![\w-])", lambda found: names[found[0]], page)
+    return re.sub(
+        rf"(?<![\w/+<.])(?:{longest_first})(?![\w-])", lambda found: names[found[0]], page
+    )

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rclib import machine
 from rclib.data.corpus import Corpus
-from rclib.errors import RclibError
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.analysis.mistakes.labels import Labels
@@ -18,7 +16,9 @@ from rclib.lab.analysis.mistakes.rules import excerpt
 from rclib.lab.analysis.passages import STYLES, attention_marks, passage_html
 from rclib.lab.report.markup import TEMPLATES
 from rclib.lab.runs.run import Run
-from rclib.storage import digest
+from rclib.util import machine
+from rclib.util.errors import RclibError
+from rclib.util.storage import digest
 
 MAX_BYTES = 10_000_000
 ENTRY_BYTES = 1000  # a question with its attention and contributions, roughly
@@ -29,7 +29,10 @@ Entry = dict[str, Any]  # a question, as browser.js reads it
 def table_4(labels: Labels, data: Dataset, seed: int = 0) -> str:
     """A question drawn from each category, with the sentences that bear on it most."""
     drawn = labels.categories.sample(frac=1, random_state=seed).drop_duplicates()
-    examples = {category: passage_html(excerpt(data.splits[split], i)) for (split, i), category in drawn.items()}
+    examples = {
+        category: passage_html(excerpt(data.splits[split], i))
+        for (split, i), category in drawn.items()
+    }
     template = TEMPLATES.get_template("table_4.html")
     return template.render(caption=labels.caption(data), titles=labels.titles, examples=examples)
 
@@ -43,8 +46,14 @@ def browser_html(
     seed: int = 0,
 ) -> str:
     """Every labelled question, up to `size` of them and about `MAX_BYTES`."""
-    tags = pd.concat([each.categories.map(dict(each.titles)) + f" ({each.source})" for each in labels], axis=1)
-    kinds = list(dict.fromkeys(f"{title} ({each.source})" for each in labels for title in each.titles.values()))
+    tags = pd.concat(
+        [each.categories.map(dict(each.titles)) + f" ({each.source})" for each in labels], axis=1
+    )
+    kinds = list(
+        dict.fromkeys(
+            f"{title} ({each.source})" for each in labels for title in each.titles.values()
+        )
+    )
     passages: dict[str, int] = {}  # each is stored once, with its names
     held: dict[str, dict[int, Entry]] = {split: {} for split in data.scored}
     room = MAX_BYTES
@@ -62,11 +71,21 @@ def browser_html(
             "split": split,
             "kinds": list(tags.loc[split, i].dropna()),
         }
-    entries = [entry for split in held for entry in _explained(runs, data.splits[split], held[split])]
-    about = {"systems": list(runs), "kinds": kinds, "splits": {split: data.label_of(split) for split in held}}
-    content = f'{{"about":{_json(about)},"passages":[{",".join(passages)}],"questions":{_json(entries)}}}'
+    entries = [
+        entry for split in held for entry in _explained(runs, data.splits[split], held[split])
+    ]
+    about = {
+        "systems": list(runs),
+        "kinds": kinds,
+        "splits": {split: data.label_of(split) for split in held},
+    }
+    content = (
+        f'{{"about":{_json(about)},"passages":[{",".join(passages)}],"questions":{_json(entries)}}}'
+    )
     template = TEMPLATES.get_template("browser.html", globals={"styles": STYLES})
-    return template.render(about=about, content=content, key=digest(content), entries=entries, tags=tags, seed=seed)
+    return template.render(
+        about=about, content=content, key=digest(content), entries=entries, tags=tags, seed=seed
+    )
 
 
 def _varied(tags: pd.DataFrame, correct: pd.DataFrame, seed: int) -> pd.Index:
@@ -75,14 +94,20 @@ def _varied(tags: pd.DataFrame, correct: pd.DataFrame, seed: int) -> pd.Index:
     return table.index[table.groupby(list(table), dropna=False).cumcount().argsort(kind="stable")]
 
 
-def _explained(runs: Mapping[str, Run], corpus: Corpus, entries: Mapping[int, Entry]) -> Iterator[Entry]:
+def _explained(
+    runs: Mapping[str, Run], corpus: Corpus, entries: Mapping[int, Entry]
+) -> Iterator[Entry]:
     """Add each system's stored choice, the attention of the first that has any, and any template contributions."""
     rows = sorted(entries)
     some, choices, shares, reader = corpus.take(rows), [], {}, None
     for number, run in enumerate(runs.values() if rows else ()):
-        choices.append(run.predictions(corpus)["prediction"].to_dict() if run.scored(corpus).any() else {})
+        choices.append(
+            run.predictions(corpus)["prediction"].to_dict() if run.scored(corpus).any() else {}
+        )
         system: Any = None
-        if run.can_answer and run.record.get("kind") != "function":  # opening a function would call it
+        if (
+            run.can_answer and run.record.get("kind") != "function"
+        ):  # opening a function would call it
             with suppress(RclibError):  # its weights are damaged, or its code has changed
                 system = run.system
         if hasattr(system, "contributions"):
@@ -96,7 +121,9 @@ def _explained(runs: Mapping[str, Run], corpus: Corpus, entries: Mapping[int, En
             entry["attention"] = [reader, *attention_marks(attention[i])]
         for number, table in shares.items():
             candidates = table.iloc[slice(*some.offsets[i : i + 2])].set_axis(some.candidates(i))
-            entry["shares"].append([number, " ".join(table), _compared(candidates, entry["answers"], chosen[number])])
+            entry["shares"].append(
+                [number, " ".join(table), _compared(candidates, entry["answers"], chosen[number])]
+            )
         yield entry
 
 
@@ -112,7 +139,9 @@ def _attention(reader: Any, corpus: Corpus) -> list[np.ndarray]:
     """On a copy of the questions: each call looks up every word of their store, which may hold all of train."""
     with machine.empty_cache():
         apart = corpus_of(corpus)
-        return [reader.attention(apart, i)[:length] for i, length in enumerate(apart.passage_lengths)]
+        return [
+            reader.attention(apart, i)[:length] for i, length in enumerate(apart.passage_lengths)
+        ]
 
 
 def _json(value: Any) -> str:

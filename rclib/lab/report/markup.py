@@ -11,14 +11,16 @@ from latex2mathml.converter import convert
 from nbconvert.filters import Highlight2HTML, strip_ansi
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 
-from rclib import machine
+from rclib.util import machine
 
 
 class Prose(IPythonRenderer):
     """Renders one chapter's Markdown as JupyterLab does, a heading level lower, and collects its sections."""
 
     def __init__(self, anchor: str) -> None:
-        super().__init__(escape=False, embed_images=True, path=str(machine.project_root() / "notebooks"))
+        super().__init__(
+            escape=False, embed_images=True, path=str(machine.project_root() / "notebooks")
+        )
         self.anchor = anchor
         self.sections: list[tuple[str, str]] = []  # anchor, HTML
 
@@ -52,8 +54,14 @@ class Prose(IPythonRenderer):
 
     def block_math(self, body: str) -> str:
         """Browsers do not wrap MathML, so an equation is cut at each wide space into pieces that can wrap."""
-        pieces = [body] if re.search(r"\\begin|\\left\b", body) else re.split(r"(?:\\q?quad\s*)+(?![^{]*\})", body)
-        return f'<span class="formula">{"".join(_mathml(piece, "block") for piece in pieces)}</span>'
+        pieces = (
+            [body]
+            if re.search(r"\\begin|\\left\b", body)
+            else re.split(r"(?:\\q?quad\s*)+(?![^{]*\})", body)
+        )
+        return (
+            f'<span class="formula">{"".join(_mathml(piece, "block") for piece in pieces)}</span>'
+        )
 
     def latex_environment(self, name: str, body: str) -> str:
         return self.block_math(rf"\begin{{{name}}}{body}\end{{{name}}}")
@@ -63,7 +71,9 @@ def _mathml(latex: str, display: str) -> str:
     """MathML, or the source where it cannot be converted."""
     latex = re.sub(r"\\tag\{(.*?)\}", r"\\quad\\text{(\1)}", latex.replace("{aligned}", "{align*}"))
     try:
-        return convert(latex, display=display).replace("<mi>&#x029F5;</mi>", "<mo>\\</mo>")  # few fonts have \setminus
+        return convert(latex, display=display).replace(
+            "<mi>&#x029F5;</mi>", "<mo>\\</mo>"
+        )  # few fonts have \setminus
     except Exception:  # latex2mathml's errors have no common base class
         return f"<code>{html.escape(latex)}</code>"
 
@@ -74,7 +84,11 @@ def stackable(markup: str) -> str:
     def labelled(found: re.Match[str]) -> str:
         table: Any = BeautifulSoup(found[0], "html.parser").table
         heads = [
-            [cell.text.strip() for cell in row.select("th, td") for _ in range(int(cell.get("colspan", 1)))]
+            [
+                cell.text.strip()
+                for cell in row.select("th, td")
+                for _ in range(int(cell.get("colspan", 1)))
+            ]
             for row in table.select("thead tr")
         ]
         names = [": ".join(filter(None, column)) for column in zip(*heads, strict=False)]
@@ -82,7 +96,9 @@ def stackable(markup: str) -> str:
             return found[0]
         table["class"] = "wide"
         for row in table.select("tbody tr"):
-            for cell, name in zip(row.select("th, td")[::-1], names[::-1], strict=False):  # a heading may span rows
+            for cell, name in zip(
+                row.select("th, td")[::-1], names[::-1], strict=False
+            ):  # a heading may span rows
                 cell["data-column"] = name
         return str(table)
 
@@ -95,7 +111,14 @@ def terminal(text: str) -> str:
 
 
 TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    loader=FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
 )
-TEMPLATES.filters |= {"python": Highlight2HTML("python3"), "terminal": terminal, "stackable": stackable}
+TEMPLATES.filters |= {
+    "python": Highlight2HTML("python3"),
+    "terminal": terminal,
+    "stackable": stackable,
+}
 TEMPLATES.filters["one_decimal"] = lambda text: f"{float(text):z.1f}"

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from rclib.config.settings import Settings
 from rclib.ingest.datasets import TITLES
 from rclib.ingest.formats.spreadsheets import as_typed
 from rclib.lab.analysis import intervals, published
@@ -16,8 +17,7 @@ from rclib.lab.analysis.verdicts import TABLES, UNTESTABLE
 from rclib.lab.report.verdicts import Line, conclusions
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.store import RunStore
-from rclib.settings import Settings
-from rclib.storage import opened, read_json
+from rclib.util.storage import opened, read_json
 
 # Training aids that the paper did not use, each with the systems on which it has no effect
 AIDS = {"copy_init": ("deep_lstm", "window_memnet_selfsup"), "attention_loss": ("uniform_reader",)}
@@ -26,19 +26,33 @@ AIDS = {"copy_init": ("deep_lstm", "window_memnet_selfsup"), "attention_loss": (
 class ResultRow:
     """A row of the headline table: one run, or the mean of several seeds. `runs` is empty if the run is gone."""
 
-    def __init__(self, title: str, system: str, ids: list[str], runs: list[Run], corpus: str | None) -> None:
+    def __init__(
+        self, title: str, system: str, ids: list[str], runs: list[Run], corpus: str | None
+    ) -> None:
         run = runs[0] if runs else None
         self.title, self.ids, self.record = title, ids, run.record if run else {}
         self.label, self.warning = (run.group_title, run.warning) if run else (title, "")
-        self.system, self.settings = self.record.get("system", system), self.record.get("settings", {})
+        self.system, self.settings = (
+            self.record.get("system", system),
+            self.record.get("settings", {}),
+        )
         self.has_papers_recipe = title.startswith(PAPERS_READER)
         self.relabels = self.settings.get("relabel", True)
-        self.published = [corpus and published.accuracy(self.system, corpus, s, self.relabels) for s in ("dev", "test")]
-        self.made_by = [self.record.get(key, "not recorded") for key in ("commit", "versions", "hardware")]
+        self.published = [
+            corpus and published.accuracy(self.system, corpus, s, self.relabels)
+            for s in ("dev", "test")
+        ]
+        self.made_by = [
+            self.record.get(key, "not recorded") for key in ("commit", "versions", "hardware")
+        ]
         self.scores: dict[str, Line] = {}  # by column
 
         parts = [part.record for part in run.members or [run]] if run else []
-        self.aids = [aid for aid in AIDS if any(p["settings"].get(aid) and p["system"] not in AIDS[aid] for p in parts)]
+        self.aids = [
+            aid
+            for aid in AIDS
+            if any(p["settings"].get(aid) and p["system"] not in AIDS[aid] for p in parts)
+        ]
         self.training = list(dict.fromkeys(note for part in parts for note in training_notes(part)))
         self.is_stopped = any(map(_is_stopped, parts))
         self.is_rising = any(is_rising(each.record.get("history", [])) for each in runs)
@@ -57,9 +71,14 @@ class Results:
                 self.about = {**read_json(file)}
         family = self.about.get("family")
         self.is_news = is_papers_task(family, self.about.get("origin"))
-        self.corpus = published.reference(family) if self.is_news or family in published.CBT else None
+        self.corpus = (
+            published.reference(family) if self.is_news or family in published.CBT else None
+        )
         self.corpus_title = TITLES.get(self.corpus or "")
-        judged = {number: _read(folder / "tables" / f"{name}.csv", "verdict") for number, name in TABLES.items()}
+        judged = {
+            number: _read(folder / "tables" / f"{name}.csv", "verdict")
+            for number, name in TABLES.items()
+        }
         self.unjudged = [number for number, lines in judged.items() if not lines]  # chapters
         self.claim_lines = [line for lines in judged.values() for line in lines]
         self.conclusions = conclusions(self.claim_lines)
@@ -71,9 +90,13 @@ class Results:
         self.columns: dict[str, Line] = {}
         for line in self.lines:
             column = line["column"] = f"{line['split']} {line['data']}"
-            self.columns[column] = max(self.columns.get(column, line), line, key=lambda each: int(each["n"]))
+            self.columns[column] = max(
+                self.columns.get(column, line), line, key=lambda each: int(each["n"])
+            )
         table = _read(folder / "tables" / "table_2.csv", "run_names")
-        saved = (self._saved_row(list(lines)) for _, lines in groupby(table, lambda line: line["system"]))
+        saved = (
+            self._saved_row(list(lines)) for _, lines in groupby(table, lambda line: line["system"])
+        )
         self.rows = list(filter(None, saved))
         for line in self.lines:
             self._add(line)
@@ -88,13 +111,19 @@ class Results:
     def _saved_row(self, lines: list[Line]) -> ResultRow | None:
         """A row of Table 2, unless one of its runs is gone, or it is of other data than `results.csv` is."""
         ids = lines[0]["run_names"].split()
-        data_hashes = {run.record["corpus"] for line in self.lines if (run := self.open(line["run"]))}
+        data_hashes = {
+            run.record["corpus"] for line in self.lines if (run := self.open(line["run"]))
+        }
         runs = [run for id in ids if (run := self.open(id)) and run.record["corpus"] in data_hashes]
         if len(runs) < len(ids):
             return None
         row = ResultRow(lines[0]["system"], "", ids, runs, self.corpus)
         for line in lines:
-            same = [new for new in self.lines if new["split"] == line["split"] and new["data"].startswith(line["data"])]
+            same = [
+                new
+                for new in self.lines
+                if new["split"] == line["split"] and new["data"].startswith(line["data"])
+            ]
             if not same or any(new["run"] in ids and new["n"] != line["n"] for new in same):
                 return None
             row.add(same[0]["column"], line, float(line["value"]))
@@ -105,7 +134,9 @@ class Results:
         id, n, run = line["run"], int(line["n"]), self.open(line["run"])
         label = line.get("label") or (run.title if run else line["system"])
         if not (row := next((row for row in self.rows if id in row.ids), None)):
-            self.rows.append(row := ResultRow(label, line["system"], [id], [run] if run else [], self.corpus))
+            self.rows.append(
+                row := ResultRow(label, line["system"], [id], [run] if run else [], self.corpus)
+            )
         if row.ids == [id]:
             row.label, row.warning = label, line.get("warning") or row.warning
             if n:  # from the count of right answers, so that the figure is not rounded twice

@@ -41,6 +41,10 @@ def conclusions(lines: Sequence[Line]) -> list[Conclusion]:
     for line in lines:
         claims.setdefault(line["claim"], JudgedClaim(line)).add(line)
     return [
-        Conclusion(number, text, [claim for claim in claims.values() if claim.about["conclusion"] == number])
+        Conclusion(
+            number,
+            text,
+            [claim for claim in claims.values() if claim.about["conclusion"] == number],
+        )
         for number, text in CONCLUSIONS.items()
     ]

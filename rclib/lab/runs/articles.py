@@ -10,9 +10,9 @@ from zlib import crc32
 
 import numpy as np
 
-from rclib import machine
 from rclib.data.corpus import Corpus
-from rclib.storage import opened, stored
+from rclib.util import machine
+from rclib.util.storage import opened, stored
 
 SHINGLE = 6  # words
 SKETCH = 10  # hashes kept of an article
@@ -47,8 +47,15 @@ def seen(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
     found = []
     for whole, shingles in _hashes(corpus):
         starts, ends = np.searchsorted(values, shingles), np.searchsorted(values, shingles, "right")
-        hits = [article for i in np.flatnonzero(ends > starts) for article in articles[starts[i] : ends[i]]]
-        found.append(whole in wholes or (len(hits) >= ENOUGH and np.unique_counts(hits).counts.max() >= ENOUGH))
+        hits = [
+            article
+            for i in np.flatnonzero(ends > starts)
+            for article in articles[starts[i] : ends[i]]
+        ]
+        found.append(
+            whole in wholes
+            or (len(hits) >= ENOUGH and np.unique_counts(hits).counts.max() >= ENOUGH)
+        )
     return np.array(found)[np.unique_inverse(corpus.passages).inverse_indices]
 
 
@@ -61,7 +68,10 @@ def _hashes(corpus: Corpus) -> Iterator[tuple[int, np.ndarray]]:
         words = store.words[slice(*store.passage_starts[passage : passage + 2])]
         plain = codes[words[is_plain[words]]]
         shingles = np.convolve(plain, _WEIGHTS, "valid") if len(plain) >= SHINGLE else plain[:0]
-        yield crc32(codes[words].tobytes()), np.unique((shingles >> np.uint64(32)).astype(np.uint32))
+        yield (
+            crc32(codes[words].tobytes()),
+            np.unique((shingles >> np.uint64(32)).astype(np.uint32)),
+        )
 
 
 def save(file: Path, rows: np.ndarray) -> None:

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 import rclib
-from rclib import machine, user_code
+from rclib.config.settings import PARAMETERS, Settings, in_words
 from rclib.data.corpus import Corpus
-from rclib.errors import RclibError
 from rclib.ingest.cache import content_digest
 from rclib.ingest.prepare import corpus_of
 from rclib.ingest.vectors import locate_vectors
@@ -20,7 +19,8 @@ from rclib.lab.runs.run import Run, replay_sample
 from rclib.lab.runs.spec import INPUTS, Spec, as_json, hyperparameter_changes
 from rclib.lab.runs.store import RunStore
 from rclib.lab.systems.table import NO_PARSE
-from rclib.settings import PARAMETERS, Settings, in_words
+from rclib.util import machine, user_code
+from rclib.util.errors import RclibError
 
 LOSS_TOLERANCE = 1e-3  # relative; another machine rounds differently
 
@@ -34,15 +34,22 @@ def inputs_of(spec: Spec) -> tuple[dict[str, Any], dict[str, Any]]:
     if spec.entry.neural and settings.init_from:
         return {"weights": content_digest(Path(settings.init_from) / "weights.pt")}, {}
     if spec.entry.neural and settings.embeddings != "random":
-        return {"vectors": content_digest(locate_vectors(settings.embeddings, settings.embedding_dim))}, {}
+        return {
+            "vectors": content_digest(locate_vectors(settings.embeddings, settings.embedding_dim))
+        }, {}
     if spec.entry.neural or not {"parser", "language_model"} & set(spec.entry.uses):
         return {}, {}
     with user_code.reporting_errors():
         system: Any = spec.entry.make(settings)
-    if spec.system == "masked_lm":  # the default of `lm_words` depends on the device, and a run must not
+    if (
+        spec.system == "masked_lm"
+    ):  # the default of `lm_words` depends on the device, and a run must not
         return system.identity, {"lm_words": system.identity["words"]}
     if parser := getattr(system, "parser", None):
-        return {"parser": parser.identity}, {"parser": parser.name, "parser_model": settings.parser_model}
+        return {"parser": parser.identity}, {
+            "parser": parser.name,
+            "parser_model": settings.parser_model,
+        }
     return {}, {"parser": "none"} if getattr(system, "lacks_parses", False) else {}
 
 
@@ -66,16 +73,22 @@ def runs_of(store: RunStore, spec: Spec, data_hash: str | None) -> list[Run]:
                 if name in record["settings"]
             }
             record |= {"system": spec.system, "settings": record["settings"] | moved}
-        if spec.entry.defaults and "defaults" not in record:  # version 0.1 ignored them, and its title must show that
+        if (
+            spec.entry.defaults and "defaults" not in record
+        ):  # version 0.1 ignored them, and its title must show that
             record["defaults"] = spec.entry.defaults
             vars(run).pop("differences", None)
-        if record.get("arguments") == spec.arguments:  # the record has only the names of any objects among them
+        if (
+            record.get("arguments") == spec.arguments
+        ):  # the record has only the names of any objects among them
             run.arguments = spec.settings.arguments
         found.append(run)
     return found
 
 
-def matching(store: RunStore, spec: Spec, data_hash: str, inputs: dict[str, Any] | None) -> list[Run]:
+def matching(
+    store: RunStore, spec: Spec, data_hash: str, inputs: dict[str, Any] | None
+) -> list[Run]:
     """The runs that have a spec's hyperparameters and, unless those are unknown, its `inputs`. Newest first."""
 
     def matches(record: dict[str, Any]) -> bool:
@@ -84,10 +97,21 @@ def matching(store: RunStore, spec: Spec, data_hash: str, inputs: dict[str, Any]
         # Version 0.1 recorded only some of the hyperparameters of a user's system.
         known = {*record["settings"], *spec.arguments} - INPUTS
         same_inputs = not record["inputs"] or inputs in (None, record["inputs"])
-        return record["choices"] == {k: v for k, v in spec.choices.items() if k in known} and same_inputs
+        return (
+            record["choices"] == {k: v for k, v in spec.choices.items() if k in known}
+            and same_inputs
+        )
 
-    runs = [run for run in runs_of(store, spec, data_hash) if "choices" in run.record and matches(run.record)]
-    return [run for run in runs if not any(file.endswith(".py") for file in run.record.get("edited", ()))]
+    runs = [
+        run
+        for run in runs_of(store, spec, data_hash)
+        if "choices" in run.record and matches(run.record)
+    ]
+    return [
+        run
+        for run in runs
+        if not any(file.endswith(".py") for file in run.record.get("edited", ()))
+    ]
 
 
 def offline_inputs(spec: Spec) -> dict[str, Any] | None:
@@ -132,12 +156,19 @@ def new_system(spec: Spec) -> Any:
 
 
 def same_losses(recorded: list[float], losses: list[float]) -> bool:
-    return len(recorded) == len(losses) and np.allclose(recorded, losses, rtol=LOSS_TOLERANCE, atol=1e-5)
+    return len(recorded) == len(losses) and np.allclose(
+        recorded, losses, rtol=LOSS_TOLERANCE, atol=1e-5
+    )
 
 
 def is_up_to_date(run: Run, spec: Spec, dev: Corpus) -> bool:
     """Whether today's code would make this run: the same source, the same first updates, and the same answers."""
-    if run.has_replayed is None and not run.is_outdated and run.can_answer and spec.entry.kind != "function":
+    if (
+        run.has_replayed is None
+        and not run.is_outdated
+        and run.can_answer
+        and spec.entry.kind != "function"
+    ):
         run.has_replayed = _replays(run, spec, dev)
     return not run.is_outdated
 
@@ -168,10 +199,18 @@ def named(store: RunStore, system: Any, settings: Settings, data_hash: str | Non
     """
     if isinstance(system, Spec):
         runs = runs_of(store, system, data_hash)
-        runs = [run for run in runs if not run.record.get("ablation") or run.record.get("choices") == system.choices]
+        runs = [
+            run
+            for run in runs
+            if not run.record.get("ablation") or run.record.get("choices") == system.choices
+        ]
         return nearest(run for run in runs if not disagreements(run, system.settings))
     runs = [run for run in store.runs(data_hash=data_hash) if not disagreements(run, settings)]
-    plain = [run for run in runs if system in (run.name, run.plain_title) and not run.record.get("ablation")]
+    plain = [
+        run
+        for run in runs
+        if system in (run.name, run.plain_title) and not run.record.get("ablation")
+    ]
     runs = plain or [run for run in runs if system in (run.id, run.title)]
     if len(files := {run.record["system"] for run in runs}) > 1:
         raise RclibError(f"{system} may mean {' or '.join(sorted(files))}. Name one of those.")
@@ -181,10 +220,21 @@ def named(store: RunStore, system: Any, settings: Settings, data_hash: str | Non
 def disagreements(run: Run, settings: Settings) -> list[str]:
     """The hyperparameters that the caller has set, and that a run had other values of."""
     if run.members:
-        return [name for member in run.members for name in disagreements(member, settings) if name != "seed"]
-    had = run.record["settings"] | dict.fromkeys(run.record.get("takes", ())) | run.record.get("arguments", {})
+        return [
+            name
+            for member in run.members
+            for name in disagreements(member, settings)
+            if name != "seed"
+        ]
+    had = (
+        run.record["settings"]
+        | dict.fromkeys(run.record.get("takes", ()))
+        | run.record.get("arguments", {})
+    )
     values = settings.model_dump(mode="json", include=set(PARAMETERS)) | as_json(settings.arguments)
     asked = list(hyperparameter_changes(settings))
     if settings.changes.get("parser") in ("spacy", "stanza", "none"):
         asked.append("parser")
-    return [name for name in asked if name in had and in_words(had[name]) != in_words(values.get(name))]
+    return [
+        name for name in asked if name in had and in_words(had[name]) != in_words(values.get(name))
+    ]

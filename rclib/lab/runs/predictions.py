@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rclib.data.corpus import Corpus
-from rclib.errors import RclibError
 from rclib.lab import metrics
-from rclib.storage import opened, stored
+from rclib.util.errors import RclibError
+from rclib.util.storage import opened, stored
 
 REMEDY = "Delete the folder of that run, and make the run again."
 
@@ -22,7 +22,9 @@ REMEDY = "Delete the folder of that run, and make the run again."
 class Predictions:
     corpus: Corpus
     scores: np.ndarray  # a probability for every candidate of every question
-    answered: Any = None  # a mask of the questions that got a candidate; the others are wrong. By default, all.
+    answered: Any = (
+        None  # a mask of the questions that got a candidate; the others are wrong. By default, all.
+    )
     included: Any = None  # a mask of the questions that count towards the score. By default, all.
     texts: Any = None  # the replies as they were given, for exact match and F1. By default, the candidates' names.
     left_out: int = 0  # how many are not included because the system was trained on their articles
@@ -30,9 +32,13 @@ class Predictions:
     def __post_init__(self) -> None:
         corpus, self.scores = self.corpus, np.asarray(self.scores)
         if self.scores.shape != (corpus.offsets[-1],):
-            raise RclibError(f"`scores` should give a number for each of the {corpus.offsets[-1]:,} candidates.")
+            raise RclibError(
+                f"`scores` should give a number for each of the {corpus.offsets[-1]:,} candidates."
+            )
         if (is_nan := np.isnan(self.scores)).any():
-            raise RclibError(f"The scores for question {corpus.spread(corpus.ids)[is_nan.argmax()]} are NaN.")
+            raise RclibError(
+                f"The scores for question {corpus.spread(corpus.ids)[is_nan.argmax()]} are NaN."
+            )
         self.answered = np.ones(len(corpus), bool) if self.answered is None else self.answered
         self.included = np.ones(len(corpus), bool) if self.included is None else self.included
 
@@ -55,7 +61,9 @@ class Predictions:
     def table(self) -> pd.DataFrame:
         """A row for each included question, under its position. Where the questions have answers, so has the table."""
         corpus, is_given, best = self.corpus, self.choices >= 0, self.choices.clip(0)
-        table = pd.DataFrame({"id": corpus.ids, "prediction": np.where(is_given, corpus.markers(best), "")})
+        table = pd.DataFrame(
+            {"id": corpus.ids, "prediction": np.where(is_given, corpus.markers(best), "")}
+        )
         table["probability"] = self.scores[corpus.offsets[:-1] + best] * is_given
         if self.texts is not None:
             table["text"] = self.texts
@@ -63,7 +71,10 @@ class Predictions:
             table = table.assign(answer=corpus.markers(corpus.answers), correct=self.correct)
             if all(corpus.answer_texts):
                 given = [None] * len(corpus) if self.texts is None else self.texts
-                texts = [e if text is None else text for e, text in zip(table.prediction, given, strict=True)]
+                texts = [
+                    e if text is None else text
+                    for e, text in zip(table.prediction, given, strict=True)
+                ]
                 table = table.join(metrics.text_scores(corpus, texts))
         return table[self.included]
 
@@ -74,21 +85,35 @@ class Predictions:
         table = table.append_column("probabilities", lists.take(positions))
         if not self.included.all():
             table = table.append_column("position", pa.array(positions))
-        with stored(folder / "predictions" / f"{split}-{self.corpus.fingerprint}.parquet") as scratch:
-            pq.write_table(table.replace_schema_metadata({"left_out": str(self.left_out)}), scratch, compression="zstd")
+        with stored(
+            folder / "predictions" / f"{split}-{self.corpus.fingerprint}.parquet"
+        ) as scratch:
+            pq.write_table(
+                table.replace_schema_metadata({"left_out": str(self.left_out)}),
+                scratch,
+                compression="zstd",
+            )
 
     @classmethod
     def read(cls, file: Path, corpus: Corpus) -> "Predictions":
         with opened(file, REMEDY):
             table = pq.read_table(file)
-            positions = table["position"].to_numpy() if "position" in table.column_names else np.arange(len(corpus))
+            positions = (
+                table["position"].to_numpy()
+                if "position" in table.column_names
+                else np.arange(len(corpus))
+            )
             # Many of the shipped predictions do without ids, which are most of a file's size.
-            if "id" in table.column_names and table["id"].to_pylist() != list(corpus.ids[positions]):
+            if "id" in table.column_names and table["id"].to_pylist() != list(
+                corpus.ids[positions]
+            ):
                 raise ValueError(file)
             included, answered = np.zeros((2, len(corpus)), bool)
             included[positions], answered[positions] = True, table["prediction"].to_numpy() != ""
             scores = corpus.normalise(np.ones(corpus.offsets[-1]))
-            scores[corpus.spread(included)] = table["probabilities"].combine_chunks().flatten().to_numpy()
+            scores[corpus.spread(included)] = (
+                table["probabilities"].combine_chunks().flatten().to_numpy()
+            )
             texts = None
             if "text" in table.column_names:
                 texts = np.full(len(corpus), None)

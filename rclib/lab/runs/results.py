@@ -4,15 +4,26 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from rclib import machine
+from rclib.config.settings import Settings
 from rclib.ingest.datasets import Dataset
 from rclib.lab.runs.lookup import disagreements, nearest
 from rclib.lab.runs.run import Run, is_ours
 from rclib.lab.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS
-from rclib.settings import Settings
-from rclib.storage import Damaged
+from rclib.util import machine
+from rclib.util.storage import Damaged
 
-COLUMNS = ["system", "split", "n", "accuracy", "data", "seed", "run", "label", "warning", "left_out"]
+COLUMNS = [
+    "system",
+    "split",
+    "n",
+    "accuracy",
+    "data",
+    "seed",
+    "run",
+    "label",
+    "warning",
+    "left_out",
+]
 
 
 def listed(runs: Sequence[Run], settings: Settings) -> list[Run]:
@@ -25,7 +36,10 @@ def listed(runs: Sequence[Run], settings: Settings) -> list[Run]:
     for name in (name for system in SYSTEMS for name in (system, system + ENSEMBLE)):
         named = [run for run in ours if run.name.removesuffix(NO_PARSE) == name]
         chosen.append(
-            nearest([run for run in named if not run.differences or not disagreements(run, settings)] or named)
+            nearest(
+                [run for run in named if not run.differences or not disagreements(run, settings)]
+                or named
+            )
         )
     return [*filter(None, chosen), *extras(runs)]
 
@@ -53,7 +67,20 @@ def results_table(runs: Sequence[Run], data: Dataset) -> pd.DataFrame:
             if answers:
                 n, where = int(answers.included.sum()), data.label_of(split)
                 where += f", set {corpus.fingerprint[:6]}" if split == "eval" else ""
-                accuracy, further = (round(run.accuracy(corpus), 3), run.text_scores(corpus)) if n else (None, {})
-                values = (run.name, split, n, accuracy, where, seed, run.id, run.title, run.warning, answers.left_out)
+                accuracy, further = (
+                    (round(run.accuracy(corpus), 3), run.text_scores(corpus)) if n else (None, {})
+                )
+                values = (
+                    run.name,
+                    split,
+                    n,
+                    accuracy,
+                    where,
+                    seed,
+                    run.id,
+                    run.title,
+                    run.warning,
+                    answers.left_out,
+                )
                 lines.append(dict(zip(COLUMNS, values, strict=True)) | further)
     return pd.DataFrame(lines, columns=None if lines else COLUMNS).astype({"seed": "Int64"})

@@ -19,9 +19,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rclib import machine, user_code
+from rclib.config.settings import Settings, in_words
 from rclib.data.corpus import Corpus
-from rclib.errors import RclibError
 from rclib.lab.runs import articles, source
 from rclib.lab.runs.predictions import REMEDY, Predictions, file_of
 from rclib.lab.runs.spec import DEFAULTS, differences, label, recipe_of, users_parts
@@ -29,13 +28,19 @@ from rclib.lab.systems import table
 from rclib.lab.systems.blends import Blend, Ensemble
 from rclib.lab.systems.cascade import Cascade
 from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, System
-from rclib.settings import Settings, in_words
-from rclib.storage import Damaged, opened, read_json, read_manifest
+from rclib.util import machine, user_code
+from rclib.util.errors import RclibError
+from rclib.util.storage import Damaged, opened, read_json, read_manifest
 
 FORMAT = 1
-SHIPPED = machine.shipped() / "outputs" / "reference" / "cnn_full"  # a checkout has it; a wheel has not
+SHIPPED = (
+    machine.shipped() / "outputs" / "reference" / "cnn_full"
+)  # a checkout has it; a wheel has not
 REPLAYED = 32  # questions of dev
-TOLERANCE, WIDE_TOLERANCE = 0.002, 0.1  # of a probability; the second for a GPU, 8-bit layers or rounded predictions
+TOLERANCE, WIDE_TOLERANCE = (
+    0.002,
+    0.1,
+)  # of a probability; the second for a GPU, 8-bit layers or rounded predictions
 PRETRAINED = "Pretrained, and may have seen these articles."
 UNCHECKED = "Its training articles are not recorded, so these questions may be on some of them."
 
@@ -48,14 +53,24 @@ class Run:
         self.record = read_manifest(folder / "run.json", FORMAT, REMEDY)
         if (folder / "verified.json").exists():
             self.record |= read_json(folder / "verified.json")
-        self.name: str = self.record["name"]  # the system's, with `_no_parse` or `_ensemble` where that applies
-        self.id: str = self.record.get("id", folder.name)  # a shipped run's folder may have a plainer name
+        self.name: str = self.record[
+            "name"
+        ]  # the system's, with `_no_parse` or `_ensemble` where that applies
+        self.id: str = self.record.get(
+            "id", folder.name
+        )  # a shipped run's folder may have a plainer name
         self.plain_title: str = self.record.get("title") or table.title(self.name)
         # Those of the user's own arguments. None if some were objects, which only a spec can give again.
-        self.arguments = None if self.record.get("has_objects") else self.record.get("arguments", {})
+        self.arguments = (
+            None if self.record.get("has_objects") else self.record.get("arguments", {})
+        )
         self.notes: list[str] = self.record.get("notes", [])
-        self.members = [Run(_member_folder(folder, id), study) for id in self.record.get("members", [])]
-        self.has_replayed: bool | None = None  # whether today's code gives its answers, once that has been tried
+        self.members = [
+            Run(_member_folder(folder, id), study) for id in self.record.get("members", [])
+        ]
+        self.has_replayed: bool | None = (
+            None  # whether today's code gives its answers, once that has been tried
+        )
         self._predictions: dict[str, Predictions | None] = {}
 
     def __repr__(self) -> str:
@@ -85,21 +100,38 @@ class Run:
         A parameter that is newer than the run counts as having had its default.
         """
         if self.members:
-            return {k: v for member in self.members for k, v in member.differences.items() if k != "seed"}
+            return {
+                k: v
+                for member in self.members
+                for k, v in member.differences.items()
+                if k != "seed"
+            }
         if self.study is None or "borrowed" in self.record:
-            return self.record.get("differences", {"run": self.id[-6:]} if self.study is None else {})
+            return self.record.get(
+                "differences", {"run": self.id[-6:]} if self.study is None else {}
+            )
         ours = SYSTEMS.get(self.record["system"])
         recipe = recipe_of(
-            self.study, self.record["system"], ours.defaults if ours else self.record.get("defaults", {})
+            self.study,
+            self.record["system"],
+            ours.defaults if ours else self.record.get("defaults", {}),
         )
-        arguments = {name: in_words(value) for name, value in self.record.get("arguments", {}).items()}
-        unrecorded = {name: DEFAULTS[name] for name in ours.uses} if ours and "choices" in self.record else {}
+        arguments = {
+            name: in_words(value) for name, value in self.record.get("arguments", {}).items()
+        }
+        unrecorded = (
+            {name: DEFAULTS[name] for name in ours.uses}
+            if ours and "choices" in self.record
+            else {}
+        )
         return differences(unrecorded | self.record["settings"], recipe) | arguments
 
     @property
     def title(self) -> str:
         """Its system, with whatever differs from the recipe."""
-        return label(self.plain_title, self.differences, ["earlier code"] if self.is_outdated else [])
+        return label(
+            self.plain_title, self.differences, ["earlier code"] if self.is_outdated else []
+        )
 
     @property
     def group_title(self) -> str:
@@ -112,12 +144,19 @@ class Run:
         """What must stand beside its score."""
         if self.record.get("pretrained") or self.record["system"] == "masked_lm":
             return PRETRAINED
-        return next((member.warning for member in self.members if member.warning), self.record.get("warning", ""))
+        return next(
+            (member.warning for member in self.members if member.warning),
+            self.record.get("warning", ""),
+        )
 
     @property
     def code(self) -> list[str]:
         """The names of the user's functions and classes that it is made of."""
-        return list(filter(user_code.is_name, [self.record["system"], *users_parts(self.record["settings"])]))
+        return list(
+            filter(
+                user_code.is_name, [self.record["system"], *users_parts(self.record["settings"])]
+            )
+        )
 
     @property
     def is_outdated(self) -> bool:
@@ -126,7 +165,10 @@ class Run:
             return self.lender is None or self.lender.is_outdated
         if self.study and self.study.source == "reference":
             return False
-        if any(member.is_outdated or member.record["finished"] > self.record["finished"] for member in self.members):
+        if any(
+            member.is_outdated or member.record["finished"] > self.record["finished"]
+            for member in self.members
+        ):
             return True
         return self.has_replayed is False or not source.is_unchanged(self.record, self.code)
 
@@ -162,12 +204,18 @@ class Run:
         if not self.can_answer:
             for name in self.code:
                 user_code.load(name)  # which says what is missing
-            cause = "holds predictions alone" if self.arguments is not None else "needs the objects that it was given"
+            cause = (
+                "holds predictions alone"
+                if self.arguments is not None
+                else "needs the objects that it was given"
+            )
             raise RclibError(f"The run {self.id} {cause}, so it cannot answer other questions.")
         system = self.load(table.entry(self.record["system"]), self.settings)
         dev = self._cached_corpus()
         if self.is_outdated if dev is None else not self.replays(system, dev):
-            raise RclibError(f"The code of {self.plain_title} has changed since the run {self.id}. Run it again.")
+            raise RclibError(
+                f"The code of {self.plain_title} has changed since the run {self.id}. Run it again."
+            )
         return system
 
     def load(self, entry: table.Entry, settings: Settings) -> System:
@@ -186,7 +234,9 @@ class Run:
             expected = stored.scores
         else:
             return True
-        is_exact = self.record.get("device", "cpu") == str(getattr(system, "device", "cpu")) == "cpu"
+        is_exact = (
+            self.record.get("device", "cpu") == str(getattr(system, "device", "cpu")) == "cpu"
+        )
         is_rounded = "id" in self.record or self.name == "masked_lm"
         with user_code.reporting_errors():
             difference = np.abs(system.scores(sample) - expected).max()
@@ -230,7 +280,10 @@ class Run:
                 except Damaged:
                     if not self.can_answer or self.record.get("kind") == "function":
                         raise
-                    print(f"{file} is damaged, so its answers are worked out again.", file=machine.notices())
+                    print(
+                        f"{file} is damaged, so its answers are worked out again.",
+                        file=machine.notices(),
+                    )
             elif corpus.parent is not None and (whole := self.stored(corpus.parent)):
                 found = whole.of(corpus)
             self._predictions[corpus.fingerprint] = found
@@ -243,7 +296,9 @@ class Run:
         """The stored predictions or, failing those, new ones."""
         if (found := self.stored(corpus)) is None:
             with user_code.reporting_errors():
-                found = Predictions(corpus, self.system.scores(corpus), included=self._would_count(corpus))
+                found = Predictions(
+                    corpus, self.system.scores(corpus), included=self._would_count(corpus)
+                )
             self._predictions[corpus.fingerprint] = found
         return found
 
@@ -251,14 +306,18 @@ class Run:
         """Which new questions may be scored. A caller who asks about the run's own training questions means to."""
         if self.members:
             return np.all([member.scored(corpus) for member in self.members], axis=0)
-        is_elsewhere = corpus.store.fingerprint != self.record.get("store") and (corpus.answers >= 0).all()
+        is_elsewhere = (
+            corpus.store.fingerprint != self.record.get("store") and (corpus.answers >= 0).all()
+        )
         return ~self.seen(corpus) if is_elsewhere else np.ones(len(corpus), bool)
 
     def scored(self, corpus: Corpus) -> np.ndarray:
         """A mask of the questions that count towards its score. A user's function has only its stored answers."""
         if (found := self.stored(corpus)) is not None:
             return found.included
-        if self.members or (self.can_answer and not self.is_outdated and self.record.get("kind") != "function"):
+        if self.members or (
+            self.can_answer and not self.is_outdated and self.record.get("kind") != "function"
+        ):
             return self._would_count(corpus)
         return np.zeros(len(corpus), bool)
 
@@ -296,7 +355,11 @@ class Run:
 
     def text_scores(self, corpus: Corpus) -> dict[str, float]:
         """Exact match and F1, where the data's answers are texts."""
-        return self.predictions(corpus)[["exact_match", "f1"]].mean().to_dict() if all(corpus.answer_texts) else {}
+        return (
+            self.predictions(corpus)[["exact_match", "f1"]].mean().to_dict()
+            if all(corpus.answer_texts)
+            else {}
+        )
 
 
 def replay_sample(dev: Corpus) -> Corpus:
@@ -305,13 +368,17 @@ def replay_sample(dev: Corpus) -> Corpus:
 
 def combined(name: str, members: Sequence[Run]) -> Ensemble | Blend:
     """The system of a run that is made of others, not yet fitted."""
-    return (Ensemble if name == members[0].name + ENSEMBLE else Cascade if name == "best" else Blend)(members)
+    return (
+        Ensemble if name == members[0].name + ENSEMBLE else Cascade if name == "best" else Blend
+    )(members)
 
 
 def _member_folder(blend: Path, id: str) -> Path:
     """A member lies beside its blend or, for the data set `reference`, among the shipped runs."""
     places = [blend.with_name(id), SHIPPED / "runs" / id, SHIPPED / "runs" / id.rpartition("-")[0]]
-    return next(filter(is_finished, places if blend.parent.parent.name == "reference" else []), places[0])
+    return next(
+        filter(is_finished, places if blend.parent.parent.name == "reference" else []), places[0]
+    )
 
 
 def is_finished(folder: Path) -> bool:

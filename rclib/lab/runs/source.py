@@ -7,21 +7,29 @@ from pathlib import Path
 from typing import Any
 
 import rclib
-from rclib import machine, user_code
-from rclib.errors import RclibError
 from rclib.lab.runs.spec import Spec
-from rclib.storage import source_hash
+from rclib.util import machine, user_code
+from rclib.util.errors import RclibError
+from rclib.util.storage import source_hash
 
 
 def source_of(spec: Spec) -> dict[str, str | None]:
     """A hash for each module of rclib that the spec is keyed on, and for each `NAME:file` of the user's."""
     hashes: dict[str, str | None] = {}
     for module in spec.entry.modules:
-        if module in sys.modules and rclib.IMPORTED_AT < _file_of(module).stat().st_mtime <= time.time():
-            raise RclibError(f"{_file_of(module)} has changed since it was imported. Restart Python or the kernel.")
+        if (
+            module in sys.modules
+            and rclib.IMPORTED_AT < _file_of(module).stat().st_mtime <= time.time()
+        ):
+            raise RclibError(
+                f"{_file_of(module)} has changed since it was imported. Restart Python or the kernel."
+            )
         hashes[module] = source_hash(_file_of(module))
     for name in spec.code:
-        hashes |= {f"{user_code.short(name)}:{f}": user_code.hash_of(name, f) for f in user_code.source_files(name)}
+        hashes |= {
+            f"{user_code.short(name)}:{f}": user_code.hash_of(name, f)
+            for f in user_code.source_files(name)
+        }
     return hashes
 
 
@@ -35,7 +43,11 @@ def is_unchanged(record: Mapping[str, Any], code: Sequence[str]) -> bool:
         name, _, file = key.partition(":")
         if file and name in available and user_code.hash_of(available[name], file) != recorded:
             return False
-        if not file and record["version"] == rclib.__version__ and source_hash(_file_of(key)) != recorded:
+        if (
+            not file
+            and record["version"] == rclib.__version__
+            and source_hash(_file_of(key)) != recorded
+        ):
             return False
     return True
 

@@ -10,17 +10,33 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from rclib import user_code
-from rclib.errors import RclibError
+from rclib.config.settings import EXECUTION, HYPERPARAMETERS, PARAMETERS, Settings, in_words
+from rclib.features import TEMPLATES
 from rclib.lab.systems import table
 from rclib.lab.systems.table import COMPARED_WITH, SYSTEMS, Entry
-from rclib.settings import EXECUTION, HYPERPARAMETERS, PARAMETERS, TEMPLATES, Settings, in_words
-from rclib.storage import read_json
+from rclib.util import user_code
+from rclib.util.errors import RclibError
+from rclib.util.storage import read_json
 
 DEFAULTS = Settings().model_dump(mode="json")
-INPUTS = {"parser", "language_model", "lm_revision", "lm_words", "init_from"}  # known by the files that they lead to
+INPUTS = {
+    "parser",
+    "language_model",
+    "lm_revision",
+    "lm_words",
+    "init_from",
+}  # known by the files that they lead to
 ARCHITECTURE = (  # what a run that starts from another's weights takes over from it
-    *("embedding_dim", "hidden_size", "rnn", "attention", "output_layer", "hops", "question_flag", "predict_over"),
+    *(
+        "embedding_dim",
+        "hidden_size",
+        "rnn",
+        "attention",
+        "output_layer",
+        "hops",
+        "question_flag",
+        "predict_over",
+    ),
     *("vocabulary_size", "relabel", "shuffle_entities", "shuffled_markers"),
 )
 
@@ -51,13 +67,17 @@ class Spec:
 
     @property
     def plain_title(self) -> str:
-        title = f"{self.entry.title} (your own)" if self.name.startswith("own_") else self.entry.title
+        title = (
+            f"{self.entry.title} (your own)" if self.name.startswith("own_") else self.entry.title
+        )
         return " with ".join([title, *map(user_code.short, self.parts)])
 
     @cached_property
     def differences(self) -> dict[str, str]:
         recipe = recipe_of(self.settings, self.system, self.entry.defaults)
-        return differences(self.hyperparameters, recipe) | {k: in_words(v) for k, v in self.arguments.items()}
+        return differences(self.hyperparameters, recipe) | {
+            k: in_words(v) for k, v in self.arguments.items()
+        }
 
     @property
     def title(self) -> str:
@@ -85,14 +105,18 @@ class Spec:
     def choices(self) -> dict[str, Any]:
         """What tells it from its system's other specs, files aside. Defaults are left out, so more can be added."""
         by_content = {"init_from"} if user_code.is_name(self.system) else INPUTS
-        values = {name: value for name, value in self.hyperparameters.items() if name not in by_content}
+        values = {
+            name: value for name, value in self.hyperparameters.items() if name not in by_content
+        }
         if self.entry.neural and values["embeddings"] != "random":
             values["embeddings"] = "glove"
         if "attention" in values:
             values["attention"] = user_code.short(values["attention"])
         if "features" in values:
             values["features"] = list(map(user_code.short, values["features"]))
-        return {name: value for name, value in values.items() if value != DEFAULTS[name]} | self.arguments
+        return {
+            name: value for name, value in values.items() if value != DEFAULTS[name]
+        } | self.arguments
 
     @property
     def argument_names(self) -> list[str]:
@@ -131,8 +155,14 @@ def make_spec(settings: Settings, system: Any, variant: str | None = None, **cha
     values = _from_file(settings, recipes, entry.defaults)
     if settings.init_from and entry.neural:
         source = _record_of(Path(settings.init_from))
-        values |= {k: v for k, v in source["settings"].items() if k in ARCHITECTURE and k not in settings.changes}
-        settings = settings.model_copy(update={"arguments": source.get("arguments", {}) | settings.arguments})
+        values |= {
+            k: v
+            for k, v in source["settings"].items()
+            if k in ARCHITECTURE and k not in settings.changes
+        }
+        settings = settings.model_copy(
+            update={"arguments": source.get("arguments", {}) | settings.arguments}
+        )
     plain = settings.but(**values | dict(entry.fixed))
     varied = plain.but(**table.variant_changes(system, variant, plain.features) | dict(entry.fixed))
     spec = Spec(system, entry, varied, is_ablation=varied != plain)
@@ -147,9 +177,13 @@ def refuse_unused(specs: Sequence[Spec], changes: Mapping[str, Any]) -> None:
         if not any(spec.honours(name, value) for spec in specs):
             titles = ", ".join(dict.fromkeys(spec.plain_title for spec in specs)) or "a stored run"
             if name not in HYPERPARAMETERS and name in PARAMETERS:
-                raise RclibError(f"`{name}` is not a hyperparameter. Give it to the Study, not to one run.")
+                raise RclibError(
+                    f"`{name}` is not a hyperparameter. Give it to the Study, not to one run."
+                )
             if fixed := [getattr(spec.settings, name) for spec in specs if name in spec.entry.uses]:
-                raise RclibError(f"`{name}` cannot be changed for {titles}: here it is always {in_words(fixed[0])}.")
+                raise RclibError(
+                    f"`{name}` cannot be changed for {titles}: here it is always {in_words(fixed[0])}."
+                )
             raise RclibError(f"`{name}` would have no effect on {titles}. Leave it out.")
 
 
@@ -168,7 +202,9 @@ def split_changes(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
 def recipe_of(settings: Settings, system: str, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The values that a system has on a data set when nothing is changed."""
     settings, fixed = settings.unchanged(), SYSTEMS[system].fixed if system in SYSTEMS else {}
-    return settings.but(**_from_file(settings, [system], defaults) | dict(fixed)).model_dump(mode="json")
+    return settings.but(**_from_file(settings, [system], defaults) | dict(fixed)).model_dump(
+        mode="json"
+    )
 
 
 def differences(values: Mapping[str, Any], recipe: Mapping[str, Any]) -> dict[str, str]:
@@ -177,30 +213,57 @@ def differences(values: Mapping[str, Any], recipe: Mapping[str, Any]) -> dict[st
     for name, value in values.items():
         if name == "features":
             value = [feature for feature in value if feature in TEMPLATES]
-        is_resolved = name in ("parser", "lm_words") and recipe[name] in ("auto", None)  # a run records the outcome
-        if value != recipe[name] and not is_resolved and name != "parser_model" and not user_code.is_name(value):
-            missing = [template for template in TEMPLATES if template not in value] if name == "features" else []
-            found[name] = f"all but {in_words(missing)}" if 0 < len(missing) < 4 else in_words(value) or "none"
+        is_resolved = name in ("parser", "lm_words") and recipe[name] in (
+            "auto",
+            None,
+        )  # a run records the outcome
+        if (
+            value != recipe[name]
+            and not is_resolved
+            and name != "parser_model"
+            and not user_code.is_name(value)
+        ):
+            missing = (
+                [template for template in TEMPLATES if template not in value]
+                if name == "features"
+                else []
+            )
+            found[name] = (
+                f"all but {in_words(missing)}"
+                if 0 < len(missing) < 4
+                else in_words(value) or "none"
+            )
     return found
 
 
 def label(title: str, differences: Mapping[str, str], remarks: Sequence[str] = ()) -> str:
     """Such as `Stanford reader (hidden_size=12)`."""
-    shown = [f"{name}={value if len(value) <= 60 else value[:57] + '...'}" for name, value in differences.items()]
+    shown = [
+        f"{name}={value if len(value) <= 60 else value[:57] + '...'}"
+        for name, value in differences.items()
+    ]
     return f"{title} ({', '.join([*shown, *remarks])})" if shown or remarks else title
 
 
 def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     """An object that JSON cannot hold becomes its description."""
-    return json.loads(json.dumps(values, default=lambda value: re.sub(r" at 0x\w+", "", repr(value))))
+    return json.loads(
+        json.dumps(values, default=lambda value: re.sub(r" at 0x\w+", "", repr(value)))
+    )
 
 
 def users_parts(values: Mapping[str, Any]) -> list[str]:
     return list(filter(user_code.is_name, [values.get("attention"), *values.get("features", ())]))
 
 
-def _from_file(settings: Settings, recipes: Sequence[str | None], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    values = {name: value for name, value in defaults.items() if name not in settings.changes or name == "system"}
+def _from_file(
+    settings: Settings, recipes: Sequence[str | None], defaults: Mapping[str, Any]
+) -> dict[str, Any]:
+    values = {
+        name: value
+        for name, value in defaults.items()
+        if name not in settings.changes or name == "system"
+    }
     for recipe in filter(None, recipes):
         values |= settings.recipe(recipe)
     return values
@@ -208,7 +271,9 @@ def _from_file(settings: Settings, recipes: Sequence[str | None], defaults: Mapp
 
 def _record_of(folder: Path) -> dict[str, Any]:
     if not (folder / "weights.pt").exists():
-        raise RclibError(f"`init_from` is {folder}, which is not the folder of a trained reader: it has no weights.pt.")
+        raise RclibError(
+            f"`init_from` is {folder}, which is not the folder of a trained reader: it has no weights.pt."
+        )
     return read_json(folder / "run.json")
 
 
@@ -222,7 +287,9 @@ def _presets(name: str) -> dict[str, Any]:
 def _arguments_of(spec: Spec) -> dict[str, Any]:
     """The arguments of the user's code that are not rclib's parameters, each with its default."""
     code = [user_code.unwrapped(user_code.load(name)) for name in spec.code]
-    return {a.name: a for each in code for a, _ in user_code.signature(each) if a.name not in PARAMETERS}
+    return {
+        a.name: a for each in code for a, _ in user_code.signature(each) if a.name not in PARAMETERS
+    }
 
 
 def _typed_arguments(spec: Spec) -> dict[str, Any]:

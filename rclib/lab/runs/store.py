@@ -5,18 +5,20 @@ from glob import escape
 from pathlib import Path
 from typing import Any
 
-from rclib import machine
+from rclib.config.settings import Settings
 from rclib.ingest.datasets import Dataset
 from rclib.lab.runs.provenance import provenance
 from rclib.lab.runs.run import FORMAT, SHIPPED, Run
-from rclib.settings import Settings
-from rclib.storage import Damaged, digest, is_writable, read_json, write_json
+from rclib.util import machine
+from rclib.util.storage import Damaged, digest, is_writable, read_json, write_json
 
 
 class RunStore:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.opened: dict[tuple[Path, int], Run | None] = {}  # so that each run is read, and replayed, once
+        self.opened: dict[
+            tuple[Path, int], Run | None
+        ] = {}  # so that each run is read, and replayed, once
 
     @property
     def folder(self) -> Path:
@@ -27,12 +29,24 @@ class RunStore:
 
     def runs(self, prefix: str = "", data_hash: str | None = None) -> list[Run]:
         """The finished runs whose names start so, newest first. A damaged one is reported, and passed over."""
-        folders = [self.folder, SHIPPED / "runs"] if self.settings.source == "reference" else [self.folder]
+        folders = (
+            [self.folder, SHIPPED / "runs"]
+            if self.settings.source == "reference"
+            else [self.folder]
+        )
         files = [file for folder in folders for file in folder.glob(f"{escape(prefix)}*/run.json")]
         runs = (run for file in files if (run := self._read(file)))
         # A few shipped runs were trained on `wide` too. They count, and have no score on that split.
-        on_data = (run for run in runs if data_hash in (None, run.record["corpus"]) or SHIPPED in run.folder.parents)
-        return sorted(on_data, key=lambda run: run.record.get("verified", run.record["finished"]), reverse=True)
+        on_data = (
+            run
+            for run in runs
+            if data_hash in (None, run.record["corpus"]) or SHIPPED in run.folder.parents
+        )
+        return sorted(
+            on_data,
+            key=lambda run: run.record.get("verified", run.record["finished"]),
+            reverse=True,
+        )
 
     def _read(self, file: Path) -> Run | None:
         if (key := (file, file.stat().st_mtime_ns)) not in self.opened:
@@ -45,8 +59,12 @@ class RunStore:
 
     def finish(self, folder: Path, record: dict[str, Any]) -> Run:
         """Mark a folder as a finished run."""
-        write_json(folder / "run.json", {"format": FORMAT, **record, **provenance(), "finished": now()})
-        run = self.opened[folder / "run.json", (folder / "run.json").stat().st_mtime_ns] = Run(folder, self.settings)
+        write_json(
+            folder / "run.json", {"format": FORMAT, **record, **provenance(), "finished": now()}
+        )
+        run = self.opened[folder / "run.json", (folder / "run.json").stat().st_mtime_ns] = Run(
+            folder, self.settings
+        )
         run.has_replayed = True
         return run
 

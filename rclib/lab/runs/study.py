@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rclib import machine, user_code
+from rclib.config.files import load_settings
+from rclib.config.settings import Settings
 from rclib.data.corpus import Corpus
-from rclib.errors import Interrupted, RclibError
 from rclib.ingest.datasets import Dataset, load_dataset
 from rclib.ingest.formats.spreadsheets import write_csv
 from rclib.ingest.parsers import choose_parser
@@ -29,9 +29,9 @@ from rclib.lab.runs.spec import Spec, hyperparameter_changes, make_spec, refuse_
 from rclib.lab.runs.store import RunStore, hash_of_data
 from rclib.lab.systems.pretrained.hub import NoModel
 from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, check_names, entry, own_variant
-from rclib.params_files import load_settings
-from rclib.settings import Settings
-from rclib.storage import Damaged, digest, is_writable, locked, write_json
+from rclib.util import machine, user_code
+from rclib.util.errors import Interrupted, RclibError
+from rclib.util.storage import Damaged, digest, is_writable, locked, write_json
 
 
 class Study:
@@ -65,17 +65,32 @@ class Study:
             return make_spec(self.settings, system, variant, **changes)
         if variant or changes:
             return make_spec(system.settings, system.system, variant, **changes)
-        return replace(system, entry=entry(system.system)) if user_code.file_of(system.system).is_file() else system
+        return (
+            replace(system, entry=entry(system.system))
+            if user_code.file_of(system.system).is_file()
+            else system
+        )
 
     def chosen(self) -> Spec:
         """The spec that the parameters `system` and `variant` choose. It may not overrule another parameter."""
-        spec = self.spec(self.settings.system, own_variant(self.settings.system, self.settings.variant))
-        refuse_unused([spec], {k: v for k, v in hyperparameter_changes(self.settings).items() if k in spec.entry.uses})
+        spec = self.spec(
+            self.settings.system, own_variant(self.settings.system, self.settings.variant)
+        )
+        refuse_unused(
+            [spec],
+            {
+                k: v
+                for k, v in hyperparameter_changes(self.settings).items()
+                if k in spec.entry.uses
+            },
+        )
         return spec
 
     def sample(self, corpus: Corpus, size: int | None = None) -> np.ndarray:
         """A mask of the questions that the parameter `sample` picks. It is the same for every system."""
-        return np.random.default_rng(0).permutation(len(corpus)) < (size or self.settings.sample or len(corpus))
+        return np.random.default_rng(0).permutation(len(corpus)) < (
+            size or self.settings.sample or len(corpus)
+        )
 
     # Making runs
 
@@ -83,7 +98,9 @@ class Study:
         """The finished run of a system, trained if need be. A run's folder stands for a trained system."""
         if is_run_or_folder(system):
             if variant or changes:
-                raise RclibError("A finished run takes no hyperparameters. To fine-tune it, set `init_from`.")
+                raise RclibError(
+                    "A finished run takes no hyperparameters. To fine-tune it, set `init_from`."
+                )
             return self._recorded(self._from_folder(trained_run(system, self.settings)))
         self.forget_checks()
         spec = self.spec(system, variant, **changes)
@@ -95,7 +112,9 @@ class Study:
     def _make(self, spec: Spec) -> Run:
         if spec.entry.learns and spec.settings.trained_on:
             if spec.is_ablation:
-                raise RclibError("`trained_on` takes no variant. Give it the folder of that variant's run.")
+                raise RclibError(
+                    "`trained_on` takes no variant. Give it the folder of that variant's run."
+                )
             return self._from_folder(trained_run(spec.system, spec.settings))
         if spec.entry.members:
             members = self._members(spec)
@@ -104,9 +123,14 @@ class Study:
         if self.is_reference:
             if run := self.stored(spec):
                 return run
-            raise RclibError(f"`reference` has no run of {spec.title}, and no text to make one on. Use `cnn_full`.")
+            raise RclibError(
+                f"`reference` has no run of {spec.title}, and no text to make one on. Use `cnn_full`."
+            )
         if spec.entry.kind == "function":
-            included = {split: self.sample(corpus, spec.settings.sample) for split, corpus in self.data.scored.items()}
+            included = {
+                split: self.sample(corpus, spec.settings.sample)
+                for split, corpus in self.data.scored.items()
+            }
             return self._fitter().call(spec, included)
         if spec.entry.learns and "train" not in self.data.splits:
             raise RclibError(
@@ -121,7 +145,9 @@ class Study:
             self.replay(run)
             return run
         if self.is_reference:
-            raise RclibError("`reference` has no text for a system to answer. Use `cnn_full`, or your own data.")
+            raise RclibError(
+                "`reference` has no text for a system to answer. Use `cnn_full`, or your own data."
+            )
         return self._fitter().borrow(run)
 
     def _members(self, spec: Spec) -> list[Spec]:
@@ -143,38 +169,71 @@ class Study:
 
     def ensemble(self, members: Sequence[Run]) -> Run:
         """The run that averages the members' probabilities."""
-        about = {"title": f"{members[0].plain_title}, ensemble", "settings": members[0].record["settings"]}
+        about = {
+            "title": f"{members[0].plain_title}, ensemble",
+            "settings": members[0].record["settings"],
+        }
         about["ablation"] = members[0].record.get("ablation", False)
         return self._recorded(self._fitter().combine(members, members[0].name + ENSEMBLE, about))
 
     def blend(self, members: Sequence[Run], name: str | None = None) -> Run:
         """The run that multiplies the members' probabilities, each to a power fitted on dev."""
-        if lacking := [member.title for member in members if not member.scored(self.data.dev).any()]:
-            raise RclibError(f"A blend is fitted on dev, for which {lacking[0]} has no predictions.")
+        if lacking := [
+            member.title for member in members if not member.scored(self.data.dev).any()
+        ]:
+            raise RclibError(
+                f"A blend is fitted on dev, for which {lacking[0]} has no predictions."
+            )
         about: dict[str, Any] = {"settings": {}}
         if name is None:
             name = "_plus_".join(dict.fromkeys(member.name for member in members))
             about["title"] = " + ".join(dict.fromkeys(member.plain_title for member in members))
         return self._recorded(self._fitter().combine(members, name, about))
 
-    def save_predictions(self, title: str, answers: Mapping[str, Predictions], notes: Sequence[str] = ()) -> Run:
+    def save_predictions(
+        self, title: str, answers: Mapping[str, Predictions], notes: Sequence[str] = ()
+    ) -> Run:
         """A run of predictions that were made elsewhere. Another split under the same title adds to that run."""
         name, title, notes, fitter = _file_name(title), title.strip(), list(notes), self._fitter()
-        content = {k: digest(v.corpus.fingerprint, v.scores.tolist(), v.answered.tolist()) for k, v in answers.items()}
+        content = {
+            k: digest(v.corpus.fingerprint, v.scores.tolist(), v.answered.tolist())
+            for k, v in answers.items()
+        }
         with locked(self.store.folder / name):
-            earlier = next((run for run in self.store.runs(f"{name}-", self.data_hash) if run.name == name), None)
+            earlier = next(
+                (run for run in self.store.runs(f"{name}-", self.data_hash) if run.name == name),
+                None,
+            )
             if earlier and (not earlier.record.get("scored") or earlier.plain_title != title):
-                raise RclibError(f"{earlier.plain_title} is already stored as {name}. Choose another --name.")
+                raise RclibError(
+                    f"{earlier.plain_title} is already stored as {name}. Choose another --name."
+                )
             before = earlier.record["scored"] if earlier else {}
-            if earlier and any(before.get(split, value) != value for split, value in content.items()):
-                notes.append(f"These predictions replace those of {earlier.id}, on {' and '.join(before)}.")
+            if earlier and any(
+                before.get(split, value) != value for split, value in content.items()
+            ):
+                notes.append(
+                    f"These predictions replace those of {earlier.id}, on {' and '.join(before)}."
+                )
                 before = {}
             id = f"{name}-{digest(title, before | content, self.data_hash)}"
             if earlier and before and earlier.id != id:
-                copytree(earlier.folder / "predictions", self.store.folder / id / "predictions", dirs_exist_ok=True)
-            record = {"system": name, "name": name, "title": title, "scored": before | content, "notes": notes}
+                copytree(
+                    earlier.folder / "predictions",
+                    self.store.folder / id / "predictions",
+                    dirs_exist_ok=True,
+                )
+            record = {
+                "system": name,
+                "name": name,
+                "title": title,
+                "scored": before | content,
+                "notes": notes,
+            }
             is_pretrained = self.settings.pretrained or bool(earlier and before and earlier.warning)
-            run = fitter.save(id, record | {"predictions_only": True, "pretrained": is_pretrained}, answers)
+            run = fitter.save(
+                id, record | {"predictions_only": True, "pretrained": is_pretrained}, answers
+            )
             self._write_results()
         return run
 
@@ -195,7 +254,12 @@ class Study:
 
     def _write_results(self) -> None:
         data = self.data
-        about = {"label": data.label, "description": data.describe(), "family": data.family, "origin": data.origin}
+        about = {
+            "label": data.label,
+            "description": data.describe(),
+            "family": data.family,
+            "origin": data.origin,
+        }
         if is_writable(self.settings.claim_folder()):
             with locked(self.folder / "results.csv"):
                 write_json(self.folder / "data.json", about | {"hash": self.data_hash})
@@ -208,19 +272,34 @@ class Study:
         if spec.entry.learns and spec.settings.trained_on:
             lender = None if spec.is_ablation else find_trained(spec.system, spec.settings)
             is_seed = lender and (not spec.entry.neural or spec.settings.seed == self.settings.seed)
-            return self.store.open(borrowed_id(lender, self.data_hash)) if lender and is_seed else None
+            return (
+                self.store.open(borrowed_id(lender, self.data_hash)) if lender and is_seed else None
+            )
         if spec.entry.members:
             members = [self.stored(member) for member in self._members(spec)]
-            return find_combined(self.store, list(filter(None, members)), spec.name) if all(members) else None
+            return (
+                find_combined(self.store, list(filter(None, members)), spec.name)
+                if all(members)
+                else None
+            )
         if not lookup.matching(self.store, spec, self.data_hash, None):
             return None
         inputs = None if self.is_reference else lookup.offline_inputs(spec)
         runs = lookup.matching(self.store, spec, self.data_hash, inputs)
-        return next((run for run in runs if (not run.is_outdated if inputs is None else self.replay(run, spec))), None)
+        return next(
+            (
+                run
+                for run in runs
+                if (not run.is_outdated if inputs is None else self.replay(run, spec))
+            ),
+            None,
+        )
 
     def replay(self, run: Run, spec: Spec | None = None) -> bool:
         """Whether a run is up to date. One whose weights are damaged still has its stored predictions."""
-        if spec is None and (run.members or "borrowed" in run.record or not run.can_answer or run.name == "masked_lm"):
+        if spec is None and (
+            run.members or "borrowed" in run.record or not run.can_answer or run.name == "masked_lm"
+        ):
             return not run.is_outdated
         try:
             spec = spec or Spec(run.record["system"], entry(run.record["system"]), run.settings)
@@ -240,7 +319,9 @@ class Study:
             return run
         return lookup.named(self.store, spec, self.settings, self.data_hash)
 
-    def seeds(self, system: Any, variant: str | None = None, **changes: Any) -> dict[int, Run | None]:
+    def seeds(
+        self, system: Any, variant: str | None = None, **changes: Any
+    ) -> dict[int, Run | None]:
         """A system's run for each seed that the settings ask for."""
         spec = self.spec(system, variant, **changes)
         return {seed: self.stored(spec.with_seed(seed)) for seed in spec.seeds}
@@ -265,8 +346,13 @@ class Study:
             return lender is not None and lender.can_answer
         if spec.entry.learns and "train" not in self.data.splits:
             return False
-        only_parses = spec.system == "frame_rules" or spec.hyperparameters.get("features") == ["dependency_match"]
-        return not only_parses or choose_parser(settings.parser, settings.parser_model, settings.device) is not None
+        only_parses = spec.system == "frame_rules" or spec.hyperparameters.get("features") == [
+            "dependency_match"
+        ]
+        return (
+            not only_parses
+            or choose_parser(settings.parser, settings.parser_model, settings.device) is not None
+        )
 
     def check_ready(self, systems: Sequence[Any]) -> None:
         """Fail now, not after hours of other work, if the data or a system's vectors, parser or model cannot be had."""
@@ -309,7 +395,9 @@ def _file_name(title: str) -> str:
     if not name or len(title.encode(errors="replace")) > 100 or not title.isprintable():
         raise RclibError(f"--name {title[:100]!r} should be a few words, such as my_model.")
     if is_ours(name.lower()):
-        raise RclibError(f"{name} is the name of one of rclib's own systems. Choose another --name.")
+        raise RclibError(
+            f"{name} is the name of one of rclib's own systems. Choose another --name."
+        )
     return name
 
 

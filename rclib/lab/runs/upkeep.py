@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from rclib.errors import RclibError, unknown
+from rclib.config.settings import Settings
 from rclib.lab.runs.run import Run, is_finished
 from rclib.lab.runs.store import RunStore
-from rclib.settings import Settings
-from rclib.storage import Damaged, is_writable, locked, opened, remove, write_text
+from rclib.util.errors import RclibError, unknown
+from rclib.util.storage import Damaged, is_writable, locked, opened, remove, write_text
 
 DERIVED = ("tables", "figures", "notebooks", "report.html")
 
@@ -20,7 +20,9 @@ def list_runs(settings: Settings) -> pd.DataFrame:
     runs = sorted(store.runs(), key=lambda run: run.id)
     has_several_data = len({run.record["corpus"] for run in runs}) > 1
     for run in runs:
-        rows.append({"run": run.id, **_scores(run), "MB": _megabytes(run.folder), "title": run.title})
+        rows.append(
+            {"run": run.id, **_scores(run), "MB": _megabytes(run.folder), "title": run.title}
+        )
         if has_several_data:  # only scores on the same data compare
             rows[-1]["data"] = run.record["corpus"][:6]
         if run.warning:
@@ -30,7 +32,9 @@ def list_runs(settings: Settings) -> pd.DataFrame:
             state = "damaged" if is_finished(folder) else "unfinished"
             rows.append({"run": folder.name, "MB": _megabytes(folder), "title": state})
     table = pd.DataFrame(rows)
-    return table[[name for name in ("run", "data", "dev", "test", "eval", "MB", "title") if name in table]]
+    return table[
+        [name for name in ("run", "data", "dev", "test", "eval", "MB", "title") if name in table]
+    ]
 
 
 def remove_run(settings: Settings, name: str) -> list[str]:
@@ -75,7 +79,9 @@ def _identify(store: RunStore, name: str) -> list[str]:
     if len(found) > 1 and not set(found) <= {run.id for run in runs if run.record.get("scored")}:
         raise RclibError(f"{name} has {len(found)} runs. Name one: {', '.join(found)}.")
     if not found and any(name in (run.id, run.name) for run in runs):
-        raise RclibError(f"{name} is one of the reference runs that come with rclib, and is not removed.")
+        raise RclibError(
+            f"{name} is one of the reference runs that come with rclib, and is not removed."
+        )
     if not found:
         raise unknown("run", name, ids or ["(none)"])
     return found
@@ -83,12 +89,16 @@ def _identify(store: RunStore, name: str) -> list[str]:
 
 def _scores(run: Run) -> dict[str, str]:
     scores = {}
-    for file in sorted(run.folder.glob("predictions/*.parquet"), key=lambda file: file.stat().st_mtime):
+    for file in sorted(
+        run.folder.glob("predictions/*.parquet"), key=lambda file: file.stat().st_mtime
+    ):
         split = file.stem.rpartition("-")[0]
         try:
             with opened(file):
                 table = pd.read_parquet(file)
-            scores[split] = f"{100 * table['correct'].mean():.1f}" if "correct" in table and len(table) else ""
+            scores[split] = (
+                f"{100 * table['correct'].mean():.1f}" if "correct" in table and len(table) else ""
+            )
             scores[split] += f" (n={len(table):,})" if "position" in table else ""
         except Damaged:
             scores[split] = "damaged"

@@ -12,7 +12,9 @@ class MaxFrequency(Rule):
     """The entity that the passage mentions most."""
 
     def scores(self, corpus: Corpus) -> np.ndarray:
-        return corpus.normalise(feature_table(corpus, None, ("frequency",))["frequency"].to_numpy(np.float64))
+        return corpus.normalise(
+            feature_table(corpus, None, ("frequency",))["frequency"].to_numpy(np.float64)
+        )
 
 
 class ExclusiveFrequency(MaxFrequency):

@@ -9,7 +9,7 @@ import numpy as np
 from rclib.data.corpus import Corpus
 from rclib.lab.systems.linear import fit_weights
 from rclib.lab.systems.rule import Rule
-from rclib.storage import read_json, write_json
+from rclib.util.storage import read_json, write_json
 
 FLOOR = 1e-4  # added to a member's probabilities, so that no member has a veto
 REMEDY = "Delete the folder of that run, and run it again."
@@ -31,7 +31,11 @@ class Ensemble(Rule):
         from rclib.lab.systems.baselines import outside_question  # which loads numba
 
         mean = np.mean([member.scores(corpus) for member in self.members], axis=0)
-        return outside_question(corpus, mean) if self.members[0].name == "window_memnet_selfsup" else mean
+        return (
+            outside_question(corpus, mean)
+            if self.members[0].name == "window_memnet_selfsup"
+            else mean
+        )
 
 
 class Blend:
@@ -52,7 +56,11 @@ class Blend:
         return self.combine(corpus, [member.scores(corpus) for member in self.members])
 
     def combine(self, corpus: Corpus, by_member: list[np.ndarray]) -> np.ndarray:
-        return corpus.softmax(np.sum([self.weights[name] * log for name, log in self._logs(by_member).items()], axis=0))
+        return corpus.softmax(
+            np.sum(
+                [self.weights[name] * log for name, log in self._logs(by_member).items()], axis=0
+            )
+        )
 
     def save(self, folder: Path) -> None:
         write_json(folder / "blend.json", self.weights)

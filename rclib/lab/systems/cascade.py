@@ -8,7 +8,7 @@ import numpy as np
 
 from rclib.data.corpus import Corpus
 from rclib.lab.systems.blends import REMEDY, Blend, Member
-from rclib.storage import read_json, write_json
+from rclib.util.storage import read_json, write_json
 
 TOLERANCE = 0.5  # points of dev accuracy, against passing on every question
 
@@ -35,7 +35,9 @@ class Cascade(Blend):
         scores = self.readers.combine(corpus, by_reader)
         if (unsure := _confidence(corpus, scores) < self.threshold).any():
             rest, places = corpus.take(unsure), corpus.spread(unsure)
-            by_member = [each[places] for each in by_reader] + [member.scores(rest) for member in self.slow]
+            by_member = [each[places] for each in by_reader] + [
+                member.scores(rest) for member in self.slow
+            ]
             scores[places] = self.combine(rest, by_member)
         return scores
 
@@ -50,7 +52,10 @@ class Cascade(Blend):
     def save(self, folder: Path) -> None:
         super().save(folder)
         if self.threshold < math.inf:
-            write_json(folder / "cascade.json", {"threshold": self.threshold, "readers": self.readers.weights})
+            write_json(
+                folder / "cascade.json",
+                {"threshold": self.threshold, "readers": self.readers.weights},
+            )
 
     def load(self, folder: Path) -> None:
         """A run with no `cascade.json` passes on every question, whatever the readers' weights."""
@@ -67,7 +72,9 @@ def lowest_threshold(confidence: np.ndarray, alone: np.ndarray, helped: np.ndarr
     `alone` and `helped` say which questions are right without and with the language model.
     """
     levels, level_of = np.unique(confidence, return_inverse=True)
-    lost = np.cumsum(np.bincount(level_of, helped.astype(int) - alone)[::-1])[::-1]  # with each level as the threshold
+    lost = np.cumsum(np.bincount(level_of, helped.astype(int) - alone)[::-1])[
+        ::-1
+    ]  # with each level as the threshold
     too_low = np.flatnonzero(100 * lost > TOLERANCE * len(confidence))
     return float([*levels, math.inf][too_low[-1] + 1]) if len(too_low) else 0.0
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rclib.config.settings import Settings
 from rclib.data.corpus import Corpus
 from rclib.data.questions import PLACEHOLDER, is_marker
-from rclib.errors import RclibError
 from rclib.ingest.parsers import Word, choose_parser
 from rclib.ingest.trees import all_sentences, parse_questions, parse_sentences
 from rclib.lab.systems.baselines import ExclusiveFrequency
-from rclib.settings import Settings
+from rclib.util.errors import RclibError
 
 SUBJECTS = {"nsubj", "obl:agent"}
 OBLIQUES = {"obl", "obl:unmarked", "obl:npmod", "obl:tmod"}  # `unmarked` has replaced the last two
@@ -57,13 +57,17 @@ def triples(tokens: list[str], tree: list[Word]) -> Iterator[Triple]:
     def words(heads: list[int]) -> list[str]:
         """An argument stands for its head word and for any entity in its name, as in "president @entity3"."""
         parts = [tokens[j] for i in heads for j in below(i, PARTS_OF_A_NAME)]
-        return [tokens[i] for i in heads] + [part for part in parts if is_marker(part) or part == PLACEHOLDER] or [""]
+        return [tokens[i] for i in heads] + [
+            part for part in parts if is_marker(part) or part == PLACEHOLDER
+        ] or [""]
 
     for i, word in enumerate(tree):
         subjects = below(i, SUBJECTS) + through(i, "agent")
         objects, predicate = below(i, OBJECTS) + through(i, "prep"), word.lemma
         outer, copulas = below(i, {"nsubj:outer"}), len(below(i, {"cop"}))
-        if outer and copulas:  # "the winner is whoever scores": a copula of its own joins it to the whole clause
+        if (
+            outer and copulas
+        ):  # "the winner is whoever scores": a copula of its own joins it to the whole clause
             yield from (Triple(x, "be", y) for x in words(outer) for y in words([i]))
             copulas -= 1
         else:
@@ -91,7 +95,9 @@ class FrameRules(ExclusiveFrequency):
         super().__init__(settings)
         parser = choose_parser(settings.parser, settings.parser_model, settings.device)
         if parser is None:
-            raise RclibError("frame_rules needs a parser. Install spaCy or Stanza with its English model.")
+            raise RclibError(
+                "frame_rules needs a parser. Install spaCy or Stanza with its English model."
+            )
         self.parser = parser
 
     def scores(self, corpus: Corpus) -> np.ndarray:
@@ -106,11 +112,17 @@ class FrameRules(ExclusiveFrequency):
         @lru_cache(maxsize=1)
         def told(passage: int) -> list[Triple]:
             sentences = range(*store.first_sentences[passage : passage + 2])
-            return [triple for s in sentences for triple in triples_in(*store.sentence_starts[s : s + 2])]
+            return [
+                triple
+                for s in sentences
+                for triple in triples_in(*store.sentence_starts[s : s + 2])
+            ]
 
         for i in np.argsort(corpus.passages):
             row, candidates = corpus.rows[i], corpus.candidates(i)
             asked = triples_in(*store.question_starts[row : row + 2])
             if found := proposals(asked, told(corpus.passages[i]), set(candidates)):
-                scores[corpus.offsets[i] : corpus.offsets[i + 1]] = [(e in found) / len(found) for e in candidates]
+                scores[corpus.offsets[i] : corpus.offsets[i + 1]] = [
+                    (e in found) / len(found) for e in candidates
+                ]
         return scores

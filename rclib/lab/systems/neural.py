@@ -15,11 +15,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from rclib import machine, model, storage, user_code
+from rclib import model
+from rclib.config.settings import PARAMETERS, Settings
 from rclib.data.batches import Batch, Batches, cut
 from rclib.data.corpus import Corpus
 from rclib.data.vocabulary import Vocabulary
-from rclib.errors import RclibError
 from rclib.gru.birnn import Recurrent
 from rclib.gru.cpu.threads import no_denormals
 from rclib.gru.cuda.fused import tf32
@@ -27,20 +27,29 @@ from rclib.gru.cuda.graphs import keeping_random_state
 from rclib.ingest.vectors import locate_vectors, read_vectors
 from rclib.lab.systems.readers.attention import UserAttention
 from rclib.lab.systems.readers.layers import copy_init, favour_markers
-from rclib.settings import PARAMETERS, Settings
 from rclib.train import Hyperparameters, Reader, Trainer, load_tensors, save_tensors, train
+from rclib.util import machine, storage, user_code
+from rclib.util.errors import RclibError
 
 REMEDY = "Restore it from a copy, or delete its folder and train again."
 
 
 class NeuralSystem:
     def __init__(self, module_class: Any, settings: Settings) -> None:
-        self.module_class, self.settings, self.device = module_class, settings, choose_device(settings.device)
-        self.attends = issubclass(module_class, model.StanfordReader)  # only it takes an attention, and shows it
+        self.module_class, self.settings, self.device = (
+            module_class,
+            settings,
+            choose_device(settings.device),
+        )
+        self.attends = issubclass(
+            module_class, model.StanfordReader
+        )  # only it takes an attention, and shows it
         self.vocabulary: Vocabulary
         self.reader: Any  # the module
         self.wrapped: Reader  # the module, as the training loop calls it
-        self.coverage: dict[str, float] = {}  # of words and of tokens by the pretrained vectors, in %
+        self.coverage: dict[
+            str, float
+        ] = {}  # of words and of tokens by the pretrained vectors, in %
         self.title = module_class.__name__  # on progress bars
         self.path = ""  # the device and the fast paths that `fit` really used
 
@@ -56,7 +65,9 @@ class NeuralSystem:
     def first_losses(self, sample: Corpus) -> list[float]:
         """The losses of three updates from the seed, on a few questions and with no pretrained weights or vectors."""
         untrained = {"embeddings": "random", "init_from": None, "device": "cpu", "bfloat16": False}
-        settings = self.settings.but(**untrained, batch_size=8, epochs=3, max_updates=3, eval_every=1)
+        settings = self.settings.but(
+            **untrained, batch_size=8, epochs=3, max_updates=3, eval_every=1
+        )
         history = NeuralSystem(self.module_class, settings).fit(sample, sample.take([0]), None)
         return [point["train_loss"] for point in history]
 
@@ -64,7 +75,10 @@ class NeuralSystem:
         """Make the vocabulary and the reader that training starts from."""
         settings = self.settings
         if settings.init_from:
-            self.load(Path(settings.init_from), "`init_from` needs a finished run of this reader, at the same sizes.")
+            self.load(
+                Path(settings.init_from),
+                "`init_from` needs a finished run of this reader, at the same sizes.",
+            )
             return
         relabel = settings.relabel or settings.shuffle_entities
         self.vocabulary = Vocabulary.build(corpus, settings.vocabulary_size, relabel)
@@ -83,7 +97,9 @@ class NeuralSystem:
         offered = {name: getattr(settings, name) for name in PARAMETERS} | settings.arguments
         offered |= {"vocabulary_size": size, "outputs": outputs, "first_word": first_word}
         if self.attends and user_code.is_name(settings.attention):
-            offered["attention"] = partial(UserAttention, user_code.bound(settings.attention, settings.arguments))
+            offered["attention"] = partial(
+                UserAttention, user_code.bound(settings.attention, settings.arguments)
+            )
         elif self.attends and settings.attention == "tanh":
             offered["attention"] = partial(model.Tanh, init=settings.tanh_init)
         elif self.attends:
@@ -108,7 +124,11 @@ class NeuralSystem:
 
     def _word_tables(self) -> list[nn.Embedding]:
         shape = len(self.vocabulary), self.settings.embedding_dim
-        return [x for x in self.reader.modules() if isinstance(x, nn.Embedding) and x.weight.shape == shape]
+        return [
+            x
+            for x in self.reader.modules()
+            if isinstance(x, nn.Embedding) and x.weight.shape == shape
+        ]
 
     def _recurrent_layers(self) -> list[Recurrent]:
         return [layer for layer in self.reader.modules() if isinstance(layer, Recurrent)]
@@ -117,7 +137,9 @@ class NeuralSystem:
         words, d = self.vocabulary.words, self.settings.embedding_dim
         vectors = read_vectors(locate_vectors(self.settings.embeddings, d), d, set(words))
         if not vectors:
-            raise RclibError(f"The vectors in {self.settings.embeddings} cover none of the corpus's words.")
+            raise RclibError(
+                f"The vectors in {self.settings.embeddings} cover none of the corpus's words."
+            )
         rows = [self.vocabulary.ids[word] for word in vectors]
         for table in self._word_tables():
             table.weight.data[rows] = torch.from_numpy(np.stack(list(vectors.values()))).float()
@@ -130,7 +152,11 @@ class NeuralSystem:
         """Set the output weights so that attending to a marker predicts it. Other readers are left as they are."""
         markers = torch.arange(self.vocabulary.first_word)[:, None]
         if self.attends:
-            copy_init(reader.W_a, reader.encode(markers.clamp(min=1), markers.clamp(min=1))[0][:, 0], reader.W_g)
+            copy_init(
+                reader.W_a,
+                reader.encode(markers.clamp(min=1), markers.clamp(min=1))[0][:, 0],
+                reader.W_g,
+            )
         elif hasattr(reader, "init_output"):
             reader.init_output(markers)
 
@@ -148,16 +174,24 @@ class NeuralSystem:
         """What has run, such as `NVIDIA H100, cuDNN GRU, CUDA graphs, TF32` or `CPU, fused GRU, float32`."""
         recurrences = sorted({layer.ran for layer in self._recurrent_layers()} - {""})
         if self.device.type != "cuda":
-            precision = f"bfloat16 for {' and '.join(trainer.in_bfloat16)}" if trainer.in_bfloat16 else "float32"
+            precision = (
+                f"bfloat16 for {' and '.join(trainer.in_bfloat16)}"
+                if trainer.in_bfloat16
+                else "float32"
+            )
             return ", ".join(["CPU", *recurrences, precision])
         has_tf32 = self.settings.tf32 and torch.cuda.get_device_capability(self.device) >= (8, 0)
         precision = "mixed float16" if trainer.mixed else "TF32" if has_tf32 else "float32"
         launches = "CUDA graphs" if trainer.graphs.captured else "no CUDA graphs"
-        return ", ".join([torch.cuda.get_device_name(self.device), *recurrences, launches, precision])
+        return ", ".join(
+            [torch.cuda.get_device_name(self.device), *recurrences, launches, precision]
+        )
 
     def scores(self, corpus: Corpus) -> np.ndarray:
         with self.on_device():
-            return corpus.checked(self.wrapped.predict(self.batches(corpus), self.settings.batch_size))
+            return corpus.checked(
+                self.wrapped.predict(self.batches(corpus), self.settings.batch_size)
+            )
 
     @torch.no_grad()
     def attention(self, corpus: Corpus, i: int) -> np.ndarray:
@@ -171,22 +205,33 @@ class NeuralSystem:
 
     def save(self, folder: Path, half: bool = False) -> None:
         """`half` rounds the weights to 16 bits, which halves the file."""
-        storage.write_json(folder / "vocabulary.json", {**asdict(self.vocabulary), "coverage": self.coverage})
+        storage.write_json(
+            folder / "vocabulary.json", {**asdict(self.vocabulary), "coverage": self.coverage}
+        )
         weights = {name: values.cpu() for name, values in self.reader.state_dict().items()}
         if half:
-            weights |= {name: values.half() for name, values in weights.items() if values.is_floating_point()}
+            weights |= {
+                name: values.half()
+                for name, values in weights.items()
+                if values.is_floating_point()
+            }
         save_tensors(weights, folder / "weights.pt")
 
     def load(self, folder: Path, remedy: str = REMEDY) -> None:
         saved = storage.read_json(folder / "vocabulary.json", remedy)
-        self.vocabulary, self.coverage = Vocabulary(saved["markers"], saved["words"]), saved["coverage"]
+        self.vocabulary, self.coverage = (
+            Vocabulary(saved["markers"], saved["words"]),
+            saved["coverage"],
+        )
         weights = load_tensors(folder / "weights.pt", remedy)
         self._build()
         try:
             self.reader.load_state_dict(weights)  # which widens 16 bits to 32
         except RuntimeError as error:
             first = str(error).splitlines()[1].strip()[:200]
-            raise storage.Damaged(f"{folder / 'weights.pt'} does not fit this reader ({first}). {remedy}") from error
+            raise storage.Damaged(
+                f"{folder / 'weights.pt'} does not fit this reader ({first}). {remedy}"
+            ) from error
         with self.on_device():
             self.reader.to(self.device)
 
@@ -195,7 +240,10 @@ class NeuralSystem:
         """Where the reader's work is done: on its card, or with the CPU's slow denormal numbers off."""
         card, settings = self.device.type == "cuda", self.settings
         try:
-            with torch.cuda.device(self.device if card else -1), tf32(settings.tf32) if card else no_denormals():
+            with (
+                torch.cuda.device(self.device if card else -1),
+                tf32(settings.tf32) if card else no_denormals(),
+            ):
                 yield
         except torch.OutOfMemoryError as error:
             raise RclibError(
@@ -207,7 +255,9 @@ class NeuralSystem:
 @cache
 def choose_device(name: str) -> torch.device:
     """`auto` is CUDA where there is one."""
-    cards = 0 if name == "cpu" else torch.cuda.device_count()  # which asks the driver, however old that is
+    cards = (
+        0 if name == "cpu" else torch.cuda.device_count()
+    )  # which asks the driver, however old that is
     if cards and not torch.cuda.is_available():
         advice = (
             f"torch cannot use the GPU. Most likely the NVIDIA driver is too old for CUDA {torch.version.cuda}, which "
@@ -220,5 +270,7 @@ def choose_device(name: str) -> torch.device:
     if name in ("cpu", "auto") and not cards:
         return torch.device("cpu")
     if (index := int(name.partition(":")[2] or 0)) >= cards:
-        raise RclibError(f"`device` is {name}, but torch sees {cards} CUDA devices. Use auto or cpu.")
+        raise RclibError(
+            f"`device` is {name}, but torch sees {cards} CUDA devices. Use auto or cpu."
+        )
     return torch.device("cuda", index)

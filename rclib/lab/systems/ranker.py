@@ -7,16 +7,23 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 
-from rclib import machine, user_code
+from rclib.config.settings import Settings
 from rclib.data.corpus import Corpus
 from rclib.data.examples import examples_of
-from rclib.errors import RclibError
-from rclib.features import COLUMNS, DIRECTIONS, PARSE_COLUMNS, feature_names, feature_table, sentences_that_can_match
+from rclib.features import (
+    COLUMNS,
+    DIRECTIONS,
+    PARSE_COLUMNS,
+    feature_names,
+    feature_table,
+    sentences_that_can_match,
+)
 from rclib.ingest.parsers import Parser, choose_parser
 from rclib.ingest.trees import Parses, parse_questions, parse_sentences
 from rclib.lab.systems.functions import feature_column
-from rclib.settings import Settings
-from rclib.storage import opened, stored
+from rclib.util import machine, user_code
+from rclib.util.errors import RclibError
+from rclib.util.storage import opened, stored
 
 REMEDY = "Delete the folder of that run, and run it again."
 # The plainest reading of the paper has one word distance, and one indicator for "another entity or verb".
@@ -35,24 +42,39 @@ class Classifier:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.templates = tuple(name for name in settings.features if name in COLUMNS)
-        self.own = {user_code.short(name): name for name in settings.features if name not in COLUMNS}
+        self.own = {
+            user_code.short(name): name for name in settings.features if name not in COLUMNS
+        }
         uses_parses = set(feature_names(self.templates, parsed=True)) & set(PARSE_COLUMNS)
-        self.parser = choose_parser(settings.parser, settings.parser_model, settings.device) if uses_parses else None
+        self.parser = (
+            choose_parser(settings.parser, settings.parser_model, settings.device)
+            if uses_parses
+            else None
+        )
         self.lacks_parses = bool(uses_parses) and self.parser is None
         left_out = RICHER_COLUMNS if settings.plain_templates else ()
         columns = feature_names(self.templates, parsed=self.parser is not None)
         self.columns = [*(name for name in columns if name not in left_out), *self.own]
         if len(set(self.columns)) < len(self.columns):
-            raise RclibError(f"Two features have one name, among {', '.join(self.columns)}. Rename yours.")
+            raise RclibError(
+                f"Two features have one name, among {', '.join(self.columns)}. Rename yours."
+            )
         if not self.columns:
-            raise RclibError("The template dependency_match needs a parser. Set `parser` to spacy or stanza.")
+            raise RclibError(
+                "The template dependency_match needs a parser. Set `parser` to spacy or stanza."
+            )
         self.forest: lgb.Booster
 
     def features(self, corpus: Corpus) -> pd.DataFrame:
-        table = feature_table(corpus, needed_parses(corpus, self.parser) if self.parser else None, self.templates)
+        table = feature_table(
+            corpus, needed_parses(corpus, self.parser) if self.parser else None, self.templates
+        )
         if self.settings.plain_templates and "with_verbs" in table:
             table["with_entities"] = table[["with_entities", "with_verbs"]].max(axis=1)
-        own = {column: feature_column(name, corpus, self.settings.arguments) for column, name in self.own.items()}
+        own = {
+            column: feature_column(name, corpus, self.settings.arguments)
+            for column, name in self.own.items()
+        }
         return table.assign(**own)[self.columns]
 
     def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
@@ -76,8 +98,12 @@ class Classifier:
         # LightGBM gives a tie to the earlier row, so the rows go in an order that says nothing.
         is_answer = train.candidate_numbers() == train.spread(train.answers)
         rows = self.features(train).to_numpy()[train.shuffled]
-        data = lgb.Dataset(rows, is_answer[train.shuffled], group=train.candidate_counts, feature_name=self.columns)
-        held_out = lgb.Dataset(self.features(dev).to_numpy(), np.zeros(dev.offsets[-1]), group=dev.candidate_counts)
+        data = lgb.Dataset(
+            rows, is_answer[train.shuffled], group=train.candidate_counts, feature_name=self.columns
+        )
+        held_out = lgb.Dataset(
+            self.features(dev).to_numpy(), np.zeros(dev.offsets[-1]), group=dev.candidate_counts
+        )
         curve: dict[str, Any] = {}
         with machine.progress(total=settings.trees, desc="Boosting", unit=" trees") as bar:
             self.forest = lgb.train(
@@ -93,19 +119,28 @@ class Classifier:
                     lambda _: bar.update(),
                 ],
             )
-        return [{"trees": n + 1, "dev_accuracy": accuracy} for n, accuracy in enumerate(curve["dev"]["accuracy"])]
+        return [
+            {"trees": n + 1, "dev_accuracy": accuracy}
+            for n, accuracy in enumerate(curve["dev"]["accuracy"])
+        ]
 
     def scores(self, corpus: Corpus) -> np.ndarray:
         return corpus.softmax(self._predict(corpus))
 
     def contributions(self, corpus: Corpus) -> pd.DataFrame:
         """How much each template adds to each candidate's score (SHAP values)."""
-        shares = pd.DataFrame(self._predict(corpus, pred_contrib=True)[:, :-1], columns=self.columns)
+        shares = pd.DataFrame(
+            self._predict(corpus, pred_contrib=True)[:, :-1], columns=self.columns
+        )
         template = {column: name for name, columns in COLUMNS.items() for column in columns}
         return shares.T.groupby(lambda column: template.get(column, column), sort=False).sum().T
 
     def _predict(self, corpus: Corpus, **options: Any) -> np.ndarray:
-        return np.asarray(self.forest.predict(self.features(corpus).to_numpy(), num_threads=machine.cores(), **options))
+        return np.asarray(
+            self.forest.predict(
+                self.features(corpus).to_numpy(), num_threads=machine.cores(), **options
+            )
+        )
 
     def save(self, folder: Path) -> None:
         with stored(folder / "forest.txt") as scratch:
@@ -114,8 +149,12 @@ class Classifier:
     def load(self, folder: Path) -> None:
         with opened(folder / "forest.txt", REMEDY) as file:
             text = file.read_text(encoding="utf-8")
-            if "\nend of parameters\n" not in text or "\0" in text:  # LightGBM would end the process
+            if (
+                "\nend of parameters\n" not in text or "\0" in text
+            ):  # LightGBM would end the process
                 raise ValueError(file)
             self.forest = lgb.Booster(model_str=text)
         if self.forest.feature_name() != self.columns:
-            raise RclibError(f"The classifier in {folder} was trained with a parser that is not installed here.")
+            raise RclibError(
+                f"The classifier in {folder} was trained with a parser that is not installed here."
+            )

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from rclib.config.settings import Settings
 from rclib.data.corpus import Corpus
-from rclib.settings import Settings
 
 
 class Rule(ABC):

@@ -7,9 +7,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from rclib import user_code
-from rclib.errors import RclibError, unknown
-from rclib.settings import HYPERPARAMETERS, PARAMETERS, TEMPLATES, Settings
+from rclib.config.settings import HYPERPARAMETERS, PARAMETERS, Settings
+from rclib.features import TEMPLATES
+from rclib.util import user_code
+from rclib.util.errors import RclibError, unknown
 
 if TYPE_CHECKING:
     import numpy as np
@@ -35,12 +36,16 @@ class Entry:
     """What a system is, and which hyperparameters it reads."""
 
     title: str
-    code: Any = ""  # the user's class or function; or module.Class under rclib, to import when first needed
+    code: Any = (
+        ""  # the user's class or function; or module.Class under rclib, to import when first needed
+    )
     uses: tuple[str, ...] = ()  # the hyperparameters that can change its answers
     fixed: Mapping[str, Any] = field(default_factory=dict)  # the values that make it this system
     members: tuple[str, ...] = ()  # the systems that it blends, if it is a blend
     kind: Literal["rule", "function", "fitted", "reader"] = "rule"
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # such as a user's signature gives to parameters
+    defaults: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # such as a user's signature gives to parameters
     pretrained: bool = False  # on text that may include the articles
 
     @property
@@ -58,7 +63,7 @@ class Entry:
             classes = [f"rclib.{self.code}"]
         else:
             classes = [name for name in _ancestors(self.code) if name.startswith("rclib.")]
-        shared = {"reader": ["rclib.train", "rclib.optimizers"], "function": []}.get(
+        shared = {"reader": ["rclib.train", "rclib.util.optimizers"], "function": []}.get(
             self.kind, ["rclib.features"] if classes else []
         )
         return [name.rpartition(".")[0] for name in classes] + shared
@@ -80,7 +85,9 @@ class Entry:
             reader.title = self.title
             return reader
         names = user_code.arguments(code, "__init__", [*PARAMETERS, *settings.arguments], skip=1)
-        return code(settings, **{name: (dict(settings) | settings.arguments)[name] for name in names})
+        return code(
+            settings, **{name: (dict(settings) | settings.arguments)[name] for name in names}
+        )
 
 
 def _ancestors(code: Any) -> list[str]:
@@ -88,10 +95,36 @@ def _ancestors(code: Any) -> list[str]:
     return [f"{base.__module__}.{base.__name__}" for base in getattr(code, "__mro__", ())]
 
 
-RANKER = ("seed", "train_fraction", "parser", "features", "plain_templates", "trees", "leaves", "shrinkage", "patience")
+RANKER = (
+    "seed",
+    "train_fraction",
+    "parser",
+    "features",
+    "plain_templates",
+    "trees",
+    "leaves",
+    "shrinkage",
+    "patience",
+)
 LOOP = (
-    *("seed", "train_fraction", "vocabulary_size", "relabel", "shuffle_entities", "optimizer", "learning_rate"),
-    *("halve_after", "clip_norm", "batch_size", "group_by_passage", "epochs", "max_updates", "eval_every"),
+    *(
+        "seed",
+        "train_fraction",
+        "vocabulary_size",
+        "relabel",
+        "shuffle_entities",
+        "optimizer",
+        "learning_rate",
+    ),
+    *(
+        "halve_after",
+        "clip_norm",
+        "batch_size",
+        "group_by_passage",
+        "epochs",
+        "max_updates",
+        "eval_every",
+    ),
     *("mixed_precision", "init_from", "weight_decay", "cooldown", "curriculum", "shuffled_markers"),
     *("patience_epochs", "bfloat16"),
 )
@@ -100,7 +133,9 @@ NEURAL = (*LOOP, *VECTORS, "embedding_init", "dropout", "predict_over", "copy_in
 RECURRENT = (*NEURAL, "rnn", "hidden_size")
 READER = (*RECURRENT, "attention", "tanh_init", "output_layer", "attention_loss", "bilinear_rate")
 POINTER = tuple(name for name in RECURRENT if name not in ("predict_over", "copy_init"))
-MATCH = tuple(name for name in POINTER if name not in ("relabel", "shuffle_entities", "shuffled_markers"))
+MATCH = tuple(
+    name for name in POINTER if name not in ("relabel", "shuffle_entities", "shuffled_markers")
+)
 LANGUAGE_MODEL = (
     *("seed", "train_fraction", "language_model", "lm_revision", "lm_cue"),
     *("lm_words", "lm_namings", "lm_questions", "lm_tune_layers", "lm_int8"),
@@ -109,23 +144,37 @@ HERMANN = {"rnn": "lstm", "relabel": False, "shuffle_entities": True}
 HILL = {"relabel": False, "shuffle_entities": False}
 ATTENTIVE = {**HERMANN, "attention": "tanh", "output_layer": True}
 
-Baseline, Fitted, Neural = partial(Entry, kind="rule"), partial(Entry, kind="fitted"), partial(Entry, kind="reader")
+Baseline, Fitted, Neural = (
+    partial(Entry, kind="rule"),
+    partial(Entry, kind="fitted"),
+    partial(Entry, kind="reader"),
+)
 # These were published with a softmax over the vocabulary. That is a way of training, which a recipe may change.
 OverVocabulary = partial(Neural, defaults={"predict_over": "vocabulary"})
 STANFORD = "model.StanfordReader"
 
 PAPER = {  # the systems of its Table 2
     "max_frequency": Baseline("Maximum frequency", "lab.systems.baselines.MaxFrequency"),
-    "exclusive_frequency": Baseline("Exclusive frequency", "lab.systems.baselines.ExclusiveFrequency"),
+    "exclusive_frequency": Baseline(
+        "Exclusive frequency", "lab.systems.baselines.ExclusiveFrequency"
+    ),
     "frame_rules": Baseline("Frame rules", "lab.systems.frames.FrameRules", ("parser",)),
-    "word_distance": Baseline("Word distance", "lab.systems.baselines.WordDistance", ("distance_cap",)),
-    "deep_lstm": OverVocabulary("Deep LSTM Reader", "lab.systems.readers.hermann.DeepLSTMReader", RECURRENT, HERMANN),
-    "uniform_reader": OverVocabulary("Uniform Reader", STANFORD, READER, {**ATTENTIVE, "attention": "uniform"}),
+    "word_distance": Baseline(
+        "Word distance", "lab.systems.baselines.WordDistance", ("distance_cap",)
+    ),
+    "deep_lstm": OverVocabulary(
+        "Deep LSTM Reader", "lab.systems.readers.hermann.DeepLSTMReader", RECURRENT, HERMANN
+    ),
+    "uniform_reader": OverVocabulary(
+        "Uniform Reader", STANFORD, READER, {**ATTENTIVE, "attention": "uniform"}
+    ),
     "attentive_reader": OverVocabulary("Attentive Reader", STANFORD, READER, ATTENTIVE),
     "impatient_reader": OverVocabulary(
         "Impatient Reader", "lab.systems.readers.hermann.ImpatientReader", RECURRENT, HERMANN
     ),
-    "window_memnet": OverVocabulary("Window MemNN", "lab.systems.readers.memnets.WindowMemNet", NEURAL, HILL),
+    "window_memnet": OverVocabulary(
+        "Window MemNN", "lab.systems.readers.memnets.WindowMemNet", NEURAL, HILL
+    ),
     "window_memnet_selfsup": Neural(
         "Window MemNN, self-supervised",
         "lab.systems.readers.memnets.SelfSupervisedMemNet",
@@ -135,9 +184,15 @@ PAPER = {  # the systems of its Table 2
     "classifier": Fitted("Classifier", "lab.systems.ranker.Classifier", RANKER),
     "stanford_reader": Neural("Stanford reader", STANFORD, READER),
 }
-FROM_SCRATCH = ("attention_sum", "gated_attention", "match_reader")  # on rebuilt dev, the classifier adds nothing
+FROM_SCRATCH = (
+    "attention_sum",
+    "gated_attention",
+    "match_reader",
+)  # on rebuilt dev, the classifier adds nothing
 BEYOND = {
-    "attention_sum": Neural("Attention Sum Reader", "lab.systems.readers.pointers.AttentionSumReader", POINTER),
+    "attention_sum": Neural(
+        "Attention Sum Reader", "lab.systems.readers.pointers.AttentionSumReader", POINTER
+    ),
     "gated_attention": Neural(
         "Gated-Attention Reader",
         "lab.systems.readers.pointers.GatedAttentionReader",
@@ -146,7 +201,10 @@ BEYOND = {
     "match_reader": Neural("Match reader", "lab.systems.readers.match.MatchReader", MATCH),
     "best_from_scratch": Fitted("Best from scratch", members=FROM_SCRATCH),
     "masked_lm": Fitted(
-        "Masked language model", "lab.systems.pretrained.masked_lm.MaskedLM", LANGUAGE_MODEL, pretrained=True
+        "Masked language model",
+        "lab.systems.pretrained.masked_lm.MaskedLM",
+        LANGUAGE_MODEL,
+        pretrained=True,
     ),
     "best": Fitted("Best blend", members=(*FROM_SCRATCH, "masked_lm")),
 }
@@ -206,13 +264,22 @@ def _all_but(template: str) -> tuple[str, ...]:
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     **{f"without_{t}": ("classifier", {"features": _all_but(t)}) for t in TEMPLATES},
     "plain": ("classifier", {"plain_templates": True}),
-    **{f"plain_without_{t}": ("classifier", {"plain_templates": True, "features": _all_but(t)}) for t in TEMPLATES},
+    **{
+        f"plain_without_{t}": ("classifier", {"plain_templates": True, "features": _all_but(t)})
+        for t in TEMPLATES
+    },
     **{f"only_{t}": ("classifier", {"features": (t,)}) for t in TEMPLATES},
-    **{f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100}) for n in (*PERCENTS, 100)},
+    **{
+        f"classifier_{n}_percent": ("classifier", {"train_fraction": n / 100})
+        for n in (*PERCENTS, 100)
+    },
     **{name: ("stanford_reader", change) for name, change in ABLATIONS.items()},
     "relabeled_ids": ("stanford_reader", {"relabel": True, "shuffle_entities": False}),
     "papers_recipe": ("stanford_reader", PAPERS_RECIPE),
-    "papers_tanh": ("stanford_reader", {**PAPERS_RECIPE, "attention": "tanh", "tanh_init": "xavier"}),
+    "papers_tanh": (
+        "stanford_reader",
+        {**PAPERS_RECIPE, "attention": "tanh", "tanh_init": "xavier"},
+    ),
     **{f"reader_{n}_percent": ("stanford_reader", {"train_fraction": n / 100}) for n in PERCENTS},
 }
 
@@ -238,9 +305,14 @@ def _users_entry(given: Any, name: str) -> Entry:
         if "rclib.model.StanfordReader" in _ancestors(code):
             shared += ["predict_over", "copy_init", "attention_loss", "bilinear_rate", "tanh_init"]
     elif all(hasattr(code, method) for method in ("fit", "scores", "save", "load")):
-        kind, shared = "fitted", [name for name in HYPERPARAMETERS if name not in ("sample", "init_from")]
+        kind, shared = (
+            "fitted",
+            [name for name in HYPERPARAMETERS if name not in ("sample", "init_from")],
+        )
     else:
-        raise RclibError(f"The class {name} is neither a torch module, nor a class with fit, scores, save and load.")
+        raise RclibError(
+            f"The class {name} is neither a torch module, nor a class with fit, scores, save and load."
+        )
     defaults = {}
     for argument, function in user_code.signature(code, skip=0 if kind == "reader" else 1):
         if argument.name == "outputs":
@@ -248,7 +320,10 @@ def _users_entry(given: Any, name: str) -> Entry:
         if argument.name in HYPERPARAMETERS:
             shared.append(argument.name)
         has_default = argument.default is not argument.empty and argument.default is not None
-        is_settable = argument.name in PARAMETERS and argument.name not in ("dataset", "vocabulary_size")
+        is_settable = argument.name in PARAMETERS and argument.name not in (
+            "dataset",
+            "vocabulary_size",
+        )
         if has_default and is_settable and user_code.is_users(function):
             defaults[argument.name] = argument.default
     title = attributes["title"] if isinstance(attributes.get("title"), str) else name
@@ -258,17 +333,27 @@ def _users_entry(given: Any, name: str) -> Entry:
 
 def notebook_of(system: str) -> str:
     """The number of the notebook that makes a system's runs."""
-    return "03" if user_code.is_name(system) or entry(system).neural else "07" if system in BEYOND else "02"
+    return (
+        "03"
+        if user_code.is_name(system) or entry(system).neural
+        else "07"
+        if system in BEYOND
+        else "02"
+    )
 
 
-def variant_changes(system: str, variant: str | None, features: tuple[str, ...] = ()) -> dict[str, Any]:
+def variant_changes(
+    system: str, variant: str | None, features: tuple[str, ...] = ()
+) -> dict[str, Any]:
     """What a variant changes. The user's own among `features` stay in, and can be taken out like any other."""
     if variant is None:
         return {}
     known = {name: changes for name, (owner, changes) in VARIANTS.items() if owner == system}
     if system == "classifier" and (added := tuple(filter(user_code.is_name, features))):
         for feature in (*TEMPLATES, *added):
-            known[f"without_{user_code.short(feature)}"] = {"features": [f for f in TEMPLATES + added if f != feature]}
+            known[f"without_{user_code.short(feature)}"] = {
+                "features": [f for f in TEMPLATES + added if f != feature]
+            }
             known[f"only_{user_code.short(feature)}"] = {"features": [feature]}
     if variant not in known:
         raise unknown(f"variant of {user_code.short(system)}", str(variant), known or ["(none)"])
@@ -291,7 +376,9 @@ def check_names(settings: Settings) -> None:
         entry(system)
     if not entry(settings.system).neural and not user_code.is_name(settings.system):
         maker = f"Notebook {notebook_of(settings.system)} runs {settings.system}."
-        raise RclibError(f"`system` chooses the reader, or the system of your own, that notebook 03 runs. {maker}")
+        raise RclibError(
+            f"`system` chooses the reader, or the system of your own, that notebook 03 runs. {maker}"
+        )
     for name in filter(user_code.is_name, (settings.attention, *settings.features)):
         user_code.load(name)
     if (variant := settings.variant) is None:

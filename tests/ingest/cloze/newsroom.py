@@ -26,7 +26,9 @@ def story(article=ARTICLE, highlights=HIGHLIGHTS):
 def write_stories(folder, count):
     folder.mkdir()
     for n in range(count):
-        (folder / f"{n:04d}.story").write_text(story(f"{ARTICLE} It has sailed {n} times."), encoding="utf-8")
+        (folder / f"{n:04d}.story").write_text(
+            story(f"{ARTICLE} It has sailed {n} times."), encoding="utf-8"
+        )
     return folder
 
 
@@ -54,7 +56,10 @@ class ListTagger(Parser):
         return [list(self._spans(tokens)) for tokens in sentences]
 
     def _spans(self, tokens):
-        labels = ["PERSON" if t.title() in PEOPLE else "ORG" if t.title() in PLACES else None for t in tokens]
+        labels = [
+            "PERSON" if t.title() in PEOPLE else "ORG" if t.title() in PLACES else None
+            for t in tokens
+        ]
         for label, group in groupby(range(len(tokens)), labels.__getitem__):
             run = list(group)
             if label:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from rclib import storage
-from rclib.errors import RclibError
 from rclib.ingest.cloze import RECIPE, build, build_cloze
 from rclib.ingest.cloze.stories import read_stories
 from rclib.ingest.parsers import choose_parser
+from rclib.util import storage
+from rclib.util.errors import RclibError
 from tests.ingest.cloze.newsroom import ARTICLE, TOKENISED, ListTagger, story, write_stories
 
 SCRIPT = """
@@ -42,12 +42,16 @@ def out(tmp_path):
 
 
 def questions(out):
-    lines = [line for file in out.glob("questions/*.jsonl") for line in file.read_bytes().splitlines()]
+    lines = [
+        line for file in out.glob("questions/*.jsonl") for line in file.read_bytes().splitlines()
+    ]
     return sorted(map(json.loads, lines), key=lambda question: question["id"])
 
 
 def start(stories, out, hold):
-    return subprocess.Popen([sys.executable, "-c", SCRIPT, stories, out, hold], cwd=Path(__file__).parents[3])
+    return subprocess.Popen(
+        [sys.executable, "-c", SCRIPT, stories, out, hold], cwd=Path(__file__).parents[3]
+    )
 
 
 def test_one_question_for_each_mention(stories, out):
@@ -61,7 +65,10 @@ def test_one_question_for_each_mention(stories, out):
     assert list(found[0]) == ["id", "split", "passage", "question", "answer", "names"]
     assert len({q["id"] for q in found}) == sum(manifest["questions"].values()) == 21
     assert manifest["dropped_questions"]["answer_not_in_article"] == 7
-    assert manifest.items() >= {"format": 1, "origin": "rebuilt", "recipe": RECIPE, "parser": "list-1"}.items()
+    assert (
+        manifest.items()
+        >= {"format": 1, "origin": "rebuilt", "recipe": RECIPE, "parser": "list-1"}.items()
+    )
     assert manifest == storage.read_json(out / "manifest.json")
     assert sorted(file.name for file in out.glob("[!.]*")) == ["manifest.json", "questions"]
 
@@ -79,7 +86,9 @@ def test_drops_are_counted(stories, out):
         (stories / f"{name}.story").write_bytes(text.encode())
     manifest = build_cloze(stories, out, ListTagger())
     assert (manifest["stories"], manifest["stories_kept"]) == (13, 8)
-    assert manifest["dropped_stories"] == {cause: int(cause in extra) for cause in build.STORY_DROPS}
+    assert manifest["dropped_stories"] == {
+        cause: int(cause in extra) for cause in build.STORY_DROPS
+    }
 
 
 def test_container_order_and_cores_make_no_difference(stories, out, tmp_path, monkeypatch):
@@ -130,7 +139,12 @@ def test_the_input_is_never_written_over(stories, out, tmp_path):
     inside = shutil.copytree(stories, out / "questions" / "stories")
     (tmp_path / "link").symlink_to(stories)
     before = storage.stamp(tmp_path)
-    for given, target in [(stories, stories), (stories, stories / "out"), (stories, tmp_path / "link"), (inside, out)]:
+    for given, target in [
+        (stories, stories),
+        (stories, stories / "out"),
+        (stories, tmp_path / "link"),
+        (inside, out),
+    ]:
         with pytest.raises(RclibError, match="is inside"):
             build_cloze(given, target, ListTagger())
     assert storage.stamp(tmp_path) == before
@@ -147,7 +161,9 @@ def test_stories_that_change_during_the_build_are_refused(stories, out):
     assert not (out / "manifest.json").exists()
 
 
-@pytest.mark.parametrize(("name", "text"), [("notes.txt", ""), ("manifest.json", "[]"), ("manifest.json", "{")])
+@pytest.mark.parametrize(
+    ("name", "text"), [("notes.txt", ""), ("manifest.json", "[]"), ("manifest.json", "{")]
+)
 def test_an_unrelated_folder_is_refused(stories, out, name, text):
     storage.write_text(out / name, text)
     with pytest.raises(RclibError, match="already holds other files"):
@@ -159,7 +175,11 @@ def test_an_unrelated_folder_is_refused(stories, out, name, text):
 def test_input_that_gives_nothing(stories, out, tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "bare.story").write_text(ARTICLE)
-    for name, message in {"absent": "does not exist", "empty": "holds no stories", "bare.story": "1 no highl"}.items():
+    for name, message in {
+        "absent": "does not exist",
+        "empty": "holds no stories",
+        "bare.story": "1 no highl",
+    }.items():
         with pytest.raises(RclibError, match=message):
             build_cloze(tmp_path / name, out, ListTagger())
     assert build_cloze(stories, out, ListTagger())["stories_kept"] == 7
@@ -171,7 +191,9 @@ def test_skipping_bad_stories_is_opt_in(stories, out):
     with pytest.raises(RclibError, match=r"(?s)a\.story, line 2: not UTF-8.*--skip-bad"):
         build_cloze(stories, out, ListTagger())
     assert not out.exists()
-    assert build_cloze(stories, out, ListTagger(), skip_bad=True)["dropped_stories"]["unreadable"] == 2
+    assert (
+        build_cloze(stories, out, ListTagger(), skip_bad=True)["dropped_stories"]["unreadable"] == 2
+    )
     with pytest.raises(RclibError, match="not UTF-8"):
         build_cloze(stories, out, ListTagger())
 
@@ -210,7 +232,9 @@ def test_a_build_starts_again_if_the_stories_come_in_another_order(stories, out,
     with pytest.raises(KeyboardInterrupt):
         build_cloze(stories, out, Interrupted())
     (stories / "0000.story").rename(stories / "9999.story")
-    assert build_cloze(stories, out, ListTagger()) == build_cloze(stories, tmp_path / "whole", ListTagger())
+    assert build_cloze(stories, out, ListTagger()) == build_cloze(
+        stories, tmp_path / "whole", ListTagger()
+    )
     assert questions(out) == questions(tmp_path / "whole")
 
 
@@ -226,7 +250,9 @@ def test_real_stories_resemble_the_official_questions(real_data, out):
     pytest.importorskip("en_core_web_sm")
     manifest = build_cloze(real_data / "stories_raw.tgz", out, choose_parser("spacy"))
     passages = [question["passage"].split() for question in questions(out)]
-    entities = [len({token for token in tokens if token.startswith("@entity")}) for tokens in passages]
+    entities = [
+        len({token for token in tokens if token.startswith("@entity")}) for tokens in passages
+    ]
     assert manifest["stories"] == 92
     assert 3 < len(passages) / manifest["stories"] < 6
     assert 20 < sum(entities) / len(entities) < 35

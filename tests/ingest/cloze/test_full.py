@@ -14,12 +14,13 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pandas as pd
 import pytest
 
-from rclib import RclibError, load_settings, machine, storage
+from rclib import RclibError, load_settings
 from rclib.ingest.cloze import build_cloze, read_url_lists
 from rclib.ingest.cloze.survey import CASELESS
 from rclib.ingest.datasets import is_prepared, load_dataset, to_download
 from rclib.ingest.parsers import RuleTagger
 from rclib.ingest.sources import downloads
+from rclib.util import machine, storage
 from tests.ingest.cloze.newsroom import ARTICLE, HIGHLIGHTS, TOKENISED, ListTagger, story
 from tests.made import write_files
 
@@ -29,7 +30,9 @@ SPLITS = {"train": set(NAMES[:4]), "dev": set(NAMES[4:6]), "test": set(NAMES[6:]
 
 
 def article(n):
-    words = random.Random(n).choices(["boats", "came", "and", "went", "slowly", "past", "the", "old", "pier"], k=60)
+    words = random.Random(n).choices(
+        ["boats", "came", "and", "went", "slowly", "past", "the", "old", "pier"], k=60
+    )
     return f"{ARTICLE} Then {' '.join(words)}."
 
 
@@ -39,7 +42,9 @@ def stories(folder, numbers=range(8)):
 
 def lists(folder, site="cnn"):
     urls = {"validation": URLS[4:6], "test": URLS[6:]}
-    return write_files(folder, {f"{site}_wayback_{name}_urls.txt": "\n".join(urls[name]) + "\n" for name in urls})
+    return write_files(
+        folder, {f"{site}_wayback_{name}_urls.txt": "\n".join(urls[name]) + "\n" for name in urls}
+    )
 
 
 def load(name="cnn_full", **changes):
@@ -50,17 +55,31 @@ def stories_of(data):
     return {split: {id[:40] for id in corpus.ids} for split, corpus in data.splits.items()}
 
 
-@pytest.mark.parametrize(("site", "label"), [("cnn", "rebuilt CNN"), ("dailymail", "rebuilt Daily Mail")])
+@pytest.mark.parametrize(
+    ("site", "label"), [("cnn", "rebuilt CNN"), ("dailymail", "rebuilt Daily Mail")]
+)
 def test_the_stories_and_the_lists_are_downloaded(tmp_path, monkeypatch, site, label):
     served = lists(tmp_path / "served", site)
-    shutil.move(shutil.make_archive(tmp_path / "a", "gztar", stories(tmp_path / site)), served / f"{site}_stories.tgz")
-    assert next(iter(downloads.DOWNLOADS[f"{site}_stories"].mirrors)).startswith("https://huggingface.co/")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
+    shutil.move(
+        shutil.make_archive(tmp_path / "a", "gztar", stories(tmp_path / site)),
+        served / f"{site}_stories.tgz",
+    )
+    assert next(iter(downloads.DOWNLOADS[f"{site}_stories"].mirrors)).startswith(
+        "https://huggingface.co/"
+    )
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)
+    ) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         local = {}
         for name, download in downloads.DOWNLOADS.items():
-            url, file = f"http://127.0.0.1:{server.server_port}/{download.file}", served / download.file
-            local[name] = download._replace(mirrors={url: storage.file_digest(file)} if file.exists() else {})
+            url, file = (
+                f"http://127.0.0.1:{server.server_port}/{download.file}",
+                served / download.file,
+            )
+            local[name] = download._replace(
+                mirrors={url: storage.file_digest(file)} if file.exists() else {}
+            )
         monkeypatch.setattr(downloads, "DOWNLOADS", local)
         monkeypatch.setenv("RCLIB_OFFLINE", "0")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -74,7 +93,10 @@ def test_the_stories_and_the_lists_are_downloaded(tmp_path, monkeypatch, site, l
 
 def test_a_folder_several_archives_and_the_hubs_tables_give_one_corpus(tmp_path):
     (hub := tmp_path / "hub").mkdir()
-    rows = [{"id": name, "article": article(n), "highlights": " .\n".join(HIGHLIGHTS)} for n, name in enumerate(NAMES)]
+    rows = [
+        {"id": name, "article": article(n), "highlights": " .\n".join(HIGHLIGHTS)}
+        for n, name in enumerate(NAMES)
+    ]
     for name, part in {"train": rows[:4], "validation": rows[4:6], "test": rows[6:]}.items():
         pd.DataFrame(part).to_parquet(hub / f"{name}-00000-of-00001.parquet")
     expected = load(data_path=hub)  # which needs no lists
@@ -98,14 +120,22 @@ def test_among_several_archives_a_name_gives_the_split(tmp_path, pattern):
 
 def test_the_articles_of_eval_path_are_never_trained_on_and_held_out_drops_the_same(tmp_path):
     given = {"data_path": stories(tmp_path / "all"), "splits": lists(tmp_path / "lists")}
-    rows = [{"passage": article(n), "question": "___ agreed", "answer": "Tobin Ash"} for n in (0, 4, 6)]
-    write_files(tmp_path, {"real.json": json.dumps(rows), "ids.txt": f"{NAMES[0]}\n{NAMES[4]}.story\n"})
+    rows = [
+        {"passage": article(n), "question": "___ agreed", "answer": "Tobin Ash"} for n in (0, 4, 6)
+    ]
+    write_files(
+        tmp_path, {"real.json": json.dumps(rows), "ids.txt": f"{NAMES[0]}\n{NAMES[4]}.story\n"}
+    )
     scored = load(**given, eval_path=tmp_path / "real.json")
-    assert stories_of(scored)["train"] == set(NAMES[1:4]) and stories_of(scored)["dev"] == {NAMES[5]}
+    assert stories_of(scored)["train"] == set(NAMES[1:4]) and stories_of(scored)["dev"] == {
+        NAMES[5]
+    }
     assert stories_of(scored)["test"] == SPLITS["test"]
     for eval_path in (None, tmp_path / "real.json"):
         held = load(**given, held_out=tmp_path / "ids.txt", eval_path=eval_path)
-        assert all(held.splits[split].fingerprint == scored.splits[split].fingerprint for split in SPLITS)
+        assert all(
+            held.splits[split].fingerprint == scored.splits[split].fingerprint for split in SPLITS
+        )
 
 
 def test_a_damaged_cache_of_stories_is_mended(tmp_path):
@@ -148,17 +178,28 @@ def test_after_an_edit_of_the_code_the_questions_are_rebuilt(tmp_path, file, old
     edited = shutil.copytree(machine.PACKAGE, tmp_path / "rclib") / "ingest" / file
     edited.write_text(edited.read_text().replace(old, new))
     environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
-    said = subprocess.check_output([sys.executable, "-c", ASK, folder, urls], cwd=tmp_path, env=environment, text=True)
+    said = subprocess.check_output(
+        [sys.executable, "-c", ASK, folder, urls], cwd=tmp_path, env=environment, text=True
+    )
     assert shown in said
 
 
 def test_the_lists_as_people_have_them(tmp_path):
     clean = read_url_lists([lists(tmp_path / "clean")])
-    files = {"Val.txt": "\ufeffurl\r\n" + " \r\n\r\n".join(URLS[4:6]), "test.csv": f'"{URLS[6]}"\n{NAMES[7]}.story'}
+    files = {
+        "Val.txt": "\ufeffurl\r\n" + " \r\n\r\n".join(URLS[4:6]),
+        "test.csv": f'"{URLS[6]}"\n{NAMES[7]}.story',
+    }
     notes = []
-    assert read_url_lists([write_files(tmp_path / "own", files | {"more.txt": URLS[0]})], notes) == clean
+    assert (
+        read_url_lists([write_files(tmp_path / "own", files | {"more.txt": URLS[0]})], notes)
+        == clean
+    )
     assert notes == ["Passed over: more.txt."]
-    for text, cause in {URLS[6]: "in the list for test too", f"{URLS[0]}\noops": "line 2: this is neither"}.items():
+    for text, cause in {
+        URLS[6]: "in the list for test too",
+        f"{URLS[0]}\noops": "line 2: this is neither",
+    }.items():
         with pytest.raises(RclibError, match=cause):
             read_url_lists([write_files(tmp_path / "own", {"train.txt": text})])
 
@@ -171,11 +212,18 @@ def test_lists_are_refused_for_stories_that_have_lost_their_names(tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    [story().lower(), story().upper(), f"(CNN) {story(TOKENISED).lower()}", story(highlights=["quill speaks"])],
+    [
+        story().lower(),
+        story().upper(),
+        f"(CNN) {story(TOKENISED).lower()}",
+        story(highlights=["quill speaks"]),
+    ],
     ids=["lower", "upper", "source", "highlights"],
 )
 def test_lower_cased_stories_are_refused_before_the_rest_is_read(tmp_path, text):
-    folder = write_files(tmp_path / "all", {f"{n:02}.story": text for n in range(CASELESS)} | {"z.zip": "damaged"})
+    folder = write_files(
+        tmp_path / "all", {f"{n:02}.story": text for n in range(CASELESS)} | {"z.zip": "damaged"}
+    )
     with pytest.raises(RclibError, match=r"lower-cased.*found by their capitals"):
         build_cloze(folder, tmp_path / "out", tagger := ListTagger())
     assert not tagger.calls and not (tmp_path / "out").exists()
@@ -192,7 +240,10 @@ def test_lower_cased_stories_are_refused_before_the_lists_are_asked_for(tmp_path
     ("text", "names"),
     [
         ("Yesterday Mara Quill met Sen. Tobin Vell on Monday .", ["Mara Quill", "Tobin Vell"]),
-        ("Police said the Bank of America sued Kim Jong - il .", ["Bank of America", "Kim Jong - il"]),
+        (
+            "Police said the Bank of America sued Kim Jong - il .",
+            ["Bank of America", "Kim Jong - il"],
+        ),
         ('She sang " Under the Old Pier " in Paris', ["Under the Old Pier", "Paris"]),
         ("Nothing happened .", []),
     ],
@@ -204,7 +255,9 @@ def test_the_rules_find_names(text, names):
 
 @pytest.mark.parametrize(("between", "noted"), [("\n", False), ("; ", True), (" ", True)])
 def test_highlights_that_cannot_be_told_apart_are_remarked_on(tmp_path, between, noted):
-    pd.DataFrame([{"article": ARTICLE, "highlights": between.join(HIGHLIGHTS)}]).to_csv(tmp_path / "a.csv")
+    pd.DataFrame([{"article": ARTICLE, "highlights": between.join(HIGHLIGHTS)}]).to_csv(
+        tmp_path / "a.csv"
+    )
     notes = build_cloze(tmp_path / "a.csv", tmp_path / "out", ListTagger())["notes"]
     assert any("joined on one line" in note for note in notes) == noted
 

@@ -1,19 +1,24 @@
 import pytest
 
-from rclib.errors import RclibError
 from rclib.ingest.cloze import anonymise
 from rclib.ingest.parsers import choose_parser
+from rclib.util.errors import RclibError
 from tests.ingest.cloze.newsroom import ARTICLE, ListTagger
 
 
 def test_a_worked_example():
-    result = anonymise(ARTICLE, ["___ agrees with Quill.", "Vell heard @placeholder's view"], ListTagger())
+    result = anonymise(
+        ARTICLE, ["___ agrees with Quill.", "Vell heard @placeholder's view"], ListTagger()
+    )
     assert result.passage == (
         "@entity0 , @entity1 ( @entity2 ) -- sen. @entity3 did n't mince words at the @entity4 on monday . "
         '" the old ferry is a $ 2.5 million rust - bucket , " @entity3 said . '
         "@entity7 , the board 's co-founder , agreed ."
     )
-    assert result.questions == ["@placeholder agrees with @entity3", "@entity9 heard @placeholder 's view"]
+    assert result.questions == [
+        "@placeholder agrees with @entity3",
+        "@entity9 heard @placeholder 's view",
+    ]
     assert (result.names["@entity3"], result.names["@entity9"]) == ("Mara Quill", "Vell")
     assert result.answers == [None, None]
 
@@ -32,7 +37,10 @@ def test_answers_get_their_markers():
 
 def test_an_answer_neither_makes_an_entity_nor_picks_between_two():
     result = anonymise(
-        "So Anna Kerr and Bob Kerr ate an apple.", ["___ ate"] * 3, ListTagger(), ["apple", "Kerr", "Bob Kerr"]
+        "So Anna Kerr and Bob Kerr ate an apple.",
+        ["___ ate"] * 3,
+        ListTagger(),
+        ["apple", "Kerr", "Bob Kerr"],
     )
     assert result.passage == "so @entity0 and @entity1 ate an apple ."
     assert result.answers == [None, None, "@entity1"]

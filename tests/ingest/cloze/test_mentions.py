@@ -15,19 +15,31 @@ def names(tagged, article=""):
         tokens += tokenise(inside or outside)
         if label:
             spans.append(Span(start, len(tokens), label))
-    return [spelling(tokens[start:end]) for start, end, _ in find_mentions(tokens, spans, Casing([tokenise(article)]))]
+    return [
+        spelling(tokens[start:end])
+        for start, end, _ in find_mentions(tokens, spans, Casing([tokenise(article)]))
+    ]
 
 
 @pytest.mark.parametrize(
     ("tagged", "expected"),
     [
         ("so [GPE U.S.] President [PERSON Mara Quill] spoke", ["U.S.", "Mara Quill"]),
-        ("so Foreign Minister [PERSON Ash] met Secretary of [ORG State] [PERSON Vell]", ["Ash", "Vell"]),
-        ("at [ORG General Ferries] and [ORG the Justice Office]", ["General Ferries", "Justice Office"]),
+        (
+            "so Foreign Minister [PERSON Ash] met Secretary of [ORG State] [PERSON Vell]",
+            ["Ash", "Vell"],
+        ),
+        (
+            "at [ORG General Ferries] and [ORG the Justice Office]",
+            ["General Ferries", "Justice Office"],
+        ),
         ("in [ORG the Bank of Norland's] vault", ["Bank of Norland"]),
         ("on [DATE Monday, May 4] I paid [MONEY $5] to [PERSON Tess May]", ["Tess May"]),
         ("an untagged Blue Heron uses an iPad", ["Blue Heron", "iPad"]),
-        ("with [PERSON Han Li-min], Omar al-Rashi and Mary-Lou Roe", ["Han Li-min", "Omar al-Rashi", "Mary-Lou Roe"]),
+        (
+            "with [PERSON Han Li-min], Omar al-Rashi and Mary-Lou Roe",
+            ["Han Li-min", "Omar al-Rashi", "Mary-Lou Roe"],
+        ),
         ("a Brisk-based, anti-Quill firm in U.S.-Norland talks", ["Brisk", "U.S.", "Norland"]),
         ("in [GPE Brisk, Norland]", ["Brisk", "Norland"]),
         ("the [NORP Norlandic] [PERSON Tobin Ash]", ["Norlandic", "Tobin Ash"]),

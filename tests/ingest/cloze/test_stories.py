@@ -38,7 +38,9 @@ def test_files_as_people_have_them(tmp_path, clean, text):
 
 
 def test_accents_composed_or_not(tmp_path):
-    assert read(tmp_path, "a.story", story("Caf\u00e9")) == read(tmp_path, "b.story", story("Cafe\u0301"))
+    assert read(tmp_path, "a.story", story("Caf\u00e9")) == read(
+        tmp_path, "b.story", story("Cafe\u0301")
+    )
 
 
 @pytest.mark.parametrize("kind", ["zip", "gztar"])
@@ -55,7 +57,10 @@ def test_archives(tmp_path, clean, kind):
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet", "lists.jsonl"])
 def test_tables(tmp_path, clean, name):
     highlights = HIGHLIGHTS if name.startswith("lists") else "\n".join(HIGHLIGHTS)
-    table, file = pd.DataFrame([{"id": 7, "Article": ARTICLE, "Highlights": highlights}]), tmp_path / name
+    table, file = (
+        pd.DataFrame([{"id": 7, "Article": ARTICLE, "Highlights": highlights}]),
+        tmp_path / name,
+    )
     if file.suffix == ".jsonl":
         table.to_json(file, orient="records", lines=True)
     elif file.suffix == ".csv":
@@ -69,7 +74,9 @@ def test_copies_of_an_article_share_a_split(tmp_path):
     splits = set()
     for n in range(100):
         (raw,) = read(tmp_path, "a.story", story(f"{ARTICLE} Trip {n}."))
-        (other,) = read(tmp_path, "b.story", story(f"{TOKENISED} Trip {n} .", ["Another highlight"]))
+        (other,) = read(
+            tmp_path, "b.story", story(f"{TOKENISED} Trip {n} .", ["Another highlight"])
+        )
         assert raw.split == other.split
         splits.add(raw.split)
     assert splits == {"train", "dev", "test"}
@@ -79,7 +86,11 @@ def test_copies_of_an_article_share_a_split(tmp_path):
     ("name", "content", "message"),
     [
         ("a.story", b"Fine\n\nCaf\xe9", "a.story, line 3: not UTF-8"),
-        ("a.jsonl", json.dumps({"article": 3, "highlights": "x"}), "a.jsonl, line 1: 'article' must be text"),
+        (
+            "a.jsonl",
+            json.dumps({"article": 3, "highlights": "x"}),
+            "a.jsonl, line 1: 'article' must be text",
+        ),
         ("a.jsonl", json.dumps({"article": "\ud83d", "highlights": "x"}), "a.jsonl, line 1: "),
     ],
     ids=["encoding", "type", "surrogate"],
@@ -108,7 +119,10 @@ THREE = ["Sen. Quill sells her ferry", "It goes to the U.S. Navy for $2.5 millio
         "- " + " - ".join(THREE),
         str(THREE).replace(",", "\n"),
         " ".join(f"<s> {text} . </s>" for text in THREE),
-        *(between.join(THREE) for between in ("<n>", "<br>", "<sep>", "\\n", "|", " | ", " \u2022 ", " @highlight ")),
+        *(
+            between.join(THREE)
+            for between in ("<n>", "<br>", "<sep>", "\\n", "|", " | ", " \u2022 ", " @highlight ")
+        ),
         *(between.join(THREE) for between in (" .", "\\r\\n", " <EOS> ", "; ", "  ")),
         " ".join(f"{n}. {text}" for n, text in enumerate(THREE, 1)),
     ],
@@ -121,7 +135,9 @@ def test_highlights_on_one_line_are_told_apart(tmp_path, cell):
 
 def test_a_highlight_may_end_in_an_abbreviation_or_hold_an_ellipsis(tmp_path):
     highlights = ("Quill moves to the U.S. .", "Ash waits . . . And waits .")
-    (found,) = read(tmp_path, "a.jsonl", json.dumps({"article": ARTICLE, "highlights": " ".join(highlights)}))
+    (found,) = read(
+        tmp_path, "a.jsonl", json.dumps({"article": ARTICLE, "highlights": " ".join(highlights)})
+    )
     assert found.highlights == highlights
 
 
@@ -129,5 +145,8 @@ def test_a_tables_own_ids_and_splits_are_kept(tmp_path):
     rows = [{"id": 7, "split": "Validation"}, {"id": "b"}, {"split": "holdout"}]
     text = json.dumps([{"article": ARTICLE, "highlights": HIGHLIGHTS} | row for row in rows])
     first, second, fault = read(tmp_path, "news_test.json", text)
-    assert [(first.given_id, first.split), (second.given_id, second.split)] == [("7", "dev"), ("b", "test")]
+    assert [(first.given_id, first.split), (second.given_id, second.split)] == [
+        ("7", "dev"),
+        ("b", "test"),
+    ]
     assert "unknown split 'holdout'" in fault.cause

@@ -28,4 +28,8 @@ def test_treebank_tokens_are_the_same_as_raw_text():
 
 def test_sentences_end_at_full_stops_and_lines():
     found = sentences('A heading\n\nMr. Roe said "go." We went')
-    assert [" ".join(tokens) for tokens in found] == ["A heading", 'Mr. Roe said " go . "', "We went"]
+    assert [" ".join(tokens) for tokens in found] == [
+        "A heading",
+        'Mr. Roe said " go . "',
+        "We went",
+    ]

@@ -27,12 +27,19 @@ def test_a_wrapped_story_is_the_same_story(tmp_path, width):
     wrapped = "\n\n".join(textwrap.fill(paragraph, width) for paragraph in PARAGRAPHS)
     clean = read(tmp_path, "clean.story", story("\n\n".join(PARAGRAPHS), ["Quill sails"]))
     assert clean[0].paragraphs == tuple(PARAGRAPHS)
-    assert read(tmp_path, "a.story", story(wrapped, ["Quill\nsails"]).replace("\n", " \r\n")) == clean
-    assert read(tmp_path, "a.jsonl", json.dumps({"article": wrapped, "highlights": "Quill sails"})) == clean
+    assert (
+        read(tmp_path, "a.story", story(wrapped, ["Quill\nsails"]).replace("\n", " \r\n")) == clean
+    )
+    assert (
+        read(tmp_path, "a.jsonl", json.dumps({"article": wrapped, "highlights": "Quill sails"}))
+        == clean
+    )
 
 
 def test_every_break_may_fall_inside_a_name(tmp_path):
-    text = "The old ferry was steered all the way by Mara\nQuill, who sold it next day to Tobin\nAsh."
+    text = (
+        "The old ferry was steered all the way by Mara\nQuill, who sold it next day to Tobin\nAsh."
+    )
     assert read(tmp_path, "a.story", story(text))[0].paragraphs == (text.replace("\n", " "),)
 
 
@@ -44,12 +51,17 @@ def test_paragraphs_and_lists_keep_their_lines(text):
 
 
 def test_a_story_may_have_a_line_for_each_paragraph(tmp_path):
-    assert read(tmp_path, "a.story", story("\n".join(PARAGRAPHS)))[0].paragraphs == tuple(PARAGRAPHS)
+    assert read(tmp_path, "a.story", story("\n".join(PARAGRAPHS)))[0].paragraphs == tuple(
+        PARAGRAPHS
+    )
 
 
 def test_in_a_typed_article_one_break_is_enough():
     text = " ".join(PARAGRAPHS[::2])
-    assert unwrap("Ferry Returns\n" + text.replace("Tobin Ash,", "Tobin\nAsh,")) == "Ferry Returns\n" + text
+    assert (
+        unwrap("Ferry Returns\n" + text.replace("Tobin Ash,", "Tobin\nAsh,"))
+        == "Ferry Returns\n" + text
+    )
 
 
 @pytest.mark.realdata

@@ -12,14 +12,15 @@ import numpy as np
 import pytest
 import torch
 
-from rclib import RclibError, Settings, Study, machine
+from rclib import RclibError, Settings, Study
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.linear import log_loss
 from rclib.lab.systems.pretrained import masked_lm, readout, tuning
 from rclib.lab.systems.pretrained.hub import PINNED, NoModel, locate_model
 from rclib.lab.systems.pretrained.masked_lm import MaskedLM
 from rclib.lab.systems.pretrained.network import Model
-from rclib.storage import Damaged
+from rclib.util import machine
+from rclib.util.storage import Damaged
 from tests.made import random_questions, who_won
 from tests.tiny_model import make_tiny_model
 
@@ -32,24 +33,34 @@ def test_names_and_marker_numbers_are_not_seen(tiny_model):
     questions, lm = random_questions(0, passages=3), system(tiny_model)
     other = list(map(renumbered, questions))
     np.testing.assert_array_equal(lm.scores(corpus_of(other)), lm.scores(corpus_of(questions)))
-    assert not np.allclose(MaskedLM(lm.settings, real_names=True).scores(corpus_of(other)), lm.scores(corpus_of(other)))
+    assert not np.allclose(
+        MaskedLM(lm.settings, real_names=True).scores(corpus_of(other)), lm.scores(corpus_of(other))
+    )
 
 
 def renumbered(q):
-    passage, question, answer = (text.replace("@entity", "@entity7") for text in (q.passage, q.question, q.answer))
-    return replace(q, passage=passage, question=question, answer=answer, names={answer: "Zed Quill"})
+    passage, question, answer = (
+        text.replace("@entity", "@entity7") for text in (q.passage, q.question, q.answer)
+    )
+    return replace(
+        q, passage=passage, question=question, answer=answer, names={answer: "Zed Quill"}
+    )
 
 
 def test_a_stopped_reading_resumes(tiny_model, monkeypatch):
     corpus, read, counts = corpus_of(random_questions(0, passages=4)), Model.read_all, []
     system(tiny_model).scores(corpus.take(slice(2, None)))
     monkeypatch.setattr(
-        Model, "read_all", lambda self, questions: counts.append(len(questions)) or read(self, questions)
+        Model,
+        "read_all",
+        lambda self, questions: counts.append(len(questions)) or read(self, questions),
     )
     assert len(system(tiny_model).scores(corpus)) == corpus.offsets[-1] and counts == [2]
 
 
-def test_readings_are_made_again_when_the_code_that_makes_them_changes(tiny_model, tmp_path, monkeypatch):
+def test_readings_are_made_again_when_the_code_that_makes_them_changes(
+    tiny_model, tmp_path, monkeypatch
+):
     copies = [Path(shutil.copy(file, tmp_path)) for file in masked_lm.SOURCES]
     monkeypatch.setattr(masked_lm, "SOURCES", copies)
     for edit, caches in (("", 1), ("# a comment", 1), ("SQUEEZE = 0.5", 2)):
@@ -70,9 +81,15 @@ def test_a_damaged_reading_is_made_again(tiny_model):
 
 
 def test_weights_in_the_older_format_read_the_same(tiny_model, tmp_path):
-    old = shutil.copytree(tiny_model, tmp_path / "old", ignore=shutil.ignore_patterns("*.safetensors"))
-    torch.save(Model(tiny_model, torch.device("cpu")).network.state_dict(), old / "pytorch_model.bin")
-    np.testing.assert_allclose(system(old).scores(who_won(0, 2)), system(tiny_model).scores(who_won(0, 2)), atol=1e-3)
+    old = shutil.copytree(
+        tiny_model, tmp_path / "old", ignore=shutil.ignore_patterns("*.safetensors")
+    )
+    torch.save(
+        Model(tiny_model, torch.device("cpu")).network.state_dict(), old / "pytorch_model.bin"
+    )
+    np.testing.assert_allclose(
+        system(old).scores(who_won(0, 2)), system(tiny_model).scores(who_won(0, 2)), atol=1e-3
+    )
 
 
 def test_the_default_models_revision_is_pinned_and_recorded(tiny_model, tmp_path, monkeypatch):
@@ -84,7 +101,10 @@ def test_the_default_models_revision_is_pinned_and_recorded(tiny_model, tmp_path
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(other)
     pinned, moved = system(name), system(name, lm_revision="main")
-    assert (pinned.recorded, moved.recorded) == ({"lm_revision": PINNED[name]}, {"lm_revision": other})
+    assert (pinned.recorded, moved.recorded) == (
+        {"lm_revision": PINNED[name]},
+        {"lm_revision": other},
+    )
     assert pinned.identity == moved.identity == system(tiny_model).identity
     with pytest.raises(NoModel, match="at revision v2"):
         system(name, lm_revision="v2")
@@ -94,20 +114,29 @@ def test_the_readout_finds_the_head_that_points():
     def evidence(corpus, rng):
         for answer in corpus.answers:
             noise = {
-                name: rng.random((3, width)) for name, width in {"logit": 1, "to": 8, "back": 8, "alike": 3}.items()
+                name: rng.random((3, width))
+                for name, width in {"logit": 1, "to": 8, "back": 8, "alike": 3}.items()
             }
             noise["to"][:, 2] = 0.001 + (np.arange(3) == answer)
             yield {"candidate": np.arange(3), **noise}
 
     train, dev, rng = who_won(0, 200), who_won(1, 100), np.random.default_rng(0)
-    rows, dev_rows = (readout.features(corpus, list(evidence(corpus, rng)), 1) for corpus in (train, dev))
+    rows, dev_rows = (
+        readout.features(corpus, list(evidence(corpus, rng)), 1) for corpus in (train, dev)
+    )
     weights, _ = readout.fit(train, rows, dev, dev_rows)
-    assert dev.accuracy(readout.logits(dev_rows, weights)) == 100 > 2 * dev.accuracy(readout.logits(dev_rows, None))
+    assert (
+        dev.accuracy(readout.logits(dev_rows, weights))
+        == 100
+        > 2 * dev.accuracy(readout.logits(dev_rows, None))
+    )
 
 
 def test_fine_tuning_changes_the_top_layer_resumes_and_is_saved(tiny_model, tmp_path, monkeypatch):
     train, dev = who_won(0, 64), who_won(1, 8)
-    whole, stopped, loaded = (system(tiny_model, lm_tune_layers=1, checkpoint_seconds=0) for _ in range(3))
+    whole, stopped, loaded = (
+        system(tiny_model, lm_tune_layers=1, checkpoint_seconds=0) for _ in range(3)
+    )
     whole.fit(train, dev, tmp_path / "whole")
     before = Model(tiny_model, torch.device("cpu")).network.state_dict()
     assert all(".layer.1." in name for name in whole.tuned)
@@ -134,11 +163,15 @@ def test_fine_tuning_changes_the_top_layer_resumes_and_is_saved(tiny_model, tmp_
 
 def test_a_run_goes_with_the_models_weights_not_its_place(tiny_model, tmp_path):
     def run(model):
-        return Study("demo", demo_passages=20, lm_questions=8, language_model=model).run("masked_lm")
+        return Study("demo", demo_passages=20, lm_questions=8, language_model=model).run(
+            "masked_lm"
+        )
 
     first = run(copy := shutil.copytree(tiny_model, tmp_path / "copy"))
     assert (
-        Study("demo", demo_passages=20, lm_questions=8, language_model=copy, train_fraction=0.1).run("masked_lm")
+        Study(
+            "demo", demo_passages=20, lm_questions=8, language_model=copy, train_fraction=0.1
+        ).run("masked_lm")
         != first
     )
     assert run(tiny_model) == first != run(make_tiny_model(copy, seed=1))
@@ -169,7 +202,10 @@ def test_a_pretrained_model_answers_real_questions_in_8_bits_as_in_32(real_data)
     dev, baseline = study.data.dev, study.run("exclusive_frequency")
     quick, plain = (system(model, lm_int8=int8, lm_words=120).scores(dev) for int8 in (True, False))
     assert np.mean(dev.best(quick) == dev.best(plain)) > 0.9
-    assert dev.accuracy(quick) > baseline.accuracy(dev) + 15 and log_loss(dev, quick) < log_loss(dev, plain) + 0.05
+    assert (
+        dev.accuracy(quick) > baseline.accuracy(dev) + 15
+        and log_loss(dev, quick) < log_loss(dev, plain) + 0.05
+    )
 
 
 def test_a_model_is_downloaded_once_and_a_missing_one_is_named(tiny_model, tmp_path):
@@ -181,13 +217,26 @@ def test_a_model_is_downloaded_once_and_a_missing_one_is_named(tiny_model, tmp_p
             asked.append(path)
             if "/tree/" in path:
                 body = json.dumps(
-                    [{"type": "file", "path": f.name, "size": f.stat().st_size, "oid": "0"} for f in files]
+                    [
+                        {"type": "file", "path": f.name, "size": f.stat().st_size, "oid": "0"}
+                        for f in files
+                    ]
                 )
             elif path.startswith("/api/"):
-                body = json.dumps({"id": "a/b", "sha": commit, "siblings": [{"rfilename": f.name} for f in files]})
-            body = (tiny_model / path.rpartition("/")[2]).read_bytes() if "/resolve/" in path else body.encode()
+                body = json.dumps(
+                    {"id": "a/b", "sha": commit, "siblings": [{"rfilename": f.name} for f in files]}
+                )
+            body = (
+                (tiny_model / path.rpartition("/")[2]).read_bytes()
+                if "/resolve/" in path
+                else body.encode()
+            )
             self.send_response(200 if "/a/b" in path else 404)
-            for header in {"X-Repo-Commit": commit, "ETag": md5(body).hexdigest(), "Content-Length": len(body)}.items():
+            for header in {
+                "X-Repo-Commit": commit,
+                "ETag": md5(body).hexdigest(),
+                "Content-Length": len(body),
+            }.items():
                 self.send_header(*header)
             self.end_headers()
             self.wfile.write(body * (self.command == "GET"))
@@ -209,5 +258,7 @@ def test_a_model_is_downloaded_once_and_a_missing_one_is_named(tiny_model, tmp_p
         asked.clear()
         assert locate("a/b").stdout == first.stdout and not asked
         hub.shutdown()
-    assert (Path(first.stdout) / "model.safetensors").read_bytes() == (tiny_model / "model.safetensors").read_bytes()
+    assert (Path(first.stdout) / "model.safetensors").read_bytes() == (
+        tiny_model / "model.safetensors"
+    ).read_bytes()
     assert "NoModel: The model a/other could not be downloaded" in missing.stderr

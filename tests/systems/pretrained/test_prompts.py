@@ -16,14 +16,23 @@ def tokenizer(tiny_model):
 
 def prompts(tokenizer, passage, question, names={}, **options):  # noqa: B006
     corpus = one(passage, question)
-    return list(Prompter(tokenizer, 0, **options).prompts(next(overlaps(corpus)), corpus.store.lexicon, names))
+    return list(
+        Prompter(tokenizer, 0, **options).prompts(
+            next(overlaps(corpus)), corpus.store.lexicon, names
+        )
+    )
 
 
 def test_the_model_sees_prose(tokenizer):
     passage = "\" i did n't , \" @entity4 's co - pilot said on monday . ( @entity9 ) paid $ 5 ."
-    (prompt,) = prompts(tokenizer, passage, "@placeholder met @entity9", {"@entity4": "Ann Lee", "@entity9": "Bo"})
+    (prompt,) = prompts(
+        tokenizer, passage, "@placeholder met @entity9", {"@entity4": "Ann Lee", "@entity9": "Bo"}
+    )
     text = tokenizer.decode(prompt.ids, clean_up_tokenization_spaces=False)
-    assert text == "<s> \"I didn't,\" Ann Lee's co-pilot said on Monday. ( Bo) paid $5.\n<mask> met Bo.</s>"
+    assert (
+        text
+        == "<s> \"I didn't,\" Ann Lee's co-pilot said on Monday. ( Bo) paid $5.\n<mask> met Bo.</s>"
+    )
     assert [tokenizer.decode(prompt.ids[prompt.owners == e]) for e in (0, 1)] == [" Ann Lee", " Bo"]
 
 
@@ -57,4 +66,6 @@ def test_chosen_sentences_keep_to_the_budget_and_offer_a_candidate(seed):
 
 def test_the_sentence_that_matches_is_chosen_over_the_lead():
     passage = "@entity1 slept well . " * 5 + "@entity2 sold the ferry . " + "it rained again . " * 5
-    assert list(choose_sentences(next(overlaps(one(passage, "@placeholder sells a ferry"))), 5)) == [5]
+    assert list(
+        choose_sentences(next(overlaps(one(passage, "@placeholder sells a ferry"))), 5)
+    ) == [5]

@@ -37,13 +37,19 @@ def choosing_split(data: Dataset) -> str:
 def leader(runs: Runs, data: Dataset) -> str:
     """The title of the run that is best on `choosing_split`."""
     corpus = data.splits[choosing_split(data)]
-    scores = {name: row_of(run).accuracy(corpus) for name, run in runs.items() if run.scored(corpus).any()}
+    scores = {
+        name: row_of(run).accuracy(corpus) for name, run in runs.items() if run.scored(corpus).any()
+    }
     return max(scores, key=scores.__getitem__)
 
 
 def choices(run: Run, corpus: Corpus) -> np.ndarray:
     """The marker that a run gives for each question, or "" where it gives none."""
-    return run.predictions(corpus).prediction.reindex(range(len(corpus)), fill_value="").to_numpy(object)
+    return (
+        run.predictions(corpus)
+        .prediction.reindex(range(len(corpus)), fill_value="")
+        .to_numpy(object)
+    )
 
 
 def uniform_sample(corpus: Corpus, size: int, seed: int = 0) -> np.ndarray:
@@ -59,7 +65,10 @@ def outcomes(runs: Runs, data: Dataset) -> pd.DataFrame:
         return np.where(scored, run.correct(corpus) if scored.any() else 0, np.nan)
 
     return pd.DataFrame(
-        {k: by_question({s: column(run, c) for s, c in data.scored.items()}) for k, run in runs.items()}
+        {
+            k: by_question({s: column(run, c) for s, c in data.scored.items()})
+            for k, run in runs.items()
+        }
     )
 
 
@@ -75,7 +84,11 @@ def rates(groups: pd.DataFrame, runs: Runs, data: Dataset) -> pd.DataFrame:
 
     def rate(values: pd.Series) -> str:
         known = values.dropna()
-        return f"{intervals.accuracy(known.to_numpy()):.0f}{coverage(len(known), values)}" if len(known) else "–"
+        return (
+            f"{intervals.accuracy(known.to_numpy()):.0f}{coverage(len(known), values)}"
+            if len(known)
+            else "–"
+        )
 
     right = outcomes(runs, data).loc[groups.index]
     lines = [
@@ -86,7 +99,9 @@ def rates(groups: pd.DataFrame, runs: Runs, data: Dataset) -> pd.DataFrame:
     return pd.DataFrame(lines, groups.columns).rename_axis([None] * groups.columns.nlevels)
 
 
-def show_rates(labels: Labels, runs: Runs, data: Dataset, groups: pd.DataFrame | None = None) -> None:
+def show_rates(
+    labels: Labels, runs: Runs, data: Dataset, groups: pd.DataFrame | None = None
+) -> None:
     """`rates` by the labels' categories or by other `groups`, under a caption that names the data and the labels."""
     caption = f"Share and accuracy in % [95% interval] on {labels.caption(data)}. {warning_of(runs.values())}"
     show(rates(labels.groups if groups is None else groups, runs, data), caption)

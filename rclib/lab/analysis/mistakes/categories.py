@@ -37,7 +37,11 @@ _SPELLINGS = {  # letters only, and no plural
     "coreference_error": "coreferenceerror coreferror coreference coref",
     "ambiguous_hard": "ambiguoushard ambiguousorhard ambiguousorveryhard hardambiguous ambiguous hard veryhard",
 }
-_SPELT = {spelling: category for category, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_SPELT = {
+    spelling: category
+    for category, spellings in _SPELLINGS.items()
+    for spelling in spellings.split()
+}
 
 
 def category_of(text: str) -> str | None:

@@ -8,16 +8,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rclib.data.questions import Question
-from rclib.errors import RclibError
 from rclib.ingest.formats.records import read_table
 from rclib.ingest.formats.spreadsheets import as_text, as_typed
 from rclib.lab.analysis.mistakes import label_files
 from rclib.lab.analysis.mistakes.categories import UNANSWERABLE, category_of
-from rclib.storage import locked, write_text
+from rclib.util.errors import RclibError
+from rclib.util.storage import locked, write_text
 
 INSTRUCTIONS = Path(__file__).with_name("labelling_instructions.txt")
 TITLE = f"{label_files.MODEL_MARK}: a chat model answered blind and then chose each category."
-COLUMNS = ("filename", "blind_answer", "confident", "blind_right", "category", label_files.HASH, "model")
+COLUMNS = (
+    "filename",
+    "blind_answer",
+    "confident",
+    "blind_right",
+    "category",
+    label_files.HASH,
+    "model",
+)
 
 Chat = Callable[[list[dict[str, str]]], str]  # messages, each with a role and content -> the reply
 
@@ -31,7 +39,9 @@ class Counts:
     inconsistent: int = 0  # the blind answer was wrong, but the category was an answerable one
 
 
-def label_with_chat(questions: Iterable[Question], chat: Chat, path: str | Path, model: str) -> Counts:
+def label_with_chat(
+    questions: Iterable[Question], chat: Chat, path: str | Path, model: str
+) -> Counts:
     """Label the questions that the CSV file at `path` lacks. `model` is the name to record.
 
     Each label is saved at once, so after an interruption the same call carries on.
@@ -79,7 +89,9 @@ def _ask(question: Question, chat: Chat) -> tuple[str, str, str] | None:
         return None
 
     names = "; ".join(f"{marker} is {name}" for marker, name in question.names.items())
-    revealed = f"{step_2}\nRight answer: {' or '.join(question.answers)}\n\nNames: {names or 'not known'}"
+    revealed = (
+        f"{step_2}\nRight answer: {' or '.join(question.answers)}\n\nNames: {names or 'not known'}"
+    )
     messages = [
         {"role": "user", "content": blind},
         {"role": "assistant", "content": first_reply},
@@ -109,8 +121,13 @@ def _start_file(path: Path, model: str) -> None:
     with locked(path):
         if label_files.is_blank(path):
             write_text(path, heading)
-    if not (path.is_file() and path.read_text(encoding="utf-8-sig", errors="replace").startswith(heading)):
-        raise RclibError(f"{path} holds something other than a chat model's labels. Name a new file.")
+    if not (
+        path.is_file()
+        and path.read_text(encoding="utf-8-sig", errors="replace").startswith(heading)
+    ):
+        raise RclibError(
+            f"{path} holds something other than a chat model's labels. Name a new file."
+        )
     for place, row in read_table(path, COLUMNS):
         if as_typed(row["model"]) != model:
             raise RclibError(f"{place}: this label is not by {model}. Name a new file.")

@@ -24,18 +24,32 @@ def grouped_dots(ax: Axes, table: pd.DataFrame, series: Sequence[str]) -> None:
     rows, step = table.index.unique(1), min(0.2, 0.8 / len(series))
     for i, name in enumerate(series):
         if name in table.index:
-            dots(ax, table.loc[name].reindex(rows), name, step * (i - (len(series) - 1) / 2), ms=4.5, **style(i))
+            dots(
+                ax,
+                table.loc[name].reindex(rows),
+                name,
+                step * (i - (len(series) - 1) / 2),
+                ms=4.5,
+                **style(i),
+            )
 
 
 def legend(ax: Axes, columns: int = 2) -> None:
     """Below the figure, where it covers nothing."""
     handles, labels = ax.get_legend_handles_labels()
     ax.figure.legend(
-        handles, [textwrap.fill(label, 90 // columns) for label in labels], loc="outside lower center", ncols=columns
+        handles,
+        [textwrap.fill(label, 90 // columns) for label in labels],
+        loc="outside lower center",
+        ncols=columns,
     )
 
 
 def show_examples(data: Dataset, make: Callable[[], Any]) -> None:
     """Show the HTML or the widget that `make` returns, unless the data has no text to show."""
-    shown = make() if data.has_text else "<p>Examples are left out, as the shipped results have no news text.</p>"
+    shown = (
+        make()
+        if data.has_text
+        else "<p>Examples are left out, as the shipped results have no news text.</p>"
+    )
     (show_html if isinstance(shown, str) else display)(shown)

@@ -12,14 +12,14 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 
 from rclib.data.questions import CATEGORIES, Question
-from rclib.errors import RclibError
 from rclib.ingest.datasets import FILE_NAME
 from rclib.ingest.formats.cells import cell
 from rclib.ingest.formats.records import read_table
 from rclib.ingest.formats.spreadsheets import as_text, as_typed
 from rclib.ingest.formats.validation import quoted
 from rclib.lab.analysis.mistakes.categories import category_of
-from rclib.storage import atomic, digest, locked
+from rclib.util.errors import RclibError
+from rclib.util.storage import atomic, digest, locked
 
 COLUMNS, HASH = ("filename", "category"), "text_hash"  # the hash is optional
 DELIMITERS = {".csv": ",", ".tsv": "\t"}  # for a new file. Labels can be saved to these kinds only.
@@ -42,7 +42,14 @@ def question_id(filename: str, ids: Container[str] = ()) -> str:
     name = as_typed(filename)
     parts = re.split(r"[/\\]", re.sub(r"(?i)\.question$", "", name))
     last = parts[-1].lower() if FILE_NAME.fullmatch(parts[-1].lower()) else parts[-1]
-    return next((id for id in (filename, name, *("/".join(parts[i:]) for i in range(len(parts)))) if id in ids), last)
+    return next(
+        (
+            id
+            for id in (filename, name, *("/".join(parts[i:]) for i in range(len(parts))))
+            if id in ids
+        ),
+        last,
+    )
 
 
 def is_blank(path: Path) -> bool:
@@ -68,15 +75,21 @@ def read_rows(path: Path, ids: Container[str] = ()) -> Rows:
             continue
         id, category = question_id(cell(row, "filename"), ids), category_of(typed)
         if category is None:
-            raise RclibError(f"{place}: unknown category {quoted(typed)}. Use 1 to 6, or: {', '.join(CATEGORIES)}.")
+            raise RclibError(
+                f"{place}: unknown category {quoted(typed)}. Use 1 to 6, or: {', '.join(CATEGORIES)}."
+            )
         if not id:
             raise RclibError(f"{place}: the filename is missing.")
         if (earlier := labels.setdefault((id, cell(row, HASH)), category)) != category:
-            raise RclibError(f"{place}: {quoted(id)} is {category} here, but {earlier} above. Keep one of them.")
+            raise RclibError(
+                f"{place}: {quoted(id)} is {category} here, but {earlier} above. Keep one of them."
+            )
     return labels
 
 
-def save_label(path: Path, id: str, category: str, ids: Container[str] = (), hashed: str = "") -> None:
+def save_label(
+    path: Path, id: str, category: str, ids: Container[str] = (), hashed: str = ""
+) -> None:
     """Set one question's category in a CSV file, or clear it with "". Every other cell stays, title rows included."""
     if not (delimiter := DELIMITERS.get(path.suffix.lower())):
         raise RclibError(f"Labels are saved to a .csv or .tsv file, which {path} is not.")
@@ -93,14 +106,20 @@ def save_label(path: Path, id: str, category: str, ids: Container[str] = (), has
         is_new = True
         for row in rows[top + 1 :]:
             cells = dict(zip(columns, map(str.strip, row), strict=False))
-            if question_id(cells.get("filename", ""), ids or {id}) == id and cells.get(HASH, "") in ("", hashed):
+            if question_id(cells.get("filename", ""), ids or {id}) == id and cells.get(
+                HASH, ""
+            ) in ("", hashed):
                 is_new = False
                 _fill(row, columns, {"category": category, HASH: hashed})
         if is_new and category:
-            rows.append(_fill([], columns, {"filename": as_text(id), "category": category, HASH: hashed}))
+            rows.append(
+                _fill([], columns, {"filename": as_text(id), "category": category, HASH: hashed})
+            )
         encoding = "utf-8-sig" if text.startswith("\ufeff") else "utf-8"
         with atomic(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
-            csv.writer(file, delimiter=delimiter, lineterminator="\r\n" if "\r" in text else "\n").writerows(rows)
+            csv.writer(
+                file, delimiter=delimiter, lineterminator="\r\n" if "\r" in text else "\n"
+            ).writerows(rows)
             if path.exists():
                 shutil.copymode(path, scratch)
 
@@ -108,7 +127,9 @@ def save_label(path: Path, id: str, category: str, ids: Container[str] = (), has
 def _cells(text: str) -> tuple[str, list[list[str]], int]:
     """The delimiter, every row as it stands, and which row is the header."""
     for delimiter in ",;\t":
-        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
+        rows = list(
+            csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        )
         for top, row in enumerate(rows):
             if {name.strip().lower() for name in row} >= set(COLUMNS):
                 return delimiter, rows, top

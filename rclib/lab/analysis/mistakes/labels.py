@@ -8,9 +8,22 @@ import numpy as np
 import pandas as pd
 
 from rclib.ingest.datasets import Dataset
-from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS, TITLES, UNANSWERABLE
-from rclib.lab.analysis.mistakes.chat_labels import label_with_chat as label_with_chat  # for notebooks
-from rclib.lab.analysis.mistakes.label_files import DELIMITERS, is_blank, is_model_labelled, label_of, read_rows
+from rclib.lab.analysis.mistakes.categories import (
+    AUTHORS_LABELS,
+    MODEL_LABELS,
+    TITLES,
+    UNANSWERABLE,
+)
+from rclib.lab.analysis.mistakes.chat_labels import (
+    label_with_chat as label_with_chat,  # for notebooks
+)
+from rclib.lab.analysis.mistakes.label_files import (
+    DELIMITERS,
+    is_blank,
+    is_model_labelled,
+    label_of,
+    read_rows,
+)
 from rclib.lab.runs.study import Study
 
 
@@ -27,7 +40,9 @@ class Labels:
         return len(self.categories)
 
     def within(self, *splits: str) -> "Labels":
-        return replace(self, categories=self.categories[self.categories.index.isin(splits, level="split")])
+        return replace(
+            self, categories=self.categories[self.categories.index.isin(splits, level="split")]
+        )
 
     @property
     def unanswerable(self) -> pd.Series:
@@ -42,7 +57,10 @@ class Labels:
 
     def origin(self, data: Dataset) -> dict[str, str]:
         """Where the categories came from and which questions they are of, as columns for a saved table."""
-        return {"labels": self.source, "data": "; ".join(map(data.label_of, self.categories.index.unique("split")))}
+        return {
+            "labels": self.source,
+            "data": "; ".join(map(data.label_of, self.categories.index.unique("split"))),
+        }
 
     def caption(self, data: Dataset) -> str:
         return f"{self.origin(data)['data']} (n = {len(self):,}; {self.source})"
@@ -50,7 +68,9 @@ class Labels:
 
 def by_question(columns: Mapping[str, np.ndarray]) -> pd.Series:
     """One array for each split, as one series."""
-    return pd.concat({split: pd.Series(values) for split, values in columns.items()}, names=["split", "position"])
+    return pd.concat(
+        {split: pd.Series(values) for split, values in columns.items()}, names=["split", "position"]
+    )
 
 
 def file_labels(path: Path, data: Dataset, source: str) -> Labels:
@@ -60,7 +80,11 @@ def file_labels(path: Path, data: Dataset, source: str) -> Labels:
     if not data.has_text:  # so no hash can match
         rows = {(id, ""): category for (id, _), category in rows.items()}
     named = ids[ids.isin({id for id, _ in rows})]
-    given = pd.Series([label_of(data.splits[split][i], rows) for split, i in named.index], named.index, dtype=object)
+    given = pd.Series(
+        [label_of(data.splits[split][i], rows) for split, i in named.index],
+        named.index,
+        dtype=object,
+    )
     matched = named[given.notna()]
     repeated = matched.isin({id for id, hashed in rows if not hashed}) & matched.duplicated()
     found = given.dropna()[~repeated]
@@ -78,10 +102,16 @@ def model_labels(data: Dataset) -> Labels:
 
 def known_labels(data: Dataset) -> Labels:
     """The categories that came with the questions of the headline split or, if it has none, of one before it."""
-    given = {split: corpus.store.table["category"].to_numpy()[corpus.rows] for split, corpus in data.scored.items()}
+    given = {
+        split: corpus.store.table["category"].to_numpy()[corpus.rows]
+        for split, corpus in data.scored.items()
+    }
     split = next((split for split in reversed(given) if (given[split] != "").any()), data.headline)
     known, generated = by_question({split: given[split]}), data.origin == "demo" and split != "eval"
-    return Labels("known by construction" if generated else "categories given with the data", known[known != ""])
+    return Labels(
+        "known by construction" if generated else "categories given with the data",
+        known[known != ""],
+    )
 
 
 def widget_file(study: Study) -> Path:
@@ -93,15 +123,23 @@ def widget_file(study: Study) -> Path:
 def own_labels(study: Study) -> list[Labels]:
     """The user's labels: from the files that `labels` and `other_labels` name, and from the widget's if it has any."""
     widget, settings, found = widget_file(study), study.settings, []
-    paths = dict.fromkeys(Path(path) for path in (settings.labels or widget, settings.other_labels, widget) if path)
+    paths = dict.fromkeys(
+        Path(path) for path in (settings.labels or widget, settings.other_labels, widget) if path
+    )
     for path in paths:
         is_ambiguous = sum(other.name == path.name and not is_blank(other) for other in paths) > 1
-        source = f"labels in {path.parent.name}/{path.name}" if is_ambiguous else f"labels in {path.name}"
+        source = (
+            f"labels in {path.parent.name}/{path.name}"
+            if is_ambiguous
+            else f"labels in {path.name}"
+        )
         if is_model_labelled(path):
             source += ", model-labelled"
         if path != widget or not is_blank(path):
             found.append(file_labels(path, study.data, source))
         elif settings.labels:
             nothing = by_question({study.data.headline: np.array([], object)})
-            found.append(Labels(source, nothing, note=f"There are no {source} yet, as the file is new."))
+            found.append(
+                Labels(source, nothing, note=f"There are no {source} yet, as the file is new.")
+            )
     return found

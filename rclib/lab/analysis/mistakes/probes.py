@@ -79,8 +79,12 @@ def reduced(corpus: Corpus, probe: str) -> Corpus:
 def measure(runs: Mapping[str, Run], sample: Corpus) -> pd.DataFrame:
     """A line for each probe and system. A shorter passage has other candidates, so choices are compared as markers."""
     answers, lines = [set(question.answers) for question in sample], []
-    for name, shown in ({"Full passage": sample} | {name: reduced(sample, name) for name in PROBES}).items():
-        left = np.array([len(each.intersection(shown.candidates(i))) for i, each in enumerate(answers)])
+    for name, shown in (
+        {"Full passage": sample} | {name: reduced(sample, name) for name in PROBES}
+    ).items():
+        left = np.array(
+            [len(each.intersection(shown.candidates(i))) for i, each in enumerate(answers)]
+        )
         about = {"probe": name, "n": len(sample), "tokens": shown.passage_lengths.mean()}
         about |= {
             "answer survives": 100 * np.mean(left > 0),
@@ -88,8 +92,15 @@ def measure(runs: Mapping[str, Run], sample: Corpus) -> pd.DataFrame:
         }
         for system, run in covering(runs, shown).items():
             right = _is_right(run, shown, answers)
-            scores = {"accuracy": 100 * right.mean(), "where it survives": 100 * right.sum() / max(1, sum(left > 0))}
-            change = {} if shown is sample else paired(right, run.correct(sample), sample.passages)._asdict()
+            scores = {
+                "accuracy": 100 * right.mean(),
+                "where it survives": 100 * right.sum() / max(1, sum(left > 0)),
+            }
+            change = (
+                {}
+                if shown is sample
+                else paired(right, run.correct(sample), sample.passages)._asdict()
+            )
             lines.append({"system": system, **about, **scores, **change, "warning": run.warning})
     return pd.DataFrame(lines).set_index("system")
 
@@ -107,10 +118,14 @@ def by_category(runs: Runs, label_sets: Sequence[Labels], data: Dataset) -> pd.D
     return pd.DataFrame(lines, columns=columns).set_index("system")
 
 
-def _best_sentence_lines(runs: Runs, corpus: Corpus, groups: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _best_sentence_lines(
+    runs: Runs, corpus: Corpus, groups: pd.DataFrame
+) -> Iterator[dict[str, Any]]:
     shown = reduced(corpus, BEST)
     answers = [set(question.answers) for question in corpus]
-    survives = np.array([not each.isdisjoint(shown.candidates(i)) for i, each in enumerate(answers)])
+    survives = np.array(
+        [not each.isdisjoint(shown.candidates(i)) for i, each in enumerate(answers)]
+    )
     for system, run in covering(covering(runs, corpus), shown).items():
         before = run.correct(corpus)
         after = _is_right(run, shown, answers)
@@ -129,4 +144,6 @@ def _best_sentence_lines(runs: Runs, corpus: Corpus, groups: pd.DataFrame) -> It
 
 
 def _is_right(run: Run, shown: Corpus, answers: Sequence[set[str]]) -> np.ndarray:
-    return np.array([marker in each for marker, each in zip(choices(run, shown), answers, strict=True)])
+    return np.array(
+        [marker in each for marker, each in zip(choices(run, shown), answers, strict=True)]
+    )

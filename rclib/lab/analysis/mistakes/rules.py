@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from rclib import machine
 from rclib.data.corpus import Corpus
 from rclib.data.questions import Question
 from rclib.data.words import is_content
@@ -15,6 +14,7 @@ from rclib.ingest.datasets import Dataset
 from rclib.lab import reference
 from rclib.lab.analysis.mistakes.labels import Labels, by_question
 from rclib.lab.overlap import Overlap, overlaps
+from rclib.util import machine
 
 TITLES = {
     "exact_match": "Exact match",
@@ -52,8 +52,12 @@ def as_papers(labels: Labels) -> Labels:
 
 def categories(corpus: Corpus) -> np.ndarray:
     content = corpus.store.flags(is_content)
-    each = machine.progress(overlaps(corpus), total=len(corpus), desc="Applying rules", unit=" questions")
-    return np.array([category(x, answer, content) for x, answer in zip(each, corpus.answers, strict=True)])
+    each = machine.progress(
+        overlaps(corpus), total=len(corpus), desc="Applying rules", unit=" questions"
+    )
+    return np.array(
+        [category(x, answer, content) for x, answer in zip(each, corpus.answers, strict=True)]
+    )
 
 
 def category(x: Overlap, answer: int, content: np.ndarray) -> str:
@@ -75,7 +79,9 @@ def is_exact_match(x: Overlap, answer: int, content: np.ndarray) -> bool:
         run = []
         for step in (-1, 1):
             i, j = mention + step, x.gap + step
-            while 0 <= i < len(x.words) and 0 <= j < len(x.question) and x.words[i] == x.question[j]:
+            while (
+                0 <= i < len(x.words) and 0 <= j < len(x.question) and x.words[i] == x.question[j]
+            ):
                 run.append(x.words[i])
                 i, j = i + step, j + step
         if len(run) >= min(NEIGHBOURS, len(x.question) - 1) and content[run].any():
@@ -102,4 +108,6 @@ def excerpt(corpus: Corpus, i: int) -> Question:
     (x,) = overlaps(corpus.take([i]))
     sentences = best_pair(x, corpus.answers[i])
     texts = [" ".join(corpus.store.lexicon[x.words[x.tokens_of([s])]]) for s in sentences]
-    return replace(corpus[i], passage=(" … " if sentences[-1] - sentences[0] > 1 else " ").join(texts))
+    return replace(
+        corpus[i], passage=(" … " if sentences[-1] - sentences[0] > 1 else " ").join(texts)
+    )

@@ -7,11 +7,17 @@ from pathlib import Path
 import ipywidgets as widgets
 
 from rclib.data.corpus import Corpus
-from rclib.errors import RclibError
 from rclib.lab.analysis.mistakes.breakdowns import uniform_sample
 from rclib.lab.analysis.mistakes.categories import MEANINGS, TITLES
-from rclib.lab.analysis.mistakes.label_files import is_blank, label_of, read_rows, save_label, text_hash
+from rclib.lab.analysis.mistakes.label_files import (
+    is_blank,
+    label_of,
+    read_rows,
+    save_label,
+    text_hash,
+)
 from rclib.lab.analysis.passages import passage_html, text
+from rclib.util.errors import RclibError
 
 DOUBLE_CLICK = 0.8  # seconds, in which nobody reads a question
 
@@ -24,7 +30,9 @@ class Labeller(widgets.VBox):
 
     def __init__(self, corpus: Corpus, path: str | Path, size: int = 100, seed: int = 0) -> None:
         self.path, self.ids = Path(path).expanduser(), set(corpus.ids)
-        firsts = {id: i for i, id in reversed(list(enumerate(corpus.ids)))}  # a label can name only one question
+        firsts = {
+            id: i for i, id in reversed(list(enumerate(corpus.ids)))
+        }  # a label can name only one question
         named = corpus.take(sorted(firsts.values()))
         self.sample = named.take(uniform_sample(named, size, seed))
         self.questions = list(self.sample)
@@ -33,7 +41,10 @@ class Labeller(widgets.VBox):
         self._moved_on = ("", 0.0)  # the category whose click brought up this question, and when
 
         self.status, self.passage = widgets.HTML(), widgets.HTML()
-        self.back, self.skip = widgets.Button(description="Previous"), widgets.Button(description="Next")
+        self.back, self.skip = (
+            widgets.Button(description="Previous"),
+            widgets.Button(description="Next"),
+        )
         self.back.on_click(partial(self._move, -1))
         self.skip.on_click(partial(self._move, 1))
         self.names = widgets.Checkbox(description="Show names", indent=False)
@@ -51,7 +62,10 @@ class Labeller(widgets.VBox):
     def buttons(self) -> dict[str, widgets.Button]:
         """The shown question's, by category. The one that clears its label has the empty name."""
         if self.at not in self._buttons:
-            own = {name: widgets.Button(description=TITLES[name], tooltip=MEANINGS[name]) for name in TITLES}
+            own = {
+                name: widgets.Button(description=TITLES[name], tooltip=MEANINGS[name])
+                for name in TITLES
+            }
             own[""] = widgets.Button(description="Clear label")
             for name, button in own.items():
                 button.on_click(partial(self._label, self.at, name))
@@ -73,11 +87,17 @@ class Labeller(widgets.VBox):
     def _label(self, place: int, category: str, _: widgets.Button) -> None:
         last, when = self._moved_on
         if place == self.at and category == last and time.monotonic() - when < DOUBLE_CLICK:
-            return None  # the second half of a double click, which fell on the next question's button
+            return (
+                None  # the second half of a double click, which fell on the next question's button
+            )
         question = self.questions[place]
         try:
             save_label(self.path, question.id, category, self.ids, text_hash(question))
-        except (RclibError, OSError, UnicodeError) as error:  # raised from a click, it would reach only the log
+        except (
+            RclibError,
+            OSError,
+            UnicodeError,
+        ) as error:  # raised from a click, it would reach only the log
             return self._draw(f"Not saved: {error}")
         if place != self.at or not category:
             return self._refresh()
@@ -94,10 +114,16 @@ class Labeller(widgets.VBox):
         for name, button in self.buttons.items():
             button.button_style = "info" if self.labels[self.at] == name else ""
         self.buttons[""].disabled = not self.labels[self.at]
-        self.choices.children = list(self.buttons.values())  # after the passage, so never with the one before
+        self.choices.children = list(
+            self.buttons.values()
+        )  # after the passage, so never with the one before
         self.status.value = (
             f"<b>Question {self.at + 1} of {len(self.sample)}</b> ({text(question.id)}). "
             f"{done} labelled in {text(self.path.name)}. "
-            + ("The sample is done." if done == len(self.sample) else "Choose the first category that fits.")
+            + (
+                "The sample is done."
+                if done == len(self.sample)
+                else "Choose the first category that fits."
+            )
             + (f'<br><b role="alert" style="color:#d55e00">{text(problem)}</b>' if problem else "")
         )

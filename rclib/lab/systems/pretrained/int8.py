@@ -17,7 +17,9 @@ SQUEEZE = 0.3  # the power of a dimension's range that is moved into the weights
 
 
 def available() -> bool:
-    return platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.onednn, "qlinear_pointwise")
+    return platform.machine().lower() in ("x86_64", "amd64") and hasattr(
+        torch.ops.onednn, "qlinear_pointwise"
+    )
 
 
 class Int8Linear(nn.Module):
@@ -30,7 +32,9 @@ class Int8Linear(nn.Module):
         weight = layer.weight * squeeze
         # Without VNNI, the products of two neighbouring weights are added in 16 bits, so the two must share 127 levels.
         pairs = weight.unflatten(1, (-1, 2))
-        self.scales = torch.maximum(pairs.sum(2).abs(), pairs.abs().amax(2)).amax(1).clamp(min=1e-12) / 127
+        self.scales = (
+            torch.maximum(pairs.sum(2).abs(), pairs.abs().amax(2)).amax(1).clamp(min=1e-12) / 127
+        )
         levels = (weight / self.scales[:, None]).round()
         self.packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
         self.zeros = torch.zeros(len(levels), dtype=torch.int64)
@@ -38,17 +42,33 @@ class Int8Linear(nn.Module):
         self.sums, self.bias = (levels.sum(1) * self.scales).numpy(), layer(centre).numpy()
 
     def forward(self, x: Tensor) -> Tensor:
-        levels, low, step = _to_levels(x.reshape(-1, x.shape[-1]).contiguous().numpy(), self.gain, self.shift)
+        levels, low, step = _to_levels(
+            x.reshape(-1, x.shape[-1]).contiguous().numpy(), self.gain, self.shift
+        )
         rows = torch.from_numpy(levels)
         y = torch.ops.onednn.qlinear_pointwise(
-            rows, 1.0, 0, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+            rows,
+            1.0,
+            0,
+            self.packed,
+            self.scales,
+            self.zeros,
+            None,
+            1.0,
+            0,
+            torch.float32,
+            "none",
+            [],
+            "",
         )
         _from_levels(y.numpy(), low, step, self.sums, self.bias)
         return y.view(*x.shape[:-1], -1)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _to_levels(x: np.ndarray, gain: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _to_levels(
+    x: np.ndarray, gain: np.ndarray, shift: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each token's levels, the value of its level 0, and its step. A token is finished while it is in the cache."""
     levels, row = np.empty(x.shape, np.uint8), np.empty(x.shape[1], np.float32)
     lows, steps = np.empty(len(x), np.float32), np.empty(len(x), np.float32)
@@ -80,7 +100,9 @@ def _in_order(bits: np.int32) -> np.int32:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _from_levels(y: np.ndarray, lows: np.ndarray, steps: np.ndarray, sums: np.ndarray, bias: np.ndarray) -> None:
+def _from_levels(
+    y: np.ndarray, lows: np.ndarray, steps: np.ndarray, sums: np.ndarray, bias: np.ndarray
+) -> None:
     """Turn the products of levels into the layer's outputs, in place. `sums` are those of each output's weights."""
     for i in range(len(y)):
         row, low, step = y[i], lows[i], steps[i]
@@ -96,7 +118,11 @@ def quantise(model: nn.Module, read_sample: Callable[[], object]) -> None:
         rows = inputs[0].flatten(0, -2)  # ALBERT and DeBERTa use a layer more than once
         samples[layer] = torch.cat([samples[layer], rows]) if layer in samples else rows
 
-    hooks = [layer.register_forward_pre_hook(keep) for layer in model.modules() if isinstance(layer, nn.Linear)]
+    hooks = [
+        layer.register_forward_pre_hook(keep)
+        for layer in model.modules()
+        if isinstance(layer, nn.Linear)
+    ]
     with torch.no_grad():
         read_sample()
     for hook in hooks:

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rclib import machine
-from rclib.errors import RclibError
 from rclib.lab.systems.pretrained import int8
 from rclib.lab.systems.pretrained.prompts import LONGEST, Prompt
+from rclib.util import machine
+from rclib.util.errors import RclibError
 
 # The 8-bit layers take their ranges from this text, so that no answer depends on the questions that came before it.
 SAMPLE = """ (Miller) -- A ferry carrying 240 people ran aground off Harris on Tuesday, and three of its crew were hurt,
@@ -30,10 +30,19 @@ _GAP: ContextVar[int] = ContextVar("gap")  # in the prompt that this thread is r
 def load_tokenizer(folder: Path) -> Any:
     with _explained(f"{folder} cannot be loaded as a masked language model"):
         tokenizer = _transformers().AutoTokenizer.from_pretrained(folder)
-        positions = getattr(_transformers().AutoConfig.from_pretrained(folder), "max_position_embeddings", 0) or 0
+        positions = (
+            getattr(
+                _transformers().AutoConfig.from_pretrained(folder), "max_position_embeddings", 0
+            )
+            or 0
+        )
     if None in (tokenizer.mask_token_id, tokenizer.cls_token_id, tokenizer.sep_token_id):
-        raise RclibError(f"{folder} is not a masked language model of BERT's kind: it has no mask token.")
-    if 0 < positions < LONGEST:  # RoBERTa's kind keeps two for padding, and a tokenizer need not know of any limit
+        raise RclibError(
+            f"{folder} is not a masked language model of BERT's kind: it has no mask token."
+        )
+    if (
+        0 < positions < LONGEST
+    ):  # RoBERTa's kind keeps two for padding, and a tokenizer need not know of any limit
         tokenizer.model_max_length = min(tokenizer.model_max_length, positions - 2)
     return tokenizer
 
@@ -48,11 +57,17 @@ class Model:
             )  # no other implementation returns the attention
         self.device, self.kind = device, self.network.config.model_type
         self.unusable = f"The {self.kind} model in {folder} cannot be used"
-        if missing := sorted(loaded["missing_keys"]):  # transformers has filled them with random numbers
-            raise RclibError(f"{self.unusable}: it was saved without weights that it needs, such as {missing[0]}.")
+        if missing := sorted(
+            loaded["missing_keys"]
+        ):  # transformers has filled them with random numbers
+            raise RclibError(
+                f"{self.unusable}: it was saved without weights that it needs, such as {missing[0]}."
+            )
         self.network.eval().requires_grad_(False).to(device)
         self.network.base_model.register_forward_hook(_only_the_mask)
-        with _explained(f"{self.unusable}: it does not give each head's attention, and a guess at the mask"):
+        with _explained(
+            f"{self.unusable}: it does not give each head's attention, and a guess at the mask"
+        ):
             self.read([TRIAL])
 
     def use_int8(self, tokenizer: Any) -> None:
@@ -91,18 +106,27 @@ class Model:
         for prompt in prompts:
             out = self.run(prompt, output_attentions=True, output_hidden_states=True)
             places, gap = np.flatnonzero(prompt.owners >= 0), prompt.gap
-            _, firsts, which = np.unique(prompt.owners[places], return_index=True, return_inverse=True)
+            _, firsts, which = np.unique(
+                prompt.owners[places], return_index=True, return_inverse=True
+            )
             at, states = torch.from_numpy(places).to(self.device), torch.cat(out.hidden_states)
             heads = [self._square(layer[0]) for layer in out.attentions]
-            if out.logits.shape[1] != 1 or {layer.shape[1:] for layer in heads} != {(len(prompt.ids),) * 2}:
+            if out.logits.shape[1] != 1 or {layer.shape[1:] for layer in heads} != {
+                (len(prompt.ids),) * 2
+            }:
                 raise ValueError("its output has other shapes")
             values = {
-                "logit": out.logits[0, 0].log_softmax(0)[prompt.ids[places[firsts]][which].tolist(), None],
+                "logit": out.logits[0, 0].log_softmax(0)[
+                    prompt.ids[places[firsts]][which].tolist(), None
+                ],
                 "to": torch.cat([layer[:, gap, at] for layer in heads]).T,
                 "back": torch.cat([layer[:, at, gap] for layer in heads]).T,
                 "alike": torch.cosine_similarity(states[:, at], states[:, gap, None], dim=2).T,
             }
-            parts.append({"candidate": prompt.owners[places]} | {k: v.cpu().numpy() for k, v in values.items()})
+            parts.append(
+                {"candidate": prompt.owners[places]}
+                | {k: v.cpu().numpy() for k, v in values.items()}
+            )
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _square(self, heads: Tensor) -> Tensor:
@@ -111,7 +135,9 @@ class Model:
             return heads
         tokens, width = torch.arange(heads.shape[1], device=heads.device), heads.shape[2]
         place = tokens - tokens[:, None] + width // 2
-        return heads[:, tokens[:, None], place.clamp(0, width - 1)] * ((place >= 0) & (place < width))
+        return heads[:, tokens[:, None], place.clamp(0, width - 1)] * (
+            (place >= 0) & (place < width)
+        )
 
 
 def _only_the_mask(encoder: Any, arguments: Any, output: Any) -> None:

@@ -20,15 +20,22 @@ def choose_sentences(x: Overlap, words: int) -> np.ndarray:
     evidence = evidence / max(evidence.sum(axis=1).max(), 1e-9)
     strength = np.pad(evidence.sum(axis=1), 1) ** 2
     context = BEFORE * strength[2:] + AFTER * strength[:-2] + LEAD / (1 + np.arange(len(lengths)))
-    counts = np.bincount(x.entities[x.entities >= 0]) * ~np.isin(np.arange(mentioned.shape[1]), x.asked)
+    counts = np.bincount(x.entities[x.entities >= 0]) * ~np.isin(
+        np.arange(mentioned.shape[1]), x.asked
+    )
     novelty, freshness = np.sqrt(counts / counts.max(initial=1)), np.ones(evidence.shape[1])
     offers = np.where(mentioned[:, counts > 0].any(axis=1), 1, NO_CANDIDATE)
 
     chosen, allowed = np.zeros(len(lengths), bool), mentioned.any(axis=1)
     while allowed.any():
-        worth = (evidence @ freshness + context) * offers + NEW_CANDIDATE * (mentioned * novelty).max(axis=1)
+        worth = (evidence @ freshness + context) * offers + NEW_CANDIDATE * (
+            mentioned * novelty
+        ).max(axis=1)
         best = np.argmax(np.where(allowed, worth / lengths**0.4, -1))
         chosen[best] = True
-        novelty, freshness = novelty * ~mentioned[best], freshness * np.where(x.shared[best], REPEATED, 1)
+        novelty, freshness = (
+            novelty * ~mentioned[best],
+            freshness * np.where(x.shared[best], REPEATED, 1),
+        )
         allowed = ~chosen & (lengths <= words - lengths[chosen].sum())
     return np.flatnonzero(chosen)

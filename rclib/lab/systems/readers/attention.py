@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rclib import user_code
-from rclib.errors import RclibError
+from rclib.util import user_code
+from rclib.util.errors import RclibError
 
 
 class UserAttention(nn.Module):
@@ -16,11 +16,14 @@ class UserAttention(nn.Module):
 
     def __init__(self, code: Any, h: int) -> None:
         super().__init__()
-        written = code.func if isinstance(code, partial) else code  # a partial holds the user's hyperparameters
+        written = (
+            code.func if isinstance(code, partial) else code
+        )  # a partial holds the user's hyperparameters
         self.place = user_code.place(written)
         if isinstance(written, type):
             takes_h = any(
-                each.kind <= each.POSITIONAL_OR_KEYWORD for each in inspect.signature(code).parameters.values()
+                each.kind <= each.POSITIONAL_OR_KEYWORD
+                for each in inspect.signature(code).parameters.values()
             )
             code = code(h) if takes_h else code()
         self.own = code  # stored weights have this name

@@ -28,16 +28,28 @@ from rclib.model import encoder, lengths_of, pair_up
 class ImpatientReader(WithEmbedding):
     """Attends to the passage again at every word of the question."""
 
-    def __init__(self, outputs: int, first_word: int, hidden_size: int, rnn: str, **options: Any) -> None:
+    def __init__(
+        self, outputs: int, first_word: int, hidden_size: int, rnn: str, **options: Any
+    ) -> None:
         super().__init__(**options)
         d, h, m = self.E.embedding_dim, 2 * hidden_size, hidden_size
         self.passage_rnn, self.question_rnn = encoder(d, m, rnn), encoder(d, m, rnn)
-        self.W_dm, self.W_rm, self.W_qm = nn.Linear(h, m), nn.Linear(h, m, False), nn.Linear(h, m, False)
-        self.w, self.W_rr, self.W_g = nn.Linear(m, 1, False), nn.Linear(h, h, False), nn.Linear(2 * h, h)
+        self.W_dm, self.W_rm, self.W_qm = (
+            nn.Linear(h, m),
+            nn.Linear(h, m, False),
+            nn.Linear(h, m, False),
+        )
+        self.w, self.W_rr, self.W_g = (
+            nn.Linear(m, 1, False),
+            nn.Linear(h, h, False),
+            nn.Linear(2 * h, h),
+        )
         self.W_a = output_layer(h, outputs, first_word)
         pair_up(self.W_dm, self.W_qm, self.w)
 
-    def forward(self, passages: Tensor, questions: Tensor, candidates: Tensor, sharing: Sharing) -> Tensor:
+    def forward(
+        self, passages: Tensor, questions: Tensor, candidates: Tensor, sharing: Sharing
+    ) -> Tensor:
         lengths = lengths_of(questions)
         padding = sharing.per_question(passages == PAD)  # [B, T]
         y_d = self.encode(self.passage_rnn, passages)  # [P, T, h]
@@ -48,11 +60,15 @@ class ImpatientReader(WithEmbedding):
             is_running = i < lengths
             relevances = self.relevances(keys, self.W_rm(r) + word, sharing.passage, is_running)
             s = masked_softmax(relevances, padding)  # [B, T]
-            r = torch.where(is_running[:, None], sharing.matmul(s, y_d) + torch.tanh(self.W_rr(r)), r)
+            r = torch.where(
+                is_running[:, None], sharing.matmul(s, y_d) + torch.tanh(self.W_rr(r)), r
+            )
         g = torch.tanh(self.W_g(torch.cat([r, ends(y_q, lengths)], dim=1)))
         return scores_of(self.W_a, g, candidates)
 
-    def relevances(self, keys: Tensor, queries: Tensor, passage: Tensor, is_running: Tensor) -> Tensor:
+    def relevances(
+        self, keys: Tensor, queries: Tensor, passage: Tensor, is_running: Tensor
+    ) -> Tensor:
         """w^T tanh(key + query), [B, T]. A CPU leaves it at 0 for the questions that have ended, about half."""
         w = self.w.weight[0]
         if not ops.suits_cpu_kernels(keys):
@@ -74,7 +90,9 @@ class DeepLSTMReader(WithEmbedding):
     feeds the output."""
 
     DEPTH = 2
-    LONGEST_MEMORY = 6.0  # a forget gate with this bias remembers for e^6 tokens, about half a passage
+    LONGEST_MEMORY = (
+        6.0  # a forget gate with this bias remembers for e^6 tokens, about half a passage
+    )
 
     def __init__(self, outputs: int, first_word: int, hidden_size: int, **options: Any) -> None:
         super().__init__(**options)
@@ -89,12 +107,16 @@ class DeepLSTMReader(WithEmbedding):
                 bias.data[: 2 * h] = torch.cat([-forget, forget])
         self.W_a = output_layer(self.DEPTH * h, outputs, first_word)
 
-    def forward(self, passages: Tensor, questions: Tensor, candidates: Tensor, question_lengths: Tensor) -> Tensor:
+    def forward(
+        self, passages: Tensor, questions: Tensor, candidates: Tensor, question_lengths: Tensor
+    ) -> Tensor:
         T, delimiter_at = passages.shape[1], question_lengths[:, None]
         places = delimiter_at + 1 + torch.arange(T, device=passages.device)
         ids = F.pad(questions, (0, 1 + T), value=PAD).scatter(1, places, passages)
         x = self.dropped(self.E(ids))  # [B, L + 1 + T, d]
-        x.scatter_add_(1, delimiter_at[:, :, None].expand_as(x[:, :1]), self.delimiter.expand_as(x[:, :1]))
+        x.scatter_add_(
+            1, delimiter_at[:, :, None].expand_as(x[:, :1]), self.delimiter.expand_as(x[:, :1])
+        )
         lengths, states, outputs = question_lengths + 1 + (passages != PAD).sum(1), None, []
         for layer in self.layers:
             states = layer(x if states is None else torch.cat([x, states], dim=2), lengths)

@@ -15,7 +15,9 @@ COPY_LOGIT = 10
 class WithEmbedding(nn.Module):
     """A reader with one matrix E. A subclass passes these arguments on as `**options`."""
 
-    def __init__(self, vocabulary_size: int, embedding_dim: int, embedding_init: str, dropout: float) -> None:
+    def __init__(
+        self, vocabulary_size: int, embedding_dim: int, embedding_init: str, dropout: float
+    ) -> None:
         super().__init__()
         self.E = embedding(vocabulary_size, embedding_dim, embedding_init)
         self.dropout = dropout
@@ -48,7 +50,9 @@ def copy_init(output: nn.Linear, states: Tensor, joint: nn.Linear | None = None)
     From the paper's start, attention cannot learn until the output names what is attended to, nor the output until
     attention finds it. A large corpus breaks that circle by itself.
     """
-    output.weight[: len(states)] = COPY_LOGIT * states / (states.square().sum(1, keepdim=True) + 1e-6)
+    output.weight[: len(states)] = (
+        COPY_LOGIT * states / (states.square().sum(1, keepdim=True) + 1e-6)
+    )
     if joint is not None:
         nn.init.eye_(joint.weight)
         nn.init.zeros_(joint.bias)
@@ -58,7 +62,11 @@ def masked_softmax(scores: Tensor, padding: Tensor) -> Tensor:
     return scores.masked_fill(padding, -torch.inf).softmax(-1)
 
 
-def pointer_sum(attention: Tensor, entities: Tensor, candidates: Tensor, how: str = "sum") -> Tensor:
+def pointer_sum(
+    attention: Tensor, entities: Tensor, candidates: Tensor, how: str = "sum"
+) -> Tensor:
     """The log of the attention [B, n] on each of the candidates [B, C], given their numbers in entities [B, n]."""
-    totals = attention.new_zeros(len(candidates), 1 + candidates.shape[1])  # the first is for plain words
+    totals = attention.new_zeros(
+        len(candidates), 1 + candidates.shape[1]
+    )  # the first is for plain words
     return totals.scatter_reduce(1, entities + 1, attention, how)[:, 1:].clamp(min=1e-30).log()

@@ -88,7 +88,9 @@ class MatchReader(WithEmbedding):
         local = torch.cat([matched, fits], 1)
         x = torch.cat([local, mentions.entity_mean(local), entity_features(texts, mentions)], 1)
         scores = mentions.padded(self.score(x)[:, 0])  # [B, M]
-        return pointer_sum(masked_softmax(scores, mentions.entities < 0), mentions.entities, candidates)
+        return pointer_sum(
+            masked_softmax(scores, mentions.entities < 0), mentions.entities, candidates
+        )
 
     def without_numbers(self, ids: Tensor) -> Tensor:
         """Every entity is the same word here, so nothing can be learnt from a marker's number."""
@@ -114,7 +116,9 @@ class MatchReader(WithEmbedding):
         """[B, L, WORD_FEATURES]: how rare a word is, how often the passage has it, and whether it is an entity."""
         rank = (questions - self.first_word).clamp(min=0)  # the commonest word has 0
         rank = rank.masked_fill(questions == UNKNOWN, len(self.E.weight))
-        return torch.stack([rank.log1p() / 5, counts.log1p(), counts > 0, questions == FIRST_MARKER], 2)
+        return torch.stack(
+            [rank.log1p() / 5, counts.log1p(), counts > 0, questions == FIRST_MARKER], 2
+        )
 
 
 def _place_embedding() -> nn.Embedding:
@@ -127,7 +131,9 @@ def find_pairs(texts: Texts) -> Any:
     """The compiled `Pairs` where they apply, and otherwise the plain ones."""
     if not ops.suits_cpu_kernels(texts.vectors):
         return Pairs(texts)
-    from rclib.lab.systems.readers.pairs_cpu import CompiledPairs  # numba is loaded only where it is used
+    from rclib.lab.systems.readers.pairs_cpu import (
+        CompiledPairs,  # numba is loaded only where it is used
+    )
 
     return CompiledPairs(texts)
 
@@ -138,11 +144,15 @@ class Mentions:
     def __init__(self, texts: Texts) -> None:
         self.entities = texts.entities[texts.passage]  # [B, M]
         B, M = self.entities.shape
-        self.slots = torch.arange(B * M, device=self.entities.device)  # [N] where each is in [B, M], flattened
+        self.slots = torch.arange(
+            B * M, device=self.entities.device
+        )  # [N] where each is in [B, M], flattened
         if ops.suits_cpu_kernels(texts.vectors):
             self.slots = self.slots[self.entities.flatten() >= 0]
         self.question = self.slots // M
-        self.passage_slots = texts.passage[self.question] * M + self.slots % M  # the same for [P, M]
+        self.passage_slots = (
+            texts.passage[self.question] * M + self.slots % M
+        )  # the same for [P, M]
         self.entity = self.listed(self.entities)
         self.C = texts.candidates.shape[1]
 
@@ -184,10 +194,20 @@ def entity_features(texts: Texts, mentions: Mentions) -> Tensor:
     by_entity = entity.new_zeros(len(entity), mentions.C + 1)
     count = by_entity.scatter_add(1, entity, entity.sign()).gather(1, entity).clamp(min=1)
     share = count / count.amax(1, keepdim=True)
-    first = by_entity.scatter_reduce(1, entity, texts.positions, "amin", include_self=False).gather(1, entity)
+    first = by_entity.scatter_reduce(1, entity, texts.positions, "amin", include_self=False).gather(
+        1, entity
+    )
     order = entity.clamp(min=1)
-    prominence = [count.log(), share, first.log1p() / 3, texts.positions.log1p() / 3, order.log() / 2]
+    prominence = [
+        count.log(),
+        share,
+        first.log1p() / 3,
+        texts.positions.log1p() / 3,
+        order.log() / 2,
+    ]
 
     stems = mentions.from_passages(texts.passage_stems.gather(1, texts.positions))
-    is_named = (mentions.from_questions(texts.question_stems) == stems[:, None]).any(1, keepdim=True)
+    is_named = (mentions.from_questions(texts.question_stems) == stems[:, None]).any(
+        1, keepdim=True
+    )
     return torch.cat([mentions.from_passages(torch.stack(prominence, 2)), FLAG_SCALE * is_named], 1)

@@ -13,7 +13,9 @@ from rclib.gru.cpu.buffers import borrow
 
 def scores_of(layer: nn.Linear, x: Tensor, ids: Tensor) -> Tensor:
     """`layer(x).gather(1, ids)`, for x [B, h] and ids [B, C]."""
-    if ids.shape[1] * layer.in_features < layer.out_features:  # their rows take less room than all the scores
+    if (
+        ids.shape[1] * layer.in_features < layer.out_features
+    ):  # their rows take less room than all the scores
         return torch.einsum("bch,bh->bc", layer.weight[ids], x) + layer.bias[ids]
     if ops.suits_cpu_kernels(x) and _are_all(ids, layer.out_features):
         return _Linear.apply(x, layer.weight, layer.bias)

@@ -76,14 +76,18 @@ def pair_features(clues: Clues) -> list[Tensor]:
 
 
 def _closeness(distance: Tensor, scale: int) -> Tensor:
-    return (distance / -scale).clamp_(min=-30).exp_()  # a CPU is slow with numbers that are nearly zero
+    return (
+        (distance / -scale).clamp_(min=-30).exp_()
+    )  # a CPU is slow with numbers that are nearly zero
 
 
 class Pairs:
     """All [B, L, M] pairs of a batch, padding included."""
 
     def __init__(self, texts: Texts) -> None:
-        matches = texts.question_stems[:, :, None] == texts.passage_stems[texts.passage, None]  # [B, L, T]
+        matches = (
+            texts.question_stems[:, :, None] == texts.passage_stems[texts.passage, None]
+        )  # [B, L, T]
         self.counts = matches.sum(2)  # [B, L]
         self.features = torch.stack(pair_features(_clues(texts, matches)), 3)
 
@@ -92,7 +96,9 @@ class Pairs:
 
         The weight is [n, PAIR_FEATURES]. Each word has its own bias and worth [B, L, n], and padding is worth 0.
         """
-        said = torch.tanh(nn.functional.linear(self.features, weight) + bias[:, :, None])  # [B, L, M, n]
+        said = torch.tanh(
+            nn.functional.linear(self.features, weight) + bias[:, :, None]
+        )  # [B, L, M, n]
         return (worth[:, :, None] * said).sum(1)
 
 
@@ -133,7 +139,9 @@ def _clues(texts: Texts, matches: Tensor) -> Clues:
         in_previous=by_sentence.gather(2, sentence - 1),
         in_next=by_sentence.gather(2, sentence + 1),
         aligned=similar_at(positions + offset),
-        beside=torch.maximum(similar_at(positions + offset - 1), similar_at(positions + offset + 1)),
+        beside=torch.maximum(
+            similar_at(positions + offset - 1), similar_at(positions + offset + 1)
+        ),
         with_entity=by_entity.gather(2, entities).floor(),
         is_mention=is_mention,
     )

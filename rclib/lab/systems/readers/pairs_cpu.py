@@ -61,14 +61,18 @@ class CompiledPairs:
             _find_clues(start, stop, self.layout, arrays, FAR, _scratch(texts), *results)
 
         _share_out(find, len(words))
-        self.features = torch.from_numpy(borrow(PAIR_FEATURES, clues.shape[1]))  # [PAIR_FEATURES, N]
+        self.features = torch.from_numpy(
+            borrow(PAIR_FEATURES, clues.shape[1])
+        )  # [PAIR_FEATURES, N]
         torch.stack(pair_features(Clues._make(torch.from_numpy(clues))), out=self.features)
 
     def evidence(self, weight: Tensor, bias: Tensor, worth: Tensor) -> Tensor:
         """As `Pairs.evidence`, for a width n that is a multiple of LANES. Mentions in the padding get 0."""
         if len(weight) % LANES:
             raise ValueError(f"the width must be a multiple of {LANES}, not {len(weight)}")
-        return _Evidence.apply(self.layout, self.M, self.features, weight.T, bias.float(), worth.float())
+        return _Evidence.apply(
+            self.layout, self.M, self.features, weight.T, bias.float(), worth.float()
+        )
 
 
 class _Evidence(torch.autograd.Function):
@@ -115,7 +119,14 @@ def _scratch(texts: Texts) -> Scratch:
 
 @kernel
 def _find_clues(
-    start: int, stop: int, layout: Layout, texts: Any, far: float, s: Scratch, clues: Any, counts: Array
+    start: int,
+    stop: int,
+    layout: Layout,
+    texts: Any,
+    far: float,
+    s: Scratch,
+    clues: Any,
+    counts: Array,
 ) -> None:
     for b in range(start, stop):
         p = texts.passage[b]
@@ -138,7 +149,9 @@ def _find_clues(
                     passed += 1
                 is_mention = passed > 0 and s.matches[passed - 1] == position
                 left = passed - 1
-                if is_mention and position > 0:  # only the first token counts as being to its own left
+                if (
+                    is_mention and position > 0
+                ):  # only the first token counts as being to its own left
                     left -= 1
                 sentence = sentences[position] + 1
                 place = position + offset
@@ -209,7 +222,9 @@ def _mark_matches(stem: int, stems: Array, similar: Array, s: Scratch) -> int:
 
 
 @routine
-def _find_greatest(similar: Array, sentences: Array, positions: Array, entities: Array, s: Scratch) -> None:
+def _find_greatest(
+    similar: Array, sentences: Array, positions: Array, entities: Array, s: Scratch
+) -> None:
     """Fill `by_sentence` and `by_entity`."""
     s.by_sentence[: sentences[-1] + 3] = 0
     greatest = similar[0]
@@ -241,7 +256,14 @@ def _add(matrix: Array, i: int, j: int, vector: Any) -> None:
 
 @kernel
 def _forward(
-    start: int, stop: int, layout: Layout, features: Array, weight: Array, bias: Array, worth: Array, evidence: Array
+    start: int,
+    stop: int,
+    layout: Layout,
+    features: Array,
+    weight: Array,
+    bias: Array,
+    worth: Array,
+    evidence: Array,
 ) -> None:
     for b in range(start, stop):
         pair = layout.first_pair[b]

@@ -26,7 +26,12 @@ class AttentionSumReader(WithEmbedding):
                     nn.init.orthogonal_(gate)
 
     def forward(
-        self, passages: Tensor, questions: Tensor, candidates: Tensor, entities: Tensor, sharing: Sharing
+        self,
+        passages: Tensor,
+        questions: Tensor,
+        candidates: Tensor,
+        entities: Tensor,
+        sharing: Sharing,
     ) -> Tensor:
         f = self.encode(self.passage_rnn, passages)  # [P, T, h]
         g = ends(self.encode(self.question_rnn, questions), lengths_of(questions))  # [B, h]
@@ -41,12 +46,16 @@ class AttentionSumReader(WithEmbedding):
 class GatedAttentionReader(WithEmbedding):
     """Dhingra et al. (2017): `hops` layers, between which each token is multiplied by its own view of the question."""
 
-    def __init__(self, hidden_size: int, rnn: str, hops: int, question_flag: bool, **options: Any) -> None:
+    def __init__(
+        self, hidden_size: int, rnn: str, hops: int, question_flag: bool, **options: Any
+    ) -> None:
         super().__init__(**options)
         widths = [self.E.embedding_dim, *[2 * hidden_size] * (hops - 1)]
         widths[-1] += 2 if question_flag else 0
         self.passage_rnns = nn.ModuleList(encoder(width, hidden_size, rnn) for width in widths)
-        self.question_rnns = nn.ModuleList(encoder(self.E.embedding_dim, hidden_size, rnn) for _ in widths)
+        self.question_rnns = nn.ModuleList(
+            encoder(self.E.embedding_dim, hidden_size, rnn) for _ in widths
+        )
         self.flag: Any = nn.Embedding(2, 2) if question_flag else None  # their qe-comm
 
     def forward(
@@ -61,7 +70,9 @@ class GatedAttentionReader(WithEmbedding):
     ) -> Tensor:
         words = self.dropped(self.E(questions))  # [B, L, d]
         x = None  # [B, T, h], what the last hop passed on
-        for hop, (passage_rnn, question_rnn) in enumerate(zip(self.passage_rnns, self.question_rnns, strict=True), 1):
+        for hop, (passage_rnn, question_rnn) in enumerate(
+            zip(self.passage_rnns, self.question_rnns, strict=True), 1
+        ):
             is_last = hop == len(self.passage_rnns)
             if is_last and self.flag is not None:
                 if x is None:
@@ -75,5 +86,9 @@ class GatedAttentionReader(WithEmbedding):
             if not is_last:
                 alpha = masked_softmax(bmm(D, Q.mT), (questions == PAD)[:, None])  # [B, T, L]
                 x = self.dropped(D * bmm(alpha, Q))
-        s = masked_softmax(bmm(at(Q, gaps[:, None]), D.mT)[:, 0], sharing.per_question(passages == PAD))
-        return pointer_sum(s, sharing.per_question(entities), candidates)  # the loss renormalises over the candidates
+        s = masked_softmax(
+            bmm(at(Q, gaps[:, None]), D.mT)[:, 0], sharing.per_question(passages == PAD)
+        )
+        return pointer_sum(
+            s, sharing.per_question(entities), candidates
+        )  # the loss renormalises over the candidates

@@ -24,10 +24,16 @@ def make_optimizer(
     Adam moves every weight about as far, and q^T W_s p by h^2 times that. So W_s can get a share of its own.
     """
     layers = list(module.modules())
-    shares: dict[Tensor, float] = {each.W_s.weight: bilinear_rate for each in layers if isinstance(each, Bilinear)}
-    blocks: dict[Tensor, int] = {}  # the matrices that Muon takes, each with the number of gates that are stacked in it
+    shares: dict[Tensor, float] = {
+        each.W_s.weight: bilinear_rate for each in layers if isinstance(each, Bilinear)
+    }
+    blocks: dict[
+        Tensor, int
+    ] = {}  # the matrices that Muon takes, each with the number of gates that are stacked in it
     for layer in layers if name == "muon" else ():
-        for x in layer.parameters(recurse=False) if isinstance(layer, nn.Linear | nn.RNNBase) else ():
+        for x in (
+            layer.parameters(recurse=False) if isinstance(layer, nn.Linear | nn.RNNBase) else ()
+        ):
             if (
                 x.dim() == 2
                 and min(x.shape) >= NARROWEST
@@ -37,7 +43,11 @@ def make_optimizer(
     kinds: dict[tuple[float, int], list[Tensor]] = {(1.0, 0): []}
     for values in parameters:
         kinds.setdefault((shares.get(values, 1.0), blocks.get(values, 0)), []).append(values)
-    groups = [{"params": each, "share": share, "blocks": count} for (share, count), each in kinds.items() if each]
+    groups = [
+        {"params": each, "share": share, "blocks": count}
+        for (share, count), each in kinds.items()
+        if each
+    ]
     if name == "rmsprop":
         return torch.optim.RMSprop(groups, rate, alpha=0.95, momentum=0.9, eps=1e-6)
     if name == "muon":
@@ -55,7 +65,9 @@ class Muon(torch.optim.Adam):
 
     def __init__(self, groups: list[dict[str, Any]], rate: float) -> None:
         super().__init__(groups, rate, betas=(0.9, 0.99), fused=True)
-        self._step_supports_amp_scaling = False  # so a loss scaler waits for the card, and skips a step that overflowed
+        self._step_supports_amp_scaling = (
+            False  # so a loss scaler waits for the card, and skips a step that overflowed
+        )
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -68,14 +80,19 @@ class Muon(torch.optim.Adam):
         for group in (group for group in groups if group["blocks"]):
             matrices = [x for x in group["params"] if x.grad is not None]
             for shape in {x.shape for x in matrices}:
-                self._step_together([x for x in matrices if x.shape == shape], group["blocks"], group["lr"])
+                self._step_together(
+                    [x for x in matrices if x.shape == shape], group["blocks"], group["lr"]
+                )
 
     def _step_together(self, matrices: list[Any], blocks: int, rate: float) -> None:
         """Matrices of one shape move as one batch, because a card takes longer to launch this work than to do it."""
         for x in matrices:
             if not self.state[x]:  # Adam loads no state that lacks a `step`
                 self.state[x] = {"step": torch.zeros(()), "momentum": torch.zeros_like(x)}
-        gradients, momenta = [x.grad for x in matrices], [self.state[x]["momentum"] for x in matrices]
+        gradients, momenta = (
+            [x.grad for x in matrices],
+            [self.state[x]["momentum"] for x in matrices],
+        )
         torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
         directions = torch.stack(gradients).lerp_(torch.stack(momenta), MOMENTUM)  # Nesterov's
         gates = directions.view(len(matrices) * blocks, -1, directions.shape[2])

@@ -10,16 +10,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
-from rclib.errors import RclibError
+from rclib.util.errors import RclibError
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parent.parent
 UNATTENDED = "RCLIB_UNATTENDED"  # set in the kernels that rclib starts, whose standard error goes to the terminal
 THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # How long an idle thread spins before it sleeps. The libraries' own milliseconds are taken from threads that have work
 # as soon as another program wants a core; no spinning at all makes each small step wait for a thread to wake.
 SHORT_SPIN = {
     "GOMP_SPINCOUNT": "3000",  # GNU's OpenMP, which pip's torch and LightGBM use
-    "KMP_BLOCKTIME": "100us" if sys.platform == "linux" else "0",  # LLVM's, which conda's use; old ones know no "us"
+    "KMP_BLOCKTIME": "100us"
+    if sys.platform == "linux"
+    else "0",  # LLVM's, which conda's use; old ones know no "us"
     "OPENBLAS_THREAD_TIMEOUT": "18",  # pip's numpy: 2 ** 18 cycles
 }
 _OTHER_CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
@@ -34,7 +36,10 @@ def shipped() -> Path:
 def project_root() -> Path:
     """The nearest folder, from here up, with `notebooks/` and `params/`; failing that, rclib's checkout, or here."""
     folders = (Path.cwd(), *Path.cwd().parents, PACKAGE.parent)
-    return next((each for each in folders if (each / "notebooks").is_dir() and (each / "params").is_dir()), Path.cwd())
+    return next(
+        (each for each in folders if (each / "notebooks").is_dir() and (each / "params").is_dir()),
+        Path.cwd(),
+    )
 
 
 def locate(path: str | Path) -> Path:
@@ -52,12 +57,14 @@ def data_dir() -> Path:
 
 def outputs_dir() -> Path:
     """The folder for results."""
-    return Path(os.environ.get("RCLIB_OUTPUTS") or project_root() / "outputs").expanduser().resolve()
+    return (
+        Path(os.environ.get("RCLIB_OUTPUTS") or project_root() / "outputs").expanduser().resolve()
+    )
 
 
 def cache_dir() -> Path:
     """The cache, which can be deleted. If the outputs are read-only, it is a temporary folder."""
-    from rclib.storage import is_writable
+    from rclib.util.storage import is_writable
 
     folder = _OTHER_CACHE.get() or outputs_dir() / "cache"
     return folder if is_writable(folder) else Path(_temporary_cache().name)
@@ -90,7 +97,12 @@ def staying_offline() -> Iterator[None]:
 
 
 def offline() -> bool:
-    return _OFFLINE.get() or os.environ.get("RCLIB_OFFLINE", "").lower() not in ("", "0", "false", "no")
+    return _OFFLINE.get() or os.environ.get("RCLIB_OFFLINE", "").lower() not in (
+        "",
+        "0",
+        "false",
+        "no",
+    )
 
 
 def cores() -> int:
@@ -104,7 +116,9 @@ def cores() -> int:
 def settle_threads() -> None:
     """Set the numerical libraries' thread variables, before they load. The user's own values are kept."""
     wanted = {} if "OMP_WAIT_POLICY" in os.environ else dict(SHORT_SPIN)
-    if hasattr(os, "sched_getaffinity") and cores() < len(os.sched_getaffinity(0)):  # they see no quota by themselves
+    if hasattr(os, "sched_getaffinity") and cores() < len(
+        os.sched_getaffinity(0)
+    ):  # they see no quota by themselves
         wanted |= dict.fromkeys(THREAD_COUNTS, str(cores()))
     for name, value in wanted.items():
         os.environ.setdefault(name, value)
@@ -114,7 +128,9 @@ def unsupported() -> str | None:
     """Why the notebooks cannot run on this system, and what to do."""
     if sys.platform == "win32":
         return "rclib does not run on Windows itself. Use WSL: run `wsl --install`, and install rclib inside it."
-    if sys.platform == "darwin" and not any(Path(sys.prefix).glob("conda-meta/pytorch-[0-9]*.json")):
+    if sys.platform == "darwin" and not any(
+        Path(sys.prefix).glob("conda-meta/pytorch-[0-9]*.json")
+    ):
         return (
             "On macOS, pip's torch and LightGBM each bring an OpenMP library, and the two crash in one process. "
             "Use conda: install micromamba or Miniforge, and run `conda env create -f environment.yml` or `make setup`."
@@ -129,7 +145,9 @@ def require_supported() -> None:
 
 def notices() -> TextIO:
     """The stream for progress messages: standard error, except in an open notebook, which shows that in red."""
-    in_notebook = type(sys.stderr).__module__.startswith("ipykernel") and UNATTENDED not in os.environ
+    in_notebook = (
+        type(sys.stderr).__module__.startswith("ipykernel") and UNATTENDED not in os.environ
+    )
     return sys.stdout if in_notebook else sys.stderr
 
 
@@ -137,4 +155,6 @@ def progress(items: Iterable[Any] | None = None, **options: Any) -> Any:
     """A tqdm bar among the `notices` that shows only if the work takes a while."""
     from tqdm import tqdm
 
-    return tqdm(items, **{"file": notices(), "leave": False, "delay": 1, "mininterval": 1, **options})
+    return tqdm(
+        items, **{"file": notices(), "leave": False, "delay": 1, "mininterval": 1, **options}
+    )

@@ -17,13 +17,17 @@ from types import ModuleType
 from typing import Any
 
 import rclib
-from rclib import machine
-from rclib.errors import RclibError, unknown
-from rclib.storage import digest, source_hash
+from rclib.util import machine
+from rclib.util.errors import RclibError, unknown
+from rclib.util.storage import digest, source_hash
 
 HERE = "<here>"
 NAME = re.compile(rf"(?s)(.+\.py|{HERE}):(\w+)")
-LIBRARIES = (f"{machine.PACKAGE}/", "<frozen", *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+LIBRARIES = (
+    f"{machine.PACKAGE}/",
+    "<frozen",
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+)
 
 _passed: dict[str, Any] = {}
 _imported_before: set[str] = set()
@@ -47,7 +51,9 @@ def name_of(code: Any, folder: Path | None = None) -> Any:
     """The full name of a function, a class or a `FILE.py:NAME` relative to `folder`. Other values pass through."""
     if callable(code):
         if not isinstance(code, type) and hasattr(code, "state_dict"):
-            raise RclibError(f"Give the class {type(code).__name__}, not an instance: rclib makes one for each run.")
+            raise RclibError(
+                f"Give the class {type(code).__name__}, not an instance: rclib makes one for each run."
+            )
         inner = unwrapped(code)
         name = HERE + ":" + re.sub(r"\W", "", getattr(inner, "__name__", type(inner).__name__))
         _passed[name] = code
@@ -69,7 +75,9 @@ def load(name: str) -> Any:
     if name in _passed:
         return _passed[name]
     if name.startswith(HERE):
-        raise RclibError(f"{short(name)} was defined in another notebook or script. Put it in a file: FILE.py:NAME.")
+        raise RclibError(
+            f"{short(name)} was defined in another notebook or script. Put it in a file: FILE.py:NAME."
+        )
     file = file_of(name)
     if not file.is_file():
         raise RclibError(f"{file} does not exist.")
@@ -89,7 +97,11 @@ def unload() -> None:
     """
     for file in _loaded:
         for module, path in _modules_under(file.parent).items():
-            if module not in _imported_before or not path.exists() or path.stat().st_mtime > rclib.IMPORTED_AT:
+            if (
+                module not in _imported_before
+                or not path.exists()
+                or path.stat().st_mtime > rclib.IMPORTED_AT
+            ):
                 del sys.modules[module]
     _loaded.clear()
 
@@ -112,7 +124,10 @@ def _execute(file: Path, source: bytes) -> ModuleType:
 
 def _modules_under(folder: Path) -> dict[str, Path]:
     """The user's modules that have been imported from a folder, and their files."""
-    files = {name: getattr(module, "__dict__", {}).get("__file__") or "" for name, module in sys.modules.copy().items()}
+    files = {
+        name: getattr(module, "__dict__", {}).get("__file__") or ""
+        for name, module in sys.modules.copy().items()
+    }
     return {
         name: Path(file)
         for name, file in files.items()
@@ -137,7 +152,9 @@ def hash_of(name: str, file: str) -> str | None:
             return None
     code, texts = unwrapped(_passed[name]), []
     for function in (
-        [f for base in code.__mro__ for f in vars(base).values()] if isinstance(code, type) else [inspect.unwrap(code)]
+        [f for base in code.__mro__ for f in vars(base).values()]
+        if isinstance(code, type)
+        else [inspect.unwrap(code)]
     ):
         if inspect.isfunction(function) and _is_users(function.__code__.co_filename):
             with suppress(OSError):  # code typed at a prompt has no source
@@ -153,16 +170,24 @@ def presets(code: Any) -> dict[str, Any]:
     """The arguments that a `functools.partial` has been given, by name."""
     if not isinstance(code, partial):
         return {}
-    return dict(zip(inspect.signature(code.func).parameters, code.args, strict=False)) | code.keywords
+    return (
+        dict(zip(inspect.signature(code.func).parameters, code.args, strict=False)) | code.keywords
+    )
 
 
-def signature(code: Any, method: str = "__init__", skip: int = 0) -> list[tuple[inspect.Parameter, Any]]:
+def signature(
+    code: Any, method: str = "__init__", skip: int = 0
+) -> list[tuple[inspect.Parameter, Any]]:
     """The named arguments of a function or of a class's method, each with the function that declares it.
 
     A method that takes `**options` has its parent's arguments too.
     """
     is_class, found = isinstance(code, type), dict[str, tuple[inspect.Parameter, Any]]()
-    for function in [vars(base)[method] for base in code.__mro__ if method in vars(base)] if is_class else [code]:
+    for function in (
+        [vars(base)[method] for base in code.__mro__ if method in vars(base)]
+        if is_class
+        else [code]
+    ):
         listed = list(inspect.signature(function).parameters.values())[is_class + skip :]
         for each in listed:
             if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL):
@@ -177,14 +202,18 @@ def arguments(code: Any, method: str, offered: Collection[str], skip: int = 0) -
     declared = signature(code, method, skip)
     for each, function in declared:
         if each.name not in offered and each.default is each.empty:
-            raise RclibError(f"{place(function)}: {unknown('argument', each.name, offered)} Or give it a default.")
+            raise RclibError(
+                f"{place(function)}: {unknown('argument', each.name, offered)} Or give it a default."
+            )
     return [each.name for each, _ in declared if each.name in offered]
 
 
 def bound(name: str, values: dict[str, Any]) -> Any:
     """The user's function or class of that name, given those of the values that it has an argument for."""
     code = load(name)
-    taken = {key: value for key, value in values.items() if key in inspect.signature(code).parameters}
+    taken = {
+        key: value for key, value in values.items() if key in inspect.signature(code).parameters
+    }
     return partial(code, **taken) if taken else code
 
 
@@ -215,7 +244,11 @@ def reporting_errors(system: str = "") -> Iterator[None]:
         frames = [(f.filename, f.lineno, f.line) for f in traceback.extract_tb(error.__traceback__)]
         if isinstance(error, SyntaxError):
             frames.append((error.filename or "", error.lineno, error.text))
-        lines = [f"{_file_name(file)}, line {n}: {(text or '').strip()}" for file, n, text in frames if _is_users(file)]
+        lines = [
+            f"{_file_name(file)}, line {n}: {(text or '').strip()}"
+            for file, n, text in frames
+            if _is_users(file)
+        ]
         if not lines and is_name(system) and isinstance(error, ValueError | RuntimeError):
             lines = [f"{place(load(system))}:"]
         if not lines:
@@ -224,7 +257,11 @@ def reporting_errors(system: str = "") -> Iterator[None]:
 
 
 def _is_users(file: str) -> bool:
-    return not file.startswith(LIBRARIES) and "site-packages" not in file and not file.endswith((".pyx", ".pxi"))
+    return (
+        not file.startswith(LIBRARIES)
+        and "site-packages" not in file
+        and not file.endswith((".pyx", ".pxi"))
+    )
 
 
 def _file_name(file: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from rclib.errors import RclibError
+from rclib.util.errors import RclibError
 
 
 def check_output(out: Path, start: str, inputs: Iterable[Path] = ()) -> None:
@@ -17,4 +17,6 @@ def check_output(out: Path, start: str, inputs: Iterable[Path] = ()) -> None:
     with out.open(encoding="utf-8-sig", errors="replace") as file:
         beginning = file.read(len(start))
     if beginning not in ("", start):
-        raise RclibError(f"{out} exists, and this command did not write it. Name another file, or delete it.")
+        raise RclibError(
+            f"{out} exists, and this command did not write it. Name another file, or delete it."
+        )

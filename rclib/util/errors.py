@@ -24,4 +24,6 @@ class Interrupted(KeyboardInterrupt):
     """Ctrl-C, or a notebook's stop button, during work that can be taken up again."""
 
     def _render_traceback_(self) -> list[str]:
-        return ["Stopped. The work is saved up to its last checkpoint. Run this cell again to go on from there."]
+        return [
+            "Stopped. The work is saved up to its last checkpoint. Run this cell again to go on from there."
+        ]

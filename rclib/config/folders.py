@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from rclib import machine
-from rclib.storage import digest, is_writable, write_text
+from rclib.util import machine
+from rclib.util.storage import digest, is_writable, write_text
 
 
 def is_file_name(dataset: str) -> bool:
@@ -18,7 +18,10 @@ def name_of(dataset: str) -> str:
 def folder_of(dataset: str) -> Path:
     """Of several data sets with one name, all but the first get a suffix."""
     plain, identity = machine.outputs_dir() / name_of(dataset), _identity(dataset)
-    suffixed, mark = plain.with_name(f"{name_of(dataset)}-{digest(identity)[:6]}"), plain / ".dataset"
+    suffixed, mark = (
+        plain.with_name(f"{name_of(dataset)}-{digest(identity)[:6]}"),
+        plain / ".dataset",
+    )
     owner = mark.read_text(encoding="utf-8") if mark.exists() else identity
     has_moved = is_file_name(owner) and not (plain / owner).resolve().exists()
     return suffixed if suffixed.exists() or (owner != identity and not has_moved) else plain

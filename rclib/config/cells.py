@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from rclib.errors import RclibError
+from rclib.util.errors import RclibError
 
 HEADING = re.compile(r"\A# Parameters|^[ \t]*# Parameters(:|$)", re.MULTILINE)
 SETS_DATASET = re.compile(r"^dataset *=", re.MULTILINE)
@@ -23,14 +23,20 @@ def parameters(namespace: Mapping[str, Any], known: Collection[str]) -> dict[str
         # Under the heading, every name is a parameter. Elsewhere, only one that looks like a parameter is.
         first = cell.count("\n", 0, heading.start()) + 1 if heading else len(cell)
         for statement in _statements(cell):
-            found = {n.id for n in _assigned(statement) if n.lineno > first or _is_near(n.id, known)}
+            found = {
+                n.id for n in _assigned(statement) if n.lineno > first or _is_near(n.id, known)
+            }
             if found:
                 _check_that_it_runs(statement, namespace)
             names |= found
-        if heading and not cell.startswith(INJECTED):  # the notebook's own cell, which papermill's follows
+        if heading and not cell.startswith(
+            INJECTED
+        ):  # the notebook's own cell, which papermill's follows
             break
     if missing := sorted(names - namespace.keys()):
-        raise RclibError(f"The parameters cell stopped before it set `{missing[0]}`. Correct it, and run it again.")
+        raise RclibError(
+            f"The parameters cell stopped before it set `{missing[0]}`. Correct it, and run it again."
+        )
     return {name: namespace[name] for name in sorted(names) if not name.startswith("PAPERMILL_")}
 
 
@@ -38,7 +44,9 @@ def _statements(cell: str) -> list[ast.stmt]:
     try:
         return ast.parse(cell).body
     except SyntaxError as error:
-        raise RclibError(f"Line {error.lineno} of the parameters cell is not Python: {error.msg}.") from None
+        raise RclibError(
+            f"Line {error.lineno} of the parameters cell is not Python: {error.msg}."
+        ) from None
 
 
 def _check_that_it_runs(statement: ast.stmt, namespace: Mapping[str, Any]) -> None:
@@ -46,7 +54,9 @@ def _check_that_it_runs(statement: ast.stmt, namespace: Mapping[str, Any]) -> No
     try:
         exec(compile(ast.Module([statement], []), "<parameters>", "exec"), dict(namespace))
     except Exception as error:
-        raise RclibError(f"Line {statement.lineno} of the parameters cell fails: {error}.") from None
+        raise RclibError(
+            f"Line {statement.lineno} of the parameters cell fails: {error}."
+        ) from None
 
 
 def _is_near(name: str, known: Collection[str]) -> bool:

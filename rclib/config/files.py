@@ -4,11 +4,12 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from rclib import cells, machine, user_code
-from rclib.errors import RclibError, unknown
-from rclib.folders import is_file_name
-from rclib.settings import PARAMETERS, Settings, with_absolute_paths
-from rclib.yaml_files import read_yaml
+from rclib.config import cells
+from rclib.config.folders import is_file_name
+from rclib.config.settings import PARAMETERS, Settings, with_absolute_paths
+from rclib.config.yaml_files import read_yaml
+from rclib.util import machine, user_code
+from rclib.util.errors import RclibError, unknown
 
 
 def load_settings(dataset: str | Path = "demo", **changes: Any) -> Settings:
@@ -28,14 +29,20 @@ def load_settings(dataset: str | Path = "demo", **changes: Any) -> Settings:
             values[name] = value
     settings = Settings(dataset=dataset, file_values=values, recipes=recipes).unchanged()
     if changes.get("system") is None:  # a misspelt name is refused even if its value is None
-        for name in (name for name, value in changes.items() if value is None and name not in PARAMETERS):
+        for name in (
+            name for name, value in changes.items() if value is None and name not in PARAMETERS
+        ):
             settings.check_arguments([name])
     return settings.changed(**{name: value for name, value in changes.items() if value is not None})
 
 
 def notebook_settings(namespace: Mapping[str, Any], extra: Collection[str] = ()) -> Settings:
     """The settings that a running notebook's parameters cell, and papermill's, assign. `extra` names are its own."""
-    values = {name: value for name, value in cells.parameters(namespace, PARAMETERS).items() if name not in extra}
+    values = {
+        name: value
+        for name, value in cells.parameters(namespace, PARAMETERS).items()
+        if name not in extra
+    }
     return load_settings(values.pop("dataset", None) or "demo", **values)
 
 
@@ -45,7 +52,9 @@ def _params_file(dataset: str, beside: Path = Path()) -> Path:
     folders = (machine.shipped() / "params", machine.project_root() / "params")
     files = {file.stem: file for folder in folders for file in folder.glob("*.y*ml")}
     if dataset not in files and Path(dataset).exists() and Path(dataset).suffix:
-        raise RclibError(f"{dataset} is not a data set. Make one: a YAML file with the line `data_path: {dataset}`.")
+        raise RclibError(
+            f"{dataset} is not a data set. Make one: a YAML file with the line `data_path: {dataset}`."
+        )
     if dataset not in files:
         raise unknown("data set", dataset, files)
     return files[dataset]

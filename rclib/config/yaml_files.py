@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.events import AliasEvent
 
-from rclib.errors import RclibError
+from rclib.util.errors import RclibError
 
 MAX_BYTES = 200_000
 MAX_ALIASES = 20  # aliases of aliases grow exponentially when they are written out
@@ -18,15 +18,27 @@ def read_yaml(file: Path) -> dict[str, Any]:
     """The names and values of a file. Whatever is wrong with it is an error of one line."""
     try:
         if file.stat().st_size > MAX_BYTES:
-            raise RclibError(f"{file} is over the limit of {MAX_BYTES:,} bytes for a file of settings.")
+            raise RclibError(
+                f"{file} is over the limit of {MAX_BYTES:,} bytes for a file of settings."
+            )
         text = file.read_text(encoding="utf-8-sig")
-        if text.count("*") > MAX_ALIASES and sum(isinstance(e, AliasEvent) for e in YAML().parse(text)) > MAX_ALIASES:
-            raise RclibError(f"{file} has more than {MAX_ALIASES} aliases (*name). Write some of the values out.")
+        if (
+            text.count("*") > MAX_ALIASES
+            and sum(isinstance(e, AliasEvent) for e in YAML().parse(text)) > MAX_ALIASES
+        ):
+            raise RclibError(
+                f"{file} has more than {MAX_ALIASES} aliases (*name). Write some of the values out."
+            )
         values = deepcopy(_parse(text)) or {}
     except UnicodeError:
-        raise RclibError(f"{file} cannot be read: it is not UTF-8 text. Save it as UTF-8.") from None
+        raise RclibError(
+            f"{file} cannot be read: it is not UTF-8 text. Save it as UTF-8."
+        ) from None
     except (YAMLError, OSError, ValueError, LookupError, RecursionError) as error:
-        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error)
+        mark, cause = (
+            getattr(error, "problem_mark", None),
+            getattr(error, "problem", None) or str(error),
+        )
         line = f", line {mark.line + 1}" if mark else ""
         raise RclibError(f"{file} cannot be read{line}: {' '.join(cause.split())[:200]}") from None
     if not isinstance(values, dict):
@@ -38,5 +50,7 @@ def read_yaml(file: Path) -> dict[str, Any]:
 def _parse(text: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = 20
-    yaml.constructor.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # a date stays text
+    yaml.constructor.add_constructor(
+        "tag:yaml.org,2002:timestamp", lambda _, node: node.value
+    )  # a date stays text
     return yaml.load(text)

@@ -21,7 +21,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from rclib.errors import RclibError
+from rclib.util.errors import RclibError
 
 NOT_SOURCE = re.compile(r"(^|/)(\.|__pycache__/)|~$")
 
@@ -164,7 +164,9 @@ def read_manifest(path: Path, version: int, *remedy: str) -> dict[str, Any]:
     """A JSON file with a `format` number. A later format is refused before the checksum is, as that may differ too."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         if (found := json.loads(path.read_bytes())["format"]) > version:
-            raise RclibError(f"{path} has format {found}, and this rclib reads up to {version}. Upgrade it.")
+            raise RclibError(
+                f"{path} has format {found}, and this rclib reads up to {version}. Upgrade it."
+            )
     return read_json(path, *remedy)
 
 
@@ -210,10 +212,18 @@ def _syntax(node: Any) -> Any:
         return [_syntax(each) for each in node if not _is_docstring(each)]
     if isinstance(node, ast.Constant):
         return ascii(node.value)
-    if isinstance(node, ast.JoinedStr):  # Python 3.12 puts empty strings among the parts of an f-string
-        return ["JoinedStr", [_syntax(part) for part in node.values if getattr(part, "value", None) != ""]]
+    if isinstance(
+        node, ast.JoinedStr
+    ):  # Python 3.12 puts empty strings among the parts of an f-string
+        return [
+            "JoinedStr",
+            [_syntax(part) for part in node.values if getattr(part, "value", None) != ""],
+        ]
     if isinstance(node, ast.AST):
-        return [type(node).__name__, {name: tree for name, field in ast.iter_fields(node) if (tree := _syntax(field))}]
+        return [
+            type(node).__name__,
+            {name: tree for name, field in ast.iter_fields(node) if (tree := _syntax(field))},
+        ]
     return node
 
 
@@ -224,9 +234,16 @@ def _is_docstring(node: Any) -> bool:
 def stamp(path: Path) -> str:
     """A hash that changes when a file, or any file in a folder, does. It reads no content, so it is quick."""
     walk = os.walk(path.resolve(), followlinks=True)
-    files = [f"{parent}/{name}" for parent, _, names in walk for name in names if not name.startswith(".")]
+    files = [
+        f"{parent}/{name}"
+        for parent, _, names in walk
+        for name in names
+        if not name.startswith(".")
+    ]
     total = hashlib.sha256(os.fsencode(path.resolve()))
     for file in [str(path)] if path.is_file() else sorted(files):
         status = os.stat(file)  # noqa: PTH116 (a Path for each of a million files takes seconds)
-        total.update(os.fsencode(f"{file} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"))
+        total.update(
+            os.fsencode(f"{file} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+        )
     return total.hexdigest()[:16]

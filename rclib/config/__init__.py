@@ -1,0 +1,1 @@
+"""The parameters: what they are, and how files, notebooks and callers give them values."""
