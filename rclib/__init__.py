@@ -1,4 +1,4 @@
-"""A reproduction of Chen, Bolton and Manning (2016). The names below are the public API: see docs/api.md."""
+"""A reproduction of Chen, Bolton and Manning (2016). docs/api.md describes the names below."""
 
 import time
 import warnings
@@ -7,7 +7,7 @@ from typing import Any
 
 from rclib.util import machine
 
-__version__ = "0.3.0"  # raised with each release: the runs of another version are judged by their answers alone
+__version__ = "0.3.0"
 IMPORTED_AT = time.time()
 
 machine.settle_threads()
@@ -16,7 +16,7 @@ _HOMES = {
     "RclibError": "rclib.util.errors",
     "Settings": "rclib.config.settings",
     "load_settings": "rclib.config.files",
-    "notebook_settings": "rclib.config.files",
+    "notebook_settings": "rclib.config.cells",
     "Study": "rclib.lab.runs.study",
     "predict": "rclib.lab.runs.predict",
     "answer": "rclib.lab.asking.answer",

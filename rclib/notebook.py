@@ -1,27 +1,38 @@
-"""What notebooks use to say and show things. See docs/api.md. Each name is imported when it is first asked for."""
+"""What notebooks use to say and show things. See docs/api.md.
+
+Each name is imported when it is first asked for.
+"""
 
 from importlib import import_module
 from typing import Any
 
 _MODULES = {
     "rclib.lab.analysis": (
-        "ablations claims costs curves evidence intervals published real_names recipes statistics tables verdicts"
+        "ablations claims costs curves evidence intervals published real_names recipes "
+        "statistics tables verdicts"
     ),
     "rclib.lab.analysis.mistakes": "breakdowns categories ceiling figures labels probes rules",
     "rclib.lab.report": "browser",
 }
 _NAMES = {
-    "rclib.lab.analysis.plots": "OURS PUBLISHED dots figure plain say show show_commands show_html show_source",
-    "rclib.lab.launch.forecast": "warn_if_slow",
-    "rclib.lab.analysis.passages": "passage_html",
-    "rclib.lab.analysis.mistakes.widget": "Labeller",
-    "rclib.ingest.datasets": "OFFICIAL_SIZES TITLES",
-    "rclib.lab.systems.table": "ABLATIONS BASELINES own_variant",
     "rclib.features": "TEMPLATES",
+    "rclib.ingest.datasets": "OFFICIAL_SIZES TITLES",
+    "rclib.lab.analysis.mistakes.widget": "Labeller",
+    "rclib.lab.analysis.passages": "passage_html",
+    "rclib.lab.analysis.plots": (
+        "OURS PUBLISHED dots figure plain say show show_commands show_html show_source"
+    ),
+    "rclib.lab.analysis.rows": (
+        "PAPERS_READER difference ensemble_row exact_row papers_ensemble papers_row row_of "
+        "table_2_rows"
+    ),
+    "rclib.lab.launch.forecast": "warn_if_slow",
     "rclib.lab.runs.provenance": "hardware",
     "rclib.lab.systems.pretrained.hub": "NoModel",
+    "rclib.lab.systems.table": "BASELINES",
+    "rclib.lab.systems.variants": "ABLATIONS own_variant",
 }
-__all__ = sorted(name for names in (*_MODULES.values(), *_NAMES.values()) for name in names.split())
+__all__ = sorted(" ".join([*_MODULES.values(), *_NAMES.values()]).split())
 
 
 def __getattr__(name: str) -> Any:

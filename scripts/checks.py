@@ -11,7 +11,6 @@ from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import open_questions
 from rclib.lab.analysis import intervals
 from rclib.lab.analysis.intervals import Estimate
-from rclib.lab.reference import shipped_run
 
 BASELINES = ("max_frequency", "exclusive_frequency", "frame_rules", "word_distance")
 TRAINED = ("classifier", "stanford_reader", "match_reader")  # shipped with their weights
@@ -33,7 +32,8 @@ def real_questions(path: Path) -> Corpus:
 
 def correct(system: str, corpus: Corpus) -> np.ndarray:
     """For each question 1 if the system is right, 0 if not, and NaN if it learnt that article."""
-    if run := shipped_run(system):
+    if system in TRAINED:
+        run = Study("reference").find_trained(system)
         return np.where(run.scored(corpus), run.correct(corpus), np.nan)
     spec = Study("cnn_full").spec(system)
     scores = spec.entry.make(spec.settings).scores(corpus)

@@ -2,9 +2,10 @@
 
     python scripts/ship_runs.py [NAME=VALUE]...
 
-Every finished run on the data keeps its record and its predictions, rounded. The recipe's run of each system in
-`WITH_WEIGHTS` also keeps its weights, a reader's in half precision, and is scored again with those. Runs that are there
-already stay. It also writes the questions without their words, and the hashes of the training articles.
+Every finished run on the data keeps its record and its predictions, rounded. The first seed of the
+paper's recipe, and the recipe's run of each system in `WITH_WEIGHTS`, also keep their weights, a
+reader's in half precision, and are scored again with those. Runs that are there already stay. It
+also writes the questions without their words, and the hashes of the training articles.
 """
 
 import json
@@ -17,23 +18,23 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from rclib import Study
+from rclib.data import articles
 from rclib.data.corpus import Corpus
 from rclib.data.questions import PLACEHOLDER, is_marker
 from rclib.lab.analysis.mistakes import rules
-from rclib.lab.analysis.published import TABLE_2
-from rclib.lab.runs import articles
+from rclib.lab.runs.finding import on_data
+from rclib.lab.runs.record import FORMAT
 from rclib.lab.runs.run import SHIPPED, Run
-from rclib.lab.systems.table import ENSEMBLE, PAPERS_RECIPE
+from rclib.lab.systems.table import WITH_ENSEMBLES
+from rclib.lab.systems.variants import PAPERS_RECIPE
+from rclib.util import user_code
 from rclib.util.storage import atomic, read_json, stored, write_json
 
-WITH_WEIGHTS = (
-    "stanford_reader",
-    "classifier",
-    "match_reader",
-    "masked_lm",
-)  # the last one's are only its readout
+# The language model's are only its readout.
+WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader", "masked_lm")
 STEPS = 16  # to which the log of a probability is rounded: that moves it by at most 3%
-LEAST, LEAST_AVERAGED = 1e-4, 0.02
+LEAST = 1e-4
+LEAST_AVERAGED = 0.02
 BLANK = "_"
 COMPRESSION = {"compression": "brotli", "compression_level": 11}
 # Dictionary encoding stores each passage once, if its page is large enough for all of them.
@@ -45,36 +46,37 @@ DICTIONARY = {
 
 def ship(study: Study) -> None:
     shipped = {Run(file.parent).id for file in SHIPPED.glob("runs/*/run.json")}
-    for run in study.store.runs(data_hash=study.data_hash):
-        if run.id not in shipped and not run.members and not run.code and "choices" in run.record:
+    for run in on_data(study):
+        if run.id not in shipped and run.record.kind not in ("blend", "transfer"):
             ship_run(study, run, SHIPPED / "runs")
-    ship_articles(study)
+    articles.save(SHIPPED / "articles.npz", articles.sketches(study.data.train))
     ship_questions(study)
 
 
 def ship_run(study: Study, run: Run, runs: Path) -> None:
-    has_weights = (
-        run.name in WITH_WEIGHTS and not run.differences and not (runs / run.name).exists()
-    )
-    with atomic(runs / (run.name if has_weights else run.id)) as scratch:
+    is_recipe = run.name in WITH_WEIGHTS and not run.differences and not (runs / run.name).exists()
+    has_weights = is_recipe or (has_papers_recipe(run) and run.settings.seed == 0)
+    with atomic(runs / (run.name if is_recipe else run.id)) as scratch:
         scratch.mkdir()
-        is_rule = run.record["kind"] == "rule"  # which has no weights to leave out
-        record = {
-            key: value for key, value in run.record.items() if key != "source"
-        }  # it holds while it replays
-        write_json(
-            scratch / "run.json",
-            {**record, "id": run.id, "predictions_only": not (has_weights or is_rule)},
-        )
+        record = run.record.model_copy(update={"format": FORMAT, "source": {}, "data_changes": {}})
+        record.is_rounded = True
+        record.has_weights = has_weights or record.kind == "rule"  # which needs none
+        if user_code.is_name(record.system):
+            record.system = f"<here>:{user_code.short(record.system)}"
         if has_weights:
-            run.system.save(scratch, **{"half": True} if run.record["kind"] == "reader" else {})
+            run.system.save(scratch, **{"half": True} if record.kind == "reader" else {})
             drop_indents(scratch)
+            if run.settings.train_fraction == 1:
+                record.articles = "../../articles.npz"  # one file serves them all
+            else:
+                articles.save(scratch / record.articles, run.articles)
+        write_json(scratch / "run.json", record.model_dump(mode="json"))
+
         for split, corpus in study.data.reported.items():
             if answers := run.stored(corpus):
                 scores = Run(scratch).system.scores(corpus) if has_weights else answers.scores
-                replace(answers, scores=rounded(corpus, scores, least_kept(run, split))).write(
-                    scratch, split
-                )
+                scores = rounded(corpus, scores, least_kept(run, split))
+                replace(answers, scores=scores).write(scratch, split)
                 if split == "wide" or not has_weights:
                     drop_ids(scratch, split)
 
@@ -89,27 +91,31 @@ def drop_indents(folder: Path) -> None:
 
 def drop_ids(folder: Path, split: str) -> None:
     """They are most of a file's size, and questions.parquet has them in the same order."""
-    extra = [] if split == "wide" else ["correct"]
+    columns = ["prediction", "probabilities", "position"]
+    if split != "wide":
+        columns.append("correct")
     for file in folder.glob(f"predictions/{split}-*.parquet"):
-        table = pq.read_table(file, columns=["prediction", *extra, "probabilities"])
+        table = pq.ParquetFile(file).read(columns)
         with stored(file) as smaller:
             pq.write_table(table, smaller, **COMPRESSION)
 
 
 def least_kept(run: Run, split: str) -> float:
-    """The probability below which a candidate's is dropped. A blend multiplies them, and an ensemble only averages."""
+    """The probability below which a candidate's is dropped.
+
+    A blend multiplies them, and an ensemble only averages.
+    """
     is_recipe = run.differences.keys() <= {"seed"} or has_papers_recipe(run)
     if split != "wide" and (not run.differences or (run.name in WITH_WEIGHTS and is_recipe)):
         return LEAST
     in_table_2 = is_recipe or not run.settings.relabel
-    return LEAST_AVERAGED if in_table_2 and run.name + ENSEMBLE in TABLE_2 else 1
+    return LEAST_AVERAGED if in_table_2 and run.name in WITH_ENSEMBLES else 1
 
 
 def has_papers_recipe(run: Run) -> bool:
     wanted = PAPERS_RECIPE | {"attention": "bilinear"}
-    return run.name == "stanford_reader" and all(
-        getattr(run.settings, name) == wanted[name] for name in wanted
-    )
+    same = (getattr(run.settings, name) == value for name, value in wanted.items())
+    return run.name == "stanford_reader" and all(same)
 
 
 def rounded(corpus: Corpus, scores: np.ndarray, least: float) -> np.ndarray:
@@ -118,23 +124,6 @@ def rounded(corpus: Corpus, scores: np.ndarray, least: float) -> np.ndarray:
     levels = np.round(np.log((scores * (chosen | (scores >= least))).clip(LEAST)) * STEPS)
     levels[chosen] += corpus.best(levels) != corpus.best(scores)
     return np.exp(levels / STEPS).astype(np.float32)
-
-
-def ship_articles(study: Study) -> None:
-    """One file serves all the runs that had every training passage."""
-    for folder in (folder for name in WITH_WEIGHTS if (folder := SHIPPED / "runs" / name).exists()):
-        record = read_json(folder / "run.json")
-        if (
-            record["corpus"] != study.data_hash
-        ):  # it was trained on other passages, and keeps its own file
-            continue
-        fraction = record["settings"]["train_fraction"]
-        record["articles"] = "../../articles.npz" if fraction == 1 else "articles.npz"
-        articles.save(
-            (folder / record["articles"]).resolve(),
-            articles.sketches(study.data.train.sample(fraction, 0)),
-        )
-        write_json(folder / "run.json", {"differences": {}, **record})
 
 
 def ship_questions(study: Study) -> None:

@@ -1,4 +1,4 @@
-"""The parameters that a running notebook's cells assign."""
+"""The settings that a running notebook's cells assign."""
 
 import ast
 import re
@@ -6,61 +6,69 @@ from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+from rclib.config.files import load_settings
+from rclib.config.settings import PARAMETERS, Settings
 from rclib.util.errors import RclibError
 
 HEADING = re.compile(r"\A# Parameters|^[ \t]*# Parameters(:|$)", re.MULTILINE)
 SETS_DATASET = re.compile(r"^dataset *=", re.MULTILINE)
 INJECTED = "# Parameters\n"  # how papermill starts its cell
+FOR_SYSTEMS = "for_systems"  # a dict of names such as `deep_lstm.epochs`, which no cell can assign
 
 
-def parameters(namespace: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
-    """papermill only warns about a name it does not know, so the cells' own text is read to catch a misspelt one."""
-    names = {"dataset"} & namespace.keys()
-    for cell in reversed(namespace["In"]):
-        heading = HEADING.search(cell)
-        if not heading and not SETS_DATASET.search(cell):
-            continue
-        # Under the heading, every name is a parameter. Elsewhere, only one that looks like a parameter is.
-        first = cell.count("\n", 0, heading.start()) + 1 if heading else len(cell)
-        for statement in _statements(cell):
-            found = {
-                n.id for n in _assigned(statement) if n.lineno > first or _is_near(n.id, known)
-            }
-            if found:
-                _check_that_it_runs(statement, namespace)
-            names |= found
-        if heading and not cell.startswith(
-            INJECTED
-        ):  # the notebook's own cell, which papermill's follows
-            break
-    if missing := sorted(names - namespace.keys()):
-        raise RclibError(
-            f"The parameters cell stopped before it set `{missing[0]}`. Correct it, and run it again."
-        )
-    return {name: namespace[name] for name in sorted(names) if not name.startswith("PAPERMILL_")}
+def notebook_settings(namespace: Mapping[str, Any], extra: Collection[str] = ()) -> Settings:
+    """The settings in the notebook's parameters cell, and in papermill's.
+
+    `extra` names are the notebook's own. In its own cell, None takes the data set's value.
+    """
+    own, injected = _parameter_names(namespace["In"])
+    changes = {}
+    for name in sorted((own | injected) - {*extra}):
+        if name not in namespace:
+            raise RclibError(
+                f"The parameters cell stopped before it set `{name}`. Correct it, and run it again."
+            )
+        is_given = namespace[name] is not None or name in injected or name not in PARAMETERS
+        if is_given and not name.startswith("PAPERMILL_"):
+            changes[name] = namespace[name]
+    changes |= changes.pop(FOR_SYSTEMS, None) or {}
+    changes.pop("dataset", None)
+    return load_settings(namespace.get("dataset") or "demo", **changes)
 
 
-def _statements(cell: str) -> list[ast.stmt]:
+def _parameter_names(cells: list[str]) -> tuple[set[str], set[str]]:
+    """The names in the last parameters cell that was run, and in papermill's after it.
+
+    papermill only warns about a name that it does not know. Reading the cells catches a typo.
+    """
+    own: set[str] = set()
+    injected: set[str] = set()
+    for cell in reversed(cells):
+        if cell.startswith(INJECTED):
+            injected |= _names_in(cell)
+        elif HEADING.search(cell):
+            return own | _names_in(cell), injected
+        elif SETS_DATASET.search(cell):
+            own |= _names_in(cell)
+    return own, injected
+
+
+def _names_in(cell: str) -> set[str]:
+    """Under the heading, every name is a parameter. Elsewhere, only one that looks like one is."""
     try:
-        return ast.parse(cell).body
+        tree = ast.parse(cell)
     except SyntaxError as error:
         raise RclibError(
             f"Line {error.lineno} of the parameters cell is not Python: {error.msg}."
         ) from None
-
-
-def _check_that_it_runs(statement: ast.stmt, namespace: Mapping[str, Any]) -> None:
-    """An assignment that failed has left the name with its old value."""
-    try:
-        exec(compile(ast.Module([statement], []), "<parameters>", "exec"), dict(namespace))
-    except Exception as error:
-        raise RclibError(
-            f"Line {statement.lineno} of the parameters cell fails: {error}."
-        ) from None
-
-
-def _is_near(name: str, known: Collection[str]) -> bool:
-    return bool(get_close_matches(name.lower(), known, cutoff=0.8))
+    heading = HEADING.search(cell)
+    above = cell[: heading.start()] if heading else cell
+    heading_line = above.count("\n") + 1
+    return {
+        name.id
+        for name in _assigned(tree)
+        if name.lineno > heading_line or get_close_matches(name.id.lower(), PARAMETERS, cutoff=0.8)
+    }
 
 
 def _assigned(node: ast.AST) -> Iterator[ast.Name]:

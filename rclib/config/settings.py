@@ -1,90 +1,29 @@
-"""Every parameter, typed and strict, and how a user's changes apply to them."""
+"""`Settings`: every parameter under its flat name, and how a caller changes them."""
 
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    Field,
-    ValidationError,
-    field_validator,
-)
+from pydantic import Field, ValidationError, field_validator
 
 from rclib.config import folders
-from rclib.config.base import Count, Text, as_text
+from rclib.config.base import Config, Count, Text, as_text
 from rclib.config.data import DataConfig
 from rclib.config.systems import Hyperparameters, feature_list
-from rclib.config.training import TrainingConfig
+from rclib.config.training import MachineConfig, TrainingConfig
 from rclib.util import machine, user_code
 from rclib.util.errors import RclibError, unknown
 
-PATHS = (
-    "data_path",
-    "eval_path",
-    "held_out",
-    "splits",
-    "embeddings",
-    "labels",
-    "other_labels",
-    "init_from",
-)
-CODE = ("system", "attention", "features")  # may be, or hold, a user's own code
-MODELS = (
-    "parser_model",
-    "language_model",
-)  # a path if there is such a folder, and otherwise a name
-NOT_PATHS = ("glove", "random", "none", "official")
 
-# The parameters that are not hyperparameters
-DATA = (
-    *(
-        "dataset",
-        "source",
-        "data_path",
-        "eval_path",
-        "held_out",
-        "skip_bad",
-        "split_seed",
-        "demo_passages",
-        "splits",
-    ),
-    *("tagger", "wide_questions"),
-)
-EXECUTION = (
-    *(
-        "device",
-        "parser_model",
-        "checkpoint_seconds",
-        "overlap_directions",
-        "cuda_kernel",
-        "cuda_graphs",
-        "tf32",
-    ),
-    *("trained_on", "pretrained"),
-)
-NOTEBOOKS = (
-    *(
-        "system",
-        "variant",
-        "seeds",
-        "train_missing",
-        "train_beyond",
-        "labels",
-        "other_labels",
-        "show_text",
-    ),
-    *("article", "question"),
-)
+class StudyConfig(Config):
+    """Which runs the notebooks make and show."""
 
-
-class Settings(Hyperparameters, TrainingConfig, DataConfig):
-    """Every parameter."""
-
-    # Tables and analysis
     system: Text = "stanford_reader"
     variant: Text | None = None
+    baseline: Text | None = None
     seeds: Count = 5
+    reuse: bool = False
     trained_on: Text | None = None
     pretrained: bool = False
     train_missing: bool = False
@@ -92,27 +31,44 @@ class Settings(Hyperparameters, TrainingConfig, DataConfig):
     labels: Text | None = None
     other_labels: Text | None = None
     show_text: bool = True
-
-    # Notebook 08
     article: Text | None = None
     question: Text | None = None
 
-    # Not parameters, but where the values came from
-    file_values: dict[str, Any] = Field(
-        default={}, repr=False
-    )  # the general lines of the data set's file
-    recipes: dict[str, dict[str, Any]] = Field(
-        default={}, repr=False
-    )  # its `system.name: value` lines
-    changes: dict[str, Any] = Field(default={}, repr=False)  # what the caller set
-    arguments: dict[str, Any] = Field(
-        default={}, repr=False
-    )  # for the user's own functions and constructors
-
-    @field_validator("system", mode="before")
+    @field_validator("system", "baseline", mode="before")
     @classmethod
-    def _code(cls, value: Any) -> Any:
+    def _name_of_code(cls, value: Any) -> Any:
         return user_code.name_of(value)
+
+
+class Parameters(StudyConfig, Hyperparameters, TrainingConfig, DataConfig):
+    """All that `-p` can set."""
+
+
+PARAMETERS = tuple(Parameters.model_fields)
+HYPERPARAMETERS = tuple(Hyperparameters.model_fields)
+DATA = tuple(DataConfig.model_fields)
+# These may be given to one run, though they are not part of its key.
+EXECUTION = (*MachineConfig.model_fields, "reuse", "trained_on", "pretrained", "seeds")
+# These can be unset.
+OPTIONAL = {name for name, field in Parameters.model_fields.items() if field.default in (None, ())}
+UNSET = ("none", "None", "null")
+
+PATHS = (
+    *("data_path", "eval_path", "held_out", "splits"),
+    *("embeddings", "init_from", "labels", "other_labels"),
+)
+NOT_PATHS = ("glove", "random", "official", *UNSET)
+
+
+class Settings(Parameters):
+    """A value for every parameter, and the two layers that they came from.
+
+    In both layers, a name such as `deep_lstm.epochs` is for one system or variant only.
+    """
+
+    file_lines: dict[str, Any] = Field(default={}, repr=False)  # of the data set's file
+    changes: dict[str, Any] = Field(default={}, repr=False)  # what the caller set
+    arguments: dict[str, Any] = Field(default={}, repr=False)  # for the user's own code
 
     @property
     def name(self) -> str:
@@ -130,57 +86,87 @@ class Settings(Hyperparameters, TrainingConfig, DataConfig):
 
     def but(self, **values: Any) -> "Settings":
         """These settings with some values replaced."""
-        for name in values.keys() - PARAMETERS:
-            raise unknown("parameter", name, PARAMETERS)
-        return _validated({**dict(self), **values})
+        for name, value in values.items():
+            if name not in PARAMETERS:
+                raise unknown("parameter", name, PARAMETERS)
+            if name in OPTIONAL and isinstance(value, str) and value in UNSET:
+                values[name] = None
+        return _validated(dict(self) | values)
 
     def changed(self, **changes: Any) -> "Settings":
-        """These settings with a caller's changes, which take precedence over every line of the data set's file.
+        """These settings with a caller's changes, which win over every line of the file.
 
-        A name that is not a parameter must be an argument of the user's code that the settings name.
+        A name that is no parameter must be an argument of the user's code that the settings name.
         """
         changes = with_absolute_paths(changes, None)
-        settings = self.but(
-            **{name: value for name, value in changes.items() if name in PARAMETERS}
-        )
-        arguments = {name: value for name, value in changes.items() if name not in PARAMETERS}
-        if arguments:
-            settings.check_arguments(arguments)
-        given = {
-            name: getattr(settings, name, value) for name, value in changes.items()
-        } | arguments
-        return settings.model_copy(
-            update={"changes": self.changes | given, "arguments": self.arguments | arguments}
-        )
+        values = {name: value for name, value in changes.items() if name in PARAMETERS}
+        settings = self.but(**values)
+        checked = {name: getattr(settings, name) for name in values}
+        arguments = {}
+        for name, value in changes.items():
+            if "." in name:
+                checked[name] = checked_value(name, value)
+            elif name not in PARAMETERS:
+                arguments[name] = value
+        settings.check_arguments(arguments)
+        return settings.with_layers(changes=checked | arguments, arguments=arguments)
+
+    def with_layers(self, changes: dict[str, Any], arguments: dict[str, Any]) -> "Settings":
+        """These settings with more in `changes` and `arguments`, which is not checked."""
+        more = {"changes": self.changes | changes, "arguments": self.arguments | arguments}
+        return self.model_copy(update=more)
 
     def unchanged(self) -> "Settings":
         """The settings of the data set's file alone."""
-        kept = {"dataset": self.dataset, "file_values": self.file_values, "recipes": self.recipes}
-        return _validated(self.file_values | kept)
-
-    def recipe(self, system: str) -> dict[str, Any]:
-        """The file's lines for one system or variant, less what the caller has changed."""
-        return {
-            name: value
-            for name, value in self.recipes.get(system, {}).items()
-            if name not in self.changes
-        }
+        values = lines_for("", self.file_lines)
+        return _validated(values | {"dataset": self.dataset, "file_lines": self.file_lines})
 
     def check_arguments(self, names: Collection[str]) -> None:
-        code = filter(user_code.is_name, (self.system, self.attention, *self.features))
-        taken = [
-            each.name for name in code for each, _ in user_code.signature(user_code.load(name))
-        ]
+        """Refuse a name that none of the user's code in these settings takes."""
+        if not names:
+            return
+        taken = []
+        for code in filter(user_code.is_name, (self.system, self.attention, *self.features)):
+            taken += [each.name for each, _ in user_code.signature(user_code.load(code))]
         for name in names:
+            if name == "extends":
+                raise RclibError("`extends` is no parameter. Give that file as `dataset`.")
             if name not in taken:
-                hint = (
-                    " To use a data set's file, give it as `dataset`." if name == "extends" else ""
-                )
-                raise RclibError(f"{unknown('parameter', name, [*PARAMETERS, *taken])}{hint}")
+                raise unknown("parameter", name, [*PARAMETERS, *taken])
+
+    @property
+    def hyperparameter_changes(self) -> dict[str, Any]:
+        """The caller's general changes that only a system can honour.
+
+        `parser` is not among them, as it may be meant for reading the data.
+        """
+        return {
+            name: value
+            for name, value in self.changes.items()
+            if name != "parser" and (name in HYPERPARAMETERS or name in self.arguments)
+        }
+
+    @property
+    def input_files(self) -> list[Path]:
+        """The files and folders that the settings name."""
+        values = [getattr(self, name) for name in ("dataset", *PATHS)]
+        return [Path(value) for value in values if value and Path(value).is_absolute()]
 
 
-PARAMETERS = tuple(Settings.model_fields)[:-4]
-HYPERPARAMETERS = tuple(name for name in PARAMETERS if name not in (*DATA, *EXECUTION, *NOTEBOOKS))
+def lines_for(scope: str, lines: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that some lines give to a system or a variant or, for the scope "", to all."""
+    values = {}
+    for key, value in lines.items():
+        owner, _, name = key.rpartition(".")
+        if owner == scope and name in PARAMETERS:
+            values[name] = value
+    return values
+
+
+def checked_value(key: str, value: Any) -> Any:
+    """The value of a line such as `epochs` or `deep_lstm.epochs`, in its parameter's type."""
+    name = key.rpartition(".")[2]
+    return getattr(Settings().but(**{name: value}), name)
 
 
 def in_words(value: Any) -> str:
@@ -189,40 +175,45 @@ def in_words(value: Any) -> str:
         return ",".join(map(in_words, value))
     if user_code.is_name(value):
         return user_code.short(value)
-    return Path(value).name if isinstance(value, str) and value.startswith("/") else str(value)
+    if isinstance(value, str) and value.startswith("/"):
+        return Path(value).name
+    return str(value)
 
 
 def with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
-    """A path in a YAML file starts at that file; a path in a change starts where the user is."""
-
-    def absolute(name: str, value: Any) -> Any:
-        if name in CODE and isinstance(value, str | list | tuple) and value:
-            named = [
-                user_code.name_of(each, folder)
-                for each in (feature_list(value) if name == "features" else [value])
-            ]
-            return named if name == "features" else named[0]
-        value = as_text(value) if name in PATHS else value
-        if name == "article" and not _names_a_file(value):
-            return value
-        if not isinstance(value, str | Path) or not value or value in NOT_PATHS:
-            return value
-        path = (folder / Path(value).expanduser()).resolve() if folder else machine.locate(value)
-        is_yaml = name in ("dataset", "trained_on") and folders.is_file_name(str(value))
-        is_path = name in (*PATHS, "article") or is_yaml or (name in MODELS and path.exists())
-        return (
-            str(path)
-            if is_path or (name == "trained_on" and (path / "run.json").exists())
-            else value
-        )
-
-    return {key: absolute(key.rpartition(".")[2], value) for key, value in values.items()}
+    """A path in a YAML file starts at its `folder`. One in a change starts where the user is."""
+    found = {}
+    for key, value in values.items():
+        owner, dot, name = key.rpartition(".")
+        found[user_code.name_of(owner, folder) + dot + name] = _absolute(name, value, folder)
+    return found
 
 
-def _names_a_file(article: Any) -> bool:
+def _absolute(name: str, value: Any, folder: Path | None) -> Any:
+    if name == "features" and value:
+        return [user_code.name_of(each, folder) for each in feature_list(value)]
+    if name in ("system", "baseline", "attention"):
+        return user_code.name_of(value, folder)
+    text = as_text(value)
+    if not isinstance(text, str) or not text or text in NOT_PATHS:
+        return value
+    if name == "article" and not _names_a_file(text):
+        return value
+    if name not in (*PATHS, "article", "dataset", "trained_on", "parser_model", "language_model"):
+        return value
+    path = (folder / Path(text).expanduser()).resolve() if folder else machine.locate(text)
+    if name in ("parser_model", "language_model"):  # a folder, or else the name of a model
+        return str(path) if path.exists() else value
+    if name in ("dataset", "trained_on"):  # a YAML file, a run's folder, or else a name in params/
+        return str(path) if folders.is_file_name(text) or (path / "run.json").exists() else value
+    return str(path)
+
+
+def _names_a_file(article: str) -> bool:
     """Whether `article` is a path, and not the text itself."""
-    text = str(article)
-    return len(text.split()) == 1 or text.endswith((".txt", ".story")) or os.path.isfile(text)  # noqa: PTH113
+    if len(article.split()) == 1 or article.endswith((".txt", ".story")):
+        return True
+    return os.path.isfile(article)  # noqa: PTH113 (Path.is_file fails on a long text)
 
 
 def _validated(values: Mapping[str, Any]) -> Settings:
@@ -231,11 +222,9 @@ def _validated(values: Mapping[str, Any]) -> Settings:
     except ValidationError as error:
         problems = []
         for problem in error.errors():
-            name, reason = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
-            reason = (
-                "it should be auto, cpu, cuda or cuda:N"
-                if name == "device"
-                else reason.replace("Input", "it")
-            )
+            name = problem["loc"][0]
+            reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it")
+            if name == "device":
+                reason = "it should be auto, cpu, cuda or cuda:N"
             problems.append(f"Parameter '{name}' cannot be {problem['input']!r}: {reason}.")
         raise RclibError("\n".join(problems)) from None

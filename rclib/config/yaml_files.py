@@ -22,35 +22,32 @@ def read_yaml(file: Path) -> dict[str, Any]:
                 f"{file} is over the limit of {MAX_BYTES:,} bytes for a file of settings."
             )
         text = file.read_text(encoding="utf-8-sig")
-        if (
-            text.count("*") > MAX_ALIASES
-            and sum(isinstance(e, AliasEvent) for e in YAML().parse(text)) > MAX_ALIASES
-        ):
+        if text.count("*") > MAX_ALIASES and _count_aliases(text) > MAX_ALIASES:
             raise RclibError(
                 f"{file} has more than {MAX_ALIASES} aliases (*name). Write some of the values out."
             )
         values = deepcopy(_parse(text)) or {}
     except UnicodeError:
-        raise RclibError(
-            f"{file} cannot be read: it is not UTF-8 text. Save it as UTF-8."
-        ) from None
+        message = f"{file} cannot be read: it is not UTF-8 text. Save it as UTF-8."
+        raise RclibError(message) from None
     except (YAMLError, OSError, ValueError, LookupError, RecursionError) as error:
-        mark, cause = (
-            getattr(error, "problem_mark", None),
-            getattr(error, "problem", None) or str(error),
-        )
+        mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
+        cause = getattr(error, "problem", None) or str(error)
         raise RclibError(f"{file} cannot be read{line}: {' '.join(cause.split())[:200]}") from None
     if not isinstance(values, dict):
         raise RclibError(f"{file} should hold lines of the form `name: value`.")
     return {str(key): value for key, value in values.items()}
 
 
+def _count_aliases(text: str) -> int:
+    return sum(isinstance(event, AliasEvent) for event in YAML().parse(text))
+
+
 @cache
 def _parse(text: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = 20
-    yaml.constructor.add_constructor(
-        "tag:yaml.org,2002:timestamp", lambda _, node: node.value
-    )  # a date stays text
+    # A date stays text.
+    yaml.constructor.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
     return yaml.load(text)

@@ -1,11 +1,15 @@
-"""The one list of the runs that each chapter shows."""
+"""The one list of the runs that each chapter shows, and making those that it lacks."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from rclib.lab.runs.finding import each_seed
+from rclib.lab.runs.fitting import with_every_split
+from rclib.lab.runs.run import Run
 from rclib.lab.runs.spec import Spec
-from rclib.lab.systems.table import BASELINES, BEYOND, PAPER, VARIANTS, own_variant
-from rclib.util import user_code
+from rclib.lab.systems.pretrained.hub import NoModel
+from rclib.lab.systems.table import BASELINES, BEYOND, PAPER, is_system
+from rclib.lab.systems.variants import READER_VARIANTS, classifier_variants, own_variant
+from rclib.util import machine
 
 if TYPE_CHECKING:
     from rclib.lab.runs.study import Study
@@ -14,12 +18,12 @@ READER = "stanford_reader"
 
 
 def chapter_specs(study: "Study", chapter: str) -> list[Spec]:
-    """Each run once, in the order of the tables. A notebook that is not one of rclib's chapters has none."""
-    settings, specs = study.settings, list[Spec]()
+    """Each run once, in the order of the tables. A notebook that is no chapter has none."""
+    settings = study.settings
+    specs: list[Spec] = []
 
-    def every_seed(system: str, variant: str | None = None) -> list[Spec]:
-        spec = study.spec(system, variant)
-        return [spec.with_seed(seed) for seed in spec.seeds]
+    def add_seeds(system: str, variant: str | None = None) -> None:
+        specs.extend(each_seed(study.spec(system, variant)))
 
     if chapter == "02":
         specs += map(study.spec, (*BASELINES, "frame_rules"))
@@ -27,36 +31,25 @@ def chapter_specs(study: "Study", chapter: str) -> list[Spec]:
     if chapter == "03":
         specs += [study.chosen(), study.spec("exclusive_frequency")]
     if chapter in ("04", "05"):
-        specs += [spec for system in PAPER for spec in every_seed(system)]
-        specs += [
-            spec
-            for variant in ("original_ids", "relabeled_ids")
-            for spec in every_seed(READER, variant)
-        ]
-        specs += every_seed(READER, "papers_recipe")
-    if chapter == "04":
-        specs.append(study.spec(settings.system))
+        for system in PAPER:
+            add_seeds(system)
+        for variant in ("original_ids", "relabeled_ids", "papers_recipe"):
+            add_seeds(READER, variant)
     if chapter == "05":
-        specs += [study.spec(system, variant) for variant, (system, _) in VARIANTS.items()]
-        specs += every_seed(READER, "papers_tanh")
-        added = [
-            user_code.short(feature) for feature in settings.features if user_code.is_name(feature)
-        ]
-        specs += [
-            study.spec("classifier", f"{kind}_{name}")
-            for name in added
-            for kind in ("without", "only")
-        ]
+        specs += [study.spec("classifier", name) for name in classifier_variants(settings.features)]
+        specs += [study.spec(READER, name) for name in READER_VARIANTS]
+        add_seeds(READER, "papers_tanh")
     if chapter == "06":
-        specs += map(study.spec, ("exclusive_frequency", "word_distance"))
+        specs += map(study.spec, ("exclusive_frequency", "word_distance", "classifier"))
+    if chapter in ("04", "06"):
+        named = (settings.system, settings.baseline)
+        specs += [study.spec(system) for system in named if is_system(system)]
     if chapter == "07":
-        with_model = settings.language_model != "none"
-        later = [system for system in BEYOND if with_model or system not in ("masked_lm", "best")]
-        specs += [
-            spec
-            for system in ("word_distance", "classifier", *later)
-            for spec in every_seed(system)
-        ]
+        without = ("masked_lm", "best") if settings.language_model == "none" else ()
+        for system in ("word_distance", "classifier", *BEYOND):
+            if system not in without:
+                add_seeds(system)
+
     distinct: dict[str, Spec] = {}
     for spec in specs:
         distinct.setdefault(repr((spec.name, sorted(spec.choices.items()))), spec)
@@ -66,26 +59,23 @@ def chapter_specs(study: "Study", chapter: str) -> list[Spec]:
 def trains(study: "Study", chapter: str) -> bool:
     """Whether a chapter trains the runs that it lacks."""
     settings = study.settings
-    return (
-        chapter in ("02", "03")
-        or settings.train_missing
-        or (chapter == "07" and settings.train_beyond)
-    )
+    if chapter == "07":
+        return settings.train_beyond or settings.train_missing
+    return chapter in ("02", "03") or (chapter in ("04", "05") and settings.train_missing)
 
 
-def specs_to_run(study: "Study", chapter: str) -> Iterator[Spec]:
-    """What `Study.run_missing` runs. A stored run is among them, so that it is scored on any new split."""
+def run_missing(study: "Study", chapter: str) -> None:
+    """Make the runs that are missing, or of earlier code, as far as the chapter may."""
     for spec in chapter_specs(study, chapter):
-        if (
-            spec.entry.members and not study.settings.trained_on
-        ):  # a blend of finished runs is fitted in a moment
-            is_wanted = trains(study, chapter) or all(
-                all(study.seeds(name).values()) for name in spec.entry.members
-            )
-        elif spec.entry.learns or spec.system == "frame_rules":
-            is_borrowed = study.settings.trained_on and spec.entry.learns
-            is_wanted = bool(trains(study, chapter) or is_borrowed or study.stored(spec))
-        else:
-            is_wanted = True
-        if is_wanted and study.can_run(spec):
-            yield spec
+        if spec.entry.members or not study.can_run(spec):  # a blend is computed when it is shown
+            continue
+        is_slow = spec.entry.learns or spec.system == "frame_rules"
+        is_transfer = spec.entry.learns and bool(spec.settings.trained_on)
+        stored = None if is_transfer else study.find(spec)
+        try:
+            if isinstance(stored, Run) and not stored.is_outdated:
+                study.announce(with_every_split(study, stored))
+            elif is_transfer or not is_slow or trains(study, chapter):
+                study.announce(study.make(spec))
+        except NoModel as error:
+            print(f"{spec.title} is left out. {error}", file=machine.notices())

@@ -6,17 +6,16 @@ from pathlib import Path
 from rclib.util.errors import RclibError
 
 
-def check_output(out: Path, start: str, inputs: Iterable[Path] = ()) -> None:
-    """A command replaces only a file like its own, which begins with `start`, and never one that it reads."""
+def check_output(out: Path, force: bool, inputs: Iterable[Path] = ()) -> None:
+    """A command replaces a file only with `force`, and never one that it reads."""
     if out.is_dir():
         raise RclibError(f"{out} is a folder. Name a file.")
-    if not out.is_file():
+    if not out.exists():
         return
-    if any(out.resolve().is_relative_to(path.resolve()) for path in inputs):
-        raise RclibError(f"{out} is part of the input. Name another file.")
-    with out.open(encoding="utf-8-sig", errors="replace") as file:
-        beginning = file.read(len(start))
-    if beginning not in ("", start):
+    for path in inputs:
+        if out.resolve().is_relative_to(path.resolve()):
+            raise RclibError(f"{out} is part of the input. Name another file.")
+    if not force:
         raise RclibError(
-            f"{out} exists, and this command did not write it. Name another file, or delete it."
+            f"{out} exists. Name another file, or replace it with --force (force=True in Python)."
         )

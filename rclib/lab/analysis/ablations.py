@@ -10,16 +10,8 @@ from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.analysis.mistakes.figures import grouped_dots, legend
 from rclib.lab.analysis.plots import PUBLISHED, figure, plain, say, show
-from rclib.lab.analysis.tables import (
-    NOT_RUN,
-    Row,
-    coverage,
-    difference,
-    exact_row,
-    row_of,
-    score_table,
-    warning_of,
-)
+from rclib.lab.analysis.rows import Row, difference, exact_row, row_of
+from rclib.lab.analysis.tables import NOT_RUN, coverage, score_table, warning_of
 from rclib.lab.runs.study import Study
 from rclib.util import user_code
 
@@ -43,10 +35,10 @@ def feature_pairs(study: Study, kind: str) -> dict[str, tuple[Row, Row]]:
         name: (exact_row(study, "classifier", f"{kind}_{name}"), whole)
         for name in map(user_code.short, features)
     }
-    for run in study.extras():  # a classifier with one more feature, which the user wrote
+    for run, *_ in study.extras():  # a classifier with one more feature, which the user wrote
         if (
             kind == "without"
-            and run.record["system"] == "classifier"
+            and run.record.system == "classifier"
             and run.settings.features[:-1] == features
         ):
             pairs[user_code.short(run.settings.features[-1])] = (whole, row_of(run))

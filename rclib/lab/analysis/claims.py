@@ -11,7 +11,8 @@ from rclib.lab.analysis import published, verdicts
 from rclib.lab.analysis.evidence import Measured
 from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.analysis.plots import plain, say, show
-from rclib.lab.analysis.tables import NOT_RUN, Row
+from rclib.lab.analysis.rows import Row
+from rclib.lab.analysis.tables import NOT_RUN
 from rclib.lab.analysis.verdicts import (
     CONTRADICTED,
     NOT_YET_RUN,

@@ -1,247 +1,219 @@
-"""One table of some systems, fit for a paper: accuracies with intervals, and paired differences from the first."""
+"""One table of some systems, fit for a paper: accuracies, and paired differences from the first."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rclib.config.settings import DATA, PARAMETERS, Settings
+from rclib.config.settings import DATA, HYPERPARAMETERS, PARAMETERS, Settings
+from rclib.ingest.datasets import Dataset
 from rclib.ingest.formats.spreadsheets import write_csv
-from rclib.lab.analysis.markup import STARTS, latex, markdown
+from rclib.lab.analysis import tables
+from rclib.lab.analysis.intervals import Estimate
+from rclib.lab.analysis.markup import latex, markdown
 from rclib.lab.analysis.recipes import command
-from rclib.lab.analysis.tables import Row, difference, exact_row, row_of
-from rclib.lab.runs import lookup
-from rclib.lab.runs.run import Run, is_finished
-from rclib.lab.runs.spec import Spec, hyperparameter_changes, refuse_unused, split_changes
-from rclib.lab.runs.study import Study, left_out_notes
-from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, VARIANTS
+from rclib.lab.analysis.rows import Row, difference, exact_row, row_of, with_distinct_titles
+from rclib.lab.runs import elsewhere, finding
+from rclib.lab.runs.combinations import blend
+from rclib.lab.runs.result import Result
+from rclib.lab.runs.results import TEXT_SCORES, notes_on
+from rclib.lab.runs.spec import Spec, refuse_unused, split_changes
+from rclib.lab.runs.study import Study
+from rclib.lab.systems.table import ENSEMBLE, SYSTEMS
 from rclib.util import user_code
 from rclib.util.errors import RclibError, unknown
 from rclib.util.outputs import check_output
 from rclib.util.storage import write_text
 
+Part = Spec | list[Result]  # a system that is still to be found or run, or its runs
+DIFFERENCES = ["difference", "difference_low", "difference_high"]
+
 
 def compare(
-    dataset: str | Path | Settings | Study, *systems: Any, out: Any = None, **changes: Any
+    dataset: str | Path | Settings | Study,
+    *systems: Any,
+    out: str | Path | None = None,
+    force: bool = False,
+    **changes: Any,
 ) -> pd.DataFrame:
     """The table, as text. `out` also writes it to a .tex, .md or .csv file.
 
-    A system is a name, a user's code, a spec or a run.
+    A system is a name, a user's code, a spec, a run or its folder. Nothing is trained.
     """
-    kind = Path(out).suffix.lower() if out else ".md"
-    if kind not in STARTS:
+    user_code.forget_files()
+    study = _study(dataset, changes)
+    file = Path(out).expanduser() if out else None
+    if file and file.suffix.lower() not in (".tex", ".md", ".csv"):
         raise RclibError(f"{out} should end in .tex, .md or .csv.")
-    if out:
-        check_output(Path(out).expanduser(), STARTS[kind])
-    listed = [
-        each
-        for system in systems
-        for each in (system if isinstance(system, list | tuple) else [system])
-    ]
-    if not listed:
-        raise RclibError("Name the systems to compare. Differences are from the first.")
-    parameters, arguments = split_changes(changes)
-    study = Study(dataset.settings if isinstance(dataset, Study) else dataset, **parameters)
-    given = {
-        "arguments": study.settings.arguments | arguments,
-        "changes": study.settings.changes | arguments,
-    }
-    study.settings = study.settings.model_copy(
-        update=given
-    )  # each system takes those that its code has
-    if isinstance(dataset, Study) and not parameters.keys() & {*DATA, "parser"}:
-        study.data = dataset.data
-    study.forget_checks()
-    parts = [_parts(study, system) for system in listed]
-    _refuse_unused(study, [part for each in parts for part in each], changes)
-    rows = [_row(study, system, each) for system, each in zip(listed, parts, strict=True)]
-    titles = [row.title for row in rows]
-    for n, row in enumerate(rows):
-        if titles.count(row.title) > 1:
-            rows[n] = replace(row, title=f"{row.title} ({n + 1}: {row.runs[0].id[-16:-10]})")
+    if file:
+        check_output(file, force, study.settings.input_files)
+
+    rows = rows_of(study, systems, changes)
     numbers = _numbers(rows, study)
-    table = _readable(numbers, study)
-    notes = [
-        f"{run.title}: {note}"
-        for row in rows
-        for run in row.runs[:1]
-        for note in _notes(run, study)
-    ]
-    table.attrs["caption"] = " ".join(
-        [
-            f"Accuracy in % [95% interval] on {study.data.label}"
-            + (f"; eval is {study.data.label_of('eval')}." if "eval" in study.data.splits else "."),
-            f"Differences are from {table.index[0]}, paired on the questions that both have.",
-            "With several runs, the mean over seeds.",
-            *notes,
-        ]
-    )
-    if out and kind == ".csv":
-        write_csv(Path(out).expanduser(), numbers.round(3))
-    elif out:
-        write_text(Path(out).expanduser(), latex(table) if kind == ".tex" else markdown(table))
+    table = _readable(numbers, study.data)
+    table.attrs["caption"] = _caption(rows, study.data)
+    if file and file.suffix.lower() == ".csv":
+        write_csv(file, _for_csv(numbers))
+    elif file:
+        write_text(file, latex(table) if file.suffix.lower() == ".tex" else markdown(table))
     return table
 
 
-def _notes(run: Run, study: Study) -> list[str]:
-    return [
-        *filter(None, [run.warning]),
-        *left_out_notes(run, study.data),
-        *(run.notes if run.code else []),
-    ]
+def _study(dataset: str | Path | Settings | Study, changes: dict[str, Any]) -> Study:
+    parameters, arguments = split_changes(changes)
+    study = Study(dataset.settings if isinstance(dataset, Study) else dataset, **parameters)
+    # Each system takes the arguments that its code has.
+    study.settings = study.settings.with_layers(changes=arguments, arguments=arguments)
+    if isinstance(dataset, Study) and parameters.keys().isdisjoint([*DATA, "parser"]):
+        study.data = dataset.data
+    return study
 
 
-def _refuse_unused(study: Study, parts: list[Any], changes: dict[str, Any]) -> None:
-    """Refuse a change that no spec honours, and that no stored run was made with. A folder is checked as it opens."""
-    specs = [part for part in parts if isinstance(part, Spec)]
-    runs = [
-        study.find(part) if isinstance(part, str) else part
-        for part in parts
-        if isinstance(part, Run | str)
-    ]
-    had = [
-        name
-        for run in filter(None, runs)
-        for name in (*run.record["settings"], *run.record.get("takes", ()))
-    ]
-    taken = [*had, *(name for spec in specs for name in spec.argument_names)]
-    for name in changes.keys() - {*PARAMETERS, *taken}:
-        raise unknown("parameter", name, [*PARAMETERS, *taken])
-    for run in filter(None, runs):
-        for name in changes.keys() & lookup.disagreements(run, study.settings):
-            raise RclibError(f"{run.title} was made with another `{name}`.")
-    if not any(isinstance(part, Path) for part in parts):
-        asked = hyperparameter_changes(study.settings)
-        refuse_unused(specs, {name: asked[name] for name in asked.keys() & changes.keys() - {*had}})
+# From what the caller names to runs
 
 
-def _parts(study: Study, system: Any) -> list[Any]:
-    """What a system is made of, which is several things for a blend `a+b`: specs, or else runs and their names."""
-    if isinstance(system, Run | Spec | Path):
+def rows_of(study: Study, systems: Any, changes: dict[str, Any] = {}) -> list[Row]:
+    """A row for each of the systems, however it is named. `changes` must all have an effect."""
+    listed = []
+    for system in systems:
+        listed += system if isinstance(system, list | tuple) else [system]
+    if not listed:
+        raise RclibError("Name the systems to compare. Differences are from the first.")
+    parts = [_parts(study, system, changes) for system in listed]
+    _refuse_unused(study, [part for each in parts for part in each], changes)
+
+    rows = []
+    for each in parts:
+        runs = [run for part in each for run in _runs(study, part)]
+        if len(each) > 1:
+            runs = [blend(runs, lambda: study.data.dev)]
+        rows.append(row_of(*runs))
+    return with_distinct_titles(rows)
+
+
+def _parts(study: Study, system: Any, changes: dict[str, Any]) -> list[Part]:
+    """What a system is made of. A blend, `a+b`, has several parts."""
+    if isinstance(system, Spec):
         return [system]
+    if elsewhere.is_run_or_folder(system):
+        run = elsewhere.open_run(system, study.settings, changes)
+        is_ready = isinstance(system, Result) and finding.is_on_data(run, study)
+        return [[run if is_ready else study.on_this_data(run)]]
     name = user_code.name_of(system)
-    if name in SYSTEMS or user_code.is_name(name):
-        return [study.spec(name)]
-    if name in VARIANTS:
-        return [study.spec(VARIANTS[name][0], name)]
-    if is_finished(Path(name)):
-        return [Path(name)]
-    if study.find(name) and name.removesuffix(ENSEMBLE) not in SYSTEMS:
-        return [name]
-    if "+" in name:
-        return [part for each in name.split("+") for part in _parts(study, each.strip())]
+    if spec := finding.spec_named(study, name):
+        return [spec]
+    if name.endswith(ENSEMBLE) and study.settings.trained_on:
+        _runs(study, _parts(study, name.removesuffix(ENSEMBLE), changes)[0])  # its members answer
+    if runs := finding.named(study, name):
+        return [runs]
+    if "+" in name and not finding.what_exists(study, name):
+        return [part for each in name.split("+") for part in _parts(study, each.strip(), changes)]
+    raise _not_found(study, name)
+
+
+def _not_found(study: Study, name: str) -> RclibError:
     if name.endswith(ENSEMBLE):
-        return _parts(study, name.removesuffix(ENSEMBLE))
-    if any(name in (run.name, run.id) for run in study.store.runs()):
-        raise RclibError(
-            f"{name} was run on other questions, or with other values. Give the -p that it was made with."
-        )
-    raise unknown("system or run", name, [*SYSTEMS, *(run.name for run in study.extras())])
+        existing = finding.what_exists(study, name.removesuffix(ENSEMBLE))
+        return RclibError(f"{name} needs runs with two seeds or more.{existing}")
+    if existing := finding.what_exists(study, name):
+        return RclibError(f"{name} has no run on these questions with these settings.{existing}")
+    if study.store.open(name):
+        return RclibError(f"{name} was run on other questions. Give the -p that it was made with.")
+    if "/" in name:
+        return RclibError(f"{name} is not the folder of a finished run, which holds a run.json.")
+    return unknown("system or run", name, [*SYSTEMS, *(row[0].name for row in study.extras())])
 
 
-def _row(study: Study, system: Any, parts: list[Any]) -> Row:
-    runs = [run for part in parts for run in _runs(study, part)]
-    if len(parts) > 1:
-        return row_of(study.blend(runs))
-    if (
-        isinstance(system, str)
-        and system.endswith(ENSEMBLE)
-        and not runs[0].name.endswith(ENSEMBLE)
-    ):
-        if len(runs) < 2:
-            raise RclibError(f"{system} needs runs with two seeds or more, and there is one.")
-        return row_of(study.ensemble(runs))
-    return row_of(*runs)
+def _refuse_unused(study: Study, parts: list[Part], changes: dict[str, Any]) -> None:
+    """Refuse a change that no spec honours, and that no stored run was made with."""
+    specs = [part for part in parts if isinstance(part, Spec)]
+    runs = [run for part in parts if isinstance(part, list) for run in part]
+    records = [each.record for run in runs for each in run.members or [run]]
+    had = {name for record in records for name in record.settings | record.takes}
+    known = {*PARAMETERS, *had, *(name for spec in specs for name in spec.takes)}
+    for name in split_changes(changes)[1].keys() - known:
+        raise unknown("parameter", name, known)
+    asked = study.settings.hyperparameter_changes
+    refuse_unused(specs, {name: asked[name] for name in asked.keys() & changes.keys() - had})
 
 
-def _runs(study: Study, part: Any) -> list[Run]:
-    """A system's runs, one for each seed. Nothing is trained: only a function or a baseline is run."""
-    if isinstance(part, Run):
-        return [part]
-    if isinstance(part, Path):
-        return [study.run(part)]
-    if isinstance(part, Spec):
-        can_blend = part.entry.members and all(
-            all(study.seeds(name).values()) for name in part.entry.members
-        )
-        is_test_only = "train" not in study.data.splits and study.data.has_text
-        if not part.entry.learns or part.settings.trained_on or is_test_only or can_blend:
-            return [study.run(part)]  # which trains nothing here, and says so if it would have to
-    if not (run := study.find(part)):
-        raise RclibError(f"{part.title} has not been run. `{command(study, part)}` makes it.")
-    runs = [run] if part == run.id else _with_other_seeds(study, run)
-    is_up_to_date = study.replay(run)
-    return [each for each in runs if study.replay(each) == is_up_to_date]
+def _runs(study: Study, part: Part) -> list[Result]:
+    """A part's runs, one for each seed. Only a baseline, a function or a transfer is run."""
+    if isinstance(part, list):
+        return part
+    spec = part
+    if not spec.entry.learns:
+        stored = None if spec.code else study.find(spec)
+        return [stored if stored and stored.can_answer and not stored.is_outdated else study.run(spec)]
+    if spec.settings.trained_on or ("train" not in study.data.splits and study.data.has_text):
+        first, *others = finding.each_seed(spec)  # `run` says so if there is none to answer
+        return [study.run(first), *(study.run(each) for each in others if study.can_run(each))]
+    further = spec.given.changes.keys().isdisjoint(["seed", "seeds"])
+    if runs := finding.seeds(study, spec, further):
+        return runs
+    advice = "" if study.is_reference else f" `{command(study, spec)}` makes it."
+    existing = finding.what_exists(study, spec.name)
+    raise RclibError(f"{spec.title} has not been run.{advice}{existing}")
 
 
-def _with_other_seeds(study: Study, run: Run) -> list[Run]:
-    """A reader's run, and those that differ only in their seed: as many as `seeds` asks for, or else all."""
-    seeds, asked = {run.settings.seed: run}, study.settings.changes
-    for other in (
-        study.store.runs(f"{run.name}-", study.data_hash) if "updates" in run.history else []
-    ):
-        same = (other.group_title, other.code, other.record["inputs"]) == (
-            run.group_title,
-            run.code,
-            run.record["inputs"],
-        )
-        if same and "seed" not in asked:
-            seeds.setdefault(other.settings.seed, other)
-    return [seeds[seed] for seed in sorted(seeds)][: asked.get("seeds")]
+# From runs to the table
 
 
 def _numbers(rows: list[Row], study: Study) -> pd.DataFrame:
-    data, lines = study.data, []
-    has_one_seed = any(row.is_reader and len(row.runs) < 2 for row in rows)
-    like = (
-        [exact_row(study, "stanford_reader")] if has_one_seed else []
-    )  # whose spread stands in for theirs
+    """`tables.long_table`, with the differences from the first row."""
+    data = study.data
+    like = []  # rows whose spread over seeds stands in for that of a reader with one seed
+    if any(row.is_reader and len(row.runs) == 1 for row in rows):
+        like.append(exact_row(study, "stanford_reader"))
+    parts: list[pd.DataFrame] = []
     for row in rows:
-        if not (parts := row.parts(data)):
-            notes = left_out_notes(row.runs[0], data)
-            raise RclibError(
-                " ".join([f"{row.title} has no score on the questions of {data.label}.", *notes])
-            )
-        first = rows[0].parts(data)
-        for split, part in parts.items():
-            line = {"system": row.title, "split": split, "n": len(part), "runs": len(row.runs)}
-            line |= dict(zip(("accuracy", "low", "high"), row.accuracy(part), strict=True))
-            if (
-                row is not rows[0]
-                and split in first
-                and (gap := difference(row, rows[0], part, *like))
-            ):
-                line |= dict(
-                    zip(("difference", "difference_low", "difference_high"), gap, strict=True)
-                )
-            line |= pd.DataFrame([run.text_scores(part) for run in row.runs]).mean().to_dict()
-            left_out = row.runs[0].left_out(data.splits[split])
-            lines.append(
-                line | {"data": data.label_of(split), "left_out": left_out, "warning": row.warning}
-            )
-    table = pd.DataFrame(lines)
-    return table[sorted(table, key=lambda name: name in ("data", "left_out", "warning"))]
+        table = tables.long_table([row], data).reset_index()
+        if table.empty:
+            problem = f"{row.title} has no score on the questions of {data.label}."
+            raise RclibError(" ".join([problem, *notes_on(row.runs[0], data)]))
+        table["left_out"] = [row.runs[0].left_out(data.splits[split]) for split in table.split]
+        table["data"] = table.split.map(data.label_of)
+        for n, split in table.split.items():
+            if parts and split in parts[0].split.values:
+                gain = difference(row, rows[0], data.splits[split], *like)
+                table.loc[n, DIFFERENCES] = list(gain) if gain else None
+        parts.append(table)
+    return pd.concat(parts, ignore_index=True)
 
 
-def _readable(numbers: pd.DataFrame, study: Study) -> pd.DataFrame:
+def _for_csv(numbers: pd.DataFrame) -> pd.DataFrame:
+    table = numbers.rename(columns={"value": "accuracy"})
+    columns = ["system", "split", "n", "runs", "accuracy", "low", "high", *DIFFERENCES]
+    columns += [*TEXT_SCORES, "data", "left_out", "warning", "notes"]
+    return table.filter(columns).round(3)
+
+
+def _readable(numbers: pd.DataFrame, data: Dataset) -> pd.DataFrame:
     rows: dict[str, dict[str, str]] = {}
-    for line in numbers.to_dict("records"):
-        split, cells = line["split"], rows.setdefault(line["system"], {"runs": str(line["runs"])})
-        size = len(study.data.splits[split])
-        part = f" (n = {line['n']:,})" if line["n"] < size else ""
-        cells[f"{split} (n = {size:,})"] = (
-            f"{line['accuracy']:.1f} [{line['low']:.1f}, {line['high']:.1f}]{part}"
-        )
-        for name, title in (("exact_match", "EM"), ("f1", "F1")):
-            cells |= {f"{split} {title}": f"{line[name]:.1f}"} if name in line else {}
-        if pd.notna(gap := line.get("difference")):
-            interval = f"[{line['difference_low']:+.1f}, {line['difference_high']:+.1f}]"
-            cells[f"{split} difference"] = f"{gap:+.1f} {interval}"
-        if line["warning"]:
-            cells["warning"] = line["warning"]
-    table, order = (
-        pd.DataFrame(list(rows.values()), list(rows)).fillna(""),
-        ["runs", "dev", "test", "wide", "eval", "warning"],
-    )
-    return table[sorted(table, key=lambda name: order.index(name.split()[0]))].rename_axis("system")
+    for line in numbers.itertuples():
+        cells = rows.setdefault(line.system, {"runs": str(line.runs)})
+        cells |= tables.cells(line, data)
+        if pd.notna(getattr(line, "difference", None)):
+            gain = Estimate(line.difference, line.difference_low, line.difference_high)
+            cells[f"{line.split} difference"] = f"{gain:+.1f}"
+        if line.warning:
+            cells["warning"] = line.warning
+    table = pd.DataFrame(list(rows.values()), list(rows)).fillna("")
+    order = ["runs", "dev", "test", "wide", "eval", "warning"]
+    columns = sorted(table, key=lambda name: order.index(name.split()[0]))
+    return table[columns].rename_axis("system")
+
+
+def _caption(rows: list[Row], data: Dataset) -> str:
+    where = data.label
+    if "eval" in data.splits:
+        where += f"; eval is {data.label_of('eval')}"
+    sentences = [
+        f"Accuracy in % [95% interval] on {where}.",
+        f"Differences are from {rows[0].title}, paired on the questions that both have.",
+        "With several runs, the mean over seeds.",
+    ]
+    for row in rows:
+        notes = [row.warning, *notes_on(row.runs[0], data)]
+        sentences += [f"{row.title}: {note}" for note in notes if note]
+    return " ".join(sentences)

@@ -11,14 +11,14 @@ from rclib.data.corpus import Corpus
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.analysis.intervals import accuracy
 from rclib.lab.runs.provenance import hardware
-from rclib.lab.runs.run import Run
+from rclib.lab.runs.result import Result
 from rclib.lab.systems.pretrained.hub import NoModel
 from rclib.util import machine
 
 LONG_ENOUGH = 0.25  # seconds
 
 
-def seconds_per_question(run: Run, corpus: Corpus) -> float:
+def seconds_per_question(run: Result, corpus: Corpus) -> float:
     """With the system loaded, on questions that share no passage and of which nothing is cached, parses included.
 
     It is NaN for a run that is only predictions, or whose language model is not at hand.
@@ -43,7 +43,7 @@ def seconds_per_question(run: Run, corpus: Corpus) -> float:
     return seconds / len(fresh)
 
 
-def table(runs: Mapping[str, Run], corpus: Corpus, recorded: pd.DataFrame) -> pd.DataFrame:
+def table(runs: Mapping[str, Result], corpus: Corpus, recorded: pd.DataFrame) -> pd.DataFrame:
     """Each run's accuracy and speed. One that cannot be timed is left out.
 
     If `recorded`, an earlier such table, has rows, nothing is timed: the speeds of single systems are taken from it.

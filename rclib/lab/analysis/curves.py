@@ -8,7 +8,7 @@ import seaborn as sns
 from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis.mistakes.figures import legend
 from rclib.lab.analysis.plots import figure, say, show
-from rclib.lab.analysis.tables import Row
+from rclib.lab.analysis.rows import Row
 
 
 def by_epoch(rows: Mapping[str, Row], title: str, data: Dataset) -> pd.DataFrame:
@@ -33,7 +33,7 @@ def by_size(rows: Mapping[str, Sequence[Row]], data: Dataset) -> pd.DataFrame:
     lines = [
         (
             kind,
-            row.runs[0].record.get("train_questions"),
+            row.runs[0].record.train_questions,
             *row.accuracy(part),
             split,
             row.title,

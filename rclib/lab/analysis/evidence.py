@@ -12,7 +12,7 @@ from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis import intervals
 from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.analysis.mistakes.labels import Labels
-from rclib.lab.analysis.tables import Row, difference
+from rclib.lab.analysis.rows import Row, difference
 
 
 class Questions(NamedTuple):
@@ -61,7 +61,7 @@ def accuracy(row: Row, sets: Sequence[Questions]) -> list[Measured]:
 
 
 def lead(a: Row, b: Row, sets: Sequence[Questions], *like: Row) -> list[Measured]:
-    """a's accuracy less b's. See `tables.difference` for the interval, and for `like`."""
+    """a's accuracy less b's. See `rows.difference` for the interval, and for `like`."""
     found = []
     for split, corpus, labels in sets:
         part = _answered(corpus, a, b)

@@ -4,20 +4,19 @@ import re
 
 import pandas as pd
 
-STARTS = {
-    ".tex": r"% Needs \usepackage{booktabs}",
-    ".md": "| system |",
-    ".csv": "system,split,n,runs",
-}  # of each kind
+GREEK_LETTERS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho
+    sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
 LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},
+    **{a: f"$\\{name}$" for a, name in zip(GREEK_LETTERS, GREEK_NAMES.split(), strict=True)},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     "|": r"\textbar{}",
-}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
-LATEX |= {
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
     "≤": r"$\leq$",
     "≥": r"$\geq$",
     "≈": r"$\approx$",
@@ -25,60 +24,47 @@ LATEX |= {
     "`": r"\`{}",
     '"': r"\texttt{\char34}",
 }
-GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi
-    omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
-LATEX |= {
-    letter: f"$\\{name}$"
-    for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", GREEK.split(), strict=True)
-}
+# Its special characters; an underscore that is not inside a word; and a bracket that makes a link
+MARKDOWN = re.compile(r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[])")
 
 
 def markdown(table: pd.DataFrame) -> str:
-    def text(raw: str) -> str:
-        return re.sub(r"[\\`*|<>&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[])", r"\\\g<0>", raw)
+    lines = [list(map(_in_markdown, ["system", *table]))]
+    lines.append(["---", *["---:"] * len(table.columns)])
+    lines += [list(map(_in_markdown, cells)) for cells in table.itertuples()]
+    body = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    return f"{body}\n{_in_markdown(table.attrs['caption'])}\n"
 
-    head, *body = (
-        [text(cell) for cell in line] for line in (["system", *table], *table.itertuples())
-    )
-    lines = [head, ["---", *["---:"] * len(table.columns)], *body]
-    return (
-        "".join(f"| {' | '.join(line)} |\n" for line in lines)
-        + f"\n{text(table.attrs['caption'])}\n"
-    )
+
+def _in_markdown(text: str) -> str:
+    return MARKDOWN.sub(r"\\\g<0>", text)
 
 
 def latex(table: pd.DataFrame) -> str:
-    """A `table` that needs only the package booktabs. Each split is a block of rows, so that it fits a page."""
-
-    def text(raw: str) -> str:
-        return re.sub(
-            r"-(?=-)", "-{}", "".join(LATEX.get(character, character) for character in raw)
-        )
-
-    def number(cell: str) -> str:
-        return cell.replace("-", "$-$")
-
-    splits = {name.split()[0]: name for name in table if " (n = " in name}
-    kinds = [
-        kind
-        for kind in ("EM", "F1", "difference")
-        if any(f"{split} {kind}" in table for split in splits)
-    ]
+    """A `table` that needs only booktabs. Each split is a block of rows, so that it fits a page."""
+    splits = {column.split()[0]: column for column in table if " (n = " in column}
+    present = {column.split()[-1] for column in table}
+    kinds = [kind for kind in ("EM", "F1", "difference") if kind in present]
     head = ["System", "Runs", "Accuracy", *(kind[0].upper() + kind[1:] for kind in kinds)]
     lines = [
-        rf"\begin{{tabular}}{{l{'r' * (len(head) - 1)}}}",
+        r"% Needs \usepackage{booktabs}",
+        r"\begin{table}",
+        r"\centering\small",
+        r"\begin{tabular}{l" + "r" * (len(head) - 1) + "}",
         r"\toprule",
         " & ".join(head) + r" \\",
     ]
     for split, column in splits.items():
         lines += [r"\midrule", rf"\multicolumn{{{len(head)}}}{{l}}{{\emph{{{column}}}}} \\"]
         for name, row in table[table[column] != ""].iterrows():
-            figures = [
-                row["runs"],
-                row[column],
-                *(row.get(f"{split} {kind}", "") for kind in kinds),
-            ]
-            lines.append(" & ".join([text(str(name)), *map(number, figures)]) + r" \\")
-    lines += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{text(table.attrs['caption'])}}}"]
-    opening = [STARTS[".tex"], r"\begin{table}", r"\centering\small"]
-    return "\n".join([*opening, *lines, r"\end{table}", ""])
+            figures = [row["runs"], row[column], *(row.get(f"{split} {k}", "") for k in kinds)]
+            figures = [figure.replace("-", "$-$") for figure in figures]
+            lines.append(" & ".join([_in_latex(str(name)), *figures]) + r" \\")
+    caption = _in_latex(table.attrs["caption"])
+    lines += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{caption}}}", r"\end{table}", ""]
+    return "\n".join(lines)
+
+
+def _in_latex(text: str) -> str:
+    escaped = "".join(LATEX.get(character, character) for character in text)
+    return re.sub(r"-(?=-)", "-{}", escaped)  # two hyphens would become a dash

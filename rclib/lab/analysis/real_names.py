@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from rclib.ingest.datasets import Dataset
-from rclib.lab.runs.run import Run
+from rclib.lab.runs.result import Result
 
 
-def refit(run: Run, data: Dataset, real_names: bool, questions: int = 512) -> Any:
+def refit(run: Result, data: Dataset, real_names: bool, questions: int = 512) -> Any:
     """A run of `masked_lm` with a new readout, fitted on at most so many questions. It is not fine-tuned."""
     from rclib.lab.systems.pretrained.masked_lm import MaskedLM
 

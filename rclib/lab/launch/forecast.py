@@ -62,7 +62,7 @@ def forecast(study: Study, chapters: Collection[str]) -> Forecast:
         settings.trained_on or "train" not in sizes
     ):  # then only the language model takes long, to score
         specs = [spec for spec in specs if settings.trained_on and spec.system == "masked_lm"]
-    specs = [spec for spec in specs if not (is_ready and study.stored(spec))]
+    specs = [spec for spec in specs if not (is_ready and _is_stored(study, spec))]
     for spec in specs:
         work[f"{'score' if settings.trained_on else 'train'} {spec.name}"] += _seconds(
             spec, sizes, tokens
@@ -88,6 +88,11 @@ def warn_if_slow(study: Study, chapters: Collection[str] = ("03",)) -> None:
             "(a few hours on a CPU) or `reference` (the shipped predictions, with no download or training).",
             file=sys.__stderr__,  # which reaches both the notebook and papermill's terminal
         )
+
+
+def _is_stored(study: Study, spec: Spec) -> bool:
+    run = study.find(spec)
+    return run is not None and (spec.settings.reuse or not (run.is_outdated or spec.code))
 
 
 def _seconds(spec: Spec, sizes: dict[str, int], tokens: float) -> float:

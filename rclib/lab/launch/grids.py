@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -14,7 +14,8 @@ from rclib.config.settings import Settings, in_words, with_absolute_paths
 from rclib.config.yaml_files import read_yaml
 from rclib.lab.chapters import chapter_specs
 from rclib.lab.launch import notebooks
-from rclib.lab.runs.spec import Spec, hyperparameter_changes, refuse_unused
+from rclib.lab.runs.fitting import IN_SWEEP
+from rclib.lab.runs.spec import Spec, refuse_unused
 from rclib.lab.runs.study import Study
 from rclib.util.errors import RclibError
 from rclib.util.storage import digest
@@ -54,6 +55,10 @@ class Task(NamedTuple):
     def trains(self) -> bool:
         return self.notebook.name.startswith(("02", "03"))
 
+    def execute(self, env: Mapping[str, str], log: TextIO | None = None) -> None:
+        """Run it. A run of it that was stopped is carried on."""
+        notebooks.execute(self.notebook, self.settings, self.out, {**env, IN_SWEEP: "1"}, log)
+
     def specs(self, study: Study) -> list[Spec]:
         """The runs that it leaves on disk. A notebook that only analyses has none."""
         if self.notebook.name.startswith("03"):
@@ -62,14 +67,15 @@ class Task(NamedTuple):
 
 
 def read_grid(file: Path, changes: Mapping[str, Any]) -> tuple[list[Task], SlurmOptions]:
-    """The tasks of a grid, each once. `changes` go to all of them, and win over the grid's own values."""
+    """The tasks of a grid, each once. `changes` go to all of them, and win over its own values."""
     values = read_yaml(file)
     try:
         grid = Grid.model_validate(values)
-        points = (
-            point for block in grid.runs for point in _crossed({"dataset": grid.dataset, **block})
-        )
-        tasks = {task.out: task for task in (_task(file, point, changes) for point in points)}
+        tasks = {}
+        for block in grid.runs:
+            for point in _crossed({"dataset": grid.dataset, **block}):
+                task = _task(file, point, changes)
+                tasks[task.out] = task
         return list(tasks.values()), grid.slurm
     except ValidationError as error:
         problem = error.errors()[0]
@@ -81,33 +87,39 @@ def read_grid(file: Path, changes: Mapping[str, Any]) -> tuple[list[Task], Slurm
 
 
 def _crossed(block: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Every combination of a block's lists. One value of `features` is a list already, so it takes a list of lists."""
+    """Every combination of a block's lists."""
     axes = {}
     for name, value in block.items():
         if value == []:
-            raise RclibError(
-                f"`{name}` is an empty list, which would leave its block with no runs."
-            )
-        several = isinstance(value, list) and (
-            name != "features" or any(isinstance(item, list) for item in value)
-        )
-        axes[name] = value if several else [value]
-    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+            raise RclibError(f"`{name}` is an empty list, which leaves its block with no runs.")
+        axes[name] = value if _is_axis(name, value) else [value]
+    for values in product(*axes.values()):
+        yield dict(zip(axes, values, strict=True))
+
+
+def _is_axis(name: str, value: Any) -> bool:
+    """One value of `features` is a list already, so it takes a list of lists."""
+    if not isinstance(value, list):
+        return False
+    return name != "features" or any(isinstance(item, list) for item in value)
 
 
 def _task(file: Path, point: dict[str, Any], changes: Mapping[str, Any]) -> Task:
     if point["dataset"] is None or "notebook" not in point:
         raise RclibError("Every run needs a `notebook` and a `dataset`.")
-    notebook = notebooks.choose([str(point.pop("notebook"))])[0]
+    (notebook,) = notebooks.choose([str(point.pop("notebook"))])
     settings = load_settings(**{**with_absolute_paths(point, file.parent), **changes})
+
     shown = {name: in_words(value) for name, value in settings.changes.items() if name in point}
     title = " ".join([notebook.stem, *(f"{name}={word}" for name, word in shown.items())])
     stem = re.sub(r"[^\w.]+", "-", " ".join([notebook.name[:2], *shown.values()]))[:80]
-    name = f"{stem}-{digest(notebook.name, settings.dataset, settings.changes)[:8]}.ipynb"
+    identity = {name: value for name, value in settings.changes.items() if name != "reuse"}
+    name = f"{stem}-{digest(notebook.name, settings.dataset, identity)[:8]}.ipynb"
     task = Task(notebook, settings, title, settings.folder / "sweeps" / file.stem / name)
-    if specs := task.specs(study := Study(settings)):
-        study.spec(specs[-1].system, settings.variant)  # which refuses a variant of another system
-        refuse_unused(
-            specs, {k: v for k, v in hyperparameter_changes(settings).items() if k in point}
-        )
+
+    study = Study(settings)
+    if specs := task.specs(study):
+        study.spec(specs[-1].system, settings.variant)  # which refuses another system's variant
+        asked = settings.hyperparameter_changes
+        refuse_unused(specs, {name: value for name, value in asked.items() if name in point})
     return task

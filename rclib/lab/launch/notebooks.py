@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from rclib.config.settings import DATA, Settings, in_words
+from rclib.config.cells import FOR_SYSTEMS
+from rclib.config.settings import DATA, PARAMETERS, Settings, in_words
 from rclib.lab.launch.jupyter import kernel_manager
 from rclib.util import machine
 from rclib.util.errors import RclibError, unknown
@@ -86,10 +87,6 @@ def execute(
 
     out, log = out or _destination(notebook, settings), log or sys.stderr
     failed = out.parent / "failed" / out.name
-    changes = {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in settings.changes.items()
-    }
     print(f"Running {notebook.stem} on {settings.name}", file=log, flush=True)
     with tempfile.TemporaryDirectory(
         prefix="rclib-", dir="/tmp"
@@ -101,7 +98,7 @@ def execute(
                 .replace("{", "{{")
                 .replace("}", "}}"),  # papermill takes a path for a format string
                 copy,
-                {"dataset": settings.dataset, **changes},
+                _for_papermill(settings),
                 kernel_name="python3",
                 language="python",
                 kernel_manager_class=kernel_manager(copy.parent, env),
@@ -113,7 +110,7 @@ def execute(
         except DeadKernelError:
             raise KernelDied(
                 f"The kernel died while running {notebook.name}: it was killed, crashed or ran out of memory. "
-                "The same command resumes from the last checkpoint."
+                "The same command carries on. For your own code, add `-p reuse true`."
             ) from None
         except papermill.PapermillExecutionError as error:
             write_text(failed, copy.read_text(encoding="utf-8"))
@@ -127,6 +124,21 @@ def execute(
     write_text(out, nbformat.writes(executed) + "\n")
     remove(failed)
     return out
+
+
+def _for_papermill(settings: Settings) -> dict[str, Any]:
+    """The caller's changes, as values that a notebook's cell can assign."""
+    parameters: dict[str, Any] = {"dataset": settings.dataset}
+    for name, value in settings.changes.items():
+        if value is None and name in PARAMETERS:
+            value = "none"  # in a notebook, None takes the data set's value
+        elif isinstance(value, tuple):
+            value = list(value)
+        if "." in name:
+            parameters.setdefault(FOR_SYSTEMS, {})[name] = value
+        else:
+            parameters[name] = value
+    return parameters
 
 
 def _destination(notebook: Path, settings: Settings) -> Path:

@@ -10,7 +10,6 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from rclib.lab.launch.grids import Task
-from rclib.lab.launch.notebooks import execute
 from rclib.lab.runs.provenance import gpus
 from rclib.util import machine
 
@@ -53,7 +52,7 @@ def run_here(tasks: Sequence[Task], jobs: int | None, outcomes: dict[Path, Outco
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("a", encoding="utf-8") as file:
             try:
-                execute(task.notebook, task.settings, task.out, slot, file)
+                task.execute(slot, file)
                 state = "finished"
             except Exception as error:  # one failure does not stop the other tasks
                 file.writelines(traceback.format_exception_only(error))

@@ -14,7 +14,7 @@ import submitit
 from submitit.core.utils import FailedJobError
 
 from rclib.lab.launch.grids import SlurmOptions, Task
-from rclib.lab.launch.notebooks import KernelDied, execute
+from rclib.lab.launch.notebooks import KernelDied
 from rclib.lab.launch.pool import Outcome, threads
 from rclib.util.errors import RclibError
 from rclib.util.storage import digest
@@ -33,7 +33,7 @@ class Job(submitit.helpers.Checkpointable):
 
     def __call__(self, task: Task, cpus: int) -> None:
         try:
-            execute(task.notebook, task.settings, task.out, threads(cpus))
+            task.execute(threads(cpus))
         except KernelDied:
             time.sleep(
                 WARNING_SECONDS

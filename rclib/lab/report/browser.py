@@ -15,7 +15,7 @@ from rclib.lab.analysis.mistakes.labels import Labels
 from rclib.lab.analysis.mistakes.rules import excerpt
 from rclib.lab.analysis.passages import STYLES, attention_marks, passage_html
 from rclib.lab.report.markup import TEMPLATES
-from rclib.lab.runs.run import Run
+from rclib.lab.runs.result import Result
 from rclib.util import machine
 from rclib.util.errors import RclibError
 from rclib.util.storage import digest
@@ -38,7 +38,7 @@ def table_4(labels: Labels, data: Dataset, seed: int = 0) -> str:
 
 
 def browser_html(
-    runs: Mapping[str, Run],
+    runs: Mapping[str, Result],
     data: Dataset,
     labels: Sequence[Labels],
     correct: pd.DataFrame,
@@ -95,7 +95,7 @@ def _varied(tags: pd.DataFrame, correct: pd.DataFrame, seed: int) -> pd.Index:
 
 
 def _explained(
-    runs: Mapping[str, Run], corpus: Corpus, entries: Mapping[int, Entry]
+    runs: Mapping[str, Result], corpus: Corpus, entries: Mapping[int, Entry]
 ) -> Iterator[Entry]:
     """Add each system's stored choice, the attention of the first that has any, and any template contributions."""
     rows = sorted(entries)
@@ -106,7 +106,7 @@ def _explained(
         )
         system: Any = None
         if (
-            run.can_answer and run.record.get("kind") != "function"
+            run.can_answer and run.record.kind != "function"
         ):  # opening a function would call it
             with suppress(RclibError):  # its weights are damaged, or its code has changed
                 system = run.system

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from rclib.config.cells import FOR_SYSTEMS
 from rclib.config.settings import HYPERPARAMETERS, PARAMETERS, PATHS, Settings
 from rclib.lab.launch import notebooks
 from rclib.lab.report.markup import TEMPLATES, Prose
@@ -34,6 +35,7 @@ class Chapter:
             self.title, self.cells[0].source = title[1].strip(), title.string[title.end() :]
 
         parameters = papermill.get("parameters", {}) if is_executed else {}
+        parameters |= parameters.pop(FOR_SYSTEMS, {})
         self.dataset = Path(parameters.get("dataset", "")).name
         self.paths = [Path(value).expanduser() for value in parameters.values() if _is_path(value)]
         self.changes = by_base_name(

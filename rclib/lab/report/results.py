@@ -1,9 +1,8 @@
 """What the report says before its chapters: the verdicts and the headline table, read from the saved tables."""
 
-from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 
@@ -12,11 +11,15 @@ from rclib.ingest.datasets import TITLES
 from rclib.ingest.formats.spreadsheets import as_typed
 from rclib.lab.analysis import intervals, published
 from rclib.lab.analysis.mistakes.categories import is_papers_task
-from rclib.lab.analysis.tables import PAPERS_READER, is_rising, training_notes
+from rclib.lab.analysis.rows import PAPERS_READER
+from rclib.lab.analysis.tables import is_rising, training_notes
 from rclib.lab.analysis.verdicts import TABLES, UNTESTABLE
 from rclib.lab.report.verdicts import Line, conclusions
-from rclib.lab.runs.run import Run
+from rclib.lab.runs.combinations import blend, ensemble
+from rclib.lab.runs.record import Record
+from rclib.lab.runs.result import Result
 from rclib.lab.runs.store import RunStore
+from rclib.lab.systems.table import ENSEMBLE, SYSTEMS
 from rclib.util.storage import opened, read_json
 
 # Training aids that the paper did not use, each with the systems on which it has no effect
@@ -27,10 +30,11 @@ class ResultRow:
     """A row of the headline table: one run, or the mean of several seeds. `runs` is empty if the run is gone."""
 
     def __init__(
-        self, title: str, system: str, ids: list[str], runs: list[Run], corpus: str | None
+        self, title: str, system: str, ids: list[str], runs: list[Result], corpus: str | None
     ) -> None:
         run = runs[0] if runs else None
-        self.title, self.ids, self.record = title, ids, run.record if run else {}
+        self.title, self.ids = title, ids
+        self.record = run.record.model_dump(exclude_defaults=True) if run else {}
         self.label, self.warning = (run.group_title, run.warning) if run else (title, "")
         self.system, self.settings = (
             self.record.get("system", system),
@@ -51,11 +55,11 @@ class ResultRow:
         self.aids = [
             aid
             for aid in AIDS
-            if any(p["settings"].get(aid) and p["system"] not in AIDS[aid] for p in parts)
+            if any(p.settings.get(aid) and p.system not in AIDS[aid] for p in parts)
         ]
         self.training = list(dict.fromkeys(note for part in parts for note in training_notes(part)))
         self.is_stopped = any(map(_is_stopped, parts))
-        self.is_rising = any(is_rising(each.record.get("history", [])) for each in runs)
+        self.is_rising = any(is_rising(each.record.history) for each in runs)
 
     def add(self, column: str, line: Line, accuracy: float) -> None:
         self.scores[column] = line | intervals.wilson(accuracy, int(line["n"]))._asdict()
@@ -84,7 +88,7 @@ class Results:
         self.conclusions = conclusions(self.claim_lines)
         self.lines = _read(folder / "results.csv", "run")
         self.has_news = self.is_news or any("real CNN" in line["data"] for line in self.lines)
-        self.open = cache(RunStore(settings).open)
+        self.store = RunStore(settings)
 
         # A column for each set of questions, described by the line that covers most of them
         self.columns: dict[str, Line] = {}
@@ -108,13 +112,24 @@ class Results:
         words = {line["verdict"] for line in self.claim_lines}
         return reasons.pop() if words == {UNTESTABLE} and len(reasons) == 1 else ""
 
+    def open(self, id: str, name: str) -> Result | None:
+        """A run or, for ids that are joined by +, the ensemble or the blend of that name."""
+        members = [run for run in map(self.store.open, id.split("+")) if run]
+        if len(members) <= id.count("+"):
+            return None
+        if len(members) == 1:
+            return members[0]
+        if name.endswith(ENSEMBLE):
+            return ensemble(members)
+        return blend(members, _no_questions, name if name in SYSTEMS else "")
+
     def _saved_row(self, lines: list[Line]) -> ResultRow | None:
         """A row of Table 2, unless one of its runs is gone, or it is of other data than `results.csv` is."""
         ids = lines[0]["run_names"].split()
         data_hashes = {
-            run.record["corpus"] for line in self.lines if (run := self.open(line["run"]))
+            run.record.corpus for line in self.lines if (run := self.open(line["run"], line["system"]))
         }
-        runs = [run for id in ids if (run := self.open(id)) and run.record["corpus"] in data_hashes]
+        runs = [run for id in ids if (run := self.open(id, lines[0].get("name", ""))) and run.record.corpus in data_hashes]
         if len(runs) < len(ids):
             return None
         row = ResultRow(lines[0]["system"], "", ids, runs, self.corpus)
@@ -131,7 +146,7 @@ class Results:
 
     def _add(self, line: Line) -> None:
         """A line of `results.csv`. One that an earlier version wrote has no label, so its run gives one."""
-        id, n, run = line["run"], int(line["n"]), self.open(line["run"])
+        id, n, run = line["run"], int(line["n"]), self.open(line["run"], line["system"])
         label = line.get("label") or (run.title if run else line["system"])
         if not (row := next((row for row in self.rows if id in row.ids), None)):
             self.rows.append(
@@ -143,9 +158,13 @@ class Results:
                 row.add(line["column"], line, 100 * (round(float(line["accuracy"]) * n / 100) / n))
 
 
-def _is_stopped(record: dict[str, Any]) -> bool:
-    most = record["settings"].get("max_updates")
-    return bool(most) and any(point.get("updates", 0) >= most for point in record["history"])
+def _no_questions() -> NoReturn:
+    raise AssertionError("The report takes a blend's scores from the saved tables.")
+
+
+def _is_stopped(record: Record) -> bool:
+    most = record.settings.get("max_updates")
+    return bool(most) and any(point.get("updates", 0) >= most for point in record.history)
 
 
 def _read(file: Path, column: str) -> list[Line]:

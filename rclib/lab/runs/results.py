@@ -1,86 +1,135 @@
-"""`results.csv`: each system's scores on one data set."""
+"""`scores(runs)`, from which every table of accuracies is made; and `results.csv`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
-from rclib.config.settings import Settings
+from rclib.config.settings import HYPERPARAMETERS, PARAMETERS
 from rclib.ingest.datasets import Dataset
-from rclib.lab.runs.lookup import disagreements, nearest
-from rclib.lab.runs.run import Run, is_ours
-from rclib.lab.systems.table import ENSEMBLE, NO_PARSE, SYSTEMS
+from rclib.lab.runs import finding
+from rclib.lab.runs.combinations import ensemble
+from rclib.lab.runs.result import Result
+from rclib.lab.runs.spec import make_spec
+from rclib.lab.systems.table import NO_PARSE, SYSTEMS, WITH_ENSEMBLES
 from rclib.util import machine
 from rclib.util.storage import Damaged
 
+if TYPE_CHECKING:
+    from rclib.lab.runs.study import Study
+
+TEXT_SCORES = ["exact_match", "f1"]  # in %, where the data's answers are texts
 COLUMNS = [
-    "system",
-    "split",
-    "n",
-    "accuracy",
-    "data",
-    "seed",
-    "run",
-    "label",
-    "warning",
-    "left_out",
+    *("system", "split", "n", "accuracy", "data", "seed", "run", "label"),
+    *("warning", "left_out", "notes"),
 ]
 
 
-def listed(runs: Sequence[Run], settings: Settings) -> list[Run]:
-    """One run for each of rclib's systems, and then the `extras`. `runs` are newest first.
+def scores(runs: Iterable[Result], data: Dataset, only_stored: bool = False) -> pd.DataFrame:
+    """A row for each run, split and scored question, which says whether its answer is `correct`.
 
-    That is the recipe's run or, failing that, the nearest to it, with the values that the caller has set if possible.
+    `wide` is large, so it always counts only if its answers are stored.
     """
-    ours = [run for run in runs if is_ours(run.name) and not run.record.get("ablation")]
-    chosen = []
-    for name in (name for system in SYSTEMS for name in (system, system + ENSEMBLE)):
-        named = [run for run in ours if run.name.removesuffix(NO_PARSE) == name]
-        chosen.append(
-            nearest(
-                [run for run in named if not run.differences or not disagreements(run, settings)]
-                or named
-            )
-        )
-    return [*filter(None, chosen), *extras(runs)]
-
-
-def extras(runs: Sequence[Run]) -> list[Run]:
-    """The users' systems, scored files, and systems trained elsewhere: the newest run under each title."""
-    newest: dict[tuple, Run] = {}
+    tables = []
     for run in runs:
-        if not is_ours(run.name) and not run.record.get("ablation"):
-            newest.setdefault((run.name, run.plain_title, *run.differences.items(), *run.code), run)
-    return sorted(newest.values(), key=lambda run: (run.name, len(run.differences), run.title))
-
-
-def results_table(runs: Sequence[Run], data: Dataset) -> pd.DataFrame:
-    """A row for each run on each split that it has stored predictions for."""
-    lines = []
-    for run in runs:
-        seed = None if run.members else run.record["settings"].get("seed")
         for split, corpus in data.reported.items():
-            try:
-                answers = run.stored(corpus)
-            except Damaged as error:
-                print(f"The run {run.id} is left out. {error}", file=machine.notices())
-                break
-            if answers:
-                n, where = int(answers.included.sum()), data.label_of(split)
-                where += f", set {corpus.fingerprint[:6]}" if split == "eval" else ""
-                accuracy, further = (
-                    (round(run.accuracy(corpus), 3), run.text_scores(corpus)) if n else (None, {})
-                )
-                values = (
-                    run.name,
-                    split,
-                    n,
-                    accuracy,
-                    where,
-                    seed,
-                    run.id,
-                    run.title,
-                    run.warning,
-                    answers.left_out,
-                )
-                lines.append(dict(zip(COLUMNS, values, strict=True)) | further)
+            if (only_stored or split == "wide") and not run.stored(corpus):
+                continue
+            if not run.scored(corpus).any():
+                continue
+            answers = run.answers(corpus)
+            positions = np.flatnonzero(answers.included)
+            table = pd.DataFrame({"run": run.id, "split": split, "question": positions})
+            table["correct"] = answers.correct[positions]
+            if all(corpus.answer_texts):
+                table[TEXT_SCORES] = answers.table()[TEXT_SCORES].to_numpy()
+            tables.append(table)
+    if not tables:
+        return pd.DataFrame(columns=["run", "split", "question", "correct"])
+    return pd.concat(tables, ignore_index=True)
+
+
+def notes_on(run: Result, data: Dataset) -> list[str]:
+    """The run's own notes, and how many questions it leaves out."""
+    notes = list(run.notes)
+    for split, corpus in data.reported.items():
+        if count := run.left_out(corpus):
+            notes.append(
+                f"On {split}, {run.scored(corpus).sum():,} questions are scored, and {count:,} "
+                "are left out because it was trained on their articles."
+            )
+    return notes
+
+
+def results_table(study: "Study") -> pd.DataFrame:
+    """A row for each of the `listed` runs, on each split that it has stored predictions for."""
+    lines = []
+    for run, label in _listed(study):
+        try:
+            lines += _lines(run, label, study.data)
+        except Damaged as error:
+            print(f"The run {run.id} is left out. {error}", file=machine.notices())
     return pd.DataFrame(lines, columns=None if lines else COLUMNS).astype({"seed": "Int64"})
+
+
+def _lines(run: Result, label: str, data: Dataset) -> list[dict]:
+    table = scores([run], data, only_stored=True)
+    lines = []
+    for split, corpus in data.reported.items():
+        if not run.stored(corpus):
+            continue
+        part = table[table.split == split]
+        where = data.label_of(split)
+        if split == "eval":
+            where += f", set {corpus.fingerprint[:6]}"
+        line = {
+            "system": run.name,
+            "split": split,
+            "n": len(part),
+            "accuracy": round(100 * part.correct.mean(), 3) if len(part) else None,
+            "data": where,
+            "seed": None if run.members else run.record.settings.get("seed"),
+            "run": run.id,
+            "label": label,
+            "warning": run.warning,
+            "left_out": run.left_out(corpus),
+            "notes": " ".join(run.notes),
+        }
+        lines.append(line | part.filter(TEXT_SCORES).mean().to_dict())
+    return lines
+
+
+def _listed(study: "Study") -> Iterator[tuple[Result, str]]:
+    """One run of each of rclib's systems, and then all of the user's. Each has its label."""
+    shown = set()
+    for system in SYSTEMS:
+        for run, label in _listed_for(study, system):
+            shown.add(run)
+            yield run, label
+    for row in study.extras():
+        yield from ((run, run.title) for run in row if run not in shown)
+
+
+def _listed_for(study: "Study", system: str) -> list[tuple[Result, str]]:
+    """The recipe's run or else the caller's, with its ensemble. With neither, the newest trial."""
+    names = SYSTEMS[system].members or [system]
+    if not all(map(study.store.runs, names)):
+        return []
+    settings = study.settings
+    others = settings.changes.keys() & {*PARAMETERS} - {*HYPERPARAMETERS}
+    recipe = settings.unchanged().changed(**{name: settings.changes[name] for name in others})
+    for given in (recipe, settings):
+        spec = make_spec(given, system)
+        if not spec.code and (run := finding.find(study, spec)):
+            listed = [run]
+            if system in WITH_ENSEMBLES and len(members := finding.seeds(study, spec)) > 1:
+                listed.append(ensemble(members))
+            return [(each, each.title) for each in listed]
+
+    for run in finding.on_data(study, system):
+        is_trial = not run.record.ablation and not run.members
+        if is_trial and run.name.removesuffix(NO_PARSE) == system:
+            is_told = run.differences or run.name != system
+            return [(run, run.title if is_told else f"{run.title} (other input files)")]
+    return []

@@ -1,390 +1,206 @@
-"""A run on disk: one system, fitted with one set of hyperparameters on one corpus, and its predictions.
+"""A run on disk: one system, fitted with one set of hyperparameters on one corpus.
 
 <system>-<hash>/
-    started.json, checkpoint.pt         the code that a training began with, and where it has got to
-    forest.txt, weights.pt, ...         the fitted system
-    replay.npz                          its scores for a few dozen questions of dev
-    articles.npz                        hashes of the articles that it was trained on
+    started.json                    its key and source, until it is finished
+    checkpoint.pt, answers.jsonl    how far a reader or a function has got
+    forest.txt, weights.pt, ...     the fitted system
+    replay.npz                      its scores for a few dozen questions of dev
+    articles.npz                    hashes of the articles that it was trained on
     predictions/<split>-<corpus>.parquet
-    run.json                            hyperparameters, history and provenance; written last, to mark it finished
-    verified.json                       what replaces parts of run.json, since the run was last found to be up to date
+    run.json                        its record; written last, to mark it finished
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from rclib.config.settings import Settings, in_words
+from rclib.config.settings import Settings
+from rclib.data import articles
 from rclib.data.corpus import Corpus
-from rclib.lab.runs import articles, source
-from rclib.lab.runs.predictions import REMEDY, Predictions, file_of
-from rclib.lab.runs.spec import DEFAULTS, differences, label, recipe_of, users_parts
+from rclib.lab.runs import source, titles
+from rclib.lab.runs.predictions import Predictions, file_of
+from rclib.lab.runs.record import DEFAULTS, REMEDY, Record, read_record, users_parts
+from rclib.lab.runs.result import Result
+from rclib.lab.runs.spec import Spec, entry_of, recipe_of
 from rclib.lab.systems import table
-from rclib.lab.systems.blends import Blend, Ensemble
-from rclib.lab.systems.cascade import Cascade
-from rclib.lab.systems.table import ENSEMBLE, SYSTEMS, System
+from rclib.lab.systems.table import System
 from rclib.util import machine, user_code
 from rclib.util.errors import RclibError
-from rclib.util.storage import Damaged, opened, read_json, read_manifest
+from rclib.util.storage import Damaged, opened
 
-FORMAT = 1
-SHIPPED = (
-    machine.shipped() / "outputs" / "reference" / "cnn_full"
-)  # a checkout has it; a wheel has not
-REPLAYED = 32  # questions of dev
-TOLERANCE, WIDE_TOLERANCE = (
-    0.002,
-    0.1,
-)  # of a probability; the second for a GPU, 8-bit layers or rounded predictions
+SHIPPED = machine.shipped() / "outputs" / "reference" / "cnn_full"
 PRETRAINED = "Pretrained, and may have seen these articles."
-UNCHECKED = "Its training articles are not recorded, so these questions may be on some of them."
+REPLAYED = 32  # questions of dev
+TOLERANCE = 0.002  # of a probability
+WIDE_TOLERANCE = 0.1  # for a GPU, 8-bit layers or rounded predictions
 
 
-class Run:
-    """A finished run. `study` is the settings of its data set, whose recipe its title compares to."""
+class Run(Result):
+    """A finished run. `study` is the settings of its data set, to whose recipe it is compared."""
 
-    def __init__(self, folder: Path, study: Settings | None = None) -> None:
-        self.folder, self.study, self.device = folder, study, study.device if study else "auto"
-        self.record = read_manifest(folder / "run.json", FORMAT, REMEDY)
-        if (folder / "verified.json").exists():
-            self.record |= read_json(folder / "verified.json")
-        self.name: str = self.record[
-            "name"
-        ]  # the system's, with `_no_parse` or `_ensemble` where that applies
-        self.id: str = self.record.get(
-            "id", folder.name
-        )  # a shipped run's folder may have a plainer name
-        self.plain_title: str = self.record.get("title") or table.title(self.name)
-        # Those of the user's own arguments. None if some were objects, which only a spec can give again.
-        self.arguments = (
-            None if self.record.get("has_objects") else self.record.get("arguments", {})
-        )
-        self.notes: list[str] = self.record.get("notes", [])
-        self.members = [
-            Run(_member_folder(folder, id), study) for id in self.record.get("members", [])
-        ]
-        self.has_replayed: bool | None = (
-            None  # whether today's code gives its answers, once that has been tried
-        )
-        self._predictions: dict[str, Predictions | None] = {}
+    def __init__(
+        self, folder: Path, study: Settings | None = None, record: Record | None = None
+    ) -> None:
+        super().__init__(record or read_record(folder))
+        self.folder = folder
+        self.study = study
+        self.device = study.device if study else "auto"
+        # None if some were objects, which only a spec can give again
+        self.arguments = None if self.record.has_objects else self.record.arguments
+        self.had_other_objects = False  # see `with_code_of`
+        self._stored: dict[str, Predictions] = {}
+        self._computed: dict[str, Predictions] = {}
 
-    def __repr__(self) -> str:
-        return f"Run({self.title}: {self.id})"
+    def with_code_of(self, spec: Spec) -> "Run":
+        """This run, with the user's code and arguments where a spec has them now."""
+        if not spec.code:
+            return self
+        parts = {k: v for k, v in spec.hyperparameters.items() if users_parts({k: v})}
+        update = {"system": spec.system, "settings": self.record.settings | parts}
+        run = Run(self.folder, self.study, self.record.model_copy(update=update))
+        run.arguments = spec.settings.arguments
+        run.had_other_objects = any(map(_are_other_objects, self.record.code, spec.code))
+        return run
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Run) and other.id == self.id
-
-    def __hash__(self) -> int:
-        return hash(self.id)
-
-    # What it is
+    @property
+    def is_shipped(self) -> bool:
+        return self.folder.is_relative_to(SHIPPED)
 
     @property
     def settings(self) -> Settings:
-        values = self.record.get("defaults", {}) | self.record["settings"] | {"device": self.device}
-        return Settings(**values, arguments=self.arguments or {})
-
-    @property
-    def history(self) -> pd.DataFrame:
-        return pd.DataFrame(self.record["history"])
+        update = {"device": self.device, "arguments": self.arguments or {}}
+        return super().settings.model_copy(update=update)
 
     @cached_property
     def differences(self) -> dict[str, str]:
-        """Its hyperparameters that are not the recipe's. A run of another data set has those that it recorded.
-
-        A parameter that is newer than the run counts as having had its default.
-        """
-        if self.members:
-            return {
-                k: v
-                for member in self.members
-                for k, v in member.differences.items()
-                if k != "seed"
-            }
-        if self.study is None or "borrowed" in self.record:
-            return self.record.get(
-                "differences", {"run": self.id[-6:]} if self.study is None else {}
-            )
-        ours = SYSTEMS.get(self.record["system"])
-        recipe = recipe_of(
-            self.study,
-            self.record["system"],
-            ours.defaults if ours else self.record.get("defaults", {}),
-        )
-        arguments = {
-            name: in_words(value) for name, value in self.record.get("arguments", {}).items()
-        }
-        unrecorded = (
-            {name: DEFAULTS[name] for name in ours.uses}
-            if ours and "choices" in self.record
-            else {}
-        )
-        return differences(unrecorded | self.record["settings"], recipe) | arguments
-
-    @property
-    def title(self) -> str:
-        """Its system, with whatever differs from the recipe."""
-        return label(
-            self.plain_title, self.differences, ["earlier code"] if self.is_outdated else []
-        )
-
-    @property
-    def group_title(self) -> str:
-        """The title of it and its other seeds together."""
-        shared = {name: value for name, value in self.differences.items() if name != "seed"}
-        return label(self.plain_title, shared, ["earlier code"] if self.is_outdated else [])
-
-    @property
-    def warning(self) -> str:
-        """What must stand beside its score."""
-        if self.record.get("pretrained") or self.record["system"] == "masked_lm":
-            return PRETRAINED
-        return next(
-            (member.warning for member in self.members if member.warning),
-            self.record.get("warning", ""),
-        )
-
-    @property
-    def code(self) -> list[str]:
-        """The names of the user's functions and classes that it is made of."""
-        return list(
-            filter(
-                user_code.is_name, [self.record["system"], *users_parts(self.record["settings"])]
-            )
-        )
+        """A run that is opened outside its data set has those that it recorded."""
+        record = self.record
+        if self.study is None or record.kind == "predictions":
+            return record.differences
+        entry = entry_of(record)
+        # A parameter that is newer than the run had its default.
+        values = {name: DEFAULTS[name] for name in entry.uses} | record.settings
+        recipe = recipe_of(self.study, record.system, entry)
+        return titles.differences(values, record.arguments, recipe)
 
     @property
     def is_outdated(self) -> bool:
-        """Whether it is known to be of earlier code: its source has changed, or it has failed to replay."""
-        if "borrowed" in self.record:
-            return self.lender is None or self.lender.is_outdated
-        if self.study and self.study.source == "reference":
-            return False
-        if any(
-            member.is_outdated or member.record["finished"] > self.record["finished"]
-            for member in self.members
-        ):
-            return True
-        return self.has_replayed is False or not source.is_unchanged(self.record, self.code)
+        is_unchanged = source.is_unchanged(self.record.source, self.record.code)
+        return self.had_other_objects or not is_unchanged
 
-    @cached_property
-    def lender(self) -> "Run | None":
-        """For a system that was trained on other data: its run there, unless that has been removed or replaced."""
-        folder = Path(self.record["borrowed"])
-        run = Run(folder) if is_finished(folder) else None
-        return run if run and run.record["finished"] <= self.record["finished"] else None
+    @property
+    def warning(self) -> str:
+        return PRETRAINED if self.record.pretrained else self.record.warning
 
     # The fitted system
 
     @property
     def can_answer(self) -> bool:
-        """Whether `system` is there to answer new questions. A run may be stored predictions alone."""
-        if self.members:
-            return all(member.can_answer for member in self.members)
-        if "borrowed" in self.record:
-            return self.lender is not None and self.lender.can_answer
-        if self.record.get("predictions_only") or (self.study and self.study.source == "reference"):
+        if self.study and self.study.source == "reference":  # which has no text
             return False
-        return self.arguments is not None and all(map(user_code.is_available, self.code))
+        has_code = all(map(user_code.is_available, self.record.code))
+        return self.record.has_weights and has_code and self.arguments is not None
 
     @cached_property
     def system(self) -> Any:
-        """The fitted system, once it is known to answer as it did when the run was made."""
-        if self.members:
-            combination = combined(self.name, self.members)
-            combination.load(self.folder)
-            return combination
-        if "borrowed" in self.record and self.lender:
-            return self.lender.system
-        if not self.can_answer:
-            for name in self.code:
-                user_code.load(name)  # which says what is missing
-            cause = (
-                "holds predictions alone"
-                if self.arguments is not None
-                else "needs the objects that it was given"
-            )
-            raise RclibError(f"The run {self.id} {cause}, so it cannot answer other questions.")
-        system = self.load(table.entry(self.record["system"]), self.settings)
-        dev = self._cached_corpus()
-        if self.is_outdated if dev is None else not self.replays(system, dev):
+        """The fitted system, once it has given its stored answers again."""
+        for name in self.record.code:
+            user_code.load(name)  # which says what is missing
+        if self.arguments is None:
             raise RclibError(
-                f"The code of {self.plain_title} has changed since the run {self.id}. Run it again."
+                f"The run {self.id} needs the objects that it was given, to answer new questions."
+            )
+        if not self.can_answer:
+            raise RclibError(
+                f"The run {self.id} holds predictions alone, so it cannot answer other questions."
+            )
+        system = self.load(self.settings)
+        if not self._gives_stored_answers(system):
+            raise RclibError(
+                f"The weights of {self.id} do not give its stored answers. The likely causes are "
+                "an edit of its code, dropout that is left on in eval mode, and tensors that are "
+                "not saved in its state_dict. Mend that, or run it again."
             )
         return system
 
-    def load(self, entry: table.Entry, settings: Settings) -> System:
-        """Today's code with this run's weights."""
+    def load(self, settings: Settings) -> System:
+        """Today's code with this run's weights, unchecked."""
         with user_code.reporting_errors():
-            system = entry.make(settings)
+            system = table.entry(self.record.system).make(settings)
             system.load(self.folder)
         return system
 
-    def replays(self, system: System, dev: Corpus) -> bool:
-        """Whether a system gives this run's answers to a few dozen questions of the corpus that it was made on."""
-        if (file := self.folder / "replay.npz").exists():
-            with opened(file, REMEDY), np.load(file) as saved:
-                sample, expected = Corpus(dev.store, saved["rows"]), saved["scores"]
-        elif stored := self.stored(sample := replay_sample(dev)):
-            expected = stored.scores
-        else:
+    def _gives_stored_answers(self, system: System) -> bool:
+        if self.record.kind == "function":  # it has no weights
             return True
-        is_exact = (
-            self.record.get("device", "cpu") == str(getattr(system, "device", "cpu")) == "cpu"
-        )
-        is_rounded = "id" in self.record or self.name == "masked_lm"
+        try:
+            corpus = Corpus.open(machine.cache_dir() / "corpora" / self.record.store)
+            with opened(self.folder / "replay.npz", REMEDY) as file, np.load(file) as saved:
+                sample, expected = corpus.take(saved["rows"]), saved["scores"]
+        except Damaged:
+            # The questions are not at hand, so all that is known is the user's source.
+            users = {key: value for key, value in self.record.source.items() if key != "rclib"}
+            return source.is_unchanged(users, self.record.code)
+        on_cpu = self.record.device == str(getattr(system, "device", "cpu")) == "cpu"
+        is_exact = on_cpu and not self.record.is_rounded and self.name != "masked_lm"
         with user_code.reporting_errors():
             difference = np.abs(system.scores(sample) - expected).max()
-        return bool(difference <= (TOLERANCE if is_exact and not is_rounded else WIDE_TOLERANCE))
-
-    def _cached_corpus(self) -> Corpus | None:
-        """The corpus that the run was made on, if it is still in the cache."""
-        with suppress(KeyError, Damaged):
-            return Corpus.open(machine.cache_dir() / "corpora" / self.record["store"])
-        return None
-
-    def check_files(self) -> None:
-        """Raise `Damaged` if one of its files is not as it was written."""
-        for file in self.folder.glob("[!.]*.*"):
-            with opened(file, REMEDY):
-                pass
-
-    # The articles that it was trained on
+        return bool(difference <= (TOLERANCE if is_exact else WIDE_TOLERANCE))
 
     @property
     def articles(self) -> np.ndarray:
-        """Their sketches. A run of version 0.1 has none until it is asked for on its own data set again."""
-        file = self.folder / self.record.get("articles", "articles.npz")
-        found = articles.load(file) if file.exists() else articles.NONE
-        lenders = [self.lender] if "borrowed" in self.record and self.lender else []
-        return np.concatenate([found, *(run.articles for run in (*self.members, *lenders))])
-
-    def seen(self, corpus: Corpus) -> np.ndarray:
-        """For each question, whether the system was trained on its article."""
-        return articles.seen(corpus, self.articles)
+        file = self.folder / self.record.articles
+        return articles.load(file) if file.exists() else articles.NONE
 
     # Its answers
 
     def stored(self, corpus: Corpus) -> Predictions | None:
-        """The stored predictions for a split or a part of one. Damaged ones are passed over if they can be redone."""
-        if corpus.fingerprint not in self._predictions:
-            found = None
+        if corpus.fingerprint not in self._stored:
             if file := file_of(self.folder, corpus):
-                try:
-                    found = Predictions.read(file, corpus)
-                except Damaged:
-                    if not self.can_answer or self.record.get("kind") == "function":
-                        raise
-                    print(
-                        f"{file} is damaged, so its answers are worked out again.",
-                        file=machine.notices(),
-                    )
+                self._stored[corpus.fingerprint] = Predictions.read(file, corpus)
             elif corpus.parent is not None and (whole := self.stored(corpus.parent)):
-                found = whole.of(corpus)
-            self._predictions[corpus.fingerprint] = found
-        return self._predictions[corpus.fingerprint]
-
-    def forget_predictions(self) -> None:
-        self._predictions.clear()
+                self._stored[corpus.fingerprint] = whole.of(corpus)
+        return self._stored.get(corpus.fingerprint)
 
     def answers(self, corpus: Corpus) -> Predictions:
-        """The stored predictions or, failing those, new ones."""
-        if (found := self.stored(corpus)) is None:
+        if found := self.stored(corpus):
+            return found
+        if corpus.fingerprint not in self._computed:
             with user_code.reporting_errors():
-                found = Predictions(
-                    corpus, self.system.scores(corpus), included=self._would_count(corpus)
-                )
-            self._predictions[corpus.fingerprint] = found
-        return found
+                scores = self.system.scores(corpus)
+            seen = self._leaks(corpus)
+            found = Predictions(corpus, scores, included=~seen, left_out=int(seen.sum()))
+            self._computed[corpus.fingerprint] = found
+        return self._computed[corpus.fingerprint]
 
-    def _would_count(self, corpus: Corpus) -> np.ndarray:
-        """Which new questions may be scored. A caller who asks about the run's own training questions means to."""
-        if self.members:
-            return np.all([member.scored(corpus) for member in self.members], axis=0)
-        is_elsewhere = (
-            corpus.store.fingerprint != self.record.get("store") and (corpus.answers >= 0).all()
-        )
-        return ~self.seen(corpus) if is_elsewhere else np.ones(len(corpus), bool)
-
-    def scored(self, corpus: Corpus) -> np.ndarray:
-        """A mask of the questions that count towards its score. A user's function has only its stored answers."""
-        if (found := self.stored(corpus)) is not None:
+    def scored(self, corpus: Corpus, with_own_code: bool = False) -> np.ndarray:
+        if found := self.stored(corpus):
             return found.included
-        if self.members or (
-            self.can_answer and not self.is_outdated and self.record.get("kind") != "function"
-        ):
-            return self._would_count(corpus)
-        return np.zeros(len(corpus), bool)
+        may_answer = self.can_answer and not self.is_outdated
+        if self.record.code:
+            may_answer &= with_own_code and self.record.kind != "function"
+        return ~self._leaks(corpus) if may_answer else np.zeros(len(corpus), bool)
 
-    def covers(self, corpus: Corpus) -> bool:
-        return bool(self.scored(corpus).all())
+    def _leaks(self, corpus: Corpus) -> np.ndarray:
+        """Which new questions may not be scored.
 
-    def has_scores(self, splits: Mapping[str, Corpus]) -> bool:
-        return all(map(self.stored, splits.values()))
-
-    def left_out(self, corpus: Corpus) -> int:
-        """How many questions are out of its score because it was trained on their articles."""
-        return found.left_out if (found := self.stored(corpus)) is not None else 0
-
-    def scores(self, corpus: Corpus) -> np.ndarray:
-        return self.answers(corpus).scores
-
-    def choices(self, corpus: Corpus) -> np.ndarray:
-        return self.answers(corpus).choices
-
-    def predictions(self, corpus: Corpus) -> pd.DataFrame:
-        return self.answers(corpus).table()
-
-    def correct(self, corpus: Corpus) -> np.ndarray:
-        """For each question, whether it is right. One that is not `scored` is not."""
-        return self.answers(corpus).correct.copy()
-
-    def accuracy(self, corpus: Corpus) -> float:
-        """In %, of the questions that are `scored`."""
-        found = self.answers(corpus)
-        if not found.included.any():
-            raise RclibError(
-                f"{self.title} was trained on the articles of all {len(corpus):,} questions: 0 are scored."
-            )
-        return 100 * float(found.correct[found.included].mean())
-
-    def text_scores(self, corpus: Corpus) -> dict[str, float]:
-        """Exact match and F1, where the data's answers are texts."""
-        return (
-            self.predictions(corpus)[["exact_match", "f1"]].mean().to_dict()
-            if all(corpus.answer_texts)
-            else {}
-        )
+        A caller who asks about the run's own training questions means to.
+        """
+        is_own_corpus = corpus.store.fingerprint == self.record.store
+        if is_own_corpus or (corpus.answers < 0).any():
+            return np.zeros(len(corpus), bool)
+        return self.seen(corpus)
 
 
 def replay_sample(dev: Corpus) -> Corpus:
     return dev.take(np.unique(np.linspace(0, len(dev) - 1, REPLAYED).astype(int)))
 
 
-def combined(name: str, members: Sequence[Run]) -> Ensemble | Blend:
-    """The system of a run that is made of others, not yet fitted."""
-    return (
-        Ensemble if name == members[0].name + ENSEMBLE else Cascade if name == "best" else Blend
-    )(members)
-
-
-def _member_folder(blend: Path, id: str) -> Path:
-    """A member lies beside its blend or, for the data set `reference`, among the shipped runs."""
-    places = [blend.with_name(id), SHIPPED / "runs" / id, SHIPPED / "runs" / id.rpartition("-")[0]]
-    return next(
-        filter(is_finished, places if blend.parent.parent.name == "reference" else []), places[0]
-    )
-
-
-def is_finished(folder: Path) -> bool:
-    return (folder / "run.json").exists()
-
-
-def is_ours(name: str) -> bool:
-    """Whether a run's name is that of one of rclib's own systems."""
-    return name.removesuffix(ENSEMBLE).removesuffix(table.NO_PARSE) in SYSTEMS
+def _are_other_objects(recorded: str, named: str) -> bool:
+    """Whether two names are of different objects that this process was given."""
+    if not user_code.is_passed(recorded) or not user_code.is_available(recorded):
+        return False
+    first, second = (user_code.unwrapped(user_code.load(name)) for name in (recorded, named))
+    return first != second

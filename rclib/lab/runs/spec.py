@@ -1,52 +1,82 @@
-"""A spec: a system with every one of its hyperparameters. A name means the run that its spec describes."""
+"""A spec: a system with every one of its hyperparameters. `merge` decides their values."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from rclib.config.settings import EXECUTION, HYPERPARAMETERS, PARAMETERS, Settings, in_words
-from rclib.features import TEMPLATES
+from rclib.config.settings import (
+    EXECUTION,
+    HYPERPARAMETERS,
+    PARAMETERS,
+    Settings,
+    in_words,
+    lines_for,
+)
+from rclib.lab.runs.record import Record, choices_of, read_record, users_parts
+from rclib.lab.runs.titles import differences, label
 from rclib.lab.systems import table
-from rclib.lab.systems.table import COMPARED_WITH, SYSTEMS, Entry
+from rclib.lab.systems.table import SYSTEMS, Entry
+from rclib.lab.systems.variants import COMPARED_WITH, variant_changes
 from rclib.util import user_code
 from rclib.util.errors import RclibError
-from rclib.util.storage import read_json
 
-DEFAULTS = Settings().model_dump(mode="json")
-INPUTS = {
-    "parser",
-    "language_model",
-    "lm_revision",
-    "lm_words",
-    "init_from",
-}  # known by the files that they lead to
-ARCHITECTURE = (  # what a run that starts from another's weights takes over from it
-    *(
-        "embedding_dim",
-        "hidden_size",
-        "rnn",
-        "attention",
-        "output_layer",
-        "hops",
-        "question_flag",
-        "predict_over",
-    ),
-    *("vocabulary_size", "relabel", "shuffle_entities", "shuffled_markers"),
+# A run that starts from another's weights has that run's network, vocabulary and first vectors.
+FIXED_BY_WEIGHTS = (
+    *("embedding_dim", "hidden_size", "rnn", "attention", "output_layer", "hops", "question_flag"),
+    *("predict_over", "vocabulary_size", "embeddings", "embedding_init", "tanh_init", "copy_init"),
 )
+NUMBERING = ("relabel", "shuffle_entities", "shuffled_markers")  # it has these too, unless changed
+
+
+def merge(given: Settings, system: str, entry: Entry, variant: str | None = None) -> Settings:
+    """The one place that decides a hyperparameter's value. Each line overrides those above it."""
+    scopes = [scope for scope in (system, COMPARED_WITH.get(variant or ""), variant) if scope]
+    values = {name: getattr(given, name) for name in PARAMETERS}  # rclib's defaults, and the file
+    values |= entry.defaults  # the user's constructor
+    for scope in scopes:
+        values |= lines_for(scope, given.file_lines)  # the file's lines for this system
+    for scope in ("", *scopes):
+        values |= lines_for(scope, given.changes)  # the caller
+    if entry.neural and values["init_from"]:
+        values |= _inherited(Path(values["init_from"]), given)
+    if variant:
+        values |= variant_changes(system, variant, values["features"])
+    values |= entry.fixed
+    return given.but(**values)
+
+
+def recipe_of(settings: Settings, system: str, entry: Entry) -> dict[str, Any]:
+    """The values that a system has on a data set when the caller changes nothing."""
+    return merge(settings.unchanged(), system, entry).model_dump(mode="json", include={*PARAMETERS})
 
 
 @dataclass(frozen=True, eq=False)
 class Spec:
     system: str  # its name in the table of systems, or the name of a user's code
     entry: Entry
-    settings: Settings
-    is_ablation: bool = False  # whether a variant has changed it
+    settings: Settings  # merged
+    given: Settings  # before the merge
+    variant: str | None = None
+    takes: Mapping[str, Any] = field(default_factory=dict)  # the user's arguments, with defaults
+
+    @cached_property
+    def hyperparameters(self) -> dict[str, Any]:
+        return self.settings.model_dump(mode="json", include={*self.entry.uses})
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        """Those given to the user's code, as JSON values."""
+        return as_json(self.settings.arguments)
+
+    @cached_property
+    def choices(self) -> dict[str, Any]:
+        return choices_of(self.system, self.hyperparameters, self.arguments)
 
     @property
     def parts(self) -> list[str]:
@@ -60,221 +90,147 @@ class Spec:
 
     @property
     def name(self) -> str:
-        """What its runs' folders start with. With a user's parts it is another system, shown beside ours."""
+        """What its runs' folders start with. With a user's parts it is another system."""
         name = user_code.short(self.system)
-        name = f"own_{name}" if name != self.system and name in SYSTEMS else name
+        if user_code.is_name(self.system) and table.is_ours(name):
+            name = f"own_{name}"
         return "_with_".join([name, *map(user_code.short, self.parts)])
 
     @property
     def plain_title(self) -> str:
-        title = (
-            f"{self.entry.title} (your own)" if self.name.startswith("own_") else self.entry.title
-        )
+        title = self.entry.title
+        if self.name.startswith("own_"):
+            title += " (your own)"
         return " with ".join([title, *map(user_code.short, self.parts)])
 
     @cached_property
     def differences(self) -> dict[str, str]:
-        recipe = recipe_of(self.settings, self.system, self.entry.defaults)
-        return differences(self.hyperparameters, recipe) | {
-            k: in_words(v) for k, v in self.arguments.items()
-        }
+        recipe = recipe_of(self.given, self.system, self.entry)
+        return differences(self.hyperparameters, self.arguments, recipe)
 
     @property
     def title(self) -> str:
         return label(self.plain_title, self.differences)
 
     @property
-    def seeds(self) -> list[int]:
-        """Those that the settings ask for. Only a neural system has more than one."""
-        first = self.settings.seed
-        return list(range(first, first + (self.settings.seeds if self.entry.neural else 1)))
-
-    def with_seed(self, seed: int) -> "Spec":
-        return replace(self, settings=self.settings.but(seed=seed))
-
-    @cached_property
-    def hyperparameters(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json", include=set(self.entry.uses))
-
-    @cached_property
-    def arguments(self) -> dict[str, Any]:
-        """Those given to the user's code, as JSON values."""
-        return as_json(self.settings.arguments)
-
-    @cached_property
-    def choices(self) -> dict[str, Any]:
-        """What tells it from its system's other specs, files aside. Defaults are left out, so more can be added."""
-        by_content = {"init_from"} if user_code.is_name(self.system) else INPUTS
-        values = {
-            name: value for name, value in self.hyperparameters.items() if name not in by_content
-        }
-        if self.entry.neural and values["embeddings"] != "random":
-            values["embeddings"] = "glove"
-        if "attention" in values:
-            values["attention"] = user_code.short(values["attention"])
-        if "features" in values:
-            values["features"] = list(map(user_code.short, values["features"]))
-        return {
-            name: value for name, value in values.items() if value != DEFAULTS[name]
-        } | self.arguments
+    def is_ablation(self) -> bool:
+        """Whether its variant has changed it."""
+        if self.variant is None:
+            return False
+        plain = merge(self.given, self.system, self.entry)
+        return any(getattr(plain, name) != getattr(self.settings, name) for name in self.entry.uses)
 
     @property
-    def argument_names(self) -> list[str]:
-        """Those that the user's code takes, besides rclib's parameters."""
-        return list(_arguments_of(self))
+    def seeds(self) -> list[int]:
+        """Those that the settings ask for. Only a neural system has more than one."""
+        count = self.settings.seeds if self.entry.neural else 1
+        return [self.settings.seed + n for n in range(count)]
+
+    def with_seed(self, seed: int) -> "Spec":
+        given = self.given.changed(seed=seed)
+        return replace(self, settings=self.settings.but(seed=seed), given=given)
+
+    def members(self) -> list["Spec"]:
+        """The specs that a blend is made of."""
+        return [make_spec(self.given, member) for member in self.entry.members]
 
     def honours(self, name: str, value: Any) -> bool:
-        """Whether a caller's change of a hyperparameter, or an argument for their code, has taken effect."""
+        """Whether a caller's change of a hyperparameter or an argument has taken effect."""
         if name not in PARAMETERS:
-            return name in self.argument_names
+            return name in self.takes
         if self.entry.members:
             return any(name in SYSTEMS[member].uses for member in self.entry.members)
-        is_ablated = name == "features" and self.is_ablation and any(map(user_code.is_name, value))
-        return name in self.entry.uses and (getattr(self.settings, name) == value or is_ablated)
+        if name == "features" and self.variant and any(map(user_code.is_name, value)):
+            return True  # the variant takes one of the user's features out, or leaves it alone
+        return name in self.entry.uses and getattr(self.settings, name) == value
 
 
 def make_spec(settings: Settings, system: Any, variant: str | None = None, **changes: Any) -> Spec:
-    """The one place that decides a hyperparameter's value. The first of these that gives one counts:
-
-    1. what defines the system or the variant;
-    2. the caller's changes, here or in `settings`;
-    3. the `variant.name` and `system.name` lines of the data set's file;
-    4. a default in the user's own constructor or function;
-    5. the file's general lines, and then rclib's default.
-
-    A change that is given here, and would have no effect, is refused.
-    """
+    """The spec of a system on a data set. One of `changes` that would have no effect is refused."""
     system = user_code.name_of(system)
     entry = table.entry(system)
     if user_code.is_name(system):
         changes = _presets(system) | changes
-    settings = settings.but(system=system).changed(**changes)
-    asked = {name: settings.changes[name] for name in changes if name not in (*EXECUTION, "seeds")}
+    given = settings.but(system=system).changed(**changes)
+    spec = Spec(system, entry, merge(given, system, entry, variant), given, variant)
 
-    recipes = [system, COMPARED_WITH.get(variant or ""), variant]
-    values = _from_file(settings, recipes, entry.defaults)
-    if settings.init_from and entry.neural:
-        source = _record_of(Path(settings.init_from))
-        values |= {
-            k: v
-            for k, v in source["settings"].items()
-            if k in ARCHITECTURE and k not in settings.changes
-        }
-        settings = settings.model_copy(
-            update={"arguments": source.get("arguments", {}) | settings.arguments}
-        )
-    plain = settings.but(**values | dict(entry.fixed))
-    varied = plain.but(**table.variant_changes(system, variant, plain.features) | dict(entry.fixed))
-    spec = Spec(system, entry, varied, is_ablation=varied != plain)
-    spec = replace(spec, settings=varied.model_copy(update={"arguments": _typed_arguments(spec)}))
-    refuse_unused([spec], asked)
+    takes, arguments = {}, {}
+    if spec.entry.neural and spec.settings.init_from:
+        arguments = read_record(Path(spec.settings.init_from)).arguments
+    for name in spec.code:
+        code = user_code.load(name)
+        for each, _ in user_code.signature(user_code.unwrapped(code)):
+            if each.name not in PARAMETERS:
+                takes[each.name] = each.default
+        arguments |= user_code.presets(code)
+    spec = _with_arguments(spec, takes, arguments | given.arguments)
+
+    refuse_unused([spec], {name: given.changes[name] for name in changes if name not in EXECUTION})
     return spec
+
+
+def spec_like(record: Record, settings: Settings) -> Spec:
+    """What the short name of a stored run of the user's code means. That code is not loaded."""
+    entry = entry_of(record)
+    parts = {
+        name: value
+        for name, value in record.settings.items()
+        if name in ("attention", "features") and users_parts({name: value})
+    }
+    merged = merge(settings, record.system, entry).but(**parts)
+    spec = Spec(record.system, entry, merged, settings)
+    return _with_arguments(spec, record.takes, settings.arguments)
+
+
+def entry_of(record: Record) -> Entry:
+    """As much of a stored run's entry as its record gives."""
+    if record.system in SYSTEMS:
+        return SYSTEMS[record.system]
+    kind: Any = record.kind
+    return Entry(record.title, kind, defaults=record.defaults, also_uses=tuple(record.settings))
 
 
 def refuse_unused(specs: Sequence[Spec], changes: Mapping[str, Any]) -> None:
     """Refuse a change that none of the specs honours."""
+    titles = ", ".join(dict.fromkeys(spec.plain_title for spec in specs)) or "a stored run"
     for name, value in changes.items():
-        if not any(spec.honours(name, value) for spec in specs):
-            titles = ", ".join(dict.fromkeys(spec.plain_title for spec in specs)) or "a stored run"
-            if name not in HYPERPARAMETERS and name in PARAMETERS:
+        if any(spec.honours(name, value) for spec in specs):
+            continue
+        if name in PARAMETERS and name not in HYPERPARAMETERS:
+            raise RclibError(
+                f"`{name}` is not a hyperparameter. Give it to the Study, not to one run."
+            )
+        for spec in specs:
+            if name in spec.entry.uses:
+                fixed = in_words(getattr(spec.settings, name))
                 raise RclibError(
-                    f"`{name}` is not a hyperparameter. Give it to the Study, not to one run."
+                    f"`{name}` cannot be changed for {titles}: here it is always {fixed}."
                 )
-            if fixed := [getattr(spec.settings, name) for spec in specs if name in spec.entry.uses]:
-                raise RclibError(
-                    f"`{name}` cannot be changed for {titles}: here it is always {in_words(fixed[0])}."
-                )
-            raise RclibError(f"`{name}` would have no effect on {titles}. Leave it out.")
-
-
-def hyperparameter_changes(settings: Settings) -> dict[str, Any]:
-    """The caller's changes that only a system can honour. `parser` may also be for reading the data."""
-    others = {*PARAMETERS} - {*HYPERPARAMETERS} | {"parser"}
-    return {name: value for name, value in settings.changes.items() if name not in others}
+        raise RclibError(f"`{name}` would have no effect on {titles}. Leave it out.")
 
 
 def split_changes(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """rclib's parameters, and the other names, which can only be arguments of the user's code."""
-    parameters = {name: value for name, value in changes.items() if name in PARAMETERS}
-    return parameters, {name: value for name, value in changes.items() if name not in PARAMETERS}
-
-
-def recipe_of(settings: Settings, system: str, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """The values that a system has on a data set when nothing is changed."""
-    settings, fixed = settings.unchanged(), SYSTEMS[system].fixed if system in SYSTEMS else {}
-    return settings.but(**_from_file(settings, [system], defaults) | dict(fixed)).model_dump(
-        mode="json"
-    )
-
-
-def differences(values: Mapping[str, Any], recipe: Mapping[str, Any]) -> dict[str, str]:
-    """In words, the values that are not the recipe's. A user's attention or feature is in the title already."""
-    found = {}
-    for name, value in values.items():
-        if name == "features":
-            value = [feature for feature in value if feature in TEMPLATES]
-        is_resolved = name in ("parser", "lm_words") and recipe[name] in (
-            "auto",
-            None,
-        )  # a run records the outcome
-        if (
-            value != recipe[name]
-            and not is_resolved
-            and name != "parser_model"
-            and not user_code.is_name(value)
-        ):
-            missing = (
-                [template for template in TEMPLATES if template not in value]
-                if name == "features"
-                else []
-            )
-            found[name] = (
-                f"all but {in_words(missing)}"
-                if 0 < len(missing) < 4
-                else in_words(value) or "none"
-            )
-    return found
-
-
-def label(title: str, differences: Mapping[str, str], remarks: Sequence[str] = ()) -> str:
-    """Such as `Stanford reader (hidden_size=12)`."""
-    shown = [
-        f"{name}={value if len(value) <= 60 else value[:57] + '...'}"
-        for name, value in differences.items()
-    ]
-    return f"{title} ({', '.join([*shown, *remarks])})" if shown or remarks else title
+    parameters = {key: value for key, value in changes.items() if key in PARAMETERS or "." in key}
+    arguments = {key: value for key, value in changes.items() if key not in parameters}
+    return parameters, arguments
 
 
 def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     """An object that JSON cannot hold becomes its description."""
-    return json.loads(
-        json.dumps(values, default=lambda value: re.sub(r" at 0x\w+", "", repr(value)))
-    )
+    text = json.dumps(values, default=lambda value: re.sub(r" at 0x\w+", "", repr(value)))
+    return json.loads(text)
 
 
-def users_parts(values: Mapping[str, Any]) -> list[str]:
-    return list(filter(user_code.is_name, [values.get("attention"), *values.get("features", ())]))
-
-
-def _from_file(
-    settings: Settings, recipes: Sequence[str | None], defaults: Mapping[str, Any]
-) -> dict[str, Any]:
-    values = {
-        name: value
-        for name, value in defaults.items()
-        if name not in settings.changes or name == "system"
-    }
-    for recipe in filter(None, recipes):
-        values |= settings.recipe(recipe)
-    return values
-
-
-def _record_of(folder: Path) -> dict[str, Any]:
+def _inherited(folder: Path, given: Settings) -> dict[str, Any]:
+    """The values that `init_from` brings along."""
     if not (folder / "weights.pt").exists():
         raise RclibError(
-            f"`init_from` is {folder}, which is not the folder of a trained reader: it has no weights.pt."
+            f"`init_from` is {folder}, which is not the folder of a trained reader: "
+            "it has no weights.pt."
         )
-    return read_json(folder / "run.json")
+    names = [*FIXED_BY_WEIGHTS, *(name for name in NUMBERING if name not in given.changes)]
+    return {name: value for name, value in read_record(folder).settings.items() if name in names}
 
 
 def _presets(name: str) -> dict[str, Any]:
@@ -284,31 +240,22 @@ def _presets(name: str) -> dict[str, Any]:
     return {key: value for key, value in user_code.presets(code).items() if key in taken}
 
 
-def _arguments_of(spec: Spec) -> dict[str, Any]:
-    """The arguments of the user's code that are not rclib's parameters, each with its default."""
-    code = [user_code.unwrapped(user_code.load(name)) for name in spec.code]
-    return {
-        a.name: a for each in code for a, _ in user_code.signature(each) if a.name not in PARAMETERS
-    }
-
-
-def _typed_arguments(spec: Spec) -> dict[str, Any]:
-    """The arguments that the spec's code takes, unless they are its defaults. Text is read as the default's type."""
-    declared = _arguments_of(spec)
-    given: dict[str, Any] = {}
-    for name in spec.code:
-        given |= user_code.presets(user_code.load(name))
-    typed = {}
-    for name, value in (given | spec.settings.arguments).items():
-        if argument := declared.get(name):
-            value = _parsed(name, value, argument.default) if isinstance(value, str) else value
-            if repr(value) != repr(argument.default):
-                typed[name] = value
-    return typed
+def _with_arguments(spec: Spec, takes: Mapping[str, Any], offered: Mapping[str, Any]) -> Spec:
+    """The spec, with the offered arguments that its code takes and that are not its defaults."""
+    arguments = {}
+    for name, value in offered.items():
+        if name not in takes:
+            continue
+        if isinstance(value, str):
+            value = _parsed(name, value, takes[name])
+        if repr(value) != repr(takes[name]):
+            arguments[name] = value
+    settings = spec.settings.model_copy(update={"arguments": arguments})
+    return replace(spec, settings=settings, takes=takes)
 
 
 def _parsed(name: str, text: str, default: Any) -> Any:
-    """The command line gives every value as text."""
+    """The command line gives every value as text. It is read as the default's type."""
     if isinstance(default, str):
         return text
     try:

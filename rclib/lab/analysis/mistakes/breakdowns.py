@@ -10,23 +10,24 @@ from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis import intervals
 from rclib.lab.analysis.mistakes.labels import Labels, by_question
 from rclib.lab.analysis.plots import show
-from rclib.lab.analysis.tables import coverage, row_of, warning_of
-from rclib.lab.runs.run import Run
+from rclib.lab.analysis.rows import row_of
+from rclib.lab.analysis.tables import coverage, warning_of
+from rclib.lab.runs.result import Result
 
-Runs = Mapping[str, Run]  # by title
+Runs = Mapping[str, Result]  # by title
 
 
-def by_title(runs: Iterable[Run | None]) -> dict[str, Run]:
+def by_title(runs: Iterable[Result | None]) -> dict[str, Result]:
     """The runs that exist. Two that share a title are told apart by their ids."""
-    titled: dict[str, Run] = {}
+    titled: dict[str, Result] = {}
     for run in dict.fromkeys(filter(None, runs)):
         titled[f"{run.title} ({run.id})" if run.title in titled else run.title] = run
     return titled
 
 
-def covering(runs: Runs, corpus: Corpus) -> dict[str, Run]:
+def covering(runs: Runs, corpus: Corpus, with_own_code: bool = False) -> dict[str, Result]:
     """The runs that score every question of a corpus."""
-    return {name: run for name, run in runs.items() if run.covers(corpus)}
+    return {name: run for name, run in runs.items() if run.covers(corpus, with_own_code)}
 
 
 def choosing_split(data: Dataset) -> str:
@@ -43,7 +44,7 @@ def leader(runs: Runs, data: Dataset) -> str:
     return max(scores, key=scores.__getitem__)
 
 
-def choices(run: Run, corpus: Corpus) -> np.ndarray:
+def choices(run: Result, corpus: Corpus) -> np.ndarray:
     """The marker that a run gives for each question, or "" where it gives none."""
     return (
         run.predictions(corpus)
@@ -60,7 +61,7 @@ def uniform_sample(corpus: Corpus, size: int, seed: int = 0) -> np.ndarray:
 def outcomes(runs: Runs, data: Dataset) -> pd.DataFrame:
     """For each scored question and run: 1 if it is right, 0 if it is wrong, and NaN if it is not in the run's score."""
 
-    def column(run: Run, corpus: Corpus) -> np.ndarray:
+    def column(run: Result, corpus: Corpus) -> np.ndarray:
         scored = run.scored(corpus)
         return np.where(scored, run.correct(corpus) if scored.any() else 0, np.nan)
 

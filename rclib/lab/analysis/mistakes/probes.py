@@ -17,7 +17,7 @@ from rclib.lab.analysis.intervals import paired
 from rclib.lab.analysis.mistakes.breakdowns import Runs, choices, covering, uniform_sample
 from rclib.lab.analysis.mistakes.labels import Labels
 from rclib.lab.overlap import Overlap, overlaps
-from rclib.lab.runs.run import Run
+from rclib.lab.runs.result import Result
 
 BEST, NO_QUESTION = "Best sentence", "No question"
 SAMPLE = 600  # questions
@@ -76,7 +76,7 @@ def reduced(corpus: Corpus, probe: str) -> Corpus:
     return corpus_of(questions)
 
 
-def measure(runs: Mapping[str, Run], sample: Corpus) -> pd.DataFrame:
+def measure(runs: Mapping[str, Result], sample: Corpus) -> pd.DataFrame:
     """A line for each probe and system. A shorter passage has other candidates, so choices are compared as markers."""
     answers, lines = [set(question.answers) for question in sample], []
     for name, shown in (
@@ -90,7 +90,7 @@ def measure(runs: Mapping[str, Run], sample: Corpus) -> pd.DataFrame:
             "answer survives": 100 * np.mean(left > 0),
             "random guess": 100 * np.mean(left / shown.candidate_counts),
         }
-        for system, run in covering(runs, shown).items():
+        for system, run in covering(runs, shown, with_own_code=True).items():
             right = _is_right(run, shown, answers)
             scores = {
                 "accuracy": 100 * right.mean(),
@@ -126,7 +126,7 @@ def _best_sentence_lines(
     survives = np.array(
         [not each.isdisjoint(shown.candidates(i)) for i, each in enumerate(answers)]
     )
-    for system, run in covering(covering(runs, corpus), shown).items():
+    for system, run in covering(covering(runs, corpus), shown, with_own_code=True).items():
         before = run.correct(corpus)
         after = _is_right(run, shown, answers)
         for category, members in groups.items():
@@ -143,7 +143,7 @@ def _best_sentence_lines(
                 }
 
 
-def _is_right(run: Run, shown: Corpus, answers: Sequence[set[str]]) -> np.ndarray:
+def _is_right(run: Result, shown: Corpus, answers: Sequence[set[str]]) -> np.ndarray:
     return np.array(
         [marker in each for marker, each in zip(choices(run, shown), answers, strict=True)]
     )
