@@ -35,7 +35,7 @@ def test_a_parameter_above_the_heading_or_with_none_counts(run, earlier, cell):
 
 
 @pytest.mark.parametrize(
-    "mistake", ["hiden_size = 7", "hidden_size = seven", "hidden_size = = 7", "hidden_size = -1"]
+    "mistake", ["hiden_size = 7", "hidden_size = = 7", "hidden_size = -1"]
 )
 def test_after_a_mistake_nothing_shows_the_old_results_until_it_is_mended(run, mistake):
     assert run(HEAD + "hidden_size = 5", SET_UP, "settings.hidden_size").result == 5

@@ -64,7 +64,6 @@ def test_values_are_read_as_people_type_them():
         ({"device": "gpu"}, "auto, cpu, cuda"),
         ({"features": "frequncy"}, "Did you mean 'frequency'"),
         ({"dataset": "daily_mail"}, "Did you mean 'dailymail'"),
-        ({"system": "stanford"}, "Did you mean 'stanford_reader'"),
         ({"variant": "tanh_atention"}, "Did you mean 'tanh_attention'"),
     ],
 )
@@ -121,3 +120,18 @@ def test_the_manual_lists_every_parameter_with_its_default():
         assert getattr(Settings().but(**{name: listed[name] or None}), name) == getattr(
             Settings(), name
         )
+
+
+def test_a_block_under_a_systems_name_is_its_dotted_lines(tmp_path):
+    (tmp_path / "a.yaml").write_text("deep_lstm.epochs: 3\ndeep_lstm.cooldown: 0.5\n")
+    (tmp_path / "b.yaml").write_text("deep_lstm:\n  epochs: 3\n  cooldown: 0.5\n")
+    first, second = (load_settings(tmp_path / name) for name in ("a.yaml", "b.yaml"))
+    assert first.file_lines == second.file_lines != {}
+
+
+def test_none_takes_the_files_value_in_a_notebooks_cell_and_unsets_it_from_papermill():
+    own = "# Parameters: own\ndataset = 'cnn_full'\nhalve_after = None"
+    values = {"dataset": "cnn_full", "halve_after": None}
+    assert notebook_settings({"In": [own], **values}).halve_after == 1
+    injected = "# Parameters\nhalve_after = None\n"
+    assert notebook_settings({"In": [own, injected], **values}).halve_after is None

@@ -7,7 +7,7 @@ from torch import nn
 
 import rclib
 from rclib import RclibError, predict
-from rclib.lab.analysis import ablations, recipes, tables
+from rclib.lab.analysis import ablations, recipes, rows
 from rclib.lab.launch.grids import read_grid
 from rclib.model import StanfordReader
 from tests.made import question_file
@@ -55,7 +55,7 @@ def test_a_function_is_a_system_that_stands_beside_ours(mine):
     assert first.accuracy(dev) == pytest.approx(100 * np.mean(dev.answers == 0))
     np.testing.assert_array_equal(counts.correct(dev), study.run("max_frequency").correct(dev))
     assert {"first", "counts"} <= set(study.results().system) & {
-        row.title for row in tables.table_2_rows(small())
+        row.title for row in rows.table_2_rows(small())
     }
 
 
@@ -93,11 +93,8 @@ def test_a_module_is_trained_reports_only_what_it_reads_and_answers_later(mine, 
     assert not {"attention_loss", "copy_init", "rnn"} & set(
         recipes.recipe(study.spec("mine.py:Tiny")).index
     )
-    assert (
-        small(attention_loss=3).run("mine.py:Tiny")
-        == run
-        != small(embedding_dim=6).run("mine.py:Tiny")
-    )
+    assert small(attention_loss=3).find("mine.py:Tiny") == run
+    assert small(embedding_dim=6).find("mine.py:Tiny") is None
     (tmp_path / "one.question").write_text(question_file(study.data.dev[0]))
     assert (
         predict(run.folder, tmp_path / "one.question").prediction[0]
@@ -114,7 +111,7 @@ def test_an_attention_gives_a_system_of_its_own_and_leaves_the_papers(mine):
         own.plain_title == "Stanford reader with scaled"
         and small().find("stanford_reader") == plain
     )
-    assert small().extras() == [own]
+    assert small().extras() == [[own]]
 
 
 def test_an_own_dot_product_is_the_built_in_one():
@@ -204,7 +201,7 @@ def test_wrong_scores_are_laid_to_the_users_class(given):
             return given(corpus.offsets[-1])
 
     with pytest.raises(
-        RclibError, match=r"`scores` should give a number|question demo-\d+ are NaN"
+        RclibError, match=r"`scores` should give a number|question demo-\d+ are not numbers"
     ):
         small().run(Careless)
 

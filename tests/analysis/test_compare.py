@@ -111,7 +111,7 @@ def test_a_difference_stays_within_100_points_and_keeps_its_width(study, tmp_pat
         compare(study, never, always).loc["always", "test difference"] == "+100.0 [+91.8, +100.0]"
     )
     assert compare(study, always, never).loc["never", "test difference"] == "-100.0 [-100.0, -91.8]"
-    with pytest.raises(RclibError, match="never was run on other questions"):
+    with pytest.raises(RclibError, match="(?s)never has no run on these questions.*on other questions"):
         compare("demo", "never", demo_passages=40)
 
 
@@ -122,12 +122,14 @@ def test_data_that_is_only_for_testing_takes_a_system_from_elsewhere(study, tmp_
     )
     with pytest.raises(RclibError, match=r"no training questions.*trained_on"):
         compare(tmp_path / "mine.yaml", "classifier")
-    for system, lender in [
-        ("classifier", "demo"),
+    (tmp_path / "demo.yaml").write_text("extends: demo\ndemo_passages: 60\nparser: none\n")
+    Study(tmp_path / "demo.yaml").run("classifier")
+    for system, origin in [
+        ("classifier", tmp_path / "demo.yaml"),
         ("classifier", str(trained.folder)),
         (trained.folder, None),
     ]:
-        table = compare(tmp_path / "mine.yaml", system, trained_on=lender)
+        table = compare(tmp_path / "mine.yaml", system, trained_on=origin)
         assert table.index[0].count("trained on demo data")
         assert table.iloc[0, 1].startswith(f"{trained.accuracy(test):.1f} [")
     with pytest.raises(RclibError, match="no finished run of stanford_reader"):

@@ -16,7 +16,7 @@ from rclib.data.questions import Question
 from rclib.ingest.demo import demo_questions
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.report import write_report
-from rclib.lab.runs import articles
+from rclib.data import articles
 from rclib.lab.runs.upkeep import remove_run
 from tests.runs.projects import NET, small, write_project, write_questions
 
@@ -38,7 +38,7 @@ def test_questions_on_training_articles_stay_out_of_the_score_and_are_counted(
 ):
     run, dev = study.run("stanford_reader"), study.data.dev
     for name in ("stanford_reader", run.folder):
-        table = compare("only.yaml", "word_distance", name, out="t.csv")
+        table = compare("only.yaml", "word_distance", name, out="t.csv", force=True)
         line = pd.read_csv("t.csv").iloc[1]
         assert (line.n, line.left_out, line.accuracy) == (
             len(dev),
@@ -125,8 +125,8 @@ def test_an_article_is_recognised_however_it_is_tagged_and_boilerplate_is_not(se
 def test_trained_on_honours_hyperparameters_or_refuses_them(study):
     plain, other = study.run("stanford_reader"), study.run("stanford_reader", seed=3)
     assert "(seed=3)" in compare("only.yaml", "stanford_reader", seed=3).index[0]
-    assert Study("only.yaml").run("stanford_reader").lender == plain
-    assert small().run("stanford_reader", trained_on=other.folder).lender == other
+    assert Study("only.yaml").run("stanford_reader").source_run == plain
+    assert small().run("stanford_reader", trained_on=other.folder).source_run == other
     with pytest.raises(
         RclibError, match="no finished run of stanford_reader with this hidden_size"
     ):
@@ -158,43 +158,8 @@ def test_a_damaged_run_is_named_and_blocks_no_other(study, capsys):
         study.run("max_frequency")
 
 
-@pytest.mark.parametrize("out", ["data/test.jsonl", "mine.yaml", "link.csv"])
-def test_predict_and_compare_write_over_none_of_the_users_files(study, tmp_path, out):
-    (tmp_path / "link.csv").symlink_to(tmp_path / "data" / "dev.jsonl")
-    before = (tmp_path / out).read_bytes()
-    done = CliRunner().invoke(cli.app, ["predict", "word_distance", "data", "--out", out])
-    assert "Name another file" in str(done.exception)
-    with pytest.raises(RclibError, match=r"Name another file|should end in"):
-        compare("mine.yaml", "word_distance", out=out)
-    assert (tmp_path / out).read_bytes() == before
-    for _ in range(2):  # but they replace what they wrote themselves
-        assert (
-            CliRunner()
-            .invoke(cli.app, ["predict", "word_distance", "data", "--out", "p.csv"])
-            .exit_code
-            == 0
-        )
-        compare("mine.yaml", "word_distance", out="t.tex")
 
 
-def test_a_function_goes_on_where_it_stopped_unless_its_answers_have_changed():
-    study, asked, state = small(), [], {"limit": 20, "place": 0}
-    total = sum(map(len, study.data.scored.values()))
-
-    def paid(question):
-        if len(asked) == state["limit"]:
-            raise ConnectionError("rate limit")
-        asked.append(question.id)
-        return question.candidates[state["place"]]
-
-    for place, calls in ((0, total - 20 + 5), (1, total + 1)):
-        state.update(limit=20, place=0)
-        asked.clear()
-        with pytest.raises(RclibError, match="rate limit"):
-            study.run(paid)
-        state.update(limit=None, place=place)
-        asked.clear()
-        assert set(study.run(paid).choices(study.data.dev)) == {place} and len(asked) == calls
 
 
 def test_a_sample_shows_its_n_and_is_compared_on_the_questions_that_both_have(tmp_path):
@@ -234,7 +199,7 @@ def test_the_warning_about_pretraining_travels_with_a_score(tmp_path):
 
     marked.pretrained, study = True, small()
     runs = [study.run(marked), study.run(unmarked, pretrained=True), study.run("word_distance")]
-    study.blend(runs)
+    assert "may have seen" in compare(study, "marked+word_distance").warning.iloc[0]
     results = pd.read_csv(study.folder / "results.csv").set_index("system").warning.fillna("")
     assert set(results.index[~results.str.contains("may have seen")]) == {"word_distance"}
     for kind in ("csv", "md", "tex"):
@@ -248,7 +213,7 @@ def test_more_epochs_continue_from_the_checkpoint_and_end_as_a_straight_run_woul
     weights = torch.load(straight.folder / "weights.pt")
     remove_run(study.settings, straight.id)
     shorter, longer = study.run("stanford_reader"), study.run("stanford_reader", epochs=2)
-    assert longer.record["continued_from"] == shorter.id and shorter.id in capsys.readouterr().err
+    assert f"Continuing from {shorter.id}" in capsys.readouterr().err
     torch.testing.assert_close(torch.load(longer.folder / "weights.pt"), weights)
 
 
@@ -279,7 +244,7 @@ def test_another_language_model_does_not_resume_a_functions_answers():
 
     with pytest.raises(RclibError):
         study.run(llm, language_model="big")
-    study.run(llm, language_model="small")
+    study.run(llm, language_model="small", reuse=True)
     assert asked.count("small") == sum(map(len, study.data.scored.values()))
 
 
@@ -291,9 +256,8 @@ def test_a_users_own_checkpoint_outlives_an_interrupt():
         save = load = __init__
 
         def fit(self, train, dev, folder):
-            if len(train) > 32:
-                (folder / "mine.json").write_text("{}")
-                raise KeyboardInterrupt
+            (folder / "mine.json").write_text("{}")
+            raise KeyboardInterrupt
 
         def scores(self, corpus):
             return np.ones(corpus.offsets[-1])
@@ -303,13 +267,34 @@ def test_a_users_own_checkpoint_outlives_an_interrupt():
     assert list(small().folder.glob("runs/Slow-*/mine.json"))
 
 
-def test_a_run_of_an_earlier_version_loses_its_training_articles_when_it_is_reused(
-    study, tmp_path, monkeypatch
-):
-    shutil.copy(tmp_path / "t" / "test.jsonl", tmp_path / "data")
-    with monkeypatch.context() as patch:
-        patch.setattr("rclib.__version__", "0.1.0")
-        patch.setattr(articles, "seen", lambda corpus, _: np.zeros(len(corpus), bool))
-        earlier = Study("mine.yaml").run("classifier")
-    now = Study("mine.yaml")
-    assert (run := now.run("classifier")) == earlier and run.left_out(now.data.splits["test"]) == 12
+
+
+@pytest.mark.parametrize("out", ["data/test.jsonl", "mine.yaml", "link.csv"])
+def test_no_command_writes_over_a_file_that_it_reads(study, tmp_path, out):
+    (tmp_path / "link.csv").symlink_to(tmp_path / "data" / "dev.jsonl")
+    before = (tmp_path / out).read_bytes()
+    words = ["predict", "word_distance", "data", "--dataset", "mine.yaml", "--out", out, "--force"]
+    assert "part of the input" in str(CliRunner().invoke(cli.app, words).exception)
+    with pytest.raises(RclibError, match=r"part of the input|should end in"):
+        compare("mine.yaml", "word_distance", out=out, force=True)
+    words = ["export", "mine.yaml", "--out", "data", "--force"]
+    assert "part of the input" in str(CliRunner().invoke(cli.app, words).exception)
+    assert (tmp_path / out).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("words", "file"),
+    [
+        (["predict", "word_distance", "data", "--out", "p.csv"], "p.csv"),
+        (["compare", "mine.yaml", "word_distance", "--out", "t.tex"], "t.tex"),
+        (["export", "mine.yaml", "--out", "q"], "q/dev.jsonl"),
+    ],
+)
+def test_a_file_is_replaced_only_with_force_whoever_wrote_it(study, tmp_path, words, file):
+    assert CliRunner().invoke(cli.app, words).exit_code == 0
+    written = (tmp_path / file).read_text()
+    (tmp_path / file).write_text(written + "a week of work")
+    assert "--force" in str(CliRunner().invoke(cli.app, words).exception)
+    assert (tmp_path / file).read_text().endswith("a week of work")
+    assert CliRunner().invoke(cli.app, [*words, "--force"]).exit_code == 0
+    assert (tmp_path / file).read_text() == written

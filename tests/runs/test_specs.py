@@ -26,23 +26,6 @@ def nth(question, place=0):
     return question.candidates[place]
 
 
-def test_a_throwaway_run_never_takes_the_recipes_name(tmp_path):
-    study = Study(write_project(tmp_path))
-    throwaway = study.run("stanford_reader", train_fraction=0.5, hidden_size=12)
-    assert throwaway.title == "Stanford reader (train_fraction=0.5, hidden_size=12)"
-    assert compare(study.settings.dataset, "stanford_reader").index.tolist() == [throwaway.title]
-    recipes = study.run("stanford_reader")
-    Study(study.settings, hidden_size=5).run("stanford_reader")
-    assert (
-        Study(study.settings.dataset).find("stanford_reader") == recipes
-        and recipes.title == "Stanford reader"
-    )
-    assert compare(study.settings.dataset, "stanford_reader").index.tolist() == ["Stanford reader"]
-    assert set(pd.read_csv(study.folder / "results.csv").run) == {recipes.id}
-    assert (
-        compare(study.settings.dataset, "stanford_reader", hidden_size=12).index[0]
-        == throwaway.title
-    )
 
 
 def test_reading_trains_nothing_and_writes_nothing(monkeypatch):
@@ -51,9 +34,8 @@ def test_reading_trains_nothing_and_writes_nothing(monkeypatch):
     monkeypatch.setattr(NeuralSystem, "save", lambda *_: pytest.fail("trained"))
     before = {file: file.stat().st_mtime_ns for file in study.folder.rglob("*")}
     reader = small(train_missing=True)
-    assert reader.find("deep_lstm") is None and list(
-        map(bool, reader.seeds("stanford_reader").values())
-    ) == [1, 0, 0]
+    assert reader.find("deep_lstm") is None
+    assert len(reader.seeds("stanford_reader")) == 1
     assert len(reader.results()) == 2 and len(compare(reader, "stanford_reader")) == 1
     with pytest.raises(RclibError, match="has not been run"):
         compare(reader, "deep_lstm")
@@ -129,10 +111,10 @@ def test_a_command_refuses_a_change_that_none_of_its_systems_takes(tmp_path):
 
 
 def test_an_argument_of_the_users_own_names_the_run(tmp_path):
-    study = small()
+    study = small(reuse=True)
     run = study.run(Sized, kernel_size=3)
     assert "kernel_size=3" in run.title and run.system.reader.kernel_size == 3
-    assert run == study.run(Sized, kernel_size="3") == small(system=Sized, kernel_size=3).run(Sized)
+    assert run == study.run(Sized, kernel_size="3") == small(system=Sized, kernel_size=3).find(Sized)
     assert run != study.run(Sized) == study.run(Sized, kernel_size=5)
     assert (
         compare("demo", "word_distance", nth, demo_passages=40, place="1").index[1]
@@ -143,7 +125,7 @@ def test_an_argument_of_the_users_own_names_the_run(tmp_path):
 def test_two_partials_of_one_function_are_two_rows():
     study = small()
     runs = [study.run(partial(nth, place=place)) for place in (1, 2)]
-    assert [run.title for run in study.extras()] == ["nth (place=1)", "nth (place=2)"]
+    assert [run.title for (run,) in study.extras()] == ["nth (place=1)", "nth (place=2)"]
     assert [set(run.choices(study.data.dev)) for run in runs] == [{1}, {2}]
     assert len(compare(study, partial(nth, place=1), partial(nth, place=2))) == 2
 
@@ -163,9 +145,8 @@ def test_settings_that_a_system_reads_without_naming_them_make_their_own_run(tmp
 
     assert [small(hops=n).run(Dumps).choices(small().data.dev)[0] for n in (1, 2)] == [1, 2]
     (tmp_path / "v.txt").write_text("the 1 2 3 4\n")
-    assert small(embeddings=tmp_path / "v.txt", embedding_dim=4).run(Sized) != small(
-        embedding_dim=4
-    ).run(Sized)
+    small(embeddings=tmp_path / "v.txt", embedding_dim=4).run(Sized)
+    assert small(embedding_dim=4).find(Sized) is None
 
 
 def test_the_same_name_in_another_file_is_another_system(tmp_path):
@@ -192,12 +173,6 @@ def test_two_data_sets_of_one_base_name_share_nothing(tmp_path):
     ]
 
 
-def test_a_project_that_is_moved_keeps_its_runs(tmp_path, monkeypatch):
-    write_project(tmp_path / "here").with_name("net.py").write_text(NET.replace("PLACE", "1"))
-    made = Study(tmp_path / "here" / "mine.yaml").run(f"{tmp_path}/here/net.py:Net")
-    (tmp_path / "here").rename(tmp_path / "there")
-    monkeypatch.setattr(NeuralSystem, "save", lambda *_: pytest.fail("trained again"))
-    assert Study(tmp_path / "there" / "mine.yaml").run(f"{tmp_path}/there/net.py:Net") == made
 
 
 def test_a_stored_run_is_found_by_its_arguments_and_takes_no_other_change(tmp_path):
@@ -210,36 +185,10 @@ def test_a_stored_run_is_found_by_its_arguments_and_takes_no_other_change(tmp_pa
             compare(study, five, **changes)
 
 
-def test_an_object_as_an_argument_is_given_again_or_asked_for(tmp_path):
-    study = small()
-    run = study.run(Sized, kernel_size=torch.nn.ReLU)
-    assert run.system.reader.kernel_size is torch.nn.ReLU and run == study.run(
-        Sized, kernel_size=torch.nn.ReLU
-    )
-    assert len(compare(study, "Sized")) == 1
-    with pytest.raises(RclibError, match="needs the objects"):
-        predict(run.folder, write_project(tmp_path).with_name("data"))
 
 
-def test_a_run_on_other_data_says_so_or_is_passed_over(tmp_path):
-    small().run("classifier", trees=1000)
-    data = write_project(tmp_path).with_name("data") / "test.jsonl"
-    (tmp_path / "only.yaml").write_text(f"data_path: {data}\ntrained_on: demo\n")
-    assert "(demo_passages=40)" in compare(tmp_path / "only.yaml", "classifier").index[0]
-    with pytest.raises(RclibError, match="no finished run"):
-        predict("classifier", data, demo_passages=30)
 
 
-def test_a_run_from_before_a_parameter_existed_is_not_taken_for_a_recipe_that_sets_it(tmp_path):
-    (file := tmp_path / "mine.yaml").write_text(
-        recipe := "extends: demo\ndemo_passages: 20\nepochs: 1\n"
-    )
-    record = Study(file).run("stanford_reader").folder / "run.json"
-    older = read_json(record)
-    del older["settings"]["cooldown"]
-    write_json(record, older)
-    file.write_text(recipe + "cooldown: 0.5\n")
-    assert Study(file).find("stanford_reader").title == "Stanford reader (cooldown=0.0)"
 
 
 @pytest.mark.parametrize(
@@ -261,3 +210,114 @@ def test_the_papers_recipe_is_the_papers_on_every_full_data_set(dataset, units):
     assert {"hidden_size": 128} | changed == {"hidden_size": units, "embedding_init": "uniform"}
     assert tanh.choices == bilinear.choices | {"attention": "tanh", "tanh_init": "xavier"}
     assert len(bilinear.seeds) == 5
+
+
+def test_a_trial_never_stands_in_for_the_run_that_is_named(tmp_path):
+    dataset = write_project(tmp_path)
+    study = Study(dataset)
+    trial = study.run("stanford_reader", train_fraction=0.5, hidden_size=12)
+    assert trial.title == "Stanford reader (hidden_size=12, train_fraction=0.5)"
+    assert study.find("stanford_reader") is None
+    with pytest.raises(RclibError, match=rf"(?s)has not been run.*{trial.id}"):
+        compare(dataset, "stanford_reader")
+    with pytest.raises(RclibError, match=rf"(?s)no finished run.*{trial.id}"):
+        predict("stanford_reader", tmp_path / "data", dataset)
+    for name in (trial.id, trial.title, trial.folder):
+        assert compare(dataset, name).index[0] == trial.title
+    assert compare(dataset, "stanford_reader", hidden_size=12, train_fraction=0.5).shape[0] == 1
+
+    recipes = study.run("stanford_reader")
+    Study(dataset, hidden_size=5).run("stanford_reader")
+    assert Study(dataset).find("stanford_reader") == recipes
+    assert set(pd.read_csv(study.folder / "results.csv").run) == {recipes.id}
+
+
+def test_a_run_on_other_vectors_never_stands_in_whatever_their_file_is_called(tmp_path):
+    for folder, text in (("a", "the 1 2\n"), ("b", "the 3 4\n")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "v.txt").write_text(text)
+    (tmp_path / "mine.yaml").write_text(
+        "extends: demo\ndemo_passages: 20\nepochs: 1\nembeddings: a/v.txt\nembedding_dim: 2\n"
+    )
+    dataset = tmp_path / "mine.yaml"
+    other = Study(dataset, embeddings=tmp_path / "b" / "v.txt").run("stanford_reader")
+    assert Study(dataset).find("stanford_reader") is None
+    first = Study(dataset).run("stanford_reader")
+    (tmp_path / "a" / "v.txt").write_text("the 5 6\n")
+    assert Study(dataset).find("stanford_reader") is None
+    assert Study(dataset).results().label[0] == "Stanford reader (other input files)"
+    (tmp_path / "a" / "v.txt").unlink()  # a trained reader does without
+    assert Study(dataset).find("stanford_reader") == first != other
+
+
+def test_a_run_on_other_questions_never_stands_in_unless_none_are_at_hand(tmp_path):
+    dataset = write_project(tmp_path)
+    (tmp_path / "only.yaml").write_text("data_path: test.jsonl\ntrained_on: mine.yaml\n")
+    (tmp_path / "data" / "test.jsonl").rename(tmp_path / "test.jsonl")
+    run = Study(dataset).run("classifier")
+    train = tmp_path / "data" / "train.jsonl"
+    train.write_text("".join(train.read_text().splitlines(True)[4:]))
+    with pytest.raises(RclibError, match=rf"(?s){run.id}.*on other questions"):
+        compare(tmp_path / "only.yaml", "classifier")
+    (tmp_path / "data").rename(tmp_path / "gone")
+    assert Study(tmp_path / "only.yaml").run("classifier").source_run == run
+
+
+def test_a_project_that_is_moved_keeps_its_runs(tmp_path):
+    write_project(tmp_path / "here").with_name("net.py").write_text(NET.replace("PLACE", "1"))
+    made = Study(tmp_path / "here" / "mine.yaml").run(f"{tmp_path}/here/net.py:Net")
+    (tmp_path / "here").rename(tmp_path / "there")
+    study = Study(tmp_path / "there" / "mine.yaml")
+    found = study.find(f"{tmp_path}/there/net.py:Net")
+    assert found == made
+    assert set(found.choices(study.data.train)) == {1}
+
+
+def test_an_object_as_an_argument_is_given_again_or_asked_for(tmp_path):
+    study = small()
+    run = study.run(Sized, kernel_size=torch.nn.ReLU)
+    found = study.find(study.spec(Sized, kernel_size=torch.nn.ReLU))
+    assert found == run
+    assert found.system.reader.kernel_size is torch.nn.ReLU
+    with pytest.raises(RclibError, match="needs the objects"):
+        predict(run.folder, write_project(tmp_path).with_name("data"))
+
+
+def test_a_run_from_before_a_parameter_existed_had_its_default(tmp_path):
+    file = tmp_path / "mine.yaml"
+    recipe = "extends: demo\ndemo_passages: 20\nepochs: 1\n"
+    file.write_text(recipe)
+    run = Study(file).run("stanford_reader")
+    older = read_json(run.folder / "run.json")
+    del older["settings"]["cooldown"]
+    write_json(run.folder / "run.json", older)
+    assert Study(file).find("stanford_reader") == run
+    file.write_text(recipe + "cooldown: 0.5\n")
+    assert Study(file).find("stanford_reader") is None
+    assert Study(file).find(run.id).title == "Stanford reader (cooldown=0.0)"
+
+
+@pytest.mark.parametrize("unset", [None, "None", "none", "null"])
+def test_a_recipes_value_can_be_unset(unset):
+    assert Study("cnn_full").spec("attention_sum").settings.halve_after == 1
+    assert Study("cnn_full", halve_after=unset).spec("attention_sum").settings.halve_after is None
+    assert Study("cnn_full", curriculum=unset).spec("stanford_reader").settings.curriculum == ()
+
+
+def test_a_change_for_one_system_is_as_in_the_file():
+    study = Study("cnn_full", **{"classifier.train_fraction": "0.2", "control.epochs": 3})
+    assert study.spec("classifier").title == "Classifier (train_fraction=0.2)"
+    assert study.spec("stanford_reader").differences == {}
+    assert study.spec("stanford_reader", "lstm").settings.epochs == 3
+    with pytest.raises(RclibError, match="Did you mean 'classifier'"):
+        Study("cnn_full", **{"clasifier.trees": 3})
+
+
+@pytest.mark.parametrize(
+    "change", [{"vocabulary_size": 50}, {"embeddings": "glove"}, {"copy_init": False}]
+)
+def test_what_init_from_has_settled_cannot_be_changed(change):
+    study = small()
+    first = study.run("stanford_reader")
+    with pytest.raises(RclibError, match="cannot be changed"):
+        study.run("stanford_reader", init_from=first.folder, **change)

@@ -9,10 +9,12 @@ from rclib import RclibError, Study, predict
 from rclib.ingest.demo import demo_questions
 from rclib.ingest.formats.spreadsheets import write_csv
 from rclib.lab.analysis.recipes import command
+from rclib.lab.runs import inputs
 from rclib.lab.runs import store as runs
 from rclib.lab.systems import ranker
 from rclib.lab.systems.linear import log_loss
 from rclib.lab.systems.neural import NeuralSystem
+from tests.runs.projects import write_project
 from tests.made import ScriptedParser, question_file, write_files
 
 DATA = {"demo_passages": 40, "train_missing": False, "parser": "none"}
@@ -46,7 +48,7 @@ def test_a_run_that_dies_before_its_record_is_written_is_not_finished(monkeypatc
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "write_json", full_disk)
+        patch.setattr(runs, "provenance", full_disk)
         with pytest.raises(OSError, match="No space"):
             small().run("classifier")
     assert small().find("classifier") is None
@@ -57,9 +59,10 @@ def test_runs_with_and_without_parses_are_never_compared(monkeypatch):
     small().run("classifier", "without_frequency")
     small().run("classifier", "only_frequency")
     unparsed = small().run("classifier")
-    monkeypatch.setattr(
-        ranker, "choose_parser", lambda name, *_: None if name == "none" else ScriptedParser()
-    )
+    for module in (ranker, inputs):
+        monkeypatch.setattr(
+            module, "choose_parser", lambda name, *_: None if name == "none" else ScriptedParser()
+        )
     monkeypatch.setattr(ScriptedParser, "name", "spacy")
     parsed, tables = small(parser="auto").run("classifier"), small(parser="auto")
     assert (
@@ -68,6 +71,7 @@ def test_runs_with_and_without_parses_are_never_compared(monkeypatch):
     small(parser="auto").run("classifier")
     assert tables.find("classifier", "without_frequency") is None
     assert tables.find("classifier", "only_frequency")  # which needs no parse
+    assert set(small(parser="none").results().run) == {parsed.id}  # the recipe's
 
 
 def test_eval_path_is_only_scored(tmp_path):
@@ -80,34 +84,24 @@ def test_eval_path_is_only_scored(tmp_path):
     assert list(study.results().split) == ["dev", "test", "eval"]
 
 
-def test_an_ensemble_is_the_mean_and_hills_leaves_out_the_questions_entities():
-    study, dev = small(), small().data.dev
-    readers = [study.run("stanford_reader", seed=seed) for seed in (0, 1)]
-    np.testing.assert_allclose(
-        study.ensemble(readers).scores(dev), np.mean([run.scores(dev) for run in readers], axis=0)
-    )
-    hill = study.ensemble([study.run("window_memnet_selfsup", seed=seed) for seed in (0, 1)])
-    asked = np.array(
-        [e in q.question.split() for i, q in enumerate(dev) for e in dev.candidates(i)]
-    )
-    assert asked.any() and hill.scores(dev)[asked].max() < 1e-20
 
 
 @pytest.mark.parametrize(
     "system", ["word_distance", "classifier", "stanford_reader", "stanford_reader_ensemble"]
 )
 def test_predict_gives_the_runs_answers_without_reading_answers_or_names(system, tmp_path):
-    study = small()
+    study = Study(dataset := write_project(tmp_path))
     run = study.run(system.removesuffix("_ensemble"))
     if system.endswith("_ensemble"):
-        run = study.ensemble([run, study.run("stanford_reader", seed=1)])
+        study.run("stanford_reader", seed=1)
+        run = study.find(system)
     (tmp_path / "asked").mkdir()
     for q in study.data.dev:
         (tmp_path / "asked" / f"{q.id}.question").write_text(
             f"http://a.test\n\n{q.passage}\n\n{q.question}\n\n@entity99\n\n@entity1:X"
         )
     expected = run.predictions(study.data.dev)[["id", "prediction", "probability"]]
-    pd.testing.assert_frame_equal(predict(system, tmp_path / "asked"), expected, atol=1e-5)
+    pd.testing.assert_frame_equal(predict(system, tmp_path / "asked", dataset), expected, atol=1e-5)
 
 
 def test_predict_says_how_to_make_a_missing_run(tmp_path):
@@ -132,36 +126,8 @@ def test_a_users_text_stays_text_in_a_spreadsheet(tmp_path):
     ).read_text() == "id,prediction,x\n'=1+1,@entity1,-1\na,'@SUM(A1),2\n"
 
 
-def test_a_blend_is_fitted_on_dev_and_follows_its_members(tmp_path):
-    study = small()
-    assert study.find("best_from_scratch") is None
-    blend, dev = study.run("best_from_scratch"), study.data.dev
-    assert [run.name for run in blend.members] == [
-        "attention_sum",
-        "gated_attention",
-        "match_reader",
-    ]
-    assert log_loss(dev, blend.scores(dev)) < min(
-        log_loss(dev, run.scores(dev)) for run in blend.members
-    )
-    np.testing.assert_allclose(runs.Run(blend.folder).system.scores(dev), blend.scores(dev))
-    assert (
-        small().find("best_from_scratch") == blend != study.run("best_from_scratch", hidden_size=5)
-    )
-    assert len(small(seeds=2).run("best_from_scratch").members) == 6
 
 
-def test_best_needs_its_model_and_says_so_before_training_anything(tiny_model):
-    with pytest.raises(RclibError, match="`language_model` is none"):
-        small().run("best")
-    assert not (small().folder / "runs").exists()
-    best = small(language_model=tiny_model, lm_questions=20).run("best")
-    assert (
-        best.members[-1].record["train_questions"] == 20
-        and best.members[-1].settings.lm_words is not None
-    )
-    assert small().find("masked_lm") == best.members[-1] and small().find("best") == best
-    assert small(language_model=tiny_model, lm_words=7).find("masked_lm") is None
 
 
 def test_results_list_one_run_of_each_system_under_its_title_and_no_variant():
@@ -188,6 +154,6 @@ def test_the_command_for_a_missing_run_makes_that_run():
     study = small()
     spec = study.spec("stanford_reader", "lstm", seed=1)
     words = shlex.split(command(study, spec))
-    assert words[:4] == ["rclib", "run", "demo", "03"] and study.stored(spec) is None
+    assert words[:4] == ["rclib", "run", "demo", "03"] and study.find(spec) is None
     filler = Study("demo", **dict(zip(words[5::3], words[6::3], strict=True)))
     assert filler.run(filler.chosen()) == study.find("stanford_reader", "lstm", seed=1)

@@ -29,14 +29,13 @@ def chapter(study, name, source="", shown="", pdf=b""):
 
 @pytest.fixture
 def study(tmp_path):
-    """With a scored file that a blend, a table, two chapters and a figure show, and a table that does not show it."""
+    """With a scored file that a table, two chapters and a figure show, and a table that does not show it."""
     study = fresh()
     own = study.run("word_distance")
     study.save_table("plain", study.results())
     for corpus in study.data.scored.values():
         own.predictions(corpus).to_csv(tmp_path / "p.csv")
-        run, _ = score(study, tmp_path / "p.csv", TITLE)
-    study.blend([run, own])
+        score(study, tmp_path / "p.csv", TITLE)
     study.save_table("all", study.results())
     chapter(study, "01_data_stats", 'study.save_table("plain", table)', pdf=b"first figure")
     chapter(
@@ -60,7 +59,7 @@ def mentions(*folders):
 def test_a_removed_run_leaves_the_tables_and_the_bundle(study, tmp_path):
     assert {"results.csv", "report.html", "all.csv"} <= set(mentions(study.folder))
     *removed, advice = remove_run(study.settings, TITLE)
-    assert len(removed) == 3 and "`rclib run demo`" in advice
+    assert len(removed) == 2 and "`rclib run demo`" in advice
     write_report(study.settings, tmp_path / "bundle")
     assert mentions(study.folder, tmp_path / "bundle") == []
     assert (
