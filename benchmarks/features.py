@@ -1,4 +1,4 @@
-"""The feature templates, given parses, against the plain Python ones that the tests use as their oracle."""
+"""The feature templates, given parses, against the plain Python ones that the tests use."""
 
 from typing import Any
 
@@ -13,7 +13,9 @@ from tests.plain_features import plain_features, plain_inputs
 
 
 def features() -> dict[str, Any]:
-    corpus, parser, found = corpus_of(cnn_like(256)), ScriptedParser(), dict[str, Any]()
+    corpus = corpus_of(cnn_like(256))
+    parser = ScriptedParser()
+    found: dict[str, Any] = {}
     parse_questions(corpus, parser)
     parses = parse_sentences(corpus, parser, all_sentences(corpus))
     inputs = list(plain_inputs(corpus, parses))

@@ -1,4 +1,4 @@
-"""The language model's fast paths against the stock model, on prompts as long as those it reads on a CPU."""
+"""The language model's fast paths against the stock model, on prompts of a CPU's length."""
 
 from typing import Any
 
@@ -23,26 +23,25 @@ def language_model() -> dict[str, Any]:
         return {"not measured": str(reason)}
     from transformers import AutoModelForMaskedLM
 
-    corpus, tokenizer = (
-        corpus_of(cnn_like(QUESTIONS)).take(slice(QUESTIONS)),
-        load_tokenizer(folder),
-    )
+    corpus = corpus_of(cnn_like(QUESTIONS)).take(slice(QUESTIONS))
+    tokenizer = load_tokenizer(folder)
     prompter = Prompter(tokenizer, CPU_WORDS)
     prompter.longest = TOKENS  # made-up words take more tokens than real ones
     prompts = [next(prompter.prompts(x, corpus.store.lexicon)) for x in overlaps(corpus)]
-    stock, ours = (
-        AutoModelForMaskedLM.from_pretrained(folder).eval(),
-        Model(folder, torch.device("cpu")),
-    )
+    stock = AutoModelForMaskedLM.from_pretrained(folder).eval()
+    ours = Model(folder, torch.device("cpu"))
     ours.use_int8(tokenizer)
-    tasks = {
-        "stock": lambda: len(
-            [stock(torch.from_numpy(prompt.ids)[None]).logits[0, prompt.gap] for prompt in prompts]
-        ),
-        "ours": lambda: len(ours.read_all([[prompt] for prompt in prompts])),
-    }
+
+    def read_with_stock() -> int:
+        for prompt in prompts:
+            stock(torch.from_numpy(prompt.ids)[None])
+        return len(prompts)
+
+    def read_with_ours() -> int:
+        return len(ours.read_all([[prompt] for prompt in prompts]))
+
     with torch.no_grad():
-        rates = race(tasks, ROUNDS)
+        rates = race({"stock": read_with_stock, "ours": read_with_ours}, ROUNDS)
     tokens = sum(len(prompt.ids) for prompt in prompts) / QUESTIONS
     return {
         "questions_per_second": rates,

@@ -1,17 +1,19 @@
 """One question at a time as plain arrays, the form that the compiled feature templates read."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rclib.data.corpus import Corpus
 from rclib.data.words import is_content
 from rclib.util.compiled import cached_jit
 from rclib.util.storage import source_hash
 
+if TYPE_CHECKING:  # it loads pandas, which importing `features` should not
+    from rclib.data.corpus import Corpus
+
 SOURCE_HASH = source_hash(Path(__file__))
-compiled = cached_jit(SOURCE_HASH)  # also for the functions elsewhere that call these
+compiled = cached_jit(SOURCE_HASH, lazy=True)  # also for the functions elsewhere that call these
 
 
 class Text(NamedTuple):
@@ -28,12 +30,10 @@ class Example(NamedTuple):
     p: Text  # the passage
     q: Text  # the question
     gap: int  # the placeholder's position in q
-    candidates: int
+    candidates: int  # how many there are
     mentions: np.ndarray  # the positions of entities in p
     sentences: np.ndarray  # where each sentence of p starts, and where the last one ends
-    content: (
-        np.ndarray
-    )  # for each word of the lexicon: neither a stop word, punctuation nor the placeholder
+    content: np.ndarray  # for each word of the lexicon, whether it carries meaning
 
 
 class Examples(NamedTuple):
@@ -47,55 +47,58 @@ class Examples(NamedTuple):
     offsets: np.ndarray
 
 
-def examples_of(corpus: Corpus, parses: Any = None) -> Examples:
-    """`parses` has the arrays `heads`, `relations` and `verbs` of `Text`, for all the store's words."""
-    store, rows, nothing = corpus.store, corpus.rows, np.zeros(0, np.int16)
-    tree = (
-        (parses.heads, parses.relations, parses.verbs)
-        if parses
-        else (nothing, nothing, nothing.astype(np.bool_))
-    )
-    starts = store.question_starts
+def examples_of(corpus: "Corpus", parses: Any = None) -> Examples:
+    """`parses` has the arrays `heads`, `relations` and `verbs` of `Text`, for the whole store."""
+    store = corpus.store
+    if parses:
+        text = Text(store.words, store.entities, parses.heads, parses.relations, parses.verbs)
+    else:
+        empty = np.zeros(0, np.int16)
+        text = Text(store.words, store.entities, empty, empty, empty.astype(np.bool_))
     columns = [
-        starts[rows],
-        starts[rows + 1],
-        store.gaps[rows],
+        store.question_starts[corpus.rows],
+        store.question_starts[corpus.rows + 1],
+        store.gaps[corpus.rows],
         corpus.passages,
         corpus.candidate_counts,
     ]
     return Examples(
-        Text(store.words, store.entities, *tree),
-        np.stack(columns, axis=1),
-        store.sentence_starts,
-        store.first_sentences,
-        store.flags(is_content),
-        corpus.offsets,
+        text=text,
+        questions=np.stack(columns, axis=1),
+        sentence_starts=store.sentence_starts,
+        first_sentences=store.first_sentences,
+        content=store.flags(is_content),
+        offsets=corpus.offsets,
     )
 
 
 @compiled
 def example(examples: Examples, i: int) -> Example:
     start, end, gap, passage, candidates = examples.questions[i]
-    sentences = examples.sentence_starts[
-        examples.first_sentences[passage] : examples.first_sentences[passage + 1] + 1
-    ]
-    p, q = _slice(examples.text, sentences[0], sentences[-1]), _slice(examples.text, start, end)
-    return Example(
-        p,
-        q,
-        gap,
-        candidates,
-        np.flatnonzero(p.entities >= 0),
-        sentences - sentences[0],
-        examples.content,
+    first_sentence = examples.first_sentences[passage]
+    end_sentence = examples.first_sentences[passage + 1]
+    bounds = examples.sentence_starts[first_sentence : end_sentence + 1]
+    p = _slice(examples.text, bounds[0], bounds[-1])
+    q = _slice(examples.text, start, end)
+    mentions = np.flatnonzero(p.entities >= 0)
+    return Example(p, q, gap, candidates, mentions, bounds - bounds[0], examples.content)
+
+
+@compiled
+def _slice(text: Text, start: int, end: int) -> Text:
+    return Text(
+        text.words[start:end],
+        text.entities[start:end],
+        text.heads[start:end],
+        text.relations[start:end],
+        text.verbs[start:end],
     )
 
 
 @compiled
-def _slice(text: Text, a: int, b: int) -> Text:
-    return Text(
-        text.words[a:b], text.entities[a:b], text.heads[a:b], text.relations[a:b], text.verbs[a:b]
-    )
+def sentence_at(x: Example, position: int) -> Any:
+    """The number of the sentence that a position of the passage is in."""
+    return np.searchsorted(x.sentences, position, side="right") - 1
 
 
 @compiled
@@ -109,11 +112,13 @@ def distance(places: np.ndarray, position: int) -> int:
 
 @compiled
 def places_of(word: int, words: np.ndarray) -> np.ndarray:
-    """Where a word occurs. Counting first is vectorised, and spares the search for the many words that do not."""
+    """Where a word occurs. Counting first is quick, and spares the search for an absent word."""
     count = 0
     for i in range(len(words)):
         count += words[i] == word
-    places, found, i = np.empty(count, np.int64), 0, 0
+    places = np.empty(count, np.int64)
+    found = 0
+    i = 0
     while found < count:
         if words[i] == word:
             places[found] = i

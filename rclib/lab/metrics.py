@@ -1,4 +1,4 @@
-"""ReCoRD's exact match and F1 (Zhang et al. 2018), which compare the text of an answer as SQuAD does."""
+"""ReCoRD's exact match and F1 (Zhang et al. 2018), which compare answers' texts as SQuAD does."""
 
 import json
 import re
@@ -15,22 +15,31 @@ _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 def text_scores(corpus: Corpus, texts: Iterable[str]) -> pd.DataFrame:
-    """Each question's exact_match and f1 in %, by its nearest answer. A marker in a text counts as its name."""
+    """Each question's exact_match and f1 in %, by its nearest answer.
+
+    A marker in a text counts as its name.
+    """
     rows = []
     for text, passage, answer_texts in zip(
         texts, corpus.passages, corpus.answer_texts, strict=True
     ):
         names = json.loads(corpus.store.names[passage])
-        said = _words(
-            "".join(names.get(piece, piece) for piece in re.split(f"({MARKER.pattern})", text))
-        )
-        answers = list(map(_words, answer_texts))
-        rows.append((bool(text) and said in answers, max(_f1(said, answer) for answer in answers)))
+        said = _words(_with_names(text, names))
+        answers = [_words(answer) for answer in answer_texts]
+        exact_match = bool(text) and said in answers
+        f1 = max(_f1(said, answer) for answer in answers)
+        rows.append((exact_match, f1))
     return 100 * pd.DataFrame(rows, columns=["exact_match", "f1"], dtype=float)
 
 
+def _with_names(text: str, names: dict[str, str]) -> str:
+    return MARKER.sub(lambda marker: names.get(marker[0], marker[0]), text)
+
+
 def _words(text: str) -> list[str]:
-    return re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(_NO_PUNCTUATION)).split()
+    """In lower case, and without punctuation or articles."""
+    text = text.lower().translate(_NO_PUNCTUATION)
+    return re.sub(r"\b(a|an|the)\b", " ", text).split()
 
 
 def _f1(said: list[str], answer: list[str]) -> float:

@@ -10,7 +10,10 @@ from rclib.data.words import is_content
 
 
 class Overlap(NamedTuple):
-    """One question against its passage. Words are places in the lexicon, and entities are candidate numbers or -1."""
+    """One question against its passage.
+
+    Words are places in the lexicon, and entities are candidate numbers or -1.
+    """
 
     words: np.ndarray
     entities: np.ndarray
@@ -27,20 +30,19 @@ class Overlap(NamedTuple):
     @property
     def evidence(self) -> np.ndarray:
         """`shared`, with a word that few sentences have counting for more."""
-        weights = np.log1p(len(self.shared) / np.maximum(self.shared.sum(axis=0), 1))
-        return (
-            self.shared * np.round(weights * 2**24) / 2**24
-        )  # these add exactly, so a tie is one on every machine
+        sentence_counts = np.maximum(self.shared.sum(axis=0), 1)
+        weights = np.log1p(len(self.shared) / sentence_counts)
+        # Rounded weights add exactly, so a tie is a tie on every machine.
+        return self.shared * np.round(weights * 2**24) / 2**24
 
     @property
     def mentioned(self) -> np.ndarray:
         """[sentence, candidate]: whether the one names the other."""
         mentions = np.flatnonzero(self.entities >= 0)
-        has = np.zeros((len(self.shared), self.entities.max() + 1), bool)
-        has[np.searchsorted(self.bounds, mentions, side="right") - 1, self.entities[mentions]] = (
-            True
-        )
-        return has
+        sentences = np.searchsorted(self.bounds, mentions, side="right") - 1
+        mentioned = np.zeros((len(self.shared), self.entities.max() + 1), bool)
+        mentioned[sentences, self.entities[mentions]] = True
+        return mentioned
 
     def tokens_of(self, sentences: np.ndarray | list[int]) -> np.ndarray:
         """The positions of some sentences' tokens."""
@@ -50,25 +52,29 @@ class Overlap(NamedTuple):
 def shared_words(
     store: Store, words: np.ndarray, question: np.ndarray, bounds: np.ndarray
 ) -> np.ndarray:
-    wanted = np.unique(store.stems[question[store.flags(is_content)[question]]])
-    return np.logical_or.reduceat(wanted[:, None] == store.stems[words], bounds[:-1], axis=1).T
+    """[sentence, distinct content word of the question]: whether the one has the other's stem."""
+    content_words = question[store.flags(is_content)[question]]
+    stems = np.unique(store.stems[content_words])
+    matches = stems[:, None] == store.stems[words]  # [stem, token]
+    return np.logical_or.reduceat(matches, bounds[:-1], axis=1).T
 
 
 def overlaps(corpus: Corpus) -> Iterator[Overlap]:
     store = corpus.store
     for row, passage in zip(corpus.rows, corpus.passages, strict=True):
-        starts = store.sentence_starts[
-            store.first_sentences[passage] : store.first_sentences[passage + 1] + 1
-        ]
-        p, q = slice(starts[0], starts[-1]), slice(*store.question_starts[row : row + 2])
-        words, question, bounds = store.words[p], store.words[q], starts - starts[0]
-        shared = shared_words(store, words, question, bounds)
+        first, last = store.first_sentences[passage : passage + 2]
+        starts = store.sentence_starts[first : last + 1]
+        in_passage = slice(starts[0], starts[-1])
+        in_question = slice(store.question_starts[row], store.question_starts[row + 1])
+        words = store.words[in_passage]
+        question = store.words[in_question]
+        bounds = starts - starts[0]
         yield Overlap(
-            words,
-            store.entities[p],
-            question,
-            store.entities[q],
-            int(store.gaps[row]),
-            bounds,
-            shared,
+            words=words,
+            entities=store.entities[in_passage],
+            question=question,
+            asked=store.entities[in_question],
+            gap=int(store.gaps[row]),
+            bounds=bounds,
+            shared=shared_words(store, words, question, bounds),
         )

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class RclibError(Exception):
-    """A problem with the input, the settings or the machine. The message names the cause and the remedy."""
+    """A problem with the input, settings or machine. The message names its cause and remedy."""
 
     def _render_traceback_(self) -> list[str]:
         """Have IPython show the message alone."""
@@ -16,8 +16,9 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> RclibError:
     """The error for a name that does not exist, with the nearest one that does."""
     names = sorted(known)
     close = get_close_matches(name.lower(), names, n=1)
-    hint = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
-    return RclibError(f"Unknown {kind} '{name}'. {hint}")
+    if close:
+        return RclibError(f"Unknown {kind} '{name}'. Did you mean '{close[0]}'?")
+    return RclibError(f"Unknown {kind} '{name}'. Choose from: {', '.join(names)}.")
 
 
 class Interrupted(KeyboardInterrupt):
@@ -25,5 +26,6 @@ class Interrupted(KeyboardInterrupt):
 
     def _render_traceback_(self) -> list[str]:
         return [
-            "Stopped. The work is saved up to its last checkpoint. Run this cell again to go on from there."
+            "Stopped. The work is saved up to its last checkpoint. "
+            "Run this cell again to go on from there."
         ]

@@ -13,40 +13,53 @@ from typing import Any, TextIO
 from rclib.util.errors import RclibError
 
 PACKAGE = Path(__file__).parent.parent
-UNATTENDED = "RCLIB_UNATTENDED"  # set in the kernels that rclib starts, whose standard error goes to the terminal
+# Set in the kernels that rclib starts, whose standard error goes to the terminal.
+UNATTENDED = "RCLIB_UNATTENDED"
 THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-# How long an idle thread spins before it sleeps. The libraries' own milliseconds are taken from threads that have work
-# as soon as another program wants a core; no spinning at all makes each small step wait for a thread to wake.
+# How long an idle thread spins before it sleeps. The libraries' own milliseconds are taken from
+# threads that have work as soon as another program wants a core; no spinning at all makes each
+# small step wait for a thread to wake.
 SHORT_SPIN = {
-    "GOMP_SPINCOUNT": "3000",  # GNU's OpenMP, which pip's torch and LightGBM use
-    "KMP_BLOCKTIME": "100us"
-    if sys.platform == "linux"
-    else "0",  # LLVM's, which conda's use; old ones know no "us"
-    "OPENBLAS_THREAD_TIMEOUT": "18",  # pip's numpy: 2 ** 18 cycles
+    # GNU's OpenMP, which pip's torch and LightGBM use
+    "GOMP_SPINCOUNT": "3000",
+    # LLVM's OpenMP, which conda's use. Old versions know no "us".
+    "KMP_BLOCKTIME": "100us" if sys.platform == "linux" else "0",
+    # pip's numpy: 2 ** 18 cycles
+    "OPENBLAS_THREAD_TIMEOUT": "18",
 }
 _OTHER_CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
 _OFFLINE = ContextVar("offline", default=False)
 
 
 def shipped() -> Path:
-    """The folder with rclib's own `notebooks/` and `params/`: inside an installed package, or beside a checkout's."""
-    return PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
+    """The folder with rclib's own `notebooks/` and `params/`."""
+    if (PACKAGE / "shipped").is_dir():  # as in an installed package
+        return PACKAGE / "shipped"
+    return PACKAGE.parent
 
 
 def project_root() -> Path:
-    """The nearest folder, from here up, with `notebooks/` and `params/`; failing that, rclib's checkout, or here."""
-    folders = (Path.cwd(), *Path.cwd().parents, PACKAGE.parent)
-    return next(
-        (each for each in folders if (each / "notebooks").is_dir() and (each / "params").is_dir()),
-        Path.cwd(),
-    )
+    """The nearest folder, from here up, with `notebooks/` and `params/`.
+
+    Failing that, it is rclib's checkout, or else the current folder.
+    """
+    here = Path.cwd()
+    for folder in (here, *here.parents, PACKAGE.parent):
+        if (folder / "notebooks").is_dir() and (folder / "params").is_dir():
+            return folder
+    return here
 
 
 def locate(path: str | Path) -> Path:
-    """An input path made absolute: from the current folder or, as JupyterLab starts in `notebooks/`, the project."""
+    """An input path made absolute, from the current folder or else from the project.
+
+    JupyterLab starts in `notebooks/`, so the two often differ.
+    """
     path = Path(path).expanduser()
     from_project = project_root() / path
-    return (from_project if not path.exists() and from_project.exists() else path).resolve()
+    if not path.exists() and from_project.exists():
+        return from_project.resolve()
+    return path.resolve()
 
 
 def data_dir() -> Path:
@@ -57,9 +70,8 @@ def data_dir() -> Path:
 
 def outputs_dir() -> Path:
     """The folder for results."""
-    return (
-        Path(os.environ.get("RCLIB_OUTPUTS") or project_root() / "outputs").expanduser().resolve()
-    )
+    folder = os.environ.get("RCLIB_OUTPUTS") or project_root() / "outputs"
+    return Path(folder).expanduser().resolve()
 
 
 def cache_dir() -> Path:
@@ -67,7 +79,9 @@ def cache_dir() -> Path:
     from rclib.util.storage import is_writable
 
     folder = _OTHER_CACHE.get() or outputs_dir() / "cache"
-    return folder if is_writable(folder) else Path(_temporary_cache().name)
+    if is_writable(folder):
+        return folder
+    return Path(_temporary_cache().name)
 
 
 @cache
@@ -97,12 +111,8 @@ def staying_offline() -> Iterator[None]:
 
 
 def offline() -> bool:
-    return _OFFLINE.get() or os.environ.get("RCLIB_OFFLINE", "").lower() not in (
-        "",
-        "0",
-        "false",
-        "no",
-    )
+    setting = os.environ.get("RCLIB_OFFLINE", "").lower()
+    return _OFFLINE.get() or setting not in ("", "0", "false", "no")
 
 
 def cores() -> int:
@@ -110,15 +120,18 @@ def cores() -> int:
     from loky import cpu_count
 
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cpu_count(), int(limit)) if limit.isdigit() and int(limit) else cpu_count()
+    if limit.isdigit() and int(limit) > 0:
+        return min(cpu_count(), int(limit))
+    return cpu_count()
 
 
 def settle_threads() -> None:
-    """Set the numerical libraries' thread variables, before they load. The user's own values are kept."""
-    wanted = {} if "OMP_WAIT_POLICY" in os.environ else dict(SHORT_SPIN)
-    if hasattr(os, "sched_getaffinity") and cores() < len(
-        os.sched_getaffinity(0)
-    ):  # they see no quota by themselves
+    """Set the numerical libraries' thread variables, before they load. The user's own are kept."""
+    wanted: dict[str, str] = {}
+    if "OMP_WAIT_POLICY" not in os.environ:
+        wanted |= SHORT_SPIN
+    # The libraries count the cores that they may run on, but see no quota.
+    if hasattr(os, "sched_getaffinity") and cores() < len(os.sched_getaffinity(0)):
         wanted |= dict.fromkeys(THREAD_COUNTS, str(cores()))
     for name, value in wanted.items():
         os.environ.setdefault(name, value)
@@ -127,34 +140,40 @@ def settle_threads() -> None:
 def unsupported() -> str | None:
     """Why the notebooks cannot run on this system, and what to do."""
     if sys.platform == "win32":
-        return "rclib does not run on Windows itself. Use WSL: run `wsl --install`, and install rclib inside it."
-    if sys.platform == "darwin" and not any(
-        Path(sys.prefix).glob("conda-meta/pytorch-[0-9]*.json")
-    ):
         return (
-            "On macOS, pip's torch and LightGBM each bring an OpenMP library, and the two crash in one process. "
-            "Use conda: install micromamba or Miniforge, and run `conda env create -f environment.yml` or `make setup`."
+            "rclib does not run on Windows itself. "
+            "Use WSL: run `wsl --install`, and install rclib inside it."
+        )
+    if sys.platform == "darwin" and not _has_condas_torch():
+        return (
+            "On macOS, pip's torch and LightGBM each bring an OpenMP library, and the two crash in "
+            "one process. Use conda: install micromamba or Miniforge, and run "
+            "`conda env create -f environment.yml` or `make setup`."
         )
     return None
 
 
+def _has_condas_torch() -> bool:
+    return any(Path(sys.prefix).glob("conda-meta/pytorch-[0-9]*.json"))
+
+
 def require_supported() -> None:
-    if reason := unsupported():
+    reason = unsupported()
+    if reason:
         raise RclibError(reason)
 
 
 def notices() -> TextIO:
-    """The stream for progress messages: standard error, except in an open notebook, which shows that in red."""
-    in_notebook = (
-        type(sys.stderr).__module__.startswith("ipykernel") and UNATTENDED not in os.environ
-    )
-    return sys.stdout if in_notebook else sys.stderr
+    """The stream for progress messages: standard error, unless a notebook would show it in red."""
+    in_kernel = type(sys.stderr).__module__.startswith("ipykernel")
+    if in_kernel and UNATTENDED not in os.environ:
+        return sys.stdout
+    return sys.stderr
 
 
 def progress(items: Iterable[Any] | None = None, **options: Any) -> Any:
     """A tqdm bar among the `notices` that shows only if the work takes a while."""
     from tqdm import tqdm
 
-    return tqdm(
-        items, **{"file": notices(), "leave": False, "delay": 1, "mininterval": 1, **options}
-    )
+    defaults = {"file": notices(), "leave": False, "delay": 1, "mininterval": 1}
+    return tqdm(items, **(defaults | options))

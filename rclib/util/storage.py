@@ -1,7 +1,8 @@
-"""Writing files so that a crash, a full disk or a second process never leaves half of one, and damage is noticed.
+"""Writing files so that a crash, a full disk or a second process never leaves half of one, and
+hashing them so that a change is noticed.
 
-`stored` writes a file and its checksum, which goes in a hidden `.NAME.crc` beside it, and `opened` checks the file.
-A file with no checksum is accepted if it can be read.
+`stored` writes a file and its checksum, which goes in a hidden `.NAME.crc` beside it, and `opened`
+checks the file. A file with no checksum is accepted if it can be read.
 """
 
 import ast
@@ -22,6 +23,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rclib.util.errors import RclibError
+from rclib.util.machine import PACKAGE
 
 NOT_SOURCE = re.compile(r"(^|/)(\.|__pycache__/)|~$")
 
@@ -32,7 +34,7 @@ class Damaged(RclibError):
 
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
-    """A hidden, unused name in the folder of `path`. Whatever has that name after the block is deleted."""
+    """A hidden, unused name beside `path`. Whatever has that name after the block is deleted."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -46,15 +48,16 @@ def atomic(path: Path) -> Iterator[Path]:
     """A temporary name, for a file or a folder, that becomes `path` if the block succeeds."""
     with scratch_beside(path) as scratch:
         yield scratch
-        for file in filter(Path.is_file, [scratch, *scratch.rglob("*")]):
-            with file.open("rb+") as written:
-                os.fsync(written.fileno())
+        for file in [scratch, *scratch.rglob("*")]:
+            if file.is_file():
+                with file.open("rb+") as written:
+                    os.fsync(written.fileno())
         scratch.replace(path)
 
 
 @contextmanager
 def stored(path: Path) -> Iterator[Path]:
-    """`atomic`, with a checksum. A kill may leave the file with no checksum, but never with a wrong one."""
+    """`atomic`, with a checksum. A kill may leave the file with none, but never a wrong one."""
     with atomic(path) as scratch:
         yield scratch
         _checksum_file(path).unlink(missing_ok=True)
@@ -63,7 +66,10 @@ def stored(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def opened(path: Path, remedy: str = "Delete it, and run this again.") -> Iterator[Path]:
-    """Check a stored file, for the block to read. A wrong checksum, or an error in the reading, raises `Damaged`."""
+    """Check a stored file, for the block to read.
+
+    A wrong checksum, or an error in the reading, raises `Damaged`.
+    """
     try:
         if not is_intact(path):
             raise Damaged(f"{path} is damaged: its checksum is wrong. {remedy}")
@@ -79,8 +85,10 @@ def opened(path: Path, remedy: str = "Delete it, and run this again.") -> Iterat
 def is_intact(path: Path) -> bool:
     """Whether a file matches its checksum, or has none."""
     expected = _stored_checksum(path)
-    # If the stored checksum changes meanwhile, another process is replacing the file.
-    return not expected or _checksum(path) in expected.split() or _stored_checksum(path) != expected
+    if not expected or _checksum(path) in expected.split():
+        return True
+    # If the stored checksum has changed meanwhile, another process is replacing the file.
+    return _stored_checksum(path) != expected
 
 
 def has_checksum(path: Path) -> bool:
@@ -102,7 +110,7 @@ def _stored_checksum(path: Path) -> str:
 
 
 def _checksum(path: Path) -> str:
-    """CRC-32 and the size: it is for accidents, and quick enough to check a whole corpus each time that it opens."""
+    """CRC-32 and the size. It is for accidents, and quick enough to check a corpus as it opens."""
     total = 0
     with path.open("rb") as file:
         while block := file.read(1 << 20):
@@ -127,7 +135,7 @@ def is_writable(folder: Path) -> bool:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Hold a lock on `path`, which is released if the process dies. A read-only folder needs none."""
+    """Hold a lock on `path`, released if the process dies. A read-only folder needs none."""
     if not is_writable(path.parent):
         yield
         return
@@ -161,9 +169,13 @@ def read_json(path: Path, *remedy: str) -> Any:
 
 
 def read_manifest(path: Path, version: int, *remedy: str) -> dict[str, Any]:
-    """A JSON file with a `format` number. A later format is refused before the checksum is, as that may differ too."""
+    """A JSON file with a `format` number.
+
+    A later format is refused before the checksum is tried, as that may differ too.
+    """
     with suppress(OSError, ValueError, KeyError, TypeError):
-        if (found := json.loads(path.read_bytes())["format"]) > version:
+        found = json.loads(path.read_bytes())["format"]
+        if found > version:
             raise RclibError(
                 f"{path} has format {found}, and this rclib reads up to {version}. Upgrade it."
             )
@@ -172,7 +184,8 @@ def read_manifest(path: Path, version: int, *remedy: str) -> dict[str, Any]:
 
 def digest(*values: Any) -> str:
     """A short, stable hash of JSON values."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    text = json.dumps(values, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def file_digest(path: Path) -> str:
@@ -181,21 +194,41 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def source_hash(*paths: Path) -> str:
-    """A hash of the code in some files and folders, which is the same wherever they lie and on every Python version.
+_HASHING_CODE = file_digest(Path(__file__))  # an edit here may change every hash
 
-    Comments, docstrings and layout do not count. Other files, such as word lists, count by their bytes. In a folder,
-    the names of the files count too, and hidden files, editors' backups and `__pycache__` are left out.
+
+def source_hash(*paths: Path) -> str:
+    """A hash of the code in some files and folders, the same anywhere and on every Python version.
+
+    Comments, docstrings and layout do not count. Other files, such as word lists, count by their
+    bytes. In a folder, the names of the files count too, and hidden files, editors' backups and
+    `__pycache__` are left out.
     """
     hashes: list[Any] = []
     for path in paths:
         if not path.is_dir():
-            hashes.append(_code_hash(path.read_bytes(), path.suffix))
+            hashes.append(_remembered_code_hash(path))
         for file in sorted(path.rglob("*")):
             name = file.relative_to(path).as_posix()
-            if file.is_file() and not NOT_SOURCE.search(name):
-                hashes.append([name, _code_hash(file.read_bytes(), file.suffix)])
+            if not NOT_SOURCE.search(name) and file.is_file():
+                hashes.append([name, _remembered_code_hash(file)])
     return digest(hashes)
+
+
+def _remembered_code_hash(file: Path) -> str:
+    """Parsing all of rclib is slow, so its own files' hashes are kept beside their bytecode."""
+    content = file.read_bytes()
+    if file.suffix != ".py" or not file.is_relative_to(PACKAGE):
+        return _code_hash(content, file.suffix)
+
+    note = file.parent / "__pycache__" / f"{file.stem}.hash.json"
+    key = hashlib.sha256(content).hexdigest() + _HASHING_CODE
+    with suppress(Damaged, OSError, KeyError):
+        return read_json(note)[key]
+    code_hash = _code_hash(content, file.suffix)
+    with suppress(OSError):  # as where rclib is installed read-only
+        write_json(note, {key: code_hash})
+    return code_hash
 
 
 @cache
@@ -207,23 +240,22 @@ def _code_hash(content: bytes, suffix: str) -> str:
 
 
 def _syntax(node: Any) -> Any:
-    """A syntax tree as JSON, without docstrings. Empty fields are left out, as each Python version adds some."""
+    """A syntax tree as JSON, without docstrings."""
     if isinstance(node, list):
         return [_syntax(each) for each in node if not _is_docstring(each)]
     if isinstance(node, ast.Constant):
         return ascii(node.value)
-    if isinstance(
-        node, ast.JoinedStr
-    ):  # Python 3.12 puts empty strings among the parts of an f-string
-        return [
-            "JoinedStr",
-            [_syntax(part) for part in node.values if getattr(part, "value", None) != ""],
-        ]
+    if isinstance(node, ast.JoinedStr):
+        # Python 3.12 puts empty strings among the parts of an f-string.
+        parts = [part for part in node.values if getattr(part, "value", None) != ""]
+        return ["JoinedStr", [_syntax(part) for part in parts]]
     if isinstance(node, ast.AST):
-        return [
-            type(node).__name__,
-            {name: tree for name, field in ast.iter_fields(node) if (tree := _syntax(field))},
-        ]
+        fields = {}
+        for name, field in ast.iter_fields(node):
+            tree = _syntax(field)
+            if tree:  # each Python version adds some empty fields
+                fields[name] = tree
+        return [type(node).__name__, fields]
     return node
 
 
@@ -232,18 +264,13 @@ def _is_docstring(node: Any) -> bool:
 
 
 def stamp(path: Path) -> str:
-    """A hash that changes when a file, or any file in a folder, does. It reads no content, so it is quick."""
-    walk = os.walk(path.resolve(), followlinks=True)
-    files = [
-        f"{parent}/{name}"
-        for parent, _, names in walk
-        for name in names
-        if not name.startswith(".")
-    ]
+    """A hash that changes when a file, or any file in a folder, does. It reads no content."""
+    files = [str(path)] if path.is_file() else []
+    for parent, _, names in os.walk(path.resolve(), followlinks=True):
+        files += [f"{parent}/{name}" for name in names if not name.startswith(".")]
     total = hashlib.sha256(os.fsencode(path.resolve()))
-    for file in [str(path)] if path.is_file() else sorted(files):
+    for file in sorted(files):
         status = os.stat(file)  # noqa: PTH116 (a Path for each of a million files takes seconds)
-        total.update(
-            os.fsencode(f"{file} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
-        )
+        line = f"{file} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        total.update(os.fsencode(line))
     return total.hexdigest()[:16]

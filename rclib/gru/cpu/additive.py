@@ -1,6 +1,7 @@
-"""w^T tanh(key + query) for every token and question, with no [B, T, m] tensor: going back, the tanh is redone.
+"""w^T tanh(key + query) for every token and question.
 
-Each thread takes whole passages, with all their questions, so no two add to the gradient of one key.
+No [B, T, m] tensor is kept: going back, the tanh is redone. Each thread takes whole passages, with
+all their questions, so no two add to the gradient of one key.
 """
 
 from typing import Any
@@ -29,16 +30,14 @@ class Additive(torch.autograd.Function):
     def forward(ctx: Any, keys: Tensor, queries: Tensor, w: Tensor, passage: Tensor) -> Tensor:
         P, T, m = keys.shape
         B = len(passage)
+        # The kernels check no bounds.
         if queries.shape != (B, m) or w.shape != (m,) or passage.min() < 0 or passage.max() >= P:
-            raise ValueError(
-                "the keys, queries and passages do not fit each other"
-            )  # the kernels check no bounds
+            raise ValueError("the keys, queries and passages do not fit each other")
         ctx.save_for_backward(keys, queries, w, passage)
         relevances = keys.new_empty(B, T)
-        given = arrays_of(keys, queries, w[None], passage, relevances)
-        in_slices(
-            lambda some: _forward(some.start, some.stop, *given), P, B * T * m * TANH_OPERATIONS
-        )
+        arrays = arrays_of(keys, queries, w[None], passage, relevances)
+        operations = B * T * m * TANH_OPERATIONS
+        in_slices(lambda some: _forward(some.start, some.stop, *arrays), P, operations)
         return relevances
 
     @staticmethod
@@ -49,12 +48,9 @@ class Additive(torch.autograd.Function):
         d_keys = torch.from_numpy(borrow(P * T, m).reshape(P, T, m))
         d_queries = queries.new_zeros(queries.shape)
         d_w = queries.new_zeros(queries.shape)  # by question
-        given = arrays_of(keys, queries, w[None], passage, gradient, d_keys, d_queries, d_w)
-        in_slices(
-            lambda some: _backward(some.start, some.stop, *given),
-            P,
-            gradient.numel() * m * TANH_OPERATIONS,
-        )
+        arrays = arrays_of(keys, queries, w[None], passage, gradient, d_keys, d_queries, d_w)
+        operations = gradient.numel() * m * TANH_OPERATIONS
+        in_slices(lambda some: _backward(some.start, some.stop, *arrays), P, operations)
         return d_keys, d_queries, d_w.sum(0), None
 
 
@@ -92,7 +88,8 @@ def _backward(
     for b in range(len(queries)):
         if not first <= passage[b] < end:
             continue
-        own_keys, d_own_keys = keys[passage[b]], d_keys[passage[b]]
+        own_keys = keys[passage[b]]
+        d_own_keys = d_keys[passage[b]]
         for t in range(len(own_keys)):
             given = gradient[b, t]
             if given == 0:  # as in the padding, and for a question that has ended

@@ -1,7 +1,8 @@
-"""Vector instructions for bfloat16, which is the upper half of a float32. A lane holds a pair of them.
+"""Vector instructions for bfloat16, the upper half of a float32. A lane holds a pair of them.
 
-AVX-512 multiplies two pairs and adds both products to a float32 in one instruction, which doubles the rate of a matrix
-product. On other processors the same arithmetic is written out. That is slow, and lets the path be tested anywhere.
+AVX-512 multiplies two pairs and adds both products to a float32 in one instruction, which doubles
+the rate of a matrix product. On other processors the same arithmetic is written out. That is slow,
+and lets the path be tested anywhere.
 """
 
 from typing import Any
@@ -17,7 +18,7 @@ INDICES = ir.VectorType(INT32, 2 * LANES)
 
 @intrinsic
 def pair_neighbours(typing: Any, first: Any, second: Any) -> Any:
-    """The numbers of two vectors in order: first[0] with first[1], first[2] with first[3], and so on."""
+    """Two vectors' numbers in order: first[0] with first[1], first[2] with first[3], ..."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.bitcast(_rounded(builder, *values), FLOATS)
@@ -27,7 +28,7 @@ def pair_neighbours(typing: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def pair_lanes(typing: Any, first: Any, second: Any) -> Any:
-    """The numbers of two vectors in turn: first[0] with second[0], first[1] with second[1], and so on."""
+    """Two vectors' numbers in turn: first[0] with second[0], first[1] with second[1], ..."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         both = _rounded(builder, *values)

@@ -1,7 +1,8 @@
-"""A GRU or LSTM layer for the CPU, one-way or bidirectional, as one autograd function that hands work to threads.
+"""A GRU or LSTM layer for the CPU, one-way or bidirectional, as one autograd function.
 
-The arithmetic is in `kernels.py`. Each thread runs one direction of a share of the batch from start to finish. Results
-are added in a fixed order, so a given number of threads always gives the same bits.
+The arithmetic is in `kernels.py`. Each thread runs one direction of a share of the batch from start
+to finish. Results are added in a fixed order, so a given number of threads always gives the same
+bits.
 """
 
 import math
@@ -25,15 +26,14 @@ from rclib.gru.cpu.workspace import Sizes, sizes_of, workspace
 Array = np.ndarray
 
 PARAMETERS = ("weight_ih_l0", "bias_ih_l0", "weight_hh_l0", "bias_hh_l0")
-FEWEST_TOKENS = (
-    256  # in a share of the batch: each share packs the weights, and has its own gradient of them
-)
+# In a share of the batch: each share packs the weights, and has its own gradient of them.
+FEWEST_TOKENS = 256
 
 
 def fused_rnn(
     x: Tensor, lengths: Tensor, layers: Sequence[nn.RNNBase], bfloat16: bool = False
 ) -> Tensor:
-    """The states [B, T, H or 2H] of one or two one-way layers over x [B, T, D], zero beyond lengths [B]."""
+    """The states [B, T, H or 2H] of one or two layers over x [B, T, D], zero beyond lengths [B]."""
     if x.dim() != 3:
         raise ValueError(
             f"expected inputs of shape [B, T, {layers[0].input_size}], not {list(x.shape)}"
@@ -51,13 +51,12 @@ def fused_rnn_over_words(
     dropout: float,
     bfloat16: bool,
 ) -> Tensor:
-    """`fused_rnn` over the vectors of ids [B, T], after dropout. Each distinct word is looked up once."""
+    """`fused_rnn` over the vectors of ids [B, T], after dropout. Each word is looked up once."""
     words, rows = distinct(ids.long().flatten().contiguous().numpy(), table.num_embeddings)
     seed = int(torch.randint(2**32, ())) if dropout else 0
     vectors = table(torch.from_numpy(words))
-    return _apply(
-        vectors, rows.reshape(ids.shape), lengths, layers, Dropout(float(dropout), seed), bfloat16
-    )
+    rows = rows.reshape(ids.shape)
+    return _apply(vectors, rows, lengths, layers, Dropout(float(dropout), seed), bfloat16)
 
 
 class Job(NamedTuple):
@@ -85,12 +84,12 @@ class Pass:
         in_parallel(work, len(self.jobs), operations=G * P * (D + P) * int(self.lengths.sum()))
 
     def new_tape(self, job: Job) -> Array:
-        """Beside products in bfloat16 the tape is in float16, which is finer than they are and halves its memory."""
+        """Beside products in bfloat16 the tape is in float16, which is finer than they are."""
         tokens = int(self.lengths[job.sequences].sum()) if self.keeps_tape else 0
         width = (2 * self.sizes.G - 1) * self.sizes.P
-        return (
-            borrow(tokens, width // 2).view(np.uint16) if self.bfloat16 else borrow(tokens, width)
-        )
+        if self.bfloat16:
+            return borrow(tokens, width // 2).view(np.uint16)
+        return borrow(tokens, width)
 
     def new_projections(self, order: Order) -> Array:
         """Room for W_i x + b_i of each row that is read, if tokens share those."""
@@ -115,23 +114,22 @@ def _apply(
     counts = lengths.numpy().astype(np.int64, casting="same_kind")
     if counts.shape != (B,) or counts.min() < 1 or counts.max() > T:
         raise ValueError(f"expected {B} lengths, each from 1 to {T}, not {counts.tolist()}")
-    keeps_tape = torch.is_grad_enabled() and any(
-        tensor.requires_grad for tensor in (x, *parameters)
-    )
+    wants_gradients = any(tensor.requires_grad for tensor in (x, *parameters))
+    keeps_tape = torch.is_grad_enabled() and wants_gradients
     call = Pass(rows, counts, sizes, dropout, bfloat16, keeps_tape, _jobs(counts, len(layers)))
     return _FusedRNN.apply(call, x.contiguous(), *parameters)
 
 
 def _jobs(lengths: Array, directions: int) -> list[Job]:
-    """A job for each direction of each share of the batch. Sequences are dealt out longest first, to even the load."""
+    """A job for each direction of each share. Dealing out the longest first evens the load."""
     longest_first = np.argsort(-lengths, kind="stable")
     wanted = math.ceil(torch.get_num_threads() / directions)
     shares = min(wanted, len(lengths), math.ceil(lengths.sum() / FEWEST_TOKENS))
-    return [
-        Job(way, longest_first[share::shares].copy())
-        for share in range(shares)
-        for way in range(directions)
-    ]
+    jobs = []
+    for share in range(shares):
+        sequences = longest_first[share::shares].copy()
+        jobs += [Job(direction, sequences) for direction in range(directions)]
+    return jobs
 
 
 class _FusedRNN(torch.autograd.Function):
@@ -164,9 +162,8 @@ class _FusedRNN(torch.autograd.Function):
         call.run(work)
         ctx.call = call
         ctx.orders = [orders[index] for index in range(len(call.jobs))]
-        ctx.save_for_backward(
-            x, *parameters, *map(torch.from_numpy, tapes)
-        )  # which frees the tapes after use
+        tape_tensors = [torch.from_numpy(tape) for tape in tapes]
+        ctx.save_for_backward(x, *parameters, *tape_tensors)  # which frees the tapes after use
         return torch.from_numpy(states.reshape(*call.rows.shape, -1))
 
     @staticmethod
@@ -180,10 +177,8 @@ class _FusedRNN(torch.autograd.Function):
         inputs = x.detach().numpy()
         d_states = gradient.contiguous().numpy().reshape(call.rows.size, -1)
         wants_x = ctx.needs_input_grad[1]
-        d_rows = [
-            borrow(len(order.rows) if wants_x else 0, whole_vectors(call.sizes.D))
-            for order in orders
-        ]
+        width = whole_vectors(call.sizes.D)
+        d_rows = [borrow(len(order.rows) if wants_x else 0, width) for order in orders]
         d_weights = [Weights(*map(np.empty_like, weights[0])) for _ in call.jobs]
 
         def work(index: int) -> None:
@@ -203,12 +198,14 @@ class _FusedRNN(torch.autograd.Function):
             )
 
         call.run(work)
-        totals = d_weights[: len(weights)]  # the first share's, to which the others are added
-        for job, share in list(zip(call.jobs, d_weights, strict=True))[len(weights) :]:
+        directions = len(weights)
+        totals = d_weights[:directions]  # the first share's, to which the others are added
+        for job, share in zip(call.jobs[directions:], d_weights[directions:], strict=True):
             for total, part in zip(totals[job.direction], share, strict=True):
                 total += part
         d_x = _sum_of_rows(d_rows, orders, inputs.shape) if wants_x else None
-        return None, d_x, *(torch.from_numpy(part) for total in totals for part in total)
+        d_parameters = [torch.from_numpy(part) for total in totals for part in total]
+        return None, d_x, *d_parameters
 
 
 def _by_direction(parameters: Sequence[Tensor]) -> list[Weights]:

@@ -1,8 +1,8 @@
 """How the kernels are compiled.
 
-They do not allocate, so numba need not count references: each count is a locked instruction, which waits for every
-store before it. They check no bounds. Flags are passed as np.bool_(True), since numba would compile a function afresh
-for each literal True or False.
+They do not allocate, so numba need not count references: each count is a locked instruction, which
+waits for every store before it. They check no bounds. Flags are passed as np.bool_(True), since
+numba would compile a function afresh for each literal True or False.
 """
 
 from pathlib import Path

@@ -1,11 +1,13 @@
-"""One direction of a GRU or an LSTM, forward and backward, as compiled loops that run on one thread each.
+"""One direction of a GRU or an LSTM, forward and backward, as compiled loops for one thread.
 
-Each token reads a row of the matrix x, such as its word's vector, and padding is never visited. Only the product with
-h must be done step by step; the others are done for a chunk of steps at once. While a step multiplies, it fetches the
-next stretch of the tape from memory, so that nothing waits for it.
+Each token reads a row of the matrix x, such as its word's vector, and padding is never visited.
+Only the product with h must be done step by step; the others are done for a chunk of steps at once.
+While a step multiplies, it fetches the next stretch of the tape from memory, so that nothing waits
+for it.
 
-With no dropout, all the tokens that read one row have the same W_i x + b_i. Given room for those *projections*, each
-is computed once, and its gradient is summed before it is multiplied. In text, that spares three rows in four.
+With no dropout, all the tokens that read one row have the same W_i x + b_i. Given room for those
+*projections*, each is computed once, and its gradient is summed before it is multiplied. In text,
+that spares three rows in four.
 
 `workspace.py` names the sizes. d_v is the gradient of the loss with respect to v.
 """
@@ -42,7 +44,7 @@ class Weights(NamedTuple):
 
 
 class Dropout(NamedTuple):
-    """The mask depends only on the seed and the position, so both directions and both passes draw the same."""
+    """The mask depends only on the seed and the position, so every pass draws the same one."""
 
     rate: float
     seed: int
@@ -56,13 +58,15 @@ def forward(
     dropout: Dropout,
     s: Workspace,
     projections: Array,  # [U, GP] to work in; or no rows, to multiply for each token
-    states: Array,  # [B * T, H or 2H]; this direction's H columns are written, beginning at `column`
+    states: Array,  # [B * T, H or 2H]; H columns are written, beginning at `column`
     column: int,
     tape: Array,  # [N, (2G - 1) P], written; or no rows, to keep nothing
 ) -> None:
     """Run the layer over every token."""
     _, H, P, G = s.sizes
-    starts, positions, capacity = order.starts, order.positions, len(s.inputs)
+    starts = order.starts
+    positions = order.positions
+    capacity = len(s.inputs)
     _reset(s)
     _transpose_in(weights.w_input, weights.b_input, s.sizes, s.input_matrix)
     _transpose_in(weights.w_hidden, weights.b_hidden, s.sizes, s.hidden_matrix)
@@ -112,18 +116,21 @@ def backward(
     dropout: Dropout,
     s: Workspace,
     d_projections: Array,  # as `projections`
-    d_states: Array,  # [B * T, H or 2H]; this direction's H columns are read, beginning at `column`
+    d_states: Array,  # [B * T, H or 2H]; H columns are read, beginning at `column`
     column: int,
     tape: Array,  # as `forward` left it
-    d_rows: Array,  # [U, D], written: the gradient of the rows of x that were read; or no rows, to skip it
+    d_rows: Array,  # [U, D], written: the gradient of the rows read; or no rows, to skip it
     d_weights: Weights,  # written
 ) -> None:
     """Carry the gradient back from the last step to the first.
 
-    A token's row of `hidden` holds the gradient of its output until its step, and then the state that it started from.
+    A token's row of `hidden` holds the gradient of its output until its step, and then the state
+    that it started from.
     """
     D, H, P, G = s.sizes
-    starts, positions, capacity = order.starts, order.positions, len(s.inputs)
+    starts = order.starts
+    positions = order.positions
+    capacity = len(s.inputs)
     is_gru = G == GRU_GATES
     _reset(s)
     _pack_upright(weights.w_input, s, s.w_input)
@@ -153,9 +160,8 @@ def backward(
             multiply(d_sums, s.w_hidden, s.d_hidden[:running, :P], is_gru, s.spare, soon)
 
         d_sums = s.from_hidden[:count, : G * P]
-        add_outer_products(
-            s.hidden[:count, : P + 1], d_sums, s.hidden_matrix[:, : G * P], s.sums, s.spare
-        )
+        old_states = s.hidden[:count, : P + 1]
+        add_outer_products(old_states, d_sums, s.hidden_matrix[:, : G * P], s.sums, s.spare)
         if len(d_projections):
             for k in range(count):
                 add_row(s.from_input, k, d_projections, order.slots[base + k])
@@ -170,9 +176,8 @@ def backward(
 
     for base in range(0, len(d_projections), capacity):
         count = _read_rows(x, order.rows[base : base + capacity], s)
-        _project_back(
-            s, d_projections[base : base + count, : G * P], d_rows[base : base + count, :D]
-        )
+        d_sums = d_projections[base : base + count, : G * P]
+        _project_back(s, d_sums, d_rows[base : base + count, :D])
     _transpose_out(s.input_matrix, s.sizes, d_weights.w_input, d_weights.b_input)
     _transpose_out(s.hidden_matrix, s.sizes, d_weights.w_hidden, d_weights.b_hidden)
 
@@ -227,14 +232,8 @@ def _drop(matrix: Array, k: int, D: int, position: int, dropout: Dropout) -> Non
 @routine
 def _project(s: Workspace, sums: Array) -> None:
     """sums = W_i x + b_i, for the first rows of `inputs`."""
-    multiply(
-        s.inputs[: len(sums), : s.sizes.D + 1],
-        s.w_input,
-        sums,
-        np.bool_(False),
-        s.spare,
-        span(sums[:0]),
-    )
+    inputs = s.inputs[: len(sums), : s.sizes.D + 1]
+    multiply(inputs, s.w_input, sums, np.bool_(False), s.spare, span(sums[:0]))
 
 
 @routine
@@ -248,10 +247,11 @@ def _project_back(s: Workspace, d_sums: Array, d_inputs: Array) -> None:
 
 @routine
 def _transpose_in(weight: Array, bias: Array, sizes: Sizes, matrix: Array) -> None:
-    """Write weight.T, with each gate's H columns at a multiple of P, and the bias as the last row."""
+    """Write weight.T, with each gate's H columns at a multiple of P, and then a row of biases."""
     for gate in range(sizes.G):
         for unit in range(sizes.H):
-            row, column = gate * sizes.H + unit, gate * sizes.P + unit
+            row = gate * sizes.H + unit
+            column = gate * sizes.P + unit
             for k in range(weight.shape[1]):
                 matrix[k, column] = weight[row, k]
             matrix[-1, column] = bias[row]
@@ -262,7 +262,8 @@ def _transpose_out(matrix: Array, sizes: Sizes, weight: Array, bias: Array) -> N
     """The reverse of `_transpose_in`."""
     for gate in range(sizes.G):
         for unit in range(sizes.H):
-            row, column = gate * sizes.H + unit, gate * sizes.P + unit
+            row = gate * sizes.H + unit
+            column = gate * sizes.P + unit
             for k in range(weight.shape[1]):
                 weight[row, k] = matrix[k, column]
             bias[row] = matrix[-1, column]

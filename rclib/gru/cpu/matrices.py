@@ -1,10 +1,12 @@
-"""Matrix products and copies, for kernels. Rows are padded, so that whole vectors can be read and written.
+"""Matrix products and copies, for kernels. Rows are padded to whole vectors.
 
-The right-hand matrix of a product is packed into *panels* [panels, K, PANEL]: upright strips, each as wide as a tile.
-Panels of float32 hold its rows as they are. Panels of uint32 hold two rows in one, as pairs of bfloat16; the left-hand
-matrix is then rounded to pairs too, in a `spare` matrix. The sums are always float32.
+The right-hand matrix of a product is packed into *panels* [panels, K, PANEL]: upright strips, each
+as wide as a tile. Panels of float32 hold its rows as they are. Panels of uint32 hold two rows in
+one, as pairs of bfloat16; the left-hand matrix is then rounded to pairs too, in a `spare` matrix.
+The sums are always float32.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,12 +24,14 @@ PANEL = TILE_WIDTH * LANES
 
 
 def whole_vectors(size: int) -> int:
-    return -(-size // LANES) * LANES
+    return math.ceil(size / LANES) * LANES
 
 
 def new_matrix(rows: int, columns: int) -> Array:
-    """Zeros, with an odd number of vectors in a row: rows a power of two apart would compete for cache lines."""
-    width = (whole_vectors(columns) // LANES | 1) * LANES
+    """A matrix of zeros."""
+    width = whole_vectors(columns)
+    if width // LANES % 2 == 0:  # rows a power of two apart would compete for cache lines
+        width += LANES
     matrix = new_block(rows * width).reshape(rows, width)
     matrix.fill(0.0)
     return matrix
@@ -35,8 +39,8 @@ def new_matrix(rows: int, columns: int) -> Array:
 
 def new_panels(rows: int, columns: int, bfloat16: bool) -> Array:
     """Room for a right-hand matrix of this size."""
-    count = -(-columns // PANEL)
-    depth = -(-rows // 2) if bfloat16 else rows
+    count = math.ceil(columns / PANEL)
+    depth = math.ceil(rows / 2) if bfloat16 else rows
     panels = new_block(count * depth * PANEL).reshape(count, depth, PANEL)
     return panels.view(np.uint32) if bfloat16 else panels
 
@@ -47,14 +51,15 @@ def pack(b: Array, panels: Array) -> None:
     for j in range(0, b.shape[1], LANES):
         panel = panels[j // PANEL]
         for k in range(_depth(len(b), panels)):
-            store(panel, k, j % PANEL, _two_rows(b, k, j) if holds_pairs(panels) else load(b, k, j))
+            values = _two_rows(b, k, j) if holds_pairs(panels) else load(b, k, j)
+            store(panel, k, j % PANEL, values)
 
 
 @routine
 def multiply(
     a: Array, panels: Array, c: Array, add: np.bool_, spare: Array, soon: tuple[int, int]
 ) -> None:
-    """c = a @ b, or c += a @ b, where b is packed. Meanwhile the `span` soon is fetched into the cache."""
+    """c = a @ b, or c += a @ b, where b is packed. Meanwhile the `span` soon is prefetched."""
     if holds_pairs(panels):
         for i in range(len(a)):
             for k in range(0, panels.shape[1], LANES):
@@ -96,7 +101,7 @@ def _two_rows(matrix: Array, k: int, j: int) -> Any:
 
 @routine
 def _by_tiles(a: Array, panels: Array, c: Array, add: np.bool_, soon: tuple[int, int]) -> None:
-    """Every row of a meets one block of panels, while that is in the cache, and then the next block."""
+    """Every row of a meets one block of panels while that is in the cache, and then the next."""
     rows, depth = a.shape
     vectors = (c.shape[1] + LANES - 1) // LANES
     panel_count = (vectors + TILE_WIDTH - 1) // TILE_WIDTH
@@ -106,19 +111,17 @@ def _by_tiles(a: Array, panels: Array, c: Array, add: np.bool_, soon: tuple[int,
     pace = size // (tiles * depth * panel_count)
     if pace == 0:
         fetched = address_of(c, 0, 0)  # an address that is not in use would be slow to look up
-    low, taller = (
-        rows // tiles,
-        rows % tiles,
-    )  # even heights, as a very low tile would leave the processor idle
+    # The tiles get even heights, as a very low one would leave the processor idle.
+    least_height = rows // tiles
+    taller_tiles = rows % tiles
     for first in range(0, panel_count, block):
         top = 0
         for tile in range(tiles):
-            height = low + (tile < taller)
+            height = least_height + (tile < taller_tiles)
             for panel in range(first, min(first + block, panel_count)):
                 width = min(TILE_WIDTH, vectors - panel * TILE_WIDTH)
-                multiply_tile(
-                    a, panels[panel], c, (top, height, panel * PANEL, width), add, (fetched, pace)
-                )
+                place = (top, height, panel * PANEL, width)
+                multiply_tile(a, panels[panel], c, place, add, (fetched, pace))
                 fetched += pace * depth
             top += height
 

@@ -12,7 +12,8 @@ Array = np.ndarray
 class Order(NamedTuple):
     """The sequences come longest first, so those still running at any step are the first few.
 
-    Step s reads tokens starts[s] .. starts[s + 1] - 1, of N. A *position* is a place in the flattened batch [B * T].
+    Step s reads tokens starts[s] .. starts[s + 1] - 1, of N. A *position* is a place in the
+    flattened batch [B * T].
     """
 
     starts: Array  # [steps + 1]
@@ -34,9 +35,8 @@ def reading_order(
     for step in range(len(starts) - 1):
         for sequence in sequences:
             if step < lengths[sequence]:
-                positions[count] = sequence * T + (
-                    lengths[sequence] - 1 - step if is_reversed else step
-                )
+                place = lengths[sequence] - 1 - step if is_reversed else step
+                positions[count] = sequence * T + place
                 count += 1
         starts[step + 1] = count
     N = count
@@ -55,7 +55,10 @@ def reading_order(
 
 @allocating
 def distinct(values: Array, limit: int) -> tuple[Array, Array]:
-    """The distinct ones among some values from 0 to limit - 1, as they first occur, and each value's place in those."""
+    """The distinct values as they first occur, and each value's place among those.
+
+    The values run from 0 to limit - 1.
+    """
     place_of = np.zeros(limit, np.int32)  # counting from 1
     found = np.empty(len(values), np.int64)
     places = np.empty(len(values), np.int64)

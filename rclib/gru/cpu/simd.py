@@ -1,7 +1,8 @@
 """Vector instructions for numba: sixteen floats as one value.
 
-Each `@intrinsic` runs at compile time and writes LLVM instructions, which LLVM fits to the processor at hand: a vector
-is one AVX-512 register, two AVX2 registers or four NEON ones. Nothing here checks bounds.
+Each `@intrinsic` runs at compile time and writes LLVM instructions, which LLVM fits to the
+processor at hand: a vector is one AVX-512 register, two AVX2 registers or four NEON ones. Nothing
+here checks bounds.
 """
 
 import operator
@@ -13,13 +14,13 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-intrinsic: Any = (
-    extending.intrinsic
-)  # untyped for mypy, which cannot know that numba supplies the first argument
+# Untyped for mypy, which cannot know that numba supplies the first argument.
+intrinsic: Any = extending.intrinsic
 
 LANES = 16
 
-FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
+FLOAT = ir.FloatType()
+INT32 = ir.IntType(32)
 FLOATS = ir.VectorType(FLOAT, LANES)
 HALVES = ir.VectorType(ir.HalfType(), LANES)
 WORDS = ir.VectorType(INT32, LANES)
@@ -46,27 +47,25 @@ def pointer(
 ) -> Any:
     """A pointer to array[index]."""
     array = context.make_array(kind)(context, builder, array)
-    return builder.bitcast(
-        cgutils.get_item_pointer(context, builder, kind, array, index), to.as_pointer()
-    )
+    item = cgutils.get_item_pointer(context, builder, kind, array, index)
+    return builder.bitcast(item, to.as_pointer())
 
 
 def broadcast(builder: Any, number: Any) -> Any:
-    first_lane = builder.insert_element(
-        ir.VectorType(number.type, LANES)(ir.Undefined), number, INT32(0)
-    )
+    unset = ir.VectorType(number.type, LANES)(ir.Undefined)
+    first_lane = builder.insert_element(unset, number, INT32(0))
     return builder.shuffle_vector(first_lane, first_lane, WORDS(None))
 
 
 def _as_vectors(
     context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any]
 ) -> list[Any]:
-    return [
-        value
-        if kind == vector
-        else broadcast(builder, context.cast(builder, value, kind, types.float32))
-        for kind, value in zip(kinds, values, strict=True)
-    ]
+    vectors = []
+    for kind, value in zip(kinds, values, strict=True):
+        if kind != vector:
+            value = broadcast(builder, context.cast(builder, value, kind, types.float32))
+        vectors.append(value)
+    return vectors
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -82,7 +81,7 @@ def multiply_add(builder: Any, a: Any, b: Any, total: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """matrix[row, column : column + LANES]. numba has no float16, so a matrix of uint16 is taken to hold those."""
+    """matrix[row, column : column + LANES]. uint16 stands for float16, which numba lacks."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source = pointer(context, builder, matrix, values[0], values[1:])
@@ -114,9 +113,8 @@ def address_of(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Where matrix[row, column] is, or would be."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(
-            pointer(context, builder, matrix, values[0], values[1:]), values[1].type
-        )
+        item = pointer(context, builder, matrix, values[0], values[1:])
+        return builder.ptrtoint(item, values[1].type)
 
     return types.intp(matrix, types.intp, types.intp), emit
 
@@ -128,7 +126,7 @@ def zeros(typing: Any) -> Any:
 
 @intrinsic
 def sum_of_lanes(typing: Any, value: Any) -> Any:
-    """The halves are added, then the halves of that, and so on: the same order on every processor."""
+    """Halves are added, then halves of that, and so on: the same order on every processor."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         x = values[0]
@@ -145,27 +143,24 @@ def sum_of_lanes(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def random_bits(typing: Any, counter: Any, chance_of_zero: Any) -> Any:
-    """Zeros and ones, from a hash of counter .. counter + LANES - 1. So the same counter gives the same bits again.
+    """Zeros and ones, from a hash of counter .. counter + LANES - 1.
 
-    The hash is Wellons's lowbias32.
+    So the same counter gives the same bits again. The hash is Wellons's lowbias32.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def mixed(x: Any, shift: int) -> Any:
             return builder.xor(x, builder.lshr(x, WORDS([shift] * LANES)))
 
-        x = builder.add(
-            broadcast(builder, builder.trunc(values[0], INT32)), WORDS(list(range(LANES)))
-        )
+        first = broadcast(builder, builder.trunc(values[0], INT32))
+        x = builder.add(first, WORDS(list(range(LANES))))
         x = builder.mul(mixed(x, 16), WORDS([0x7FEB352D] * LANES))
         x = builder.mul(mixed(x, 15), WORDS([0x846CA68B] * LANES))
-        top_bits = builder.sitofp(
-            builder.lshr(x, WORDS([8] * LANES)), FLOATS
-        )  # uniform below 2 ** 24
+        top_bits = builder.lshr(x, WORDS([8] * LANES))
+        uniform = builder.sitofp(top_bits, FLOATS)  # below 2 ** 24
         limit = broadcast(builder, builder.fmul(values[1], FLOAT(2**24)))
-        return builder.select(
-            builder.fcmp_ordered("<", top_bits, limit), FLOATS(None), FLOATS([1.0] * LANES)
-        )
+        is_zero = builder.fcmp_ordered("<", uniform, limit)
+        return builder.select(is_zero, FLOATS(None), FLOATS([1.0] * LANES))
 
     return vector(types.int64, types.float32), emit
 

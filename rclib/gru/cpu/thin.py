@@ -1,7 +1,7 @@
-"""The products of attention: a few questions [K] against the many states [T, h] of their passage.
+"""The products of attention: a few questions [K] against the states [T, h] of their passage.
 
-A matrix library spends most of its time rearranging so thin a product. These loops read each state once. h is a
-multiple of LANES, and each thread takes whole passages.
+A matrix library spends most of its time rearranging so thin a product. These loops read each state
+once. h is a multiple of LANES, and each thread takes whole passages.
 """
 
 from collections.abc import Callable
@@ -68,7 +68,10 @@ class WeightedSums(torch.autograd.Function):
 
 
 def _like(x: Tensor, width: int) -> Tensor:
-    """An unset tensor with x's first two sizes. It is shaped in numpy, as autograd adds in place to no view."""
+    """An unset tensor with x's first two sizes.
+
+    It is shaped in numpy, as autograd does not add in place to a view.
+    """
     P, rows, _ = x.shape
     return torch.from_numpy(borrow(P * rows, width).reshape(P, rows, width))
 
@@ -88,7 +91,8 @@ def _by_passage(*calls: tuple[Callable[..., None], Tensor, Tensor, Tensor]) -> N
 @kernel
 def _dot_products(queries: Array, states: Array, products: Array) -> None:
     for passage in range(len(states)):
-        q, p = queries[passage], states[passage]
+        q = queries[passage]
+        p = states[passage]
         for t in range(len(p)):
             for k in range(len(q)):
                 total = zeros()
@@ -100,7 +104,8 @@ def _dot_products(queries: Array, states: Array, products: Array) -> None:
 @kernel
 def _weighted_sums(weights: Array, states: Array, sums: Array) -> None:
     for passage in range(len(states)):
-        p, totals = states[passage], sums[passage]
+        p = states[passage]
+        totals = sums[passage]
         clear(totals)
         for t in range(len(p)):
             for k in range(len(totals)):
@@ -114,7 +119,8 @@ def _weighted_sums(weights: Array, states: Array, sums: Array) -> None:
 def _outer_products(weights: Array, vectors: Array, sums: Array) -> None:
     """sums [P, T, h] = weights [P, K, T].mT @ vectors [P, K, h]"""
     for passage in range(len(sums)):
-        v, totals = vectors[passage], sums[passage]
+        v = vectors[passage]
+        totals = sums[passage]
         for t in range(len(totals)):
             weight = weights[passage, 0, t]
             for j in range(0, v.shape[1], LANES):

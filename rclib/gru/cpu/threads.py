@@ -29,12 +29,18 @@ def in_parallel(
     _side_by_side(take_turns, threads)
 
 
-def in_slices(work: Callable[[slice], None], count: int, operations: int) -> None:
+def in_slices(
+    work: Callable[[slice], None], count: int, operations: int = LEAST_THREADED_WORK
+) -> None:
     """Call `work` on a slice of range(count) for each thread."""
     threads = _threads_for(count, operations)
-    in_parallel(
-        lambda i: work(slice(i * count // threads, (i + 1) * count // threads)), threads, operations
-    )
+
+    def do_slice(thread: int) -> None:
+        start = thread * count // threads
+        stop = (thread + 1) * count // threads
+        work(slice(start, stop))
+
+    in_parallel(do_slice, threads, operations)
 
 
 def _threads_for(count: int, operations: int) -> int:
@@ -62,7 +68,10 @@ def _pool(process: int, threads: int) -> ThreadPoolExecutor:
 
 @contextmanager
 def no_denormals() -> Iterator[None]:
-    """Have this thread treat denormal numbers as zero. Gradients that fade over 800 steps become so, and are slow."""
+    """Have this thread treat denormal numbers as zero.
+
+    They are slow, and gradients that fade over 800 steps become so.
+    """
     were_zero = sys.float_info.min / 2 == 0
     torch.set_flush_denormal(True)
     try:

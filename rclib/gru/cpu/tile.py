@@ -32,8 +32,9 @@ def holds_pairs(typing: Any, panels: Any) -> Any:
 def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any, ahead: Any) -> Any:
     """c[rows, columns] = a[rows, :] @ panel, plus what was there if `add`.
 
-    `place` is the first row, the height, the first column and the width in vectors. `ahead` is an address and a pace:
-    so many bytes are prefetched from there for each column of a. If the panel holds pairs, so must a.
+    `place` is the first row, the height, the first column and the width in vectors. `ahead` is an
+    address and a pace: so many bytes are prefetched from there for each column of a. If the panel
+    holds pairs, so must a.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -47,9 +48,8 @@ def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any,
 
         def prefetch(k: Any) -> None:
             wanted = builder.inttoptr(builder.add(soon, builder.mul(k, pace)), cgutils.voidptr_t)
-            call(
-                builder, "llvm.prefetch.p0", ir.VoidType(), wanted, INT32(0), INT32(2), INT32(1)
-            )  # data, into L2
+            to_read, into_l2, as_data = INT32(0), INT32(2), INT32(1)
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, to_read, into_l2, as_data)
 
         def add_outer_product(k: Any, sums: list[list[Any]]) -> None:
             """Column k of a, times row k of the panel."""
@@ -72,9 +72,8 @@ def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any,
                     results.append((pointer(context, builder, c, c_value, corner), total))
             with builder.if_then(add):
                 for target, total in results:
-                    builder.store(
-                        builder.fadd(builder.load(target, align=4), builder.load(total)), total
-                    )
+                    added = builder.fadd(builder.load(target, align=4), builder.load(total))
+                    builder.store(added, total)
             for target, total in results:
                 builder.store(builder.load(total), target, align=4)
 
@@ -96,13 +95,13 @@ def multiply_tile(typing: Any, a: Any, panel: Any, c: Any, place: Any, add: Any,
                     with builder.if_then(builder.icmp_signed("==", height, index(high))):
                         tile(high, wide)
 
-    return types.void(
-        a, panel, c, types.UniTuple(types.intp, 4), types.boolean, types.UniTuple(types.intp, 2)
-    ), emit
+    four_numbers = types.UniTuple(types.intp, 4)
+    two_numbers = types.UniTuple(types.intp, 2)
+    return types.void(a, panel, c, four_numbers, types.boolean, two_numbers), emit
 
 
 def _forbid_unrolling(jump_back: Any) -> None:
-    """Unrolled, a tile has more addresses than the processor has registers, and keeps reading them from the stack."""
+    """Unrolled, a tile has more addresses than fit in registers, and keeps reloading them."""
     module = jump_back.module
     hint = module.add_metadata(["llvm.loop.unroll.disable"])
     loop = ir.values.MDValue(module, [], name=str(len(module.metadata)))

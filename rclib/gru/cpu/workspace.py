@@ -1,8 +1,9 @@
-"""The working memory of one thread's pass over a recurrent layer. It is kept from one call to the next.
+"""The working memory of one thread's pass over a recurrent layer. It is kept from call to call.
 
-Sizes: D inputs, H units, P = H rounded up to whole vectors (the spare units have zero weights and stay zero), and G
-gates (3 for a GRU and 4 for an LSTM). x and h each end in a constant 1, which makes a bias one more row of its weight
-matrix. A *chunk* is some consecutive steps, whose tokens are worked on together while they are in the cache.
+Sizes: D inputs, H units, P = H rounded up to whole vectors (the spare units have zero weights and
+stay zero), and G gates (3 for a GRU and 4 for an LSTM). x and h each end in a constant 1, which
+makes a bias one more row of its weight matrix. A *chunk* is some consecutive steps, whose tokens
+are worked on together while they are in the cache.
 """
 
 import threading

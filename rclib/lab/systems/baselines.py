@@ -1,4 +1,7 @@
-"""Hermann et al.'s baselines, which learn nothing. Their probabilities are shares of a score, not calibrated."""
+"""Hermann et al.'s baselines, which learn nothing.
+
+Their probabilities are shares of a score, and are not calibrated.
+"""
 
 import numpy as np
 
@@ -12,9 +15,8 @@ class MaxFrequency(Rule):
     """The entity that the passage mentions most."""
 
     def scores(self, corpus: Corpus) -> np.ndarray:
-        return corpus.normalise(
-            feature_table(corpus, None, ("frequency",))["frequency"].to_numpy(np.float64)
-        )
+        counts = feature_table(corpus, None, ("frequency",))["frequency"]
+        return corpus.normalise(counts.to_numpy(np.float64))
 
 
 class ExclusiveFrequency(MaxFrequency):
@@ -31,25 +33,31 @@ def outside_question(corpus: Corpus, scores: np.ndarray) -> np.ndarray:
 
 
 class WordDistance(Rule):
-    """Lay the question over each mention in turn, and choose the one where its words have least far to move."""
+    """Lay the question over each mention, and choose the one where its words have least to move."""
 
     def scores(self, corpus: Corpus) -> np.ndarray:
         cap = self.settings.distance_cap
-        return corpus.softmax(-_alignment_costs(examples_of(corpus), cap) / cap)
+        costs = _alignment_costs(examples_of(corpus), cap)
+        return corpus.softmax(-costs / cap)
 
 
 @compiled
 def _alignment_costs(examples: Examples, cap: int) -> np.ndarray:
+    """For each candidate, the sum of the words' capped moves at its best mention."""
     costs = np.full(examples.offsets[-1], np.inf)
-    for n in range(len(examples.questions)):
-        x = example(examples, n)
-        totals = np.zeros(len(x.mentions))
+    for question in range(len(examples.questions)):
+        x = example(examples, question)
+        by_mention = np.zeros(len(x.mentions))
         for j, word in enumerate(x.q.words):
-            if j != x.gap:
-                places = places_of(word, x.p.words)
-                for m, i in enumerate(x.mentions):
-                    totals[m] += min(cap, distance(places, i + j - x.gap)) if len(places) else cap
+            if j == x.gap:
+                continue
+            places = places_of(word, x.p.words)
+            for m, i in enumerate(x.mentions):
+                if len(places):
+                    by_mention[m] += min(cap, distance(places, i + j - x.gap))
+                else:
+                    by_mention[m] += cap
         for m, i in enumerate(x.mentions):
-            at = examples.offsets[n] + x.p.entities[i]
-            costs[at] = min(costs[at], totals[m])
+            candidate = examples.offsets[question] + x.p.entities[i]
+            costs[candidate] = min(costs[candidate], by_mention[m])
     return costs

@@ -1,11 +1,13 @@
 """Hermann et al.'s six rules over (subject, predicate, object) triples.
 
-Their frame-semantic parser was never released. Triples read off a dependency parse stand in for its output, so this
-is their rules on different evidence, not their system. Both Stanza's labels and spaCy's are understood.
+Their frame-semantic parser was never released. Triples read off a dependency parse stand in for its
+output, so this is their rules on different evidence, not their system. Both Stanza's labels and
+spaCy's are understood.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -35,57 +37,92 @@ class Triple(NamedTuple):
         return Triple(self.y, self.V, self.x)
 
 
-# Each rule sees the question's (placeholder, V, y) and a triple of the passage, and proposes an answer or nothing.
-RULES: dict[str, Callable[[Triple, Triple], str | None]] = {
-    "exact match": lambda q, p: p.x if q.y and q.V != "be" and (p.V, p.y) == (q.V, q.y) else None,
-    "be match": lambda q, p: p.x if q.y and q.V == "be" and (p.V, p.y) == (q.V, q.y) else None,
-    "correct frame": lambda q, p: p.x if p.V == q.V else None,
-    "permuted frame": lambda q, p: p.y if q.y and (p.x, p.V) == (q.y, q.V) else None,
-    "matching entity": lambda q, p: p.x if is_marker(q.y) and p.y == q.y else None,
-}
-
-
 def triples(tokens: list[str], tree: list[Word]) -> Iterator[Triple]:
     """A sentence's triples, with passives turned active."""
 
-    def below(i: int, relations: set[str]) -> list[int]:
-        return [j for j, word in enumerate(tree) if word.head == i and word.relation in relations]
+    def dependents(head: int, relations: set[str]) -> list[int]:
+        return [
+            i for i, word in enumerate(tree) if word.head == head and word.relation in relations
+        ]
 
-    def through(i: int, link: str) -> list[int]:
-        return [k for j in below(i, {link}) for k in below(j, {"pobj"})]
+    def through_prepositions(head: int, relation: str) -> list[int]:
+        """spaCy hangs a noun from its preposition, and that from the head."""
+        nouns = []
+        for preposition in dependents(head, {relation}):
+            nouns += dependents(preposition, {"pobj"})
+        return nouns
 
-    def words(heads: list[int]) -> list[str]:
-        """An argument stands for its head word and for any entity in its name, as in "president @entity3"."""
-        parts = [tokens[j] for i in heads for j in below(i, PARTS_OF_A_NAME)]
-        return [tokens[i] for i in heads] + [
-            part for part in parts if is_marker(part) or part == PLACEHOLDER
-        ] or [""]
+    def words_of(arguments: list[int]) -> list[str]:
+        """An argument stands for its head, and for any entity in it: "president @entity3"."""
+        words = [tokens[i] for i in arguments]
+        for head in arguments:
+            for i in dependents(head, PARTS_OF_A_NAME):
+                if is_marker(tokens[i]) or tokens[i] == PLACEHOLDER:
+                    words.append(tokens[i])
+        return words or [""]
+
+    def combined(subjects: list[int], predicate: str, objects: list[int]) -> Iterator[Triple]:
+        for x, y in product(words_of(subjects), words_of(objects)):
+            yield Triple(x, predicate, y)
 
     for i, word in enumerate(tree):
-        subjects = below(i, SUBJECTS) + through(i, "agent")
-        objects, predicate = below(i, OBJECTS) + through(i, "prep"), word.lemma
-        outer, copulas = below(i, {"nsubj:outer"}), len(below(i, {"cop"}))
-        if (
-            outer and copulas
-        ):  # "the winner is whoever scores": a copula of its own joins it to the whole clause
-            yield from (Triple(x, "be", y) for x in words(outer) for y in words([i]))
+        subjects = dependents(i, SUBJECTS) + through_prepositions(i, "agent")
+        objects = dependents(i, OBJECTS) + through_prepositions(i, "prep")
+        predicate = word.lemma
+        outer_subjects = dependents(i, {"nsubj:outer"})
+        copulas = len(dependents(i, {"cop"}))
+        if outer_subjects and copulas:
+            # "The winner is whoever scores": a copula of its own joins it to the whole clause.
+            yield from combined(outer_subjects, "be", [i])
             copulas -= 1
         else:
-            subjects += outer
+            subjects += outer_subjects
         if copulas:
-            objects, predicate = [i], "be"
+            objects = [i]
+            predicate = "be"
         if subjects or (objects and word.tag == "VERB"):
-            yield from (Triple(x, predicate, y) for x in words(subjects) for y in words(objects))
+            yield from combined(subjects, predicate, objects)
+
+
+def rule_answers(q: Triple, p: Triple) -> Iterator[tuple[int, str]]:
+    """The rules that fire on a question's (placeholder, V, y) and a triple of the passage.
+
+    Each gives its number and its answer.
+    """
+    same_predicate = p.V == q.V
+    if q.y and same_predicate and p.y == q.y:
+        if q.V != "be":
+            yield 1, p.x  # exact match
+        else:
+            yield 2, p.x  # be match
+    if same_predicate:
+        yield 3, p.x  # correct frame
+    if q.y and same_predicate and p.x == q.y:
+        yield 4, p.y  # permuted frame
+    if is_marker(q.y) and p.y == q.y:
+        yield 5, p.x  # matching entity
 
 
 def proposals(asked: list[Triple], told: list[Triple], candidates: set[str]) -> set[str]:
-    """What the first rule that fires proposes. A placeholder in the object's place is matched in mirror image."""
-    pairs = [(q, p) for q in asked if q.x == PLACEHOLDER for p in told]
-    pairs += [(q.reversed(), p.reversed()) for q in asked if q.y == PLACEHOLDER for p in told]
-    for rule in RULES.values():
-        if found := {x for q, p in pairs if (x := rule(q, p)) in candidates and x and x != q.y}:
-            return found
-    return set()
+    """What the first rule to find a candidate proposes, from a question's and a passage's triples.
+
+    A placeholder in the object's place is matched in mirror image.
+    """
+    pairs = []
+    for q in asked:
+        if q.x == PLACEHOLDER:
+            pairs += [(q, p) for p in told]
+        if q.y == PLACEHOLDER:
+            pairs += [(q.reversed(), p.reversed()) for p in told]
+
+    by_rule: dict[int, set[str]] = {}
+    for q, p in pairs:
+        for rule, answer in rule_answers(q, p):
+            if answer in candidates and answer != q.y:
+                by_rule.setdefault(rule, set()).add(answer)
+    if not by_rule:
+        return set()
+    return by_rule[min(by_rule)]
 
 
 class FrameRules(ExclusiveFrequency):
@@ -101,7 +138,8 @@ class FrameRules(ExclusiveFrequency):
         self.parser = parser
 
     def scores(self, corpus: Corpus) -> np.ndarray:
-        store, scores = corpus.store, super().scores(corpus)
+        store = corpus.store
+        scores = super().scores(corpus)
         parse_questions(corpus, self.parser)
         parses = parse_sentences(corpus, self.parser, all_sentences(corpus))
         read = parses.reader()
@@ -110,19 +148,20 @@ class FrameRules(ExclusiveFrequency):
             return list(triples(store.tokens(start, end), read(start, end)))
 
         @lru_cache(maxsize=1)
-        def told(passage: int) -> list[Triple]:
-            sentences = range(*store.first_sentences[passage : passage + 2])
-            return [
-                triple
-                for s in sentences
-                for triple in triples_in(*store.sentence_starts[s : s + 2])
-            ]
+        def passage_triples(passage: int) -> list[Triple]:
+            first, last = store.first_sentences[passage : passage + 2]
+            found = []
+            for start, end in pairwise(store.sentence_starts[first : last + 1]):
+                found += triples_in(start, end)
+            return found
 
-        for i in np.argsort(corpus.passages):
-            row, candidates = corpus.rows[i], corpus.candidates(i)
-            asked = triples_in(*store.question_starts[row : row + 2])
-            if found := proposals(asked, told(corpus.passages[i]), set(candidates)):
-                scores[corpus.offsets[i] : corpus.offsets[i + 1]] = [
-                    (e in found) / len(found) for e in candidates
-                ]
+        for i in np.argsort(corpus.passages):  # so that each passage is read once
+            row = corpus.rows[i]
+            candidates = corpus.candidates(i)
+            asked = triples_in(store.question_starts[row], store.question_starts[row + 1])
+            told = passage_triples(corpus.passages[i])
+            answers = proposals(asked, told, set(candidates))
+            if answers:
+                shares = [(e in answers) / len(answers) for e in candidates]
+                scores[corpus.offsets[i] : corpus.offsets[i + 1]] = shares
         return scores

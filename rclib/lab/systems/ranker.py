@@ -13,9 +13,9 @@ from rclib.data.examples import examples_of
 from rclib.features import (
     COLUMNS,
     DIRECTIONS,
-    PARSE_COLUMNS,
     feature_names,
     feature_table,
+    needs_parses,
     sentences_that_can_match,
 )
 from rclib.ingest.parsers import Parser, choose_parser
@@ -26,7 +26,8 @@ from rclib.util.errors import RclibError
 from rclib.util.storage import opened, stored
 
 REMEDY = "Delete the folder of that run, and run it again."
-# The plainest reading of the paper has one word distance, and one indicator for "another entity or verb".
+# The plainest reading of the paper has one word distance, and one indicator for "another entity or
+# verb". `plain_templates` leaves these columns out.
 RICHER_COLUMNS = ("near_distance", "aligned_distance", "any_mention_distance", "with_verbs")
 
 
@@ -42,19 +43,21 @@ class Classifier:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.templates = tuple(name for name in settings.features if name in COLUMNS)
-        self.own = {
-            user_code.short(name): name for name in settings.features if name not in COLUMNS
-        }
-        uses_parses = set(feature_names(self.templates, parsed=True)) & set(PARSE_COLUMNS)
-        self.parser = (
-            choose_parser(settings.parser, settings.parser_model, settings.device)
-            if uses_parses
-            else None
-        )
-        self.lacks_parses = bool(uses_parses) and self.parser is None
-        left_out = RICHER_COLUMNS if settings.plain_templates else ()
-        columns = feature_names(self.templates, parsed=self.parser is not None)
-        self.columns = [*(name for name in columns if name not in left_out), *self.own]
+        self.own = {}  # the user's features, by their columns
+        for name in settings.features:
+            if name not in COLUMNS:
+                self.own[user_code.short(name)] = name
+
+        self.parser = None
+        self.lacks_parses = False
+        if needs_parses(self.templates):
+            self.parser = choose_parser(settings.parser, settings.parser_model, settings.device)
+            self.lacks_parses = self.parser is None
+
+        self.columns = feature_names(self.templates, parsed=self.parser is not None)
+        if settings.plain_templates:
+            self.columns = [name for name in self.columns if name not in RICHER_COLUMNS]
+        self.columns += list(self.own)
         if len(set(self.columns)) < len(self.columns):
             raise RclibError(
                 f"Two features have one name, among {', '.join(self.columns)}. Rename yours."
@@ -66,9 +69,8 @@ class Classifier:
         self.forest: lgb.Booster
 
     def features(self, corpus: Corpus) -> pd.DataFrame:
-        table = feature_table(
-            corpus, needed_parses(corpus, self.parser) if self.parser else None, self.templates
-        )
+        parses = needed_parses(corpus, self.parser) if self.parser else None
+        table = feature_table(corpus, parses, self.templates)
         if self.settings.plain_templates and "with_verbs" in table:
             table["with_entities"] = table[["with_entities", "with_verbs"]].max(axis=1)
         own = {
@@ -78,10 +80,46 @@ class Classifier:
         return table.assign(**own)[self.columns]
 
     def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
+        # LightGBM gives a tie to the earlier row, so the rows go in an order that says nothing.
+        is_answer = train.candidate_numbers() == train.spread(train.answers)
+        train_set = lgb.Dataset(
+            self.features(train).to_numpy()[train.shuffled],
+            label=is_answer[train.shuffled],
+            group=train.candidate_counts,
+            feature_name=self.columns,
+        )
+        dev_set = lgb.Dataset(
+            self.features(dev).to_numpy(),
+            label=np.zeros(dev.offsets[-1]),
+            group=dev.candidate_counts,
+        )
+
+        def dev_accuracy(scores: np.ndarray, _: lgb.Dataset) -> tuple[str, float, bool]:
+            return "accuracy", dev.accuracy(scores), True  # higher is better
+
+        curves: dict[str, Any] = {}
+        with machine.progress(total=self.settings.trees, desc="Boosting", unit=" trees") as bar:
+            self.forest = lgb.train(
+                self._options(),
+                train_set,
+                num_boost_round=self.settings.trees,
+                valid_sets=[dev_set],
+                valid_names=["dev"],
+                feval=dev_accuracy,
+                callbacks=[
+                    lgb.early_stopping(self.settings.patience, verbose=False),
+                    lgb.record_evaluation(curves),
+                    lambda _: bar.update(),
+                ],
+            )
+        accuracies = enumerate(curves["dev"]["accuracy"], start=1)
+        return [{"trees": trees, "dev_accuracy": accuracy} for trees, accuracy in accuracies]
+
+    def _options(self) -> dict[str, Any]:
         settings = self.settings
-        options: dict[str, Any] = {
+        return {
             "objective": "lambdarank",
-            "metric": "None",  # accuracy is counted below, with the same ties as everywhere else
+            "metric": "None",  # `fit` counts accuracy itself, with the same ties as everywhere else
             "lambdarank_norm": False,  # as in RankLib, which the paper used
             "lambdarank_truncation_level": 5,  # only the top of the ranking is scored
             "num_leaves": settings.leaves,
@@ -95,52 +133,21 @@ class Classifier:
             "num_threads": machine.cores(),
             "verbosity": -1,
         }
-        # LightGBM gives a tie to the earlier row, so the rows go in an order that says nothing.
-        is_answer = train.candidate_numbers() == train.spread(train.answers)
-        rows = self.features(train).to_numpy()[train.shuffled]
-        data = lgb.Dataset(
-            rows, is_answer[train.shuffled], group=train.candidate_counts, feature_name=self.columns
-        )
-        held_out = lgb.Dataset(
-            self.features(dev).to_numpy(), np.zeros(dev.offsets[-1]), group=dev.candidate_counts
-        )
-        curve: dict[str, Any] = {}
-        with machine.progress(total=settings.trees, desc="Boosting", unit=" trees") as bar:
-            self.forest = lgb.train(
-                options,
-                data,
-                settings.trees,
-                valid_sets=[held_out],
-                valid_names=["dev"],
-                feval=lambda scores, _: ("accuracy", dev.accuracy(scores), True),
-                callbacks=[
-                    lgb.early_stopping(settings.patience, verbose=False),
-                    lgb.record_evaluation(curve),
-                    lambda _: bar.update(),
-                ],
-            )
-        return [
-            {"trees": n + 1, "dev_accuracy": accuracy}
-            for n, accuracy in enumerate(curve["dev"]["accuracy"])
-        ]
 
     def scores(self, corpus: Corpus) -> np.ndarray:
         return corpus.softmax(self._predict(corpus))
 
     def contributions(self, corpus: Corpus) -> pd.DataFrame:
         """How much each template adds to each candidate's score (SHAP values)."""
-        shares = pd.DataFrame(
-            self._predict(corpus, pred_contrib=True)[:, :-1], columns=self.columns
-        )
-        template = {column: name for name, columns in COLUMNS.items() for column in columns}
-        return shares.T.groupby(lambda column: template.get(column, column), sort=False).sum().T
+        values = self._predict(corpus, pred_contrib=True)[:, :-1]  # the last is the base value
+        by_column = pd.DataFrame(values, columns=self.columns)
+        template_of = {column: name for name in COLUMNS for column in COLUMNS[name]}
+        groups = np.array([template_of.get(column, column) for column in self.columns])
+        return by_column.T.groupby(groups, sort=False).sum().T
 
     def _predict(self, corpus: Corpus, **options: Any) -> np.ndarray:
-        return np.asarray(
-            self.forest.predict(
-                self.features(corpus).to_numpy(), num_threads=machine.cores(), **options
-            )
-        )
+        rows = self.features(corpus).to_numpy()
+        return np.asarray(self.forest.predict(rows, num_threads=machine.cores(), **options))
 
     def save(self, folder: Path) -> None:
         with stored(folder / "forest.txt") as scratch:
@@ -149,9 +156,8 @@ class Classifier:
     def load(self, folder: Path) -> None:
         with opened(folder / "forest.txt", REMEDY) as file:
             text = file.read_text(encoding="utf-8")
-            if (
-                "\nend of parameters\n" not in text or "\0" in text
-            ):  # LightGBM would end the process
+            is_whole = "\nend of parameters\n" in text and "\0" not in text
+            if not is_whole:  # LightGBM would end the process
                 raise ValueError(file)
             self.forest = lgb.Booster(model_str=text)
         if self.forest.feature_name() != self.columns:

@@ -1,10 +1,7 @@
 """Finding a language model: in a folder, in the Hugging Face cache, or on the Hub."""
 
-from contextlib import suppress
 from importlib.util import find_spec
-from itertools import product
 from pathlib import Path
-from typing import Any
 
 from rclib.util import machine
 from rclib.util.errors import RclibError
@@ -27,9 +24,8 @@ FILES = [
     *TOKENIZERS,
 ]
 PARTS = f"config.json, a tokenizer, and its weights in one file, {' or '.join(WEIGHTS)}"
-PINNED = {
-    "FacebookAI/roberta-large": "722cf37b1afa9454edce342e7895e588b6ff1d59"
-}  # the default model's revision
+# The default model's revision.
+PINNED = {"FacebookAI/roberta-large": "722cf37b1afa9454edce342e7895e588b6ff1d59"}
 
 
 class NoModel(RclibError):
@@ -37,7 +33,7 @@ class NoModel(RclibError):
 
 
 def locate_model(name: str, revision: str | None = None) -> Path:
-    """The folder of the model that the settings `language_model` and `lm_revision` name, downloaded if need be."""
+    """The folder of the model that `language_model` and `lm_revision` name, fetched if need be."""
     if name == "none":
         raise NoModel("`language_model` is none. Name one, such as FacebookAI/roberta-large.")
     if not find_spec("transformers"):
@@ -49,48 +45,63 @@ def locate_model(name: str, revision: str | None = None) -> Path:
             raise RclibError(f"{name} is not a model. It should hold {PARTS}.")
         return Path(name)
 
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.errors import HFValidationError
 
     revision = revision or PINNED.get(name)
-    called = f"{name} at revision {revision}" if revision else name
+    model = f"{name} at revision {revision}" if revision else name
     try:
-        for download, weights in product([False] if machine.offline() else [False, True], WEIGHTS):
-            if download:
-                print(
-                    f"Downloading {weights} of {name} from the Hugging Face Hub",
-                    file=machine.notices(),
-                )
-            options: Any = {
-                "revision": revision,
-                "allow_patterns": [weights, *FILES],
-                "local_files_only": not download,
-            }
-            with suppress(errors.LocalEntryNotFoundError):
-                if _is_whole(folder := Path(snapshot_download(name, **options))):
-                    return folder
-    except errors.HFValidationError:
+        folder = _snapshot(name, revision, download=False)
+        if folder is None and not machine.offline():
+            folder = _snapshot(name, revision, download=True)
+    except HFValidationError:
         raise RclibError(
             f"`language_model` is {name}, which is neither a folder nor a name on the Hub."
         ) from None
     except Exception as error:  # the Hub's client passes on those of its HTTP library
         raise NoModel(
-            f"The model {called} could not be downloaded ({type(error).__name__})."
+            f"The model {model} could not be downloaded ({type(error).__name__})."
         ) from error
-    cause = (
-        "RCLIB_OFFLINE forbids it"
-        if machine.offline()
-        else f"check the network, and that it has {PARTS}"
-    )
+    if folder is not None:
+        return folder
+
+    if machine.offline():
+        cause = "RCLIB_OFFLINE forbids it"
+    else:
+        cause = f"check the network, and that it has {PARTS}"
     raise NoModel(
-        f"The model {called} could not be downloaded: {cause}. `language_model` may also be a folder."
+        f"The model {model} could not be downloaded: {cause}. "
+        "`language_model` may also be a folder."
     )
+
+
+def _snapshot(name: str, revision: str | None, download: bool) -> Path | None:
+    """The model's folder in the Hugging Face cache, if it is whole with either kind of weights."""
+    from huggingface_hub import errors, snapshot_download
+
+    for weights in WEIGHTS:
+        if download:
+            notice = f"Downloading {weights} of {name} from the Hugging Face Hub"
+            print(notice, file=machine.notices())
+        try:
+            folder = snapshot_download(
+                name,
+                revision=revision,
+                allow_patterns=[weights, *FILES],
+                local_files_only=not download,
+            )
+        except errors.LocalEntryNotFoundError:
+            continue
+        if _is_whole(Path(folder)):
+            return Path(folder)
+    return None
 
 
 def weights_file(folder: Path) -> Path:
     """The one that transformers will load."""
-    return next(
-        (folder / name for name in WEIGHTS if (folder / name).is_file()), folder / WEIGHTS[0]
-    )
+    for name in WEIGHTS:
+        if (folder / name).is_file():
+            return folder / name
+    return folder / WEIGHTS[0]
 
 
 def _is_whole(folder: Path) -> bool:

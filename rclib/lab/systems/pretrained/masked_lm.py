@@ -1,11 +1,9 @@
-"""The system `masked_lm`: a language model reads each question, and a readout turns its evidence into scores."""
+"""The system `masked_lm`: a language model reads each question, and a readout gives the scores."""
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,42 +25,45 @@ from rclib.util import machine
 from rclib.util.errors import RclibError
 from rclib.util.storage import Damaged, digest, opened, read_json, source_hash, stored, write_json
 
-SOURCES = [
-    Path(__file__).with_name(name) for name in ("masked_lm.py", "network.py", "int8.py")
-]  # of the evidence
+# The code that makes a reading of a prompt.
+SOURCES = [Path(__file__).with_name(name) for name in ("masked_lm.py", "network.py", "int8.py")]
 CPU_WORDS = 200  # what two cores can read with roberta-large in well under a second
 CHUNK = 32  # questions that are read together
+MOST_DEV_QUESTIONS = 3200  # on which the readout's penalty is chosen
 
 
 class MaskedLM:
     def __init__(self, settings: Settings, real_names: bool = False) -> None:
-        """`real_names` undoes the anonymisation, to measure what it costs. No run is made that way."""
+        """`real_names` undoes the anonymisation, to measure what it costs. No run does that."""
+        self.settings = settings
         self.real_names = real_names
-        self.settings, self.folder = (
-            settings,
-            locate_model(settings.language_model, settings.lm_revision),
-        )
+        self.folder = locate_model(settings.language_model, settings.lm_revision)
         self.device = choose_device(settings.device)
         on_cpu = self.device.type == "cpu"
-        self.words = CPU_WORDS * on_cpu if settings.lm_words is None else settings.lm_words
+        if settings.lm_words is not None:
+            self.words = settings.lm_words
+        elif on_cpu:
+            self.words = CPU_WORDS
+        else:
+            self.words = 0  # the whole passage
         self.int8 = settings.lm_int8 and on_cpu and int8.available()
         self.identity = {"model": content_digest(weights_file(self.folder)), "words": self.words}
         # The weights' hash names a run. Their commit on the Hub says where to get them.
-        self.recorded = {
-            "lm_revision": self.folder.name if self.folder.parent.name == "snapshots" else None
-        }
+        is_from_hub = self.folder.parent.name == "snapshots"
+        self.recorded = {"lm_revision": self.folder.name if is_from_hub else None}
         self.weights: np.ndarray | None = None  # the readout's
         self.tuned: dict[str, Tensor] = {}
         self.questions_used = 0
 
     @cached_property
     def prompter(self) -> Prompter:
-        namings, seed, cue = (
-            self.settings.lm_namings,
-            self.settings.seed,
-            self.settings.lm_cue or "",
+        return Prompter(
+            load_tokenizer(self.folder),
+            self.words,
+            namings=self.settings.lm_namings,
+            seed=self.settings.seed,
+            cue=self.settings.lm_cue or "",
         )
-        return Prompter(load_tokenizer(self.folder), self.words, namings, seed, cue)
 
     @cached_property
     def model(self) -> Model:
@@ -73,47 +74,49 @@ class MaskedLM:
         return model
 
     def fit(self, train: Corpus, dev: Corpus, folder: Path) -> list[dict[str, float]]:
-        """The readout gets other questions than fine-tuning did, as the model has learnt those by heart."""
-        wanted, order = self.settings.lm_questions, _spread(train, self.settings.seed)
-        if not wanted:
+        """Fine-tune, if that is asked for, and then fit the readout.
+
+        The readout gets other questions than fine-tuning did, as the model knows those by heart.
+        """
+        count = self.settings.lm_questions
+        if not count:
             return []
+        order = _passage_by_passage(train, self.settings.seed)
         if self.settings.lm_tune_layers:
-            wanted = min(wanted, (len(order) + 1) // 2)
-            taught = train.take(order[wanted : 2 * wanted])
-            pairs = zip(self._prompts(taught), taught.answers.tolist(), strict=True)
-            examples = [
-                (prompt, answer)
-                for prompts, answer in pairs
-                for prompt in prompts
-                if answer in prompt.owners
-            ]
-            self.tuned = tune(
-                Model(self.folder, self.device), examples, self.settings, folder / CHECKPOINT
-            )
-            self.questions_used = len(taught)
-        sample, held_out = train.take(order[:wanted]), dev.take(slice(100 * CHUNK))
-        rows, dev_rows = (
-            np.concatenate(list(self.features(corpus))) for corpus in (sample, held_out)
-        )
-        self.weights, curve = readout.fit(sample, rows, held_out, dev_rows)
+            count = min(count, (len(order) + 1) // 2)
+            self._tune(train.take(order[count : 2 * count]), folder)
+
+        sample = train.take(order[:count])
+        dev = dev.take(slice(MOST_DEV_QUESTIONS))
+        rows = np.concatenate(list(self.features(sample)))
+        dev_rows = np.concatenate(list(self.features(dev)))
+        self.weights, curve = readout.fit(sample, rows, dev, dev_rows)
         self.questions_used += len(sample)
         return curve
 
+    def _tune(self, corpus: Corpus, folder: Path) -> None:
+        examples = []
+        for prompts, answer in zip(self._prompts(corpus), corpus.answers.tolist(), strict=True):
+            examples += [(prompt, answer) for prompt in prompts if answer in prompt.owners]
+        model = Model(self.folder, self.device)
+        self.tuned = tune(model, examples, self.settings, folder / CHECKPOINT)
+        self.questions_used = len(corpus)
+
     def scores(self, corpus: Corpus) -> np.ndarray:
-        return corpus.softmax(
-            np.concatenate([readout.logits(rows, self.weights) for rows in self.features(corpus)])
-        )
+        logits = [readout.logits(rows, self.weights) for rows in self.features(corpus)]
+        return corpus.softmax(np.concatenate(logits))
 
     def features(self, corpus: Corpus) -> Iterator[np.ndarray]:
         """The readout's input, a chunk of questions at a time."""
-        sums = [values.double().abs().sum().item() for values in self.tuned.values()]
-        key = digest(source_hash(*SOURCES), self.identity["model"], self.int8, sums)
+        tuned_sums = [values.double().abs().sum().item() for values in self.tuned.values()]
+        key = digest(source_hash(*SOURCES), self.identity["model"], self.int8, tuned_sums)
+        cache = machine.cache_dir() / "readings" / key
         starts = range(0, len(corpus), CHUNK)
         for start in machine.progress(
             starts, desc="Language model", unit=" batches", disable=len(starts) == 1
         ):
             chunk = corpus.take(slice(start, start + CHUNK))
-            evidence = self._evidence(self._prompts(chunk), machine.cache_dir() / "readings" / key)
+            evidence = self._evidence(self._prompts(chunk), cache)
             yield readout.features(chunk, evidence, self.settings.lm_namings)
 
     def save(self, folder: Path) -> None:
@@ -135,41 +138,47 @@ class MaskedLM:
                 self.tuned = torch.load(file, "cpu", weights_only=True)
 
     def _prompts(self, corpus: Corpus) -> list[list[Prompt]]:
+        """Each question's."""
         store = corpus.store
-        return [
-            list(
-                self.prompter.prompts(
-                    x, store.lexicon, json.loads(store.names[passage]) if self.real_names else {}
-                )
-            )
-            for x, passage in zip(overlaps(corpus), corpus.passages, strict=True)
-        ]
+        prompts = []
+        for x, passage in zip(overlaps(corpus), corpus.passages, strict=True):
+            names = json.loads(store.names[passage]) if self.real_names else {}
+            prompts.append(list(self.prompter.prompts(x, store.lexicon, names)))
+        return prompts
 
     def _evidence(self, questions: list[list[Prompt]], cache: Path) -> list[readout.Evidence]:
         """Each question's, from the cache or else from the model, so that a long run resumes."""
-        keys = [
-            digest([(prompt.ids.tolist(), prompt.owners.tolist()) for prompt in each])
-            for each in questions
-        ]
-        found: dict[str, Any] = {}
-        for key in keys:
-            with suppress(Damaged), opened(cache / f"{key}.npz") as file, file.open("rb") as stream:
-                found[key] = dict(np.load(stream))
-        if missing := {
-            key: prompts for key, prompts in zip(keys, questions, strict=True) if key not in found
-        }:
-            for key, read in zip(missing, self.model.read_all(list(missing.values())), strict=True):
-                found[key] = {
-                    name: read[name].astype(int if name == "candidate" else np.float16)
-                    for name in read
-                }
-                with stored(cache / f"{key}.npz") as scratch, scratch.open("wb") as stream:
-                    np.savez(stream, **found[key])
-        return [found[key] for key in keys]
+        files = [cache / f"{_prompts_digest(prompts)}.npz" for prompts in questions]
+        found = {}
+        missing = {}
+        for file, prompts in zip(files, questions, strict=True):
+            try:
+                with opened(file), file.open("rb") as stream:
+                    found[file] = dict(np.load(stream))
+            except Damaged:
+                missing[file] = prompts
+
+        if missing:  # otherwise the model need not even be loaded
+            readings = self.model.read_all(list(missing.values()))
+            for file, reading in zip(missing, readings, strict=True):
+                found[file] = _compact(reading)
+                with stored(file) as scratch, scratch.open("wb") as stream:
+                    np.savez(stream, **found[file])
+        return [found[file] for file in files]
 
 
-def _spread(corpus: Corpus, seed: int) -> np.ndarray:
-    """The questions in a seeded order that takes one from each passage before a second from any."""
+def _prompts_digest(prompts: list[Prompt]) -> str:
+    return digest([(prompt.ids.tolist(), prompt.owners.tolist()) for prompt in prompts])
+
+
+def _compact(reading: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    compact = {name: values.astype(np.float16) for name, values in reading.items()}
+    compact["candidate"] = reading["candidate"].astype(int)
+    return compact
+
+
+def _passage_by_passage(corpus: Corpus, seed: int) -> np.ndarray:
+    """A seeded order of the questions that takes one from each passage before a second from any."""
     order = np.random.default_rng(seed).permutation(len(corpus))
     turn = pd.Series(order).groupby(corpus.passages[order]).cumcount()
     return order[np.argsort(turn.to_numpy(), kind="stable")]

@@ -32,18 +32,17 @@ class ImpatientReader(WithEmbedding):
         self, outputs: int, first_word: int, hidden_size: int, rnn: str, **options: Any
     ) -> None:
         super().__init__(**options)
-        d, h, m = self.E.embedding_dim, 2 * hidden_size, hidden_size
-        self.passage_rnn, self.question_rnn = encoder(d, m, rnn), encoder(d, m, rnn)
-        self.W_dm, self.W_rm, self.W_qm = (
-            nn.Linear(h, m),
-            nn.Linear(h, m, False),
-            nn.Linear(h, m, False),
-        )
-        self.w, self.W_rr, self.W_g = (
-            nn.Linear(m, 1, False),
-            nn.Linear(h, h, False),
-            nn.Linear(2 * h, h),
-        )
+        d = self.E.embedding_dim
+        h = 2 * hidden_size
+        m = hidden_size  # the width of the attention
+        self.passage_rnn = encoder(d, hidden_size, rnn)
+        self.question_rnn = encoder(d, hidden_size, rnn)
+        self.W_dm = nn.Linear(h, m)
+        self.W_rm = nn.Linear(h, m, bias=False)
+        self.W_qm = nn.Linear(h, m, bias=False)
+        self.w = nn.Linear(m, 1, bias=False)
+        self.W_rr = nn.Linear(h, h, bias=False)
+        self.W_g = nn.Linear(2 * h, h)
         self.W_a = output_layer(h, outputs, first_word)
         pair_up(self.W_dm, self.W_qm, self.w)
 
@@ -60,16 +59,16 @@ class ImpatientReader(WithEmbedding):
             is_running = i < lengths
             relevances = self.relevances(keys, self.W_rm(r) + word, sharing.passage, is_running)
             s = masked_softmax(relevances, padding)  # [B, T]
-            r = torch.where(
-                is_running[:, None], sharing.matmul(s, y_d) + torch.tanh(self.W_rr(r)), r
-            )
-        g = torch.tanh(self.W_g(torch.cat([r, ends(y_q, lengths)], dim=1)))
+            next_r = sharing.matmul(s, y_d) + torch.tanh(self.W_rr(r))
+            r = torch.where(is_running[:, None], next_r, r)
+        u = ends(y_q, lengths)  # [B, h]
+        g = torch.tanh(self.W_g(torch.cat([r, u], dim=1)))
         return scores_of(self.W_a, g, candidates)
 
     def relevances(
         self, keys: Tensor, queries: Tensor, passage: Tensor, is_running: Tensor
     ) -> Tensor:
-        """w^T tanh(key + query), [B, T]. A CPU leaves it at 0 for the questions that have ended, about half."""
+        """w^T tanh(key + query), [B, T]. A CPU leaves it at 0 for questions that have ended."""
         w = self.w.weight[0]
         if not ops.suits_cpu_kernels(keys):
             return additive(keys, queries, w, passage)
@@ -82,27 +81,32 @@ class ImpatientReader(WithEmbedding):
         return cross_entropy(scores, answers)
 
     def init_output(self, markers: Tensor) -> None:
-        copy_init(self.W_a, self.encode(self.passage_rnn, markers)[:, 0], self.W_g)
+        states = self.encode(self.passage_rnn, markers)[:, 0]
+        copy_init(self.W_a, states, self.W_g)
 
 
 class DeepLSTMReader(WithEmbedding):
-    """Reads the question, a delimiter and the passage as one sequence. The input feeds every layer, and every layer
-    feeds the output."""
+    """Reads the question, a delimiter and the passage as one sequence.
+
+    The input feeds every layer, and every layer feeds the output.
+    """
 
     DEPTH = 2
-    LONGEST_MEMORY = (
-        6.0  # a forget gate with this bias remembers for e^6 tokens, about half a passage
-    )
+    # A forget gate with this bias remembers for e^6 tokens, about half a passage.
+    LONGEST_MEMORY = 6.0
 
     def __init__(self, outputs: int, first_word: int, hidden_size: int, **options: Any) -> None:
         super().__init__(**options)
-        d, h = self.E.embedding_dim, hidden_size
+        d = self.E.embedding_dim
+        h = hidden_size
         self.delimiter = nn.Parameter(torch.randn(d))
-        self.layers = nn.ModuleList(OneWayLSTM(d + h if k else d, h) for k in range(self.DEPTH))
+        widths = [d] + [d + h] * (self.DEPTH - 1)
+        self.layers = nn.ModuleList(OneWayLSTM(width, h) for width in widths)
         for name, bias in self.layers.named_parameters():
             if "bias_hh" in name:
-                # Chrono initialisation: with i = 1 - f, a cell starts as a running mean. With its input gate half
-                # open it would be a sum over hundreds of tokens, which saturates its tanh and passes no gradient.
+                # Chrono initialisation: with i = 1 - f, a cell starts as a running mean. With its
+                # input gate half open it would be a sum over hundreds of tokens, which saturates
+                # its tanh and passes no gradient.
                 forget = torch.linspace(0, self.LONGEST_MEMORY, h)
                 bias.data[: 2 * h] = torch.cat([-forget, forget])
         self.W_a = output_layer(self.DEPTH * h, outputs, first_word)
@@ -110,15 +114,22 @@ class DeepLSTMReader(WithEmbedding):
     def forward(
         self, passages: Tensor, questions: Tensor, candidates: Tensor, question_lengths: Tensor
     ) -> Tensor:
-        T, delimiter_at = passages.shape[1], question_lengths[:, None]
-        places = delimiter_at + 1 + torch.arange(T, device=passages.device)
-        ids = F.pad(questions, (0, 1 + T), value=PAD).scatter(1, places, passages)
+        # Each passage goes straight after its question and one slot for the delimiter.
+        T = passages.shape[1]
+        delimiter_at = question_lengths[:, None]  # [B, 1]
+        passage_at = delimiter_at + 1 + torch.arange(T, device=passages.device)  # [B, T]
+        ids = F.pad(questions, (0, 1 + T), value=PAD).scatter(1, passage_at, passages)
+        lengths = question_lengths + 1 + (passages != PAD).sum(1)
+
         x = self.dropped(self.E(ids))  # [B, L + 1 + T, d]
-        x.scatter_add_(
-            1, delimiter_at[:, :, None].expand_as(x[:, :1]), self.delimiter.expand_as(x[:, :1])
-        )
-        lengths, states, outputs = question_lengths + 1 + (passages != PAD).sum(1), None, []
+        slots = delimiter_at[:, :, None].expand(-1, -1, x.shape[2])  # [B, 1, d]
+        x.scatter_add_(1, slots, self.delimiter.expand_as(slots))
+
+        states = None
+        outputs = []
         for layer in self.layers:
-            states = layer(x if states is None else torch.cat([x, states], dim=2), lengths)
-            outputs.append(at(states, lengths[:, None] - 1)[:, 0])
+            inputs = x if states is None else torch.cat([x, states], dim=2)
+            states = layer(inputs, lengths)
+            last_state = at(states, lengths[:, None] - 1)[:, 0]
+            outputs.append(last_state)
         return scores_of(self.W_a, torch.cat(outputs, dim=1), candidates)

@@ -26,7 +26,7 @@ class WithEmbedding(nn.Module):
         return dropout(x, self.dropout, self.training)
 
     def encode(self, rnn: nn.Module, ids: Tensor) -> Tensor:
-        """The states [n, T, h] over ids [n, T]. It is a quicker `rnn(self.dropped(self.E(ids)), lengths)`."""
+        """States [n, T, h] over ids [n, T]: a quicker `rnn(self.dropped(self.E(ids)), lengths)`."""
         rate = self.dropout if self.training else 0.0
         return encode_words(rnn, self.E, ids, lengths_of(ids), rate)
 
@@ -39,20 +39,20 @@ def output_layer(h: int, outputs: int, first_word: int) -> nn.Linear:
 
 
 def favour_markers(bias: Tensor, first_word: int) -> None:
-    """Plain words start as unlikely answers: a tanh layer that has to learn that saturates, and stays so."""
-    bias.data[first_word:] -= math.log(len(bias)) + 5
-    bias.data[:FIRST_MARKER] -= math.log(len(bias)) + 5
+    """Make plain words unlikely answers. A tanh layer that has to learn that saturates for good."""
+    handicap = math.log(len(bias)) + 5
+    bias.data[first_word:] -= handicap
+    bias.data[:FIRST_MARKER] -= handicap
 
 
 def copy_init(output: nn.Linear, states: Tensor, joint: nn.Linear | None = None) -> None:
-    """Make each of the markers' states [n, h] give its own row of `output` a high score, through `joint` if any.
+    """Make each marker's state [n, h] score high on its row of `output`, through `joint` if any.
 
-    From the paper's start, attention cannot learn until the output names what is attended to, nor the output until
-    attention finds it. A large corpus breaks that circle by itself.
+    From the paper's start, attention cannot learn until the output names what is attended to, nor
+    the output until attention finds it. A large corpus breaks that circle by itself.
     """
-    output.weight[: len(states)] = (
-        COPY_LOGIT * states / (states.square().sum(1, keepdim=True) + 1e-6)
-    )
+    squared_norms = states.square().sum(1, keepdim=True)
+    output.weight[: len(states)] = COPY_LOGIT * states / (squared_norms + 1e-6)
     if joint is not None:
         nn.init.eye_(joint.weight)
         nn.init.zeros_(joint.bias)
@@ -65,8 +65,11 @@ def masked_softmax(scores: Tensor, padding: Tensor) -> Tensor:
 def pointer_sum(
     attention: Tensor, entities: Tensor, candidates: Tensor, how: str = "sum"
 ) -> Tensor:
-    """The log of the attention [B, n] on each of the candidates [B, C], given their numbers in entities [B, n]."""
-    totals = attention.new_zeros(
-        len(candidates), 1 + candidates.shape[1]
-    )  # the first is for plain words
-    return totals.scatter_reduce(1, entities + 1, attention, how)[:, 1:].clamp(min=1e-30).log()
+    """The log of the attention [B, n] that falls on each of the candidates [B, C].
+
+    `entities` [B, n] has each token's candidate number, or -1.
+    """
+    B, C = candidates.shape
+    totals = attention.new_zeros(B, 1 + C)  # the first column is for plain words
+    totals = totals.scatter_reduce(1, entities + 1, attention, how)
+    return totals[:, 1:].clamp(min=1e-30).log()

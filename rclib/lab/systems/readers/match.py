@@ -1,8 +1,9 @@
-"""Our own reader for small data: a pointer that is told where the question's words are, and learns what that is worth.
+"""Our own reader for small data: a pointer that is told where the question's words are.
 
-The published readers must learn that a word matches itself, which takes hundreds of thousands of questions. Here each
-pair of a mention and a question word gets the evidence as input (see `pairs.py`): how far off the word is on each side,
-whether it is in the mention's sentence, and how near in meaning the closest word is.
+The published readers must learn that a word matches itself, which takes hundreds of thousands of
+questions. Here each pair of a mention and a question word gets the evidence as input (see
+`pairs.py`): how far off the word is on each side, whether it is in the mention's sentence, and how
+near in meaning the closest word is. The reader learns what that evidence is worth.
 
 A passage has up to M mentions. Those of all the questions are scored as one list of N.
 """
@@ -79,18 +80,18 @@ class MatchReader(WithEmbedding):
         matched = mentions.listed(self.evidence(texts, Q))  # [N, WIDTH]
         matched = matched - mentions.question_mean(matched)
 
-        # Whether the entity is the kind of thing that the placeholder wants, from the words around the mention.
+        # Whether the words around the mention suit the kind of thing that the placeholder wants.
         context = self.context(at(D, positions))  # [P, M, 2 WIDTH]
         at_gap = at(Q, gaps[:, None])[:, 0]
-        wanted = self.wanted(torch.cat([at_gap, ends(Q, lengths_of(questions))], 1))  # [B, 2 WIDTH]
+        whole_question = ends(Q, lengths_of(questions))
+        wanted = self.wanted(torch.cat([at_gap, whole_question], 1))  # [B, 2 WIDTH]
         fits = mentions.from_passages(context) * mentions.from_questions(wanted)
 
         local = torch.cat([matched, fits], 1)
         x = torch.cat([local, mentions.entity_mean(local), entity_features(texts, mentions)], 1)
         scores = mentions.padded(self.score(x)[:, 0])  # [B, M]
-        return pointer_sum(
-            masked_softmax(scores, mentions.entities < 0), mentions.entities, candidates
-        )
+        attention = masked_softmax(scores, mentions.entities < 0)
+        return pointer_sum(attention, mentions.entities, candidates)
 
     def without_numbers(self, ids: Tensor) -> Tensor:
         """Every entity is the same word here, so nothing can be learnt from a marker's number."""
@@ -98,12 +99,13 @@ class MatchReader(WithEmbedding):
         return ids.masked_fill(is_marker, FIRST_MARKER)
 
     def unit_scales(self) -> Tensor:
+        """[V]: what brings each word's vector to length 1, and 0 for the ids that are not words."""
         scales = 1 / self.E.weight.detach().norm(dim=1).clamp(min=1e-12)
         scales[: self.first_word].zero_()
         return scales
 
     def evidence(self, texts: Texts, Q: Tensor) -> Tensor:
-        """[B, M, WIDTH]: what each word of the question says for each mention, weighed by the word's worth."""
+        """[B, M, WIDTH]: what the question's words say for each mention, weighed by their worth."""
         pairs = find_pairs(texts)
         words = torch.cat([Q, self.word_features(texts.questions, pairs.counts)], 2)
         places = texts.offsets.clamp(-REACH, REACH) + REACH
@@ -113,12 +115,12 @@ class MatchReader(WithEmbedding):
         return pairs.evidence(FLAG_SCALE * self.pair.weight, bias, worth)
 
     def word_features(self, questions: Tensor, counts: Tensor) -> Tensor:
-        """[B, L, WORD_FEATURES]: how rare a word is, how often the passage has it, and whether it is an entity."""
+        """[B, L, WORD_FEATURES]: a word's rarity, its matches, and whether it is an entity."""
         rank = (questions - self.first_word).clamp(min=0)  # the commonest word has 0
         rank = rank.masked_fill(questions == UNKNOWN, len(self.E.weight))
-        return torch.stack(
-            [rank.log1p() / 5, counts.log1p(), counts > 0, questions == FIRST_MARKER], 2
-        )
+        rarity = rank.log1p() / 5
+        is_entity = questions == FIRST_MARKER
+        return torch.stack([rarity, counts.log1p(), counts > 0, is_entity], 2)
 
 
 def _place_embedding() -> nn.Embedding:
@@ -131,28 +133,26 @@ def find_pairs(texts: Texts) -> Any:
     """The compiled `Pairs` where they apply, and otherwise the plain ones."""
     if not ops.suits_cpu_kernels(texts.vectors):
         return Pairs(texts)
-    from rclib.lab.systems.readers.pairs_cpu import (
-        CompiledPairs,  # numba is loaded only where it is used
-    )
+    from rclib.lab.systems.readers.pairs_cpu import CompiledPairs  # which loads numba
 
     return CompiledPairs(texts)
 
 
 class Mentions:
-    """Each question's mentions, as one list of N. Padding that is kept in the list is averaged apart from the rest."""
+    """All the questions' mentions, as one list of N.
+
+    Only a CPU drops the padding from the list. Elsewhere it is averaged apart from the rest.
+    """
 
     def __init__(self, texts: Texts) -> None:
         self.entities = texts.entities[texts.passage]  # [B, M]
         B, M = self.entities.shape
-        self.slots = torch.arange(
-            B * M, device=self.entities.device
-        )  # [N] where each is in [B, M], flattened
+        # Where each mention is in a flattened [B, M], and below in a flattened [P, M].
+        self.slots = torch.arange(B * M, device=self.entities.device)
         if ops.suits_cpu_kernels(texts.vectors):
             self.slots = self.slots[self.entities.flatten() >= 0]
         self.question = self.slots // M
-        self.passage_slots = (
-            texts.passage[self.question] * M + self.slots % M
-        )  # the same for [P, M]
+        self.passage_slots = texts.passage[self.question] * M + self.slots % M
         self.entity = self.listed(self.entities)
         self.C = texts.candidates.shape[1]
 
@@ -177,7 +177,7 @@ class Mentions:
         return self._mean(x, self.entity >= 0, 2)
 
     def entity_mean(self, x: Tensor) -> Tensor:
-        """For each mention, the mean of x [N, n] over those of its question that are of the same entity."""
+        """For each mention, the mean of x [N, n] over those of the same question and entity."""
         return self._mean(x, self.entity + 1, self.C + 1)
 
     def _mean(self, x: Tensor, kind: Tensor, kinds: int) -> Tensor:
@@ -189,25 +189,24 @@ class Mentions:
 
 
 def entity_features(texts: Texts, mentions: Mentions) -> Tensor:
-    """[N, ENTITY_FEATURES]: how often and how early the entity comes, and whether the question names it."""
+    """[N, ENTITY_FEATURES]: how often and early the entity comes, and if the question names it."""
     entity = texts.entities + 1  # [P, M], 0 in the padding
-    by_entity = entity.new_zeros(len(entity), mentions.C + 1)
-    count = by_entity.scatter_add(1, entity, entity.sign()).gather(1, entity).clamp(min=1)
-    share = count / count.amax(1, keepdim=True)
-    first = by_entity.scatter_reduce(1, entity, texts.positions, "amin", include_self=False).gather(
-        1, entity
-    )
-    order = entity.clamp(min=1)
-    prominence = [
+    zeros = entity.new_zeros(len(entity), mentions.C + 1)
+    count_by_entity = zeros.scatter_add(1, entity, entity.sign())
+    first_by_entity = zeros.scatter_reduce(1, entity, texts.positions, "amin", include_self=False)
+    count = count_by_entity.gather(1, entity).clamp(min=1)
+    first_position = first_by_entity.gather(1, entity)
+    order_of_appearance = entity.clamp(min=1)
+    columns = [
         count.log(),
-        share,
-        first.log1p() / 3,
+        count / count.amax(1, keepdim=True),
+        first_position.log1p() / 3,
         texts.positions.log1p() / 3,
-        order.log() / 2,
+        order_of_appearance.log() / 2,
     ]
+    prominence = mentions.from_passages(torch.stack(columns, 2))
 
-    stems = mentions.from_passages(texts.passage_stems.gather(1, texts.positions))
-    is_named = (mentions.from_questions(texts.question_stems) == stems[:, None]).any(
-        1, keepdim=True
-    )
-    return torch.cat([mentions.from_passages(torch.stack(prominence, 2)), FLAG_SCALE * is_named], 1)
+    stems = mentions.from_passages(texts.passage_stems.gather(1, texts.positions))  # [N]
+    question_stems = mentions.from_questions(texts.question_stems)  # [N, L]
+    is_named = (question_stems == stems[:, None]).any(1, keepdim=True)
+    return torch.cat([prominence, FLAG_SCALE * is_named], 1)

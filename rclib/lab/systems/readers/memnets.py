@@ -1,4 +1,4 @@
-"""Hill et al.'s (2016) window memory networks: one memory for each entity mention, made of the five words around it."""
+"""Hill et al.'s (2016) window memory networks. A memory is the five words around a mention."""
 
 from typing import Any
 
@@ -33,13 +33,12 @@ class WindowEncoder(nn.Module):
         padded = F.pad(ids, (WIDTH // 2, WIDTH // 2), value=PAD)
         words = []
         for i, E in enumerate(self.tables):
-            x = dropout(E(padded.gather(1, centres + i)), self.dropout, self.training)
-            words.append(
-                x.roll(i, 2)
-            )  # which tells apart tables that start from the same pretrained vectors
-        return (
-            torch.stack(words).sum(0) / words[0].shape[2] ** 0.25
-        )  # keeps c_i^T q near 1 at any width
+            x = E(padded.gather(1, centres + i))
+            x = dropout(x, self.dropout, self.training)
+            # Rolling tells apart tables that start from the same pretrained vectors.
+            words.append(x.roll(i, 2))
+        d = words[0].shape[2]
+        return torch.stack(words).sum(0) / d**0.25  # which keeps c_i^T q near 1 at any width
 
 
 class WindowMemory(nn.Module):
@@ -48,9 +47,7 @@ class WindowMemory(nn.Module):
     ) -> None:
         super().__init__()
         self.A = WindowEncoder(vocabulary_size, embedding_dim, embedding_init, dropout)
-        self.gamma = nn.Parameter(
-            torch.zeros(())
-        )  # the weight of a window's position in the passage
+        self.gamma = nn.Parameter(torch.zeros(()))  # the weight of a window's position
 
     def forward(
         self,
@@ -61,42 +58,42 @@ class WindowMemory(nn.Module):
         positions: Tensor,
         sharing: Sharing,
     ) -> Any:
-        """The question q [B, d], its attention on the windows [B, M], and their candidate numbers [B, M]."""
-        q, entities = (
-            self.A(questions, gaps[:, None])[:, 0],
-            sharing.per_question(entities.gather(1, positions)),
-        )
-        how_late = sharing.per_question(positions / (passages != PAD).sum(1, keepdim=True))
-        scores = sharing.matmul(q, self.A(passages, positions).mT) + self.gamma * how_late
-        return q, masked_softmax(scores, entities < 0), entities
+        """The question q [B, d], its attention on the windows [B, M], and their entities [B, M]."""
+        q = self.A(questions, gaps[:, None])[:, 0]
+        memories = self.A(passages, positions)  # [P, M, d]
+        window_entities = sharing.per_question(entities.gather(1, positions))
+        lengths = (passages != PAD).sum(1, keepdim=True)
+        how_late = sharing.per_question(positions / lengths)
+        scores = sharing.matmul(q, memories.mT) + self.gamma * how_late
+        return q, masked_softmax(scores, window_entities < 0), window_entities
 
 
 class WindowMemNet(WindowMemory):
-    """One hop: attend to the windows, read them through a second encoder, and predict from what was read."""
+    """One hop: attend to the windows, read them through a second encoder, and predict from that."""
 
     def __init__(self, outputs: int, first_word: int, **options: Any) -> None:
         super().__init__(**options)
         d = options["embedding_dim"]
-        self.B, self.H, self.U = (
-            WindowEncoder(**options),
-            small_linear(d, d),
-            output_layer(d, outputs, first_word),
-        )
+        self.B = WindowEncoder(**options)
+        self.H = small_linear(d, d)
+        self.U = output_layer(d, outputs, first_word)
 
     def forward(self, candidates: Tensor, **tensors: Any) -> Tensor:  # type: ignore[override]
         q, alpha, _ = super().forward(**tensors)
-        read = tensors["sharing"].matmul(alpha, self.B(tensors["passages"], tensors["positions"]))
+        contents = self.B(tensors["passages"], tensors["positions"])  # [P, M, d]
+        read = tensors["sharing"].matmul(alpha, contents)
         return scores_of(self.U, self.H(q) + read, candidates)
 
     def loss(self, scores: Tensor, answers: Tensor) -> Tensor:
         return cross_entropy(scores, answers)
 
     def init_output(self, markers: Tensor) -> None:
-        copy_init(self.U, self.B(markers, torch.zeros_like(markers))[:, 0])
+        windows = self.B(markers, centres=torch.zeros_like(markers))[:, 0]
+        copy_init(self.U, windows)
 
 
 class SelfSupervisedMemNet(WindowMemory):
-    """Learns to pick the answer's best window, and answers with the candidate whose windows weigh most together."""
+    """Learns to pick the answer's best window. To answer, it adds up each candidate's windows."""
 
     def forward(self, candidates: Tensor, **tensors: Any) -> Tensor:  # type: ignore[override]
         _, alpha, entities = super().forward(**tensors)
@@ -104,6 +101,6 @@ class SelfSupervisedMemNet(WindowMemory):
 
     def loss(self, scores: Tensor, answers: Tensor) -> Tensor:
         """A question whose best window is already one of the answer's teaches nothing."""
-        return (
-            F.nll_loss(scores, answers, reduction="none") * (scores.argmax(1) != answers)
-        ).mean()
+        losses = F.nll_loss(scores, answers, reduction="none")
+        is_wrong = scores.argmax(1) != answers
+        return (losses * is_wrong).mean()

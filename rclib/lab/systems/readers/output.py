@@ -1,4 +1,4 @@
-"""The output layer and its loss, for readers that may choose among all the words of the vocabulary."""
+"""The output layer and its loss, for readers that may choose any word of the vocabulary."""
 
 from typing import Any
 
@@ -13,9 +13,8 @@ from rclib.gru.cpu.buffers import borrow
 
 def scores_of(layer: nn.Linear, x: Tensor, ids: Tensor) -> Tensor:
     """`layer(x).gather(1, ids)`, for x [B, h] and ids [B, C]."""
-    if (
-        ids.shape[1] * layer.in_features < layer.out_features
-    ):  # their rows take less room than all the scores
+    are_few = ids.shape[1] * layer.in_features < layer.out_features
+    if are_few:  # their rows take less room than all the scores would
         return torch.einsum("bch,bh->bc", layer.weight[ids], x) + layer.bias[ids]
     if ops.suits_cpu_kernels(x) and _are_all(ids, layer.out_features):
         return _Linear.apply(x, layer.weight, layer.bias)
@@ -34,14 +33,16 @@ def _are_all(ids: Tensor, count: int) -> bool:
     return ids.stride(0) == 0 and torch.equal(ids[0], torch.arange(count))
 
 
-# On a CPU, getting fresh memory for a [B, 50000] tensor takes longer than filling it. These two reuse theirs.
+# On a CPU, getting fresh memory for a [B, 50000] tensor takes longer than filling it. The two
+# functions below reuse theirs.
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return torch.addmm(bias, x, weight.T, out=torch.from_numpy(borrow(len(x), len(weight))))
+        scores = torch.from_numpy(borrow(len(x), len(weight)))
+        return torch.addmm(bias, x, weight.T, out=scores)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,7 +1,8 @@
 """What the match reader is told about each pair of a question word and a mention, in plain torch.
 
-A word *matches* a token with the same stem. Their *similarity* is then 1. Otherwise it is the cosine of their vectors,
-or 0 if that is negative. `pairs_cpu.py` finds the same things faster, by skipping the padding.
+A word *matches* a token with the same stem. Their *similarity* is then 1. Otherwise it is the
+cosine of their vectors, or 0 if that is negative. `pairs_cpu.py` finds the same things faster, by
+skipping the padding.
 """
 
 from typing import NamedTuple
@@ -33,7 +34,7 @@ class Texts(NamedTuple):
 
 
 class Clues(NamedTuple):
-    """Where a word of the question is found, as seen from a mention. Each holds a float for each pair."""
+    """Where a word of the question is found, as seen from a mention. Each has a float a pair."""
 
     offset: Tensor  # the word's place in the question, counted from the placeholder
     matches: Tensor  # how many it has in the whole passage
@@ -42,7 +43,7 @@ class Clues(NamedTuple):
     in_sentence: Tensor  # its greatest similarity to a token of the mention's sentence
     in_previous: Tensor
     in_next: Tensor
-    aligned: Tensor  # its similarity to the token that it would cover, if the placeholder lay on the mention
+    aligned: Tensor  # its similarity to the token under it, if the placeholder lay on the mention
     beside: Tensor  # the greater of its similarities to that token's two neighbours
     with_entity: Tensor  # 1 if it has a match in the sentence of any mention of this entity
     is_mention: Tensor  # 1 if it matches the mention itself
@@ -76,29 +77,27 @@ def pair_features(clues: Clues) -> list[Tensor]:
 
 
 def _closeness(distance: Tensor, scale: int) -> Tensor:
-    return (
-        (distance / -scale).clamp_(min=-30).exp_()
-    )  # a CPU is slow with numbers that are nearly zero
+    exponent = (distance / -scale).clamp_(min=-30)  # a CPU is slow with numbers near zero
+    return exponent.exp_()
 
 
 class Pairs:
     """All [B, L, M] pairs of a batch, padding included."""
 
     def __init__(self, texts: Texts) -> None:
-        matches = (
-            texts.question_stems[:, :, None] == texts.passage_stems[texts.passage, None]
-        )  # [B, L, T]
+        passage_stems = texts.passage_stems[texts.passage]  # [B, T]
+        matches = texts.question_stems[:, :, None] == passage_stems[:, None]  # [B, L, T]
         self.counts = matches.sum(2)  # [B, L]
         self.features = torch.stack(pair_features(_clues(texts, matches)), 3)
 
     def evidence(self, weight: Tensor, bias: Tensor, worth: Tensor) -> Tensor:
-        """For each mention [B, M, n], the sum over the question's words of worth * tanh(weight @ features + bias).
+        """[B, M, n]: the sum over the question's words of worth * tanh(weight @ features + bias).
 
-        The weight is [n, PAIR_FEATURES]. Each word has its own bias and worth [B, L, n], and padding is worth 0.
+        The weight is [n, PAIR_FEATURES]. Each word has its own bias and worth [B, L, n], and
+        padding is worth 0.
         """
-        said = torch.tanh(
-            nn.functional.linear(self.features, weight) + bias[:, :, None]
-        )  # [B, L, M, n]
+        projected = nn.functional.linear(self.features, weight)  # [B, L, M, n]
+        said = torch.tanh(projected + bias[:, :, None])
         return (worth[:, :, None] * said).sum(1)
 
 
@@ -114,6 +113,7 @@ def _clues(texts: Texts, matches: Tensor) -> Clues:
     is_mention = matches.gather(2, positions)
     similar = _cosines(texts).clamp_(0, 1).masked_fill_(matches, 1)  # [B, L, T]
 
+    # The nearest match on each side is where the running count of matches steps up.
     so_far = matches.cumsum(2)
     up_to_mention = so_far.gather(2, positions)
     left = torch.searchsorted(so_far, up_to_mention - is_mention.long())
@@ -130,6 +130,7 @@ def _clues(texts: Texts, matches: Tensor) -> Clues:
     def similar_at(places: Tensor) -> Tensor:
         return similar.gather(2, places.clamp(0, T - 1)) * (places >= 0) * (places < T)
 
+    place = positions + offset
     clues = Clues(
         offset=offset,
         matches=so_far[:, :, -1:],
@@ -138,14 +139,12 @@ def _clues(texts: Texts, matches: Tensor) -> Clues:
         in_sentence=in_sentence,
         in_previous=by_sentence.gather(2, sentence - 1),
         in_next=by_sentence.gather(2, sentence + 1),
-        aligned=similar_at(positions + offset),
-        beside=torch.maximum(
-            similar_at(positions + offset - 1), similar_at(positions + offset + 1)
-        ),
+        aligned=similar_at(place),
+        beside=torch.maximum(similar_at(place - 1), similar_at(place + 1)),
         with_entity=by_entity.gather(2, entities).floor(),
         is_mention=is_mention,
     )
-    return Clues._make(clue.to(similar.dtype) for clue in clues)
+    return Clues(*[clue.to(similar.dtype) for clue in clues])
 
 
 def _cosines(texts: Texts) -> Tensor:

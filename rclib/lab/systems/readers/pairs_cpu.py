@@ -1,10 +1,9 @@
-"""`pairs.Pairs` for a CPU, as compiled loops over the real pairs, which are about a fifth of the padded ones.
+"""`pairs.Pairs` for a CPU: compiled loops over the real pairs, about a fifth of the padded ones.
 
-The N pairs are listed by question, then by word, then by mention. A question writes only to its own part of each
-result, so threads can share out the questions in any way. The kernels check no bounds.
+The N pairs are listed by question, then by word, then by mention. A question writes only to its own
+part of each result, so threads can share out the questions in any way. The kernels check no bounds.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +15,10 @@ from rclib.gru.cpu.buffers import arrays_of, borrow
 from rclib.gru.cpu.cells import tanh
 from rclib.gru.cpu.jit import inlined, kernel, routine
 from rclib.gru.cpu.simd import LANES, clip, load, store, zeros
-from rclib.gru.cpu.threads import in_parallel
+from rclib.gru.cpu.threads import in_slices
 from rclib.lab.systems.readers.pairs import FAR, PAIR_FEATURES, Clues, Texts, pair_features
 
 Array = np.ndarray
-
-QUESTIONS_PER_TASK = 16
 
 
 class Layout(NamedTuple):
@@ -37,7 +34,7 @@ class Scratch(NamedTuple):
 
     words: Array  # [d, LANES]: the unit vectors of some words of a question, side by side
     similar: Array  # [T, LANES]: their similarities to each token
-    by_sentence: Array  # [T + 2]: one word's greatest similarity in each sentence, from an empty one before the first
+    by_sentence: Array  # [T + 2]: one word's greatest similarity in each sentence, counted from 1
     by_entity: Array  # [C]: the greatest of those over each entity's mentions
     matches: Array  # [T]: where that word's matches are
 
@@ -46,28 +43,30 @@ class CompiledPairs:
     """The real pairs of a batch, in float32."""
 
     def __init__(self, texts: Texts) -> None:
-        arrays: Any = Texts._make(x.contiguous().numpy() for x in texts)
-        words = (arrays.question_stems >= 0).sum(1)
-        mentions = (arrays.entities >= 0).sum(1)[arrays.passage]
+        arrays = Texts(*arrays_of(*texts))  # type: ignore[arg-type]
+        words = (texts.question_stems >= 0).sum(1).numpy()
+        mentions = (texts.entities >= 0).sum(1)[texts.passage].numpy()
         sizes = words * mentions
+        N = int(sizes.sum())
         self.layout = Layout(sizes.cumsum() - sizes, words, mentions)
         self.M = texts.positions.shape[1]
 
         self.counts = torch.zeros_like(texts.questions)  # [B, L]
-        clues = borrow(len(Clues._fields), int(sizes.sum()))
+        counts = self.counts.numpy()
+        table = borrow(len(Clues._fields), N)
+        clues = Clues(*table)
 
-        def find(start: int, stop: int) -> None:
-            results = Clues._make(clues), self.counts.numpy()
-            _find_clues(start, stop, self.layout, arrays, FAR, _scratch(texts), *results)
+        def find(some: slice) -> None:
+            scratch = _scratch(texts)
+            _find_clues(some.start, some.stop, self.layout, arrays, FAR, scratch, clues, counts)
 
-        _share_out(find, len(words))
-        self.features = torch.from_numpy(
-            borrow(PAIR_FEATURES, clues.shape[1])
-        )  # [PAIR_FEATURES, N]
-        torch.stack(pair_features(Clues._make(torch.from_numpy(clues))), out=self.features)
+        in_slices(find, len(words))
+        self.features = torch.from_numpy(borrow(PAIR_FEATURES, N))
+        columns = pair_features(Clues(*torch.from_numpy(table)))
+        torch.stack(columns, out=self.features)
 
     def evidence(self, weight: Tensor, bias: Tensor, worth: Tensor) -> Tensor:
-        """As `Pairs.evidence`, for a width n that is a multiple of LANES. Mentions in the padding get 0."""
+        """As `Pairs.evidence`, for a width n that is a multiple of LANES. Padding gets 0."""
         if len(weight) % LANES:
             raise ValueError(f"the width must be a multiple of {LANES}, not {len(weight)}")
         return _Evidence.apply(
@@ -79,13 +78,21 @@ class _Evidence(torch.autograd.Function):
     """It keeps no [N, n] tensor: going back, the tanh is redone."""
 
     @staticmethod
-    def forward(ctx: Any, layout: Layout, M: int, *inputs: Tensor) -> Tensor:
+    def forward(
+        ctx: Any,
+        layout: Layout,
+        M: int,
+        features: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        worth: Tensor,
+    ) -> Tensor:
         ctx.layout = layout
-        ctx.save_for_backward(*inputs)
-        B, _, n = inputs[-1].shape
+        ctx.save_for_backward(features, weight, bias, worth)
+        B, _, n = worth.shape
         evidence = torch.zeros(B, M, n)
-        arrays = arrays_of(*inputs, evidence)
-        _share_out(lambda start, stop: _forward(start, stop, layout, *arrays), B)
+        arrays = arrays_of(features, weight, bias, worth, evidence)
+        in_slices(lambda some: _forward(some.start, some.stop, layout, *arrays), B)
         return evidence
 
     @staticmethod
@@ -96,14 +103,8 @@ class _Evidence(torch.autograd.Function):
         d_bias = torch.zeros(bias.shape)
         d_worth = torch.zeros(worth.shape)
         arrays = arrays_of(features, weight, bias, worth, gradient, d_weight, d_bias, d_worth)
-        _share_out(lambda start, stop: _backward(start, stop, ctx.layout, *arrays), len(bias))
+        in_slices(lambda some: _backward(some.start, some.stop, ctx.layout, *arrays), len(bias))
         return None, None, None, d_weight.sum(0), d_bias, d_worth
-
-
-def _share_out(work: Callable[[int, int], None], B: int) -> None:
-    """Call work(start, stop) on runs of questions that make up the batch."""
-    edges = [*range(0, B, QUESTIONS_PER_TASK), B]
-    in_parallel(lambda task: work(edges[task], edges[task + 1]), len(edges) - 1)
 
 
 def _scratch(texts: Texts) -> Scratch:
@@ -149,9 +150,8 @@ def _find_clues(
                     passed += 1
                 is_mention = passed > 0 and s.matches[passed - 1] == position
                 left = passed - 1
-                if (
-                    is_mention and position > 0
-                ):  # only the first token counts as being to its own left
+                # Only the first token counts as being to its own left.
+                if is_mention and position > 0:
                     left -= 1
                 sentence = sentences[position] + 1
                 place = position + offset
@@ -185,7 +185,7 @@ def _or_zero(values: Array, place: int) -> Any:
 
 @routine
 def _compare(words: Array, tokens: Array, texts: Any, s: Scratch) -> None:
-    """Fill `similar` with the cosines between the tokens and at most LANES words, or 0 where they are negative."""
+    """Fill `similar` with the cosines of the tokens and up to LANES words, clipped to [0, 1]."""
     vectors = texts.vectors
     s.words[:] = 0
     for lane, word in enumerate(words):

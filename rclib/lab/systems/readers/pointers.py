@@ -1,4 +1,4 @@
-"""Readers that answer by pointing: an entity's probability is the attention on its mentions, added up."""
+"""Readers that point: an entity's probability is the attention on its mentions, added up."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from rclib.model import encoder, lengths_of
 
 
 class AttentionSumReader(WithEmbedding):
-    """Kadlec et al. (2016): s = softmax_i f_i . g, and P(e) is the sum of s_i over the mentions of e."""
+    """Kadlec et al. (2016): s = softmax_i f_i . g, and P(e) sums s_i over the mentions of e."""
 
     def __init__(self, hidden_size: int, rnn: str, **options: Any) -> None:
         super().__init__(**options)
@@ -34,28 +34,33 @@ class AttentionSumReader(WithEmbedding):
         sharing: Sharing,
     ) -> Tensor:
         f = self.encode(self.passage_rnn, passages)  # [P, T, h]
-        g = ends(self.encode(self.question_rnn, questions), lengths_of(questions))  # [B, h]
-        s = masked_softmax(sharing.matmul(g, f.mT), sharing.per_question(passages == PAD))
+        question_states = self.encode(self.question_rnn, questions)
+        g = ends(question_states, lengths_of(questions))  # [B, h]
+        padding = sharing.per_question(passages == PAD)
+        s = masked_softmax(sharing.matmul(g, f.mT), padding)  # [B, T]
         return pointer_sum(s, sharing.per_question(entities), candidates)
 
     def loss(self, scores: Tensor, answers: Tensor) -> Tensor:
-        """-log P(answer). The attention on plain words is lost, not shared out among the entities."""
+        """-log P(answer). Attention on plain words is lost, not shared out among the entities."""
         return F.nll_loss(scores, answers)
 
 
 class GatedAttentionReader(WithEmbedding):
-    """Dhingra et al. (2017): `hops` layers, between which each token is multiplied by its own view of the question."""
+    """Dhingra et al. (2017): a reader of `hops` layers.
+
+    Between the layers, each token is multiplied by its own view of the question.
+    """
 
     def __init__(
         self, hidden_size: int, rnn: str, hops: int, question_flag: bool, **options: Any
     ) -> None:
         super().__init__(**options)
-        widths = [self.E.embedding_dim, *[2 * hidden_size] * (hops - 1)]
-        widths[-1] += 2 if question_flag else 0
+        d = self.E.embedding_dim
+        widths = [d] + [2 * hidden_size] * (hops - 1)
+        if question_flag:
+            widths[-1] += 2
         self.passage_rnns = nn.ModuleList(encoder(width, hidden_size, rnn) for width in widths)
-        self.question_rnns = nn.ModuleList(
-            encoder(self.E.embedding_dim, hidden_size, rnn) for _ in widths
-        )
+        self.question_rnns = nn.ModuleList(encoder(d, hidden_size, rnn) for _ in range(hops))
         self.flag: Any = nn.Embedding(2, 2) if question_flag else None  # their qe-comm
 
     def forward(
@@ -70,14 +75,13 @@ class GatedAttentionReader(WithEmbedding):
     ) -> Tensor:
         words = self.dropped(self.E(questions))  # [B, L, d]
         x = None  # [B, T, h], what the last hop passed on
-        for hop, (passage_rnn, question_rnn) in enumerate(
-            zip(self.passage_rnns, self.question_rnns, strict=True), 1
-        ):
-            is_last = hop == len(self.passage_rnns)
+        for passage_rnn, question_rnn in zip(self.passage_rnns, self.question_rnns, strict=True):
+            is_last = passage_rnn is self.passage_rnns[-1]
             if is_last and self.flag is not None:
                 if x is None:
                     x = sharing.per_question(self.dropped(self.E(passages)))
-                x = torch.cat([x, self.flag(matches.any(1).long())], 2)
+                is_in_question = matches.any(1).long()  # [B, T]
+                x = torch.cat([x, self.flag(is_in_question)], 2)
             if x is None:  # the question has no part in it yet
                 D = sharing.per_question(self.encode(passage_rnn, passages))  # [B, T, h]
             else:
@@ -86,9 +90,8 @@ class GatedAttentionReader(WithEmbedding):
             if not is_last:
                 alpha = masked_softmax(bmm(D, Q.mT), (questions == PAD)[:, None])  # [B, T, L]
                 x = self.dropped(D * bmm(alpha, Q))
-        s = masked_softmax(
-            bmm(at(Q, gaps[:, None]), D.mT)[:, 0], sharing.per_question(passages == PAD)
-        )
-        return pointer_sum(
-            s, sharing.per_question(entities), candidates
-        )  # the loss renormalises over the candidates
+        q = at(Q, gaps[:, None])  # [B, 1, h]
+        padding = sharing.per_question(passages == PAD)
+        s = masked_softmax(bmm(q, D.mT)[:, 0], padding)  # [B, T]
+        # The loss renormalises these over the candidates.
+        return pointer_sum(s, sharing.per_question(entities), candidates)
