@@ -50,16 +50,15 @@ def who_won(seed, count):
 
 
 def who_did(seed, count):
-    """Three entities each do one thing, and the question asks about any of them. Without it, a third can be right."""
-    rng, questions = random.Random(seed), []
+    """Three entities each do one thing. Without the question, a third of answers can be right."""
+    rng = random.Random(seed)
+    questions = []
     for i in range(count):
-        facts = list(
-            zip(rng.sample(range(3), 3), rng.sample(["won", "lost", "left"], 3), strict=True)
-        )
-        passage, (number, verb) = (
-            " ".join(f"@entity{n} {did} ." for n, did in facts),
-            rng.choice(facts),
-        )
+        numbers = rng.sample(range(3), 3)
+        verbs = rng.sample(["won", "lost", "left"], 3)
+        facts = list(zip(numbers, verbs, strict=True))
+        passage = " ".join(f"@entity{number} {verb} ." for number, verb in facts)
+        number, verb = rng.choice(facts)
         questions.append(Question(str(i), passage, f"@placeholder {verb}", f"@entity{number}"))
     return corpus_of(questions)
 
@@ -70,7 +69,7 @@ def question_file(q):
 
 
 class ScriptedParser(Parser):
-    """Gives the trees it was given, and for any other sentence an arbitrary tree that depends only on its words."""
+    """Gives the trees that it was given, and otherwise one that depends only on the words."""
 
     name = identity = "scripted"
     on_gpu = True  # which keeps the work in this process, where `seen` can record it
@@ -98,13 +97,15 @@ class ScriptedParser(Parser):
 
 
 def tree(text):
-    """`word/head/relation` for each word, with heads counted from 0. A word in capitals is a verb."""
-    parts = [part.split("/") for part in text.split()]
-    words = [
-        Word(w.lower(), "VERB" if w.isupper() else "X", int(head), relation)
-        for w, head, relation in parts
-    ]
-    return {" ".join(w.lower() if w.isupper() else w for w, _, _ in parts): words}
+    """From `word/head/relation` for each word. Heads count from 0, and a verb is in capitals."""
+    tokens = []
+    words = []
+    for part in text.split():
+        token, head, relation = part.split("/")
+        is_verb = token.isupper()
+        tokens.append(token.lower() if is_verb else token)
+        words.append(Word(token.lower(), "VERB" if is_verb else "X", int(head), relation))
+    return {" ".join(tokens): words}
 
 
 def write_files(folder, files):

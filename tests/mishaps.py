@@ -1,7 +1,8 @@
-"""A day's work, and ways to cut it short. `python -m tests.mishaps kill|fill FOLDER` works until it gets through.
+"""A day's work, and ways to cut it short.
 
-Each attempt is a process of its own. Between attempts, `check` makes sure that nothing finished has changed and that
-every file with its final name opens. What happened is printed as JSON.
+`python -m tests.mishaps kill|fill FOLDER` works until it gets through. Each attempt is a process of
+its own. Between attempts, `check` makes sure that nothing finished has changed and that every file
+with its final name opens. What happened is printed as JSON.
 """
 
 import errno
@@ -40,16 +41,13 @@ OPENERS = {
     ".txt": lambda file: file.name != "forest.txt" or lgb.Booster(model_file=file),
     ".html": lambda file: file.read_text().index("</html>"),
 }
-TEMPORARY = (
-    "checkpoint.pt",
-    "unfinished.json",
-    "started.json",
-)  # these may go once the work is finished
+# These may go once the work is finished.
+TEMPORARY = ("checkpoint.pt", "unfinished.json", "started.json")
 FULL = 28  # the exit status of an attempt that was told of the full disk in a proper way
 
 
 def work(folder):
-    """Write a rebuilt corpus, a store, parses, readings, checkpoints, runs, tables, labels and reports."""
+    """Write corpora, parses, readings, checkpoints, runs, tables, labels and reports."""
     ranker.choose_parser = lambda *_: ScriptedParser()
     ScriptedParser.name = "spacy"
     build_cloze(folder.parent / "stories", folder / "rebuilt", ListTagger())
@@ -102,24 +100,21 @@ def kind(path):
 
 
 def die_in_a_new_kind_of_write(log):
-    """Be killed with half of the file written or, the next time, just after it has taken its name."""
-    replace, done = Path.replace, log.read_text().splitlines()
+    """Be killed with half of the file written or, next time, just after it has taken its name."""
+    replace = Path.replace
+    done = log.read_text().splitlines()
 
     def replace_or_die(scratch, path):
-        moment = next(
-            (m for m in (f"during {kind(path)}", f"after {kind(path)}") if m not in done), None
-        )
-        if moment is None:
-            return replace(scratch, path)
-        if moment.startswith("after"):
+        if f"during {kind(path)}" not in done:
+            moment = f"during {kind(path)}"
+            for file in [scratch, *scratch.rglob("*")]:
+                if file.is_file():
+                    os.truncate(file, file.stat().st_size // 2)
+        elif f"after {kind(path)}" not in done:
+            moment = f"after {kind(path)}"
             replace(scratch, path)
         else:
-            for file in (
-                [scratch]
-                if scratch.is_file()
-                else [file for file in scratch.rglob("*") if file.is_file()]
-            ):
-                os.truncate(file, file.stat().st_size // 2)
+            return replace(scratch, path)
         log.write_text("\n".join([*done, moment]))
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -132,7 +127,8 @@ def run_out_of_room(room):
 
 
 def attempt(folder, mishap):
-    if child := os.fork():
+    child = os.fork()
+    if child:
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     try:
         mishap()

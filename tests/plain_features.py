@@ -1,4 +1,4 @@
-"""The feature templates in plain Python: the oracle for the compiled ones, and the baseline of their benchmark."""
+"""The feature templates in plain Python, for testing and timing the compiled ones."""
 
 from itertools import pairwise
 
@@ -11,7 +11,10 @@ def mean(values):
 
 
 def plain_features(p, q, p_trees, q_tree):
-    """A row for each candidate, in order of first mention. p and q are tokens; p has a tree for each sentence."""
+    """A row for each candidate, in order of first mention.
+
+    p and q are tokens, and p has a tree for each sentence.
+    """
     gap = q.index(PLACEHOLDER)
     places = {}
     for i, token in enumerate(p):
@@ -68,16 +71,16 @@ def plain_features(p, q, p_trees, q_tree):
 
 
 def plain_inputs(corpus, parses):
-    """The arguments of `plain_features` for each question of a corpus that has been parsed in full."""
-    store, read, passages = corpus.store, parses.reader(), {}
+    """The arguments of `plain_features` for each question of a fully parsed corpus."""
+    store = corpus.store
+    read = parses.reader()
+    passages = {}
     for row, number in zip(corpus.rows, corpus.passages, strict=True):
         if number not in passages:
-            starts = store.sentence_starts[
-                store.first_sentences[number] : store.first_sentences[number + 1] + 1
-            ]
-            passages[number] = (
-                store.tokens(starts[0], starts[-1]),
-                [read(a, b) for a, b in pairwise(starts)],
-            )
-        span = store.question_starts[row : row + 2]
-        yield passages[number][0], store.tokens(*span), passages[number][1], read(*span)
+            first, last = store.first_sentences[number : number + 2]
+            starts = store.sentence_starts[first : last + 1]
+            trees = [read(start, end) for start, end in pairwise(starts)]
+            passages[number] = store.tokens(starts[0], starts[-1]), trees
+        p, p_trees = passages[number]
+        start, end = store.question_starts[row : row + 2]
+        yield p, store.tokens(start, end), p_trees, read(start, end)

@@ -1,4 +1,4 @@
-"""A kill, a full disk or a second process loses nothing that was finished, and passes off nothing that was not."""
+"""A kill, a full disk or a second process loses no finished work, and passes off no unfinished."""
 
 import json
 import os
@@ -92,7 +92,8 @@ def slowly(system, train, dev, folder):
         time.sleep(3)
     return fit(system, train, dev, folder)
 NeuralSystem.fit = slowly
-print(rclib.Study("demo", demo_passages=20, epochs=1, hidden_size=4).run("stanford_reader").record["finished"])
+study = rclib.Study("demo", demo_passages=20, epochs=1, hidden_size=4)
+print(study.run("stanford_reader").record["finished"])
 """
     first, second = (
         each.communicate()[0].split() for each in [start("-c", code), start("-c", code)]

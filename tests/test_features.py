@@ -1,19 +1,23 @@
 import importlib
+import json
+import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-import rclib.config.settings
 import rclib.features
 from rclib.data import examples
-from rclib.features import PARSE_COLUMNS, feature_table
+from rclib.features import PARSE_COLUMNS, TEMPLATES, feature_table, needs_parses
 from rclib.gru.cpu import additive, kernels
 from rclib.ingest.prepare import corpus_of
 from rclib.ingest.trees import all_sentences, parse_questions, parse_sentences
 from rclib.lab.systems import baselines
 from rclib.lab.systems.ranker import needed_parses
+from rclib.util import machine
 from rclib.util.storage import source_hash
 from tests.made import ScriptedParser, one, random_questions, tree
 from tests.plain_features import plain_features, plain_inputs
@@ -32,9 +36,8 @@ def template(name):
     """One template's columns, each a value for @entity5, @entity2 and @entity9."""
     corpus = one(PASSAGE, QUESTION)
     assert corpus.candidates(0) == ["@entity5", "@entity2", "@entity9"]
-    return feature_table(corpus, needed_parses(corpus, ScriptedParser(TREES)), (name,)).to_dict(
-        "list"
-    )
+    parses = needed_parses(corpus, ScriptedParser(TREES))
+    return feature_table(corpus, parses, (name,)).to_dict("list")
 
 
 def test_in_passage():
@@ -103,16 +106,75 @@ def test_compiled_features_on_a_partial_parse_equal_plain_ones_on_a_full_parse(s
     plain = [row for inputs in plain_inputs(corpus, full) for row in plain_features(*inputs)]
     np.testing.assert_allclose(fast, np.array(plain, float), rtol=1e-6)
     assert fast[:, -3:].any(axis=0).all()
-    assert (
-        partial < len(parser.seen) == len(corpus) + len(all_sentences(corpus))
-    )  # and nothing was parsed twice
+    assert partial < len(parser.seen)
+    assert len(parser.seen) == len(corpus) + len(all_sentences(corpus))  # nothing was parsed twice
 
 
-def test_the_settings_know_every_template():
-    assert rclib.config.settings.TEMPLATES == rclib.features.TEMPLATES
+def test_only_two_templates_need_parses():
+    needing = [name for name in TEMPLATES if needs_parses([name])]
+    assert needing == ["cooccurrence", "dependency_match"]
+    assert not needs_parses(["frequency", "mine.py:last_position"])
 
 
-def test_an_edit_of_a_function_in_another_file_never_runs_old_compiled_code(tmp_path, monkeypatch):
+def python(code, folder):
+    """What the code prints, with the package that is in this folder."""
+    env = {**os.environ, "PYTHONPATH": str(folder)}
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=folder, env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_importing_the_templates_loads_no_slow_library():
+    loaded = python("import sys, rclib.features; print(*sys.modules)", machine.PACKAGE.parent)
+    assert {"numba", "pandas", "lightgbm", "torch"}.isdisjoint(loaded.split())
+
+
+NEW_TEMPLATE = """
+@compiled
+def last_position(x: Example, f: np.ndarray) -> None:
+    for i in x.mentions:
+        f[x.p.entities[i], 0] = i
+
+
+TABLE = {
+    last_position: {"last_position": EITHER},
+"""
+USE_THE_NEW_TEMPLATE = """
+import json, rclib
+
+study = rclib.Study("demo", demo_passages=20, parser="none", trees=2)
+runs = {
+    "default": study.run("classifier"),
+    "named": study.run("classifier", features="last_position frequency"),
+    "without": study.run("classifier", "without_last_position"),
+    "only": study.run("classifier", "only_last_position"),
+}
+first = study.data.dev.take([0])
+tables = {name: run.system.features(first).to_dict("list") for name, run in runs.items()}
+print(json.dumps([first[0].passage.split(), first.candidates(0), tables]))
+"""
+
+
+def test_a_new_template_takes_its_function_and_one_line(tmp_path):
+    package = shutil.copytree(machine.PACKAGE, tmp_path / "rclib")
+    shutil.copytree(machine.shipped() / "params", tmp_path / "params")
+    file = package / "features.py"
+    file.write_text(file.read_text().replace("\nTABLE = {\n", NEW_TEMPLATE))
+
+    output = python(USE_THE_NEW_TEMPLATE, tmp_path)
+    tokens, candidates, tables = json.loads(output.splitlines()[-1])
+    last = [len(tokens) - 1 - tokens[::-1].index(entity) for entity in candidates]
+    counts = [tokens.count(entity) for entity in candidates]
+    assert tables["only"] == {"last_position": last}
+    assert tables["named"] == {"last_position": last, "frequency": counts}
+    assert "last_position" not in tables["without"]
+    assert tables["default"] == tables["without"] | tables["only"]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_an_edit_in_another_file_never_runs_old_compiled_code(lazy, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "caller.py").write_text(
         "from called import compiled, f\n@compiled\ndef g():\n    return f()\n"
@@ -120,12 +182,16 @@ def test_an_edit_of_a_function_in_another_file_never_runs_old_compiled_code(tmp_
 
     def result(value):
         (tmp_path / "called.py").write_text(
-            "from pathlib import Path\nfrom rclib.data.examples import cached_jit, source_hash\n"
-            f"compiled = cached_jit(source_hash(Path(__file__)))\n@compiled\ndef f():\n    return {value}\n"
+            "from pathlib import Path\n"
+            "from rclib.util.compiled import cached_jit\n"
+            "from rclib.util.storage import source_hash\n"
+            f"compiled = cached_jit(source_hash(Path(__file__)), lazy={lazy})\n"
+            f"@compiled\ndef f():\n    return {value}\n"
         )
         importlib.invalidate_caches()
         g = importlib.import_module("caller").g
-        found = g(), sum(g.stats.cache_hits.values())
+        dispatcher = g.dispatcher if lazy else g
+        found = g(), sum(dispatcher.stats.cache_hits.values())
         del sys.modules["caller"], sys.modules["called"]
         return found
 

@@ -1,4 +1,4 @@
-"""Training in bfloat16. A processor without the instructions runs the same kernels, with those two written out."""
+"""Training in bfloat16. Without its two instructions, the same kernels run with software ones."""
 
 import numpy as np
 import pytest

@@ -16,7 +16,9 @@ from numba import types
 from rclib.gru.cpu import matrices
 matrix = types.float32[:, :]
 for kind in (types.float32, types.uint32):
-    signature = (matrix, kind[:, :, ::1], matrix, types.boolean, types.float32[:, ::1], types.UniTuple(types.intp, 2))
+    panels = kind[:, :, ::1]
+    span = types.UniTuple(types.intp, 2)
+    signature = (matrix, panels, matrix, types.boolean, types.float32[:, ::1], span)
     matrices.multiply.compile(signature)
     print(matrices.multiply.inspect_asm(signature))
 """
@@ -25,7 +27,8 @@ import sys, pytest
 from rclib.gru.cpu import processor
 processor.TILE_ROWS, processor.TILE_WIDTH, processor.BLOCK_BYTES = 4, 4, 16 * 1024
 files = [f"tests/gru/test_{name}.py" for name in ("birnn", "words", "bfloat16")]
-sys.exit(pytest.main([*files, "-q", "-m", "not slow", "-k", "match or plain or product or percent"]))
+names = "match or plain or product or percent"
+sys.exit(pytest.main([*files, "-q", "-m", "not slow", "-k", names]))
 """
 
 

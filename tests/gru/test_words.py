@@ -20,7 +20,7 @@ def example(B=9, T=30, D=10, H=20, cell="gru", words=12):
 
 
 def mask_of(ids, lengths, D, rate, seed):
-    """The dropout mask [B, T, D] that a seed gives, read from a layer whose state is the tanh of its input."""
+    """A seed's dropout mask [B, T, D], read from a layer whose state is the tanh of its input."""
     layer, table = BiRNN(D, D), nn.Embedding.from_pretrained(torch.ones(int(ids.max()) + 1, D))
     for values in layer.parameters():
         nn.init.zeros_(values)

@@ -8,7 +8,10 @@ from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.baselines import ExclusiveFrequency, MaxFrequency, WordDistance
 from tests.made import one, random_questions
 
-PASSAGE = "@entity1 met @entity2 . @entity1 left . @entity2 and @entity1 spoke . then @entity3 won the cup ."
+PASSAGE = (
+    "@entity1 met @entity2 . @entity1 left . @entity2 and @entity1 spoke . "
+    "then @entity3 won the cup ."
+)
 
 
 def answer(rule, corpus):

@@ -1,4 +1,4 @@
-"""Hermann et al.'s readers and Hill et al.'s memory networks against their equations, one question at a time."""
+"""Hermann et al.'s and Hill et al.'s readers against their equations, one question at a time."""
 
 import random
 
@@ -39,7 +39,7 @@ def lstm(w, name, xs):
 
 
 def encode(w, name, ids):
-    """Each token's y, and u: the last forward state beside the backward state of the first token."""
+    """Each token's y, and u: the last forward state beside the first token's backward state."""
     xs = w["E.weight"][ids]
     forward, backward = (
         lstm(w, f"{name}.left_to_right", xs),
@@ -82,7 +82,10 @@ def impatient(w, one):
 
 
 def deep(w, one):
-    """With torch's cell, which has no peepholes. The delimiter is kept as its difference from the padding's vector."""
+    """With torch's cell, which has no peepholes.
+
+    The delimiter is kept as its difference from the padding's vector.
+    """
     E = w["E.weight"]
     xs = [*E[one["q"]], E[PAD] + w["delimiter"], *E[one["p"]]]
     lower = lstm(w, "layers.0", xs)
@@ -91,7 +94,7 @@ def deep(w, one):
 
 
 def window(w, name, ids, centre):
-    """A table for each of five places. Ours turn each table's dimensions by its place, and scale the sum."""
+    """A table for each of five places. Ours rolls each table by its place, and scales the sum."""
     words = [ids[i] if 0 <= i < len(ids) else PAD for i in range(centre - 2, centre + 3)]
     total = sum(np.roll(w[f"{name}.tables.{i}.weight"][word], i) for i, word in enumerate(words))
     return total / len(total) ** 0.25
@@ -127,7 +130,7 @@ def padded_batch(system, corpus, grouped):
 
 
 def case(name, grouped):
-    """A reader whose every weight matters, a padded batch, and each of its questions with no padding."""
+    """A reader whose every weight matters, a padded batch, and each question with no padding."""
     torch.manual_seed(0)
     system = entry(name).make(SMALL.but(**entry(name).fixed, **entry(name).defaults))
     corpus = corpus_of(random_questions(3, passages=5, longest=15))
@@ -213,7 +216,7 @@ def test_the_deep_lstms_cells_do_not_saturate_over_a_long_passage():
 
 
 def who_did_what(seed, count):
-    """Each passage is asked who won and who lost, so without the question no more than half can be right."""
+    """Each passage is asked who won and who lost, so without the question half are wrong."""
     rng, questions = random.Random(seed), []
     for i in range(count):
         facts = dict(

@@ -29,7 +29,8 @@ def first_is_the_answer(seed):
 
 def test_candidate_order_leaks_neither_label_nor_position(tmp_path):
     classifier = Classifier(Settings(parser="none", features="frequency in_question", trees=20))
-    classifier.fit(first_is_the_answer(0), dev := first_is_the_answer(1), tmp_path)
+    dev = first_is_the_answer(1)
+    classifier.fit(first_is_the_answer(0), dev, tmp_path)
     assert 17 < dev.accuracy(classifier.scores(dev)) < 33
 
 
@@ -59,7 +60,6 @@ def test_spacy_gives_every_parse_feature(real_data):
 
 @pytest.mark.slow
 @pytest.mark.realdata
-@pytest.mark.slow
 def test_stanza_gives_every_parse_feature_and_triples(real_data, tiny_stanza):
     study = Study(
         "dailymail", data_path=real_data / "sample" / "dailymail", parser_model=tiny_stanza

@@ -58,6 +58,19 @@ def test_a_stopped_reading_resumes(tiny_model, monkeypatch):
     assert len(system(tiny_model).scores(corpus)) == corpus.offsets[-1] and counts == [2]
 
 
+def test_a_sample_scores_as_it_does_in_the_whole(tiny_model):
+    corpus = corpus_of(random_questions(0, passages=20))
+    picked = np.random.default_rng(0).permutation(len(corpus))[: masked_lm.CHUNK + 3]
+    of_sample = system(tiny_model).scores(corpus.take(picked))
+    readings = list(machine.cache_dir().glob("readings/*/*.npz"))
+    assert len(readings) <= len(picked) < len(corpus)
+
+    shutil.rmtree(machine.cache_dir() / "readings")
+    by_question = np.split(system(tiny_model).scores(corpus), corpus.offsets[1:-1])
+    expected = np.concatenate([by_question[i] for i in picked])
+    np.testing.assert_allclose(of_sample, expected, rtol=1e-9)
+
+
 def test_readings_are_made_again_when_the_code_that_makes_them_changes(
     tiny_model, tmp_path, monkeypatch
 ):
@@ -249,7 +262,10 @@ def test_a_model_is_downloaded_once_and_a_missing_one_is_named(tiny_model, tmp_p
             "HF_HOME": str(tmp_path),
             "HF_HUB_DISABLE_XET": "1",
         }
-        code = f"from rclib.lab.systems.pretrained.hub import locate_model; print(locate_model({name!r}), end='')"
+        code = (
+            "from rclib.lab.systems.pretrained.hub import locate_model\n"
+            f"print(locate_model({name!r}), end='')"
+        )
         return subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
