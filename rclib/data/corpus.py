@@ -1,4 +1,4 @@
-"""Questions as arrays: a memory-mapped store that holds each passage once, and views of some of its questions."""
+"""Questions as arrays: a memory-mapped store with each passage once, and views of it."""
 
 import hashlib
 import json
@@ -17,11 +17,18 @@ from rclib.util.errors import RclibError
 from rclib.util.storage import read_json
 
 
-class Store:
-    """All the text of a corpus in one array, passages first and then questions. `X_starts` arrays end with the end.
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The numbers of `range(start, start + length)` for each start and length, in one array."""
+    offsets = np.cumsum(lengths) - lengths
+    return np.arange(lengths.sum()) + np.repeat(starts - offsets, lengths)
 
-    A passage's candidates are its entities, numbered from 0 in order of first mention. An entity that only a
-    question mentions takes the next free number. Opening a damaged store raises `storage.Damaged`.
+
+class Store:
+    """All the text of a corpus in one array, passages first and then questions.
+
+    Each `X_starts` array has one more entry, for the end. A passage's candidates are its entities,
+    numbered from 0 in order of first mention. An entity that only a question mentions takes the
+    next free number. Opening a damaged store raises `storage.Damaged`.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -42,9 +49,7 @@ class Store:
         self.passage_of = array("passage_of")  # question -> passage
         self.gaps = array("gaps")  # question -> position of its placeholder
         self.answers = array("answers")  # question -> candidate number, or -1 if unanswered
-        self.splits = array(
-            "splits"
-        )  # question -> place in ALL_SPLITS, or -1 if the source names none
+        self.splits = array("splits")  # question -> place in ALL_SPLITS, or -1 if it has none
 
     @cached_property
     def lexicon(self) -> np.ndarray:
@@ -63,36 +68,46 @@ class Store:
 
     @cached_property
     def stems(self) -> np.ndarray:
-        """A number for each word of the lexicon, shared by words that differ only in their endings."""
+        """A number for each word of the lexicon. Words that differ in their endings share one."""
         numbers: dict[str, int] = {}
         return np.array([numbers.setdefault(stem(word), len(numbers)) for word in self.lexicon])
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """Each question's id and category and, if any question has them, `other_answers` and `answer_texts` as JSON."""
+        """Each question's `id` and `category`, and those of these columns that any question needs.
+
+        `other_answers` and `answer_texts` are JSON. `place` is as in `Question`. `names` is JSON
+        where questions on one passage disagree about its names, and is otherwise empty.
+        """
         return pd.read_parquet(self.folder / "questions.parquet")
 
     @cached_property
     def names(self) -> pd.Series:
-        """Each passage's names, as JSON."""
+        """Each passage's names, as JSON. For those of a question, use `Corpus.names`."""
         return pd.read_parquet(self.folder / "names.parquet")["names"]
 
+    def cell(self, column: str, row: int) -> str:
+        return self.table[column].iat[row] if column in self.table else ""
+
     def texts(self, column: str, row: int) -> tuple[str, ...]:
-        return tuple(json.loads(self.table[column][row])) if column in self.table else ()
+        return tuple(json.loads(self.cell(column, row) or "[]"))
 
     def tokens(self, start: int, end: int) -> list[str]:
-        return list(self.lexicon[self.words[start:end]])
+        return self.lexicon[self.words[start:end]].tolist()
+
+    def passage_words(self, number: int) -> np.ndarray:
+        return self.words[self.passage_starts[number] : self.passage_starts[number + 1]]
 
     def passage(self, number: int) -> str:
-        return " ".join(self.tokens(*self.passage_starts[number : number + 2]))
+        return " ".join(self.lexicon[self.passage_words(number)].tolist())
 
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
     """Some of a store's questions.
 
-    A system answers a corpus with *scores*: one flat array with a probability for every candidate of every question.
-    Those of question i are `scores[offsets[i]:offsets[i + 1]]`.
+    A system answers a corpus with *scores*: one flat array with a probability for every candidate
+    of every question. Those of question i are `scores[offsets[i]:offsets[i + 1]]`.
     """
 
     store: Store
@@ -108,18 +123,23 @@ class Corpus:
         return len(self.rows)
 
     def __getitem__(self, i: int) -> Question:
-        store, row, passage = self.store, self.rows[i], self.passages[i]
+        store = self.store
+        row = self.rows[i]
+        start, end = store.question_starts[row : row + 2]
+        answer = self.answers[i]
+        split = store.splits[row]
         return Question(
             id=self.ids[i],
-            passage=store.passage(passage),
-            question=" ".join(store.tokens(*store.question_starts[row : row + 2])),
-            answer=self.candidates(i)[self.answers[i]] if self.answers[i] >= 0 else None,
-            split=ALL_SPLITS[store.splits[row]] if store.splits[row] >= 0 else None,
-            names=json.loads(store.names[passage]),
-            category=store.table["category"][row],
+            passage=store.passage(self.passages[i]),
+            question=" ".join(store.tokens(start, end)),
+            answer=self.candidates(i)[answer] if answer >= 0 else None,
+            split=ALL_SPLITS[split] if split >= 0 else None,
+            names=self.names(i),
+            category=store.cell("category", row),
             rank=("", i),
             other_answers=store.texts("other_answers", row),
             answer_texts=store.texts("answer_texts", row),
+            place=store.cell("place", row),
         )
 
     def __iter__(self) -> Iterator[Question]:
@@ -130,22 +150,36 @@ class Corpus:
         return Corpus(self.store, self.rows[which], self)
 
     def sample(self, fraction: float, seed: int) -> "Corpus":
-        """The questions of a seeded share of the passages. A smaller share is part of a larger one."""
+        """The questions of a seeded share of the passages. A larger share includes a smaller."""
         passages = np.random.default_rng(seed).permutation(np.unique(self.passages))
-        return self.take(
-            np.isin(self.passages, passages[: max(1, round(fraction * len(passages)))])
-        )
+        count = max(1, round(fraction * len(passages)))
+        return self.take(np.isin(self.passages, passages[:count]))
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the content, the same whatever files it came from."""
-        return hashlib.sha256(
-            self.store.fingerprint.encode() + self.rows.astype("<i8").tobytes()
-        ).hexdigest()[:16]
+        content = self.store.fingerprint.encode() + self.rows.astype("<i8").tobytes()
+        return hashlib.sha256(content).hexdigest()[:16]
 
     @cached_property
     def ids(self) -> np.ndarray:
         return self.store.table["id"].iloc[self.rows].to_numpy()
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """The ids, but with its place, such as `train-000001`, for a question that was given none.
+
+        These are what the fingerprint covers, so they suit a file that is found by the fingerprint.
+        """
+        if "place" not in self.store.table:
+            return self.ids
+        places = self.store.table["place"].iloc[self.rows].to_numpy()
+        return np.where(places == "", self.ids, places)
+
+    def names(self, i: int) -> dict[str, str]:
+        """The name that each of question i's markers hides, where that is known."""
+        own = self.store.cell("names", self.rows[i])
+        return json.loads(own or self.store.names.iat[self.passages[i]])
 
     @cached_property
     def passages(self) -> np.ndarray:
@@ -162,12 +196,11 @@ class Corpus:
     @cached_property
     def _other_answers(self) -> np.ndarray:
         """The places, among the scores, of the right answers that are not in `answers`."""
-        rows = self.rows if "other_answers" in self.store.table else self.rows[:0]
-        places = [
-            self.offsets[i] + self.candidates(i).index(marker)
-            for i, row in enumerate(rows)
-            for marker in self.store.texts("other_answers", row)
-        ]
+        places = []
+        if "other_answers" in self.store.table:
+            for i, row in enumerate(self.rows):
+                for marker in self.store.texts("other_answers", row):
+                    places.append(self.offsets[i] + self.candidates(i).index(marker))
         return np.array(places, np.int64)
 
     @cached_property
@@ -193,9 +226,8 @@ class Corpus:
 
     def markers(self, choices: np.ndarray) -> np.ndarray:
         """The marker of one candidate of each question."""
-        return self.store.lexicon[
-            self.store.candidates[self.store.candidate_starts[self.passages] + choices]
-        ]
+        store = self.store
+        return store.lexicon[store.candidates[store.candidate_starts[self.passages] + choices]]
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """One value a question, repeated for each of its candidates."""
@@ -208,12 +240,12 @@ class Corpus:
     def shuffled(self) -> np.ndarray:
         """An order of the scores that mixes each question's candidates.
 
-        It settles ties, which would otherwise go to the first mention and so use position as a hidden feature. It
-        depends on nothing but the question's own shape: not on its answer, its id or the questions around it.
+        It settles ties, which would otherwise go to the first mention and so use position as a
+        hidden feature. It depends on nothing but the question's own shape: not on its answer, its
+        id or the questions around it.
         """
-        shape = (self.passage_lengths * 1009 + self.question_lengths) * 1013 + self.store.gaps[
-            self.rows
-        ]
+        gaps = self.store.gaps[self.rows]
+        shape = (self.passage_lengths * 1009 + self.question_lengths) * 1013 + gaps
         key = (self.spread(shape) * 5003 + self.candidate_numbers()).astype(np.uint64)
         for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
             key = (key ^ (key >> np.uint64(29))) * np.uint64(multiplier)
@@ -222,17 +254,20 @@ class Corpus:
 
     def checked(self, scores: np.ndarray) -> np.ndarray:
         """The scores, unless one is NaN, which would leave its question with no top candidate."""
-        if (bad := np.isnan(scores)).any():
-            raise RclibError(
-                f"The scores for question {self.spread(self.ids)[bad.argmax()]} are not numbers (NaN)."
-            )
+        is_nan = np.isnan(scores)
+        if is_nan.any():
+            id = self.spread(self.ids)[is_nan.argmax()]
+            raise RclibError(f"The scores for question {id} are not numbers (NaN).")
         return scores
 
     def best(self, scores: np.ndarray) -> np.ndarray:
         """The number of each question's top candidate."""
-        mixed, starts = self.checked(scores)[self.shuffled], self.offsets[:-1]
-        top = np.flatnonzero(mixed == self.spread(np.maximum.reduceat(mixed, starts)))
-        return self.shuffled[top[np.searchsorted(top, starts)]] - starts
+        starts = self.offsets[:-1]
+        mixed = self.checked(scores)[self.shuffled]
+        highest = np.maximum.reduceat(mixed, starts)
+        tops = np.flatnonzero(mixed == self.spread(highest))
+        first_tops = tops[np.searchsorted(tops, starts)]
+        return self.shuffled[first_tops] - starts
 
     def right(self, choices: np.ndarray) -> np.ndarray:
         """For each question, whether the candidate of that number is a right answer."""
@@ -249,24 +284,24 @@ class Corpus:
     def softmax(self, logits: np.ndarray) -> np.ndarray:
         """Probabilities over each question's candidates."""
         logits = logits.astype(np.float64)
-        return self.normalise(
-            np.exp(logits - self.spread(np.maximum.reduceat(logits, self.offsets[:-1])))
-        )
+        highest = np.maximum.reduceat(logits, self.offsets[:-1])
+        return self.normalise(np.exp(logits - self.spread(highest)))
 
     def normalise(self, weights: np.ndarray) -> np.ndarray:
         return weights / self.spread(np.add.reduceat(weights, self.offsets[:-1]))
 
     def word_counts(self) -> np.ndarray:
-        """How often each word of the lexicon occurs. As in the paper, a passage counts once for each question."""
+        """How often each word occurs. As in the paper, a passage counts once for each question."""
         store = self.store
-        uses = np.bincount(self.passages, minlength=len(store.passage_starts) - 1)
-        uses = np.concatenate([uses, np.bincount(self.rows, minlength=len(store.answers))])
+        passage_uses = np.bincount(self.passages, minlength=len(store.passage_starts) - 1)
+        question_uses = np.bincount(self.rows, minlength=len(store.answers))
+        uses = np.concatenate([passage_uses, question_uses])
         starts = np.concatenate([store.passage_starts[:-1], store.question_starts])
         counts = np.zeros(len(store.lexicon))
-        for first in range(0, len(uses), 5000):
-            bounds = starts[first : first + 5001]
-            weights = np.repeat(uses[first : first + 5000], np.diff(bounds))
-            counts += np.bincount(
-                store.words[bounds[0] : bounds[-1]], weights, minlength=len(counts)
-            )
+        step = 5000  # texts at a time, to bound the memory
+        for first in range(0, len(uses), step):
+            bounds = starts[first : first + step + 1]
+            words = store.words[bounds[0] : bounds[-1]]
+            weights = np.repeat(uses[first : first + step], np.diff(bounds))
+            counts += np.bincount(words, weights, minlength=len(counts))
         return counts.astype(np.int64)

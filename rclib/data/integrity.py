@@ -1,4 +1,4 @@
-"""What a stored corpus consists of, its fingerprint, and the check that it is still what was written."""
+"""A stored corpus's files, its fingerprint, and the check that it is still what was written."""
 
 import hashlib
 from pathlib import Path
@@ -30,14 +30,14 @@ FILES = (
 
 def fingerprint_of(folder: Path, table: dict[str, list[str]], names: list[str]) -> str:
     content = [storage.file_digest(folder / name) for name in ("words.npy", "lexicon.json")]
-    content += [
-        hashlib.sha256(np.load(folder / f"{name}.npy").tobytes()).hexdigest() for name in ARRAYS
-    ]
+    for name in ARRAYS:
+        values = np.load(folder / f"{name}.npy")
+        content.append(hashlib.sha256(values.tobytes()).hexdigest())
     return storage.digest(FORMAT, content, table, names)
 
 
 def verified(folder: Path) -> str:
-    """A stored corpus's fingerprint, once each of its files matches its checksum. Otherwise it raises `Damaged`."""
+    """A stored corpus's fingerprint. A file that does not match its checksum raises `Damaged`."""
     remedy = f"Delete {folder}, and it will be made again."
     manifest = storage.read_manifest(folder / "manifest.json", FORMAT, remedy)
     for name in FILES:

@@ -1,14 +1,13 @@
 """A cloze question, and what makes one valid."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 PLACEHOLDER = "@placeholder"
 MARKER = re.compile(r"@entity[0-9]+")
 SPLITS = ("train", "dev", "test")
-ALL_SPLITS = (*SPLITS, "eval")  # the last is only ever scored
+ALL_SPLITS = (*SPLITS, "eval", "wide")  # a store keeps a split as its place in this list
 CATEGORIES = (
     "exact_match",
     "paraphrasing",
@@ -26,10 +25,23 @@ MAX_LINE_CHARACTERS = 1_000_000
 FAULTS_SHOWN = 5
 MAX_FAULTS = 1_000  # a listing of faults stops here
 
+SENTENCE_ENDS = (".", "!", "?")
+CLOSERS = (")", "''", "”")
+
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """The paper's triple (p, q, a). Text is tokens joined by single spaces, with entities as `@entityN`."""
+    """The paper's triple (p, q, a). Text is tokens joined by spaces, with entities as `@entityN`.
+
+    A question whose file gives it no id has a hash of its text as its `id`. It then also has a
+    `place`, such as `train-000001`, by which a stored corpus and its predictions know it.
+
+    `kind` is the form in which it was read:
+
+    - cnn, dailymail, cbt_ne, cbt_cn or record;
+    - unnamed_news or unnamed_cbt, for those layouts where nothing says which corpus it is;
+    - table; choices, if the row names its own candidates; or reordered, if those are its markers.
+    """
 
     id: str
     passage: str
@@ -38,29 +50,19 @@ class Question:
     split: str | None = None  # one of ALL_SPLITS; None: the source does not say
     names: Mapping[str, str] = field(default_factory=dict)  # marker -> the name it hides
     category: str = ""  # one of CATEGORIES, where the source knows it
-    rank: tuple[str, int] = (
-        "",
-        0,
-    )  # (file name, record number): an order that is the same in every container
-    # cnn, dailymail, cbt_ne or cbt_cn; unnamed_news or unnamed_cbt, for their layouts where nothing says which;
-    # record; table; choices, for a row that names its own candidates; or reordered, if those are just its markers
+    rank: tuple[str, int] = ("", 0)  # file name and record number: one order in every container
     kind: str = field(default="", compare=False, repr=False)
-    place: tuple[str, int | None] = field(
-        default=("", None), compare=False, repr=False
-    )  # file and line, for messages
+    location: tuple[str, int | None] = field(default=("", None), compare=False, repr=False)
     other_answers: tuple[str, ...] = ()  # as right as `answer`, which is the one that is trained on
-    answer_texts: tuple[
-        str, ...
-    ] = ()  # the right answers in words, where the source scores them so
+    answer_texts: tuple[str, ...] = ()  # the right answers in words, if the source scores them so
+    place: str = field(default="", compare=False)
 
     @property
     def candidates(self) -> list[str]:
         """The markers to choose from, in order of first mention."""
-        return list(
-            dict.fromkeys(
-                token for token in self.passage.split(" ") if token[:1] == "@" and is_marker(token)
-            )
-        )
+        tokens = self.passage.split(" ")
+        markers = [token for token in tokens if token[:1] == "@" and is_marker(token)]
+        return list(dict.fromkeys(markers))
 
     @property
     def answers(self) -> list[str]:
@@ -78,23 +80,23 @@ class Fault:
     fatal: bool = False  # the rest of the file is lost, so skipping the record would not do
 
     def __str__(self) -> str:
-        return f"{self.file}{'' if self.line is None else f', line {self.line}'}: {self.cause}"
+        if self.line is None:
+            return f"{self.file}: {self.cause}"
+        return f"{self.file}, line {self.line}: {self.cause}"
 
 
 @dataclass(frozen=True, slots=True)
 class LeftOut(Fault):
     """A sound record that cannot be scored. It is counted, and stops nothing."""
 
-    reason: str = ""  # the same for all of its kind
     split: str | None = None
 
 
-def left_out_notes(left_out: Iterable[LeftOut]) -> list[str]:
-    counts = Counter((each.reason, each.split) for each in left_out)
-    return [
-        f"Questions left out{f' of {split}' if split else ''} because {reason}: {count:,}."
-        for (reason, split), count in counts.items()
-    ]
+class PassedOver(Fault):
+    """A file that holds no questions. It is named, and stops nothing."""
+
+
+Report = Callable[[Fault], None]  # what a reader calls with everything that is not a question
 
 
 def is_marker(token: str) -> bool:
@@ -102,14 +104,16 @@ def is_marker(token: str) -> bool:
 
 
 def sentence_starts(tokens: Sequence[str]) -> list[int]:
-    """Where each sentence begins: after `.`, `!` or `?`, and after the quote or bracket that closes on it."""
-    starts, quoted, ended = [0], False, False
+    """Where each sentence begins: after `.`, `!` or `?`, and any quote or bracket that closes."""
+    starts = [0]
+    in_quotes = False
+    has_ended = False
     for i, token in enumerate(tokens):
-        if ended and not (token in (".", "!", "?", ")", "''", "”") or (token == '"' and quoted)):
+        if token in SENTENCE_ENDS:
+            has_ended = True
+        elif has_ended and token not in CLOSERS and not (token == '"' and in_quotes):
             starts.append(i)
-            ended = False
+            has_ended = False
         if token == '"':
-            quoted = not quoted
-        elif token in (".", "!", "?"):
-            ended = True
+            in_quotes = not in_quotes
     return starts

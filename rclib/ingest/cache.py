@@ -26,5 +26,6 @@ def remembered(kind: str, key: str, make: Callable[[], Value]) -> Value:
     if storage.has_checksum(file):
         with suppress(storage.Damaged):
             return storage.read_json(file)
-    storage.write_json(file, value := make())
+    value = make()
+    storage.write_json(file, value)
     return value

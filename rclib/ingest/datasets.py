@@ -8,11 +8,11 @@ from pathlib import Path
 
 from rclib.config.settings import Settings
 from rclib.data.corpus import Corpus
-from rclib.data.questions import Fault, Question
+from rclib.data.questions import Question
 from rclib.ingest import cache, demo
 from rclib.ingest.formats.reading import read_questions
 from rclib.ingest.plain_text import anonymised, require_parser
-from rclib.ingest.prepare import Prepared, prepare
+from rclib.ingest.prepare import Log, Prepared, prepare
 from rclib.ingest.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, official_lists
 from rclib.ingest.sources import downloads
 from rclib.ingest.splits import divide, hold_out, keep_apart, read_ids, set_aside_wide
@@ -35,19 +35,30 @@ TITLES = {"cnn": "CNN", "dailymail": "Daily Mail", "cbt_ne": "CBT-NE", "cbt_cn":
 CAUTIONS = {
     "partial": "The corpus is incomplete, so these figures do not reproduce the paper's.",
     "rebuilt": "The questions were rebuilt from stories. They are not the official ones.",
-    "demo": "A program wrote the text. Its figures show that the code works, and reproduce nothing.",
+    "demo": (
+        "A program wrote the text. Its figures show that the code works, and reproduce nothing."
+    ),
     "custom": "They are not known to be the paper's questions.",
 }
 FILE_NAME = re.compile(r"[0-9a-f]{40}")
 NEWS = {"cnn", "dailymail"}
+_READING_CODE = (
+    "formats",
+    "sources/archives.py",
+    "datasets.py",
+    "plain_text.py",
+    "cloze",
+    "parsers",
+    "../data/words.py",
+)
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`origin` is official, partial, rebuilt, demo or custom. The split `eval` is what `eval_path` holds.
+    """`origin` is official, partial, rebuilt, demo or custom.
 
-    `wide` is a large split that is taken out of train, to decide claims on. Data that is only for scoring has no
-    `train`, and perhaps no `dev`, among its `splits`.
+    The split `eval` is what `eval_path` holds. `wide` is a large split that is taken out of train,
+    to decide claims on. Data that is only for scoring has no `train`, and perhaps no `dev`.
     """
 
     name: str
@@ -56,12 +67,20 @@ class Dataset:
     splits: dict[str, Corpus]
     eval_kind: str = ""
     notes: list[str] = field(default_factory=list)
-    has_text: bool = (
-        True  # False for the shipped results, whose questions have their words blanked out
-    )
-    reorders_candidates: bool = (
-        False  # the files may list candidates in another order than `export` does
-    )
+    has_text: bool = True  # the questions of the shipped results have their words blanked out
+    reorders_candidates: bool = False  # the files may list them in another order than `export`
+    has_candidates: bool = False  # each question chose which of its passage's names are marked
+    has_official_splits: bool = False  # rebuilt, and split by the official lists of URLs
+
+    def is_scored_whole(self, split: str) -> bool:
+        """Whether a split keeps its questions on near-copies of training articles.
+
+        A published split stays as it was defined, so that scores compare. A rebuilt corpus has
+        already lost the articles of eval and wide. Any other split loses those questions.
+        """
+        if self.origin == "rebuilt":
+            return self.has_official_splits or split in ("eval", "wide")
+        return self.origin != "custom" and split != "eval"
 
     @property
     def train(self) -> Corpus:
@@ -74,9 +93,10 @@ class Dataset:
     def _needed(self, split: str, purpose: str) -> Corpus:
         if split not in self.splits:
             raise RclibError(
-                f"The data set '{self.name}' has no {split} split to {purpose}: by its `split`, or the name of its "
-                f"file or folder, every question is {' or '.join(self.splits)}. Score it with a system that needs no "
-                "training or was trained elsewhere, or pass it to another data set as `eval_path`."
+                f"The data set '{self.name}' has no {split} split to {purpose}: by its `split`, or "
+                f"the name of its file or folder, every question is {' or '.join(self.splits)}. "
+                "Score it with a system that needs no training or was trained elsewhere, or pass "
+                "it to another data set as `eval_path`."
             )
         return self.splits[split]
 
@@ -100,11 +120,9 @@ class Dataset:
         """What every table and figure calls this data."""
         if self.origin == "demo":
             return "demo data"
-        return (
-            f"{self.origin} {TITLES[self.family]}"
-            if self.family
-            else f"{self.origin} data ({self.name})"
-        )
+        if self.family:
+            return f"{self.origin} {TITLES[self.family]}"
+        return f"{self.origin} data ({self.name})"
 
     def label_of(self, split: str) -> str:
         if split != "eval":
@@ -113,53 +131,47 @@ class Dataset:
         return f"{len(self.splits['eval']):,} {self.eval_kind} [{trained}]"
 
     def describe(self) -> str:
-        """A paragraph on what the data is, and what its figures can and cannot be compared with."""
+        """A paragraph on what the data is, and what its figures can be compared with."""
         official = OFFICIAL_SIZES[self.family] if self.family and self.origin == "partial" else {}
-        sizes = ", ".join(
-            f"{split} {len(corpus):,}"
-            + (f" of the official {official[split]:,}" if split in official else "")
-            for split, corpus in self.splits.items()
-        )
-        sentences = [
-            f"Data: {self.label}. Questions: {sizes}.",
-            ""
-            if "train" in self.splits
-            else "There is no train split: this data is only for scoring.",
-            CAUTIONS.get(self.origin),
-            f"Only scored, as eval: {self.eval_kind}." if "eval" in self.splits else "",
-        ]
-        return " ".join(filter(None, [*sentences, *self.notes]))
+        sizes = []
+        for split, corpus in self.splits.items():
+            size = f"{split} {len(corpus):,}"
+            if split in official:
+                size += f" of the official {official[split]:,}"
+            sizes.append(size)
+        sentences = [f"Data: {self.label}. Questions: {', '.join(sizes)}."]
+        if "train" not in self.splits:
+            sentences.append("There is no train split: this data is only for scoring.")
+        if self.origin in CAUTIONS:
+            sentences.append(CAUTIONS[self.origin])
+        if "eval" in self.splits:
+            sentences.append(f"Only scored, as eval: {self.eval_kind}.")
+        return " ".join(sentences + self.notes)
 
 
 def load_dataset(settings: Settings) -> Dataset:
-    """Find, download, rebuild or generate the questions, and prepare them if that has not been done."""
-    held = (
-        read_ids(Path(settings.held_out))
-        if settings.held_out and settings.held_out != "none"
-        else set()
-    )
-    data = (
-        _with_eval(Path(settings.eval_path), settings)
-        if settings.eval_path
-        else _load(settings, [])
-    )
-    if held:  # last, as which passages count as one article depends on all the others
-        hold_out(data.splits, held, data.notes)
-    if settings.wide_questions and "train" in data.splits:
-        set_aside_wide(data.splits, settings.wide_questions, data.notes)
+    """Find, download, rebuild or generate the questions, and prepare them if they are new."""
+    held_out = set()
+    if settings.held_out and settings.held_out != "none":
+        held_out = read_ids(Path(settings.held_out))
+    if settings.eval_path:
+        data = _with_eval(Path(settings.eval_path), settings)
+    else:
+        data = _load(settings, [])
+    if held_out:  # only now, as which passages count as one article depends on all the others
+        hold_out(data.splits, held_out, data.notes)
+    if settings.wide_questions and "train" in data.splits and "wide" not in data.splits:
+        set_aside_wide(data.splits, settings.wide_questions, data.notes, data.has_candidates)
     return data
 
 
 def _load(settings: Settings, notes: list[str]) -> Dataset:
     """The data set without `eval_path`."""
     if settings.source == "demo" and not settings.data_path:
-        size, seed = settings.demo_passages, settings.split_seed
-        found = prepare(
-            [cache.code_hash("demo"), size, seed], lambda: demo.demo_questions(size, seed)
-        )
-        return Dataset(settings.name, None, "demo", divide(found.corpus, seed, notes), notes=notes)
+        return _demo(settings, notes)
     name = _download_name(settings)
-    if not (path := downloads.obtain(name) if name else _on_this_machine(settings)):
+    path = downloads.obtain(name) if name else _on_this_machine(settings)
+    if not path:
         raise RclibError(f"The data set '{settings.name}' needs a `data_path`.")
     if needs_rebuilding(path, settings):
         work = Rebuilding(path, settings, notes)
@@ -168,30 +180,48 @@ def _load(settings: Settings, notes: list[str]) -> Dataset:
         notes += read_json(path / "manifest.json").get("notes", [])
     else:
         found = open_questions(path, settings, notes)
-    splits = divide(found.corpus, settings.split_seed, notes, "choices" in found.kinds)
-    for note in (
-        notes
-    ):  # what was passed over, left out or split at random must not wait for someone to ask
+
+    has_candidates = "choices" in found.kinds
+    splits = divide(found.corpus, settings.split_seed, notes, has_candidates)
+    for note in notes:  # what was passed over or left out must not wait for someone to ask
         print(note, file=machine.notices())
     origin, family = _origin(found, path, settings.source.removesuffix("_stories"))
     if family and origin == "partial" and _is_official(splits, found.left_out, family):
         origin = "official"
-    eval_kind = f"{origin} questions" if "eval" in splits else ""
-    return Dataset(settings.name, family, origin, splits, eval_kind, notes, True, _reorders(found))
+    return Dataset(
+        name=settings.name,
+        family=family,
+        origin=origin,
+        splits=splits,
+        eval_kind=f"{origin} questions" if "eval" in splits else "",
+        notes=notes,
+        reorders_candidates=_reorders(found),
+        has_candidates=has_candidates,
+        has_official_splits=family is not None and settings.splits == "official",
+    )
+
+
+def _demo(settings: Settings, notes: list[str]) -> Dataset:
+    size = settings.demo_passages
+    seed = settings.split_seed
+    found = prepare([cache.code_hash("demo"), size, seed], lambda: demo.demo_questions(size, seed))
+    return Dataset(settings.name, None, "demo", divide(found.corpus, seed, notes), notes=notes)
 
 
 def _with_eval(path: Path, settings: Settings) -> Dataset:
-    """The data set, with the questions at `path` in place of any eval split of its own. They may be all that it has."""
+    """The data set, with the questions at `path` as its eval split. They may be all that it has."""
     data = Dataset(settings.name, None, "custom", {})
     extra = open_questions(path, settings, data.notes, pooled=True)
     if settings.source != "questions" or settings.data_path:
         data = _load(settings, data.notes)
-    keep_apart(data.splits, extra.corpus, data.origin == "rebuilt", data.notes)
+    has_candidates = data.has_candidates or "choices" in extra.kinds
+    keep_apart(data.splits, extra.corpus, data.origin == "rebuilt", data.notes, has_candidates)
     data.splits["eval"] = extra.corpus
     origin, family = _origin(extra, path, "")
-    kind = f"real {TITLES[family]} questions (partial)" if family else f"{origin} questions"
     return replace(
-        data, eval_kind=kind, reorders_candidates=data.reorders_candidates or _reorders(extra)
+        data,
+        eval_kind=f"real {TITLES[family]} questions (partial)" if family else f"{origin} questions",
+        reorders_candidates=data.reorders_candidates or _reorders(extra),
     )
 
 
@@ -207,37 +237,26 @@ def open_questions(
 
     Without answers they keep the source's order, and each one's split becomes its `category`.
 
-    `mend` gives the path with any damage repaired. It is slow, so it is called only if the questions are not cached.
+    `mend` gives the path with any damage repaired. It is slow, so it is called only if the
+    questions are not cached.
     """
     if not path.exists():
         raise RclibError(f"{path} does not exist.")
-    only, passed_over = (
-        settings.source[4:] if settings.source.startswith("cbt_") else None,
-        list[str](),
-    )
+    only = settings.source.removeprefix("cbt_") if settings.source.startswith("cbt_") else None
+    log = Log(settings.skip_bad)
 
-    def read() -> Iterator[Question | Fault]:
-        records = read_questions(
-            mend() if mend else path, passed_over, answers=answers, only=only, pooled=pooled
-        )
-        for record in anonymised(records, settings):
-            if isinstance(record, Question) and not answers:
-                record = replace(record, split=None, category=record.split or "")
-            yield record
+    def read() -> Iterator[Question]:
+        source = mend() if mend else path
+        questions = read_questions(source, log.report, answers=answers, only=only, pooled=pooled)
+        for question in anonymised(questions, settings, log.report):
+            if answers:
+                yield question
+            else:
+                yield replace(question, split=None, category=question.split or "")
 
-    code = cache.code_hash(
-        "formats", "sources/archives.py", "datasets.py", "plain_text.py", "cloze", "parsers"
-    )
-    key = [
-        code,
-        stamp(path),
-        answers,
-        pooled,
-        only,
-        settings.tagger or settings.parser,
-        settings.parser_model,
-    ]
-    found = prepare(key, read, settings.skip_bad, passed_over)
+    code = cache.code_hash(*_READING_CODE)
+    tagger = [settings.tagger or settings.parser, settings.parser_model]
+    found = prepare([code, stamp(path), answers, pooled, only, tagger], read, log)
     notes += found.notes
     return found
 
@@ -251,7 +270,7 @@ def to_download(settings: Settings) -> list[str]:
 
 
 def is_prepared(settings: Settings) -> bool:
-    """Whether `load_dataset` would return without downloading anything or rebuilding questions from stories."""
+    """Whether `load_dataset` would return without downloading or rebuilding anything."""
     if _missing(settings):
         return False
     path = _on_this_machine(settings)
@@ -268,28 +287,33 @@ def _download_name(settings: Settings) -> str | None:
 
 
 def _on_this_machine(settings: Settings) -> Path | None:
-    if name := _download_name(settings):
+    name = _download_name(settings)
+    if name:
         return downloads.available(name)
     return Path(settings.data_path) if settings.data_path else None
 
 
 def _missing(settings: Settings) -> list[str]:
-    path, name = _on_this_machine(settings), _download_name(settings)
-    names = [name] if name and not path else []
-    if needs_rebuilding(path, settings) if path else settings.source.endswith("_stories"):
-        names += [
-            lists for lists in official_lists(path, settings) if not downloads.available(lists)
-        ]
-    return names
+    """The downloads that are needed and are not on this machine."""
+    path = _on_this_machine(settings)
+    name = _download_name(settings)
+    missing = [name] if name and not path else []
+    is_stories = needs_rebuilding(path, settings) if path else settings.source.endswith("_stories")
+    if is_stories:
+        url_lists = official_lists(path, settings)
+        missing += [name for name in url_lists if not downloads.available(name)]
+    return missing
 
 
 def _origin(found: Prepared, path: Path, claimed: str) -> tuple[str, str | None]:
-    """The questions' origin and family. The `claimed` family is believed only if their layout does not say."""
+    """The questions' origin and family. `claimed` is believed only if their layout does not say."""
     if found.kinds == ["table"] and is_rebuilt(path):
         return "rebuilt", claimed if claimed in TITLES else None
     unnamed = "unnamed_news" if claimed in NEWS else "unnamed_cbt"
-    family, *others = {claimed if kind == unnamed else kind for kind in found.kinds}
-    return ("partial", family) if family in TITLES and not others else ("custom", None)
+    families = {claimed if kind == unnamed else kind for kind in found.kinds}
+    if len(families) == 1 and families <= TITLES.keys():
+        return "partial", families.pop()
+    return "custom", None
 
 
 def _reorders(found: Prepared) -> bool:
@@ -298,13 +322,11 @@ def _reorders(found: Prepared) -> bool:
 
 
 def _is_official(splits: dict[str, Corpus], left_out: dict[str, int], family: str) -> bool:
-    if {
-        split: len(corpus) + left_out.get(split, 0) for split, corpus in splits.items()
-    } != OFFICIAL_SIZES[family]:
+    sizes = {split: len(corpus) + left_out.get(split, 0) for split, corpus in splits.items()}
+    if sizes != OFFICIAL_SIZES[family]:
         return False
     ids = splits["test"].ids
+    if not FILE_NAME.fullmatch(ids[0]):
+        return True
     names = "".join(f"{name}.question\n" for name in sorted(ids))
-    return (
-        not FILE_NAME.fullmatch(ids[0])
-        or hashlib.sha256(names.encode()).hexdigest() == OFFICIAL_TEST_NAMES[family]
-    )
+    return hashlib.sha256(names.encode()).hexdigest() == OFFICIAL_TEST_NAMES[family]

@@ -1,6 +1,5 @@
-"""A data set's splits as JSON Lines, for a model in any framework. They load back to the same questions."""
+"""A data set's splits as JSON Lines, for a model in any framework. They load back unchanged."""
 
-import filecmp
 import json
 from collections import Counter
 from collections.abc import Mapping
@@ -13,48 +12,47 @@ from rclib.util import machine
 from rclib.util.errors import RclibError
 from rclib.util.storage import atomic
 
-_COLUMNS = (
-    "id",
-    "passage",
-    "question",
-    "answer",
-    "candidates",
-    "answers",
-    "answer_texts",
-    "names",
-    "category",
-)
 
-
-def export(splits: Mapping[str, Corpus], out: Path) -> list[Path]:
-    """Write `<split>.jsonl` for each split, all or none. A file with other content is never replaced."""
+def export(splits: Mapping[str, Corpus], out: Path, force: bool = False) -> list[Path]:
+    """Write `<split>.jsonl` for each split, all or none. Only `force` replaces a file."""
     for split in ALL_SPLITS:
-        if split not in splits and (file := out / f"{split}.jsonl").exists():
+        stray = out / f"{split}.jsonl"
+        if split not in splits and stray.exists():
             raise RclibError(
-                f"{file} is not of this data set, and would be read with it. Name another folder."
+                f"{stray} is not of this data set, and would be read with it. Name another folder."
             )
-    files = []
-    with ExitStack() as stack:
-        for split, corpus in splits.items():
-            if repeated := [id for id, count in Counter(corpus.ids).items() if count > 1]:
+    files = [out / f"{split}.jsonl" for split in splits]
+    for file, (split, corpus) in zip(files, splits.items(), strict=True):
+        if file.is_dir():
+            raise RclibError(f"{file} is a folder. Name another folder to write to.")
+        if file.exists() and not force:
+            raise RclibError(f"{file} exists. Name another folder, or replace it with --force.")
+        for id, count in Counter(corpus.ids).most_common(1):
+            if count > 1:
                 raise RclibError(
-                    f"Several {split} questions have the id '{repeated[0]}'. Give each an id of its own."
+                    f"Several {split} questions have the id '{id}'. Give each an id of its own."
                 )
-            files.append(file := out / f"{split}.jsonl")
-            draft = stack.enter_context(atomic(file))
+
+    with ExitStack() as drafts:  # no file takes its name until all are written
+        for file, (split, corpus) in zip(files, splits.items(), strict=True):
+            draft = drafts.enter_context(atomic(file))
+            questions = machine.progress(corpus, desc=f"Writing {split}", unit=" questions")
             with draft.open("w", encoding="utf-8", newline="\n") as stream:
-                stream.writelines(
-                    map(_line, machine.progress(corpus, desc=f"Writing {split}", unit=" questions"))
-                )
-            if file.exists() and not filecmp.cmp(file, draft, shallow=False):
-                raise RclibError(
-                    f"{file} exists, with other content. Nothing was written: name another folder."
-                )
+                stream.writelines(map(_line, questions))
     return files
 
 
-def _line(q: Question) -> str:
-    row = {name: getattr(q, name) for name in _COLUMNS} | {"answers": q.other_answers and q.answers}
-    return (
-        json.dumps({name: value for name, value in row.items() if value}, ensure_ascii=False) + "\n"
-    )
+def _line(question: Question) -> str:
+    row = {
+        "id": question.id,
+        "passage": question.passage,
+        "question": question.question,
+        "answer": question.answer,
+        "candidates": question.candidates,
+        "answers": question.answers if question.other_answers else None,
+        "answer_texts": question.answer_texts,
+        "names": question.names,
+        "category": question.category,
+    }
+    filled = {name: value for name, value in row.items() if value}
+    return json.dumps(filled, ensure_ascii=False) + "\n"

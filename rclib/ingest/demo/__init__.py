@@ -1,11 +1,14 @@
-"""The `demo` corpus: invented news stories, with questions of the paper's six kinds. It reproduces nothing.
+"""The `demo` corpus: invented news stories, with questions of the paper's six kinds.
 
-Each question's category is drawn first, and its evidence is then written to suit, from the words in `phrases.toml`.
+It reproduces nothing. Each question's category is drawn first, and its evidence is then written to
+suit, from the words in `phrases.toml`.
 """
 
 import random
 import tomllib
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,18 +16,15 @@ from rclib.data.questions import CATEGORIES, PLACEHOLDER, Question
 
 PHRASES = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text(encoding="utf-8"))
 
-SHARES = (
-    13,
-    40,
-    19,
-    5,
-    7,
-    16,
-)  # % by category: the paper's Table 5, with enough multiple_sentences to measure
+# % by category: the paper's Table 5, with enough multiple_sentences to measure
+SHARES = (13, 40, 19, 5, 7, 16)
 QUESTIONS_PER_PASSAGE = 4
-MIN_TOKENS, MAX_TOKENS = 70, 110
-MIN_SENTENCES, MAX_SENTENCES = 7, 11
-MIN_ENTITIES, MAX_ENTITIES = 7, 11
+MIN_TOKENS = 70
+MAX_TOKENS = 110
+MIN_SENTENCES = 7
+MAX_SENTENCES = 11
+MIN_ENTITIES = 7
+MAX_ENTITIES = 11
 MARKERS = 40
 
 HERO_CHANCE = 0.65  # that a person in an event is the protagonist; sets how well frequency does
@@ -32,9 +32,7 @@ REUSE_CHANCE = 0.5  # that any other entity is one the story already has
 ECHO_CHANCE = 0.5  # that a paraphrase keeps most of the words; sets how well word matching does
 RIVAL_CHANCE = 0.15  # that an answerable event happens again, between other entities
 
-_CATEGORY_DECK = tuple(
-    category for category, share in zip(CATEGORIES, SHARES, strict=True) for _ in range(share)
-)
+_CATEGORY_DECK = list(Counter(dict(zip(CATEGORIES, SHARES, strict=True))).elements())
 _SPLIT_CYCLE = ("train",) * 8 + ("dev", "test")
 _SLOTS = ("A", "B")
 _BYSTANDERS = ("PERSON", "PLACE", "COMPANY", "CLUB")
@@ -44,7 +42,7 @@ Relation = dict[str, list[str]]
 
 
 class Dice:
-    """Draws made from `random()` alone, the one method whose stream Python keeps the same in every version."""
+    """Draws made from `random()` alone, whose stream is the same in every version of Python."""
 
     def __init__(self, seed: int) -> None:
         self.roll = random.Random(seed).random
@@ -74,18 +72,15 @@ def _context(question: str) -> str:
 
 
 def _wordings(dice: Dice, relation: Relation, category: str) -> tuple[str, str, str]:
-    """How the passage puts the event, how the question does, and how the passage puts a rival event."""
-    told, asked, retold, *_ = dice.shuffled(relation["wordings"])
+    """The event's wording in the passage and in the question, and a rival event's wording."""
+    told, asked, retold = dice.shuffled(relation["wordings"])[:3]
     if category == "exact_match":
         asked = told
     elif category == "partial_clue":
         asked = dice.pick(relation["hints"])
         words = set(asked.split())
-        told = max(
-            told,
-            *relation["wordings"],
-            key=lambda wording: len(words.intersection(wording.split())),
-        )
+        wordings = [told, *relation["wordings"]]
+        told = max(wordings, key=lambda wording: len(words.intersection(wording.split())))
     elif category == "paraphrasing" and dice.roll() < ECHO_CHANCE:
         told, asked = dice.pick(list(zip(relation["wordings"], relation["echoes"], strict=False)))
     return told, asked, retold
@@ -95,7 +90,8 @@ class Story:
     """A passage in the making: a lead, the evidence for each question, then padding."""
 
     def __init__(self, dice: Dice, topic: dict[str, Any]) -> None:
-        self.dice, self.topic = dice, topic
+        self.dice = dice
+        self.topic = topic
         self.markers: list[str] = []
         self.cast: dict[str, list[str]] = {kind: [] for kind in PHRASES["name_forms"]}
         self.twins: dict[str, str] = {}  # stray marker -> the marker that it should have been
@@ -105,10 +101,12 @@ class Story:
         self.lead = self.sentence(dice.pick(topic["leads"]), {"HERO": self.hero})
 
     def marker(self) -> str:
-        while (marker := f"@entity{int(self.dice.roll() * MARKERS)}") in self.markers:
-            pass
-        self.markers.append(marker)
-        return marker
+        """One that the story does not have yet."""
+        while True:
+            marker = f"@entity{int(self.dice.roll() * MARKERS)}"
+            if marker not in self.markers:
+                self.markers.append(marker)
+                return marker
 
     def newcomer(self, kind: str) -> str:
         self.cast[kind].append(self.marker())
@@ -142,9 +140,8 @@ class Story:
         return _fill(template, slots)
 
     def report(self, wording: str, slots: dict[str, str], frame: str = "") -> str:
-        return self.sentence(
-            (frame or self.dice.pick(PHRASES["frames"])).replace("EVENT", wording), slots
-        )
+        frame = frame or self.dice.pick(PHRASES["frames"])
+        return self.sentence(frame.replace("EVENT", wording), slots)
 
     def ask(self, relation: Relation, category: str) -> Cloze:
         """Add the evidence for a question of this category, and return the question."""
@@ -156,43 +153,40 @@ class Story:
         other = "B" if gap == "A" else "A"
         kinds = dict(zip(_SLOTS, relation["kinds"], strict=True))
         actors = self.actors(relation)
-        answer, evidence, question = actors[gap], dict(actors), actors | {gap: PLACEHOLDER}
+        answer = actors[gap]
+        evidence = dict(actors)
+        question = actors | {gap: PLACEHOLDER}
         sequel = []
 
-        if (
-            category == "multiple_sentences"
-        ):  # the event gives a description, and the next sentence says whose
-            role = dice.pick(
-                [role for role in PHRASES["roles"][kinds[gap]] if role not in self.roles]
-            )
+        if category == "multiple_sentences":
+            # The event gives a description, and the next sentence says whose.
+            unused = [role for role in PHRASES["roles"][kinds[gap]] if role not in self.roles]
+            role = dice.pick(unused)
             self.roles.append(role)
-            evidence |= {
-                gap: f"the {role}",
-                "ANSWER": answer,
-            }  # listed, so that it is not drawn as a bystander
+            evidence[gap] = f"the {role}"
+            evidence["ANSWER"] = answer  # listed, so that it is not drawn as a bystander
             sequel.append(_fill(dice.pick(PHRASES["introductions"]), {"ROLE": role, "A": answer}))
-        elif (
-            category == "coreference_error"
-        ):  # the event has a stray marker, and the answer shows only elsewhere
-            evidence |= {gap: self.marker(), "ANSWER": answer}
+        elif category == "coreference_error":
+            # The event has a stray marker, and the answer shows only elsewhere.
+            evidence[gap] = self.marker()
+            evidence["ANSWER"] = answer
             self.twins[evidence[gap]] = answer
-            self.paragraphs.append(
-                [_fill(dice.pick(PHRASES["mentions"][kinds[gap]]), {"A": answer})]
-            )
-        elif (
-            category == "ambiguous_hard"
-        ):  # the event happens twice, and the question does not say which it means
+            mention = dice.pick(PHRASES["mentions"][kinds[gap]])
+            self.paragraphs.append([_fill(mention, {"A": answer})])
+        elif category == "ambiguous_hard":
+            # The event happens twice, and the question does not say which it means.
             rivals = self.actors(relation, avoid=list(actors.values()))
             self.paragraphs.append([self.report(retold, rivals)])
             answer = dice.pick([answer, rivals[gap]])
             question[other] = dice.pick(PHRASES["unnamed"][kinds[other]])
         elif category != "partial_clue" and dice.roll() < RIVAL_CHANCE:
-            self.paragraphs.append(
-                [self.report(retold, self.actors(relation, avoid=list(actors.values())))]
-            )
+            rivals = self.actors(relation, avoid=list(actors.values()))
+            self.paragraphs.append([self.report(retold, rivals)])
 
         if category in ("paraphrasing", "partial_clue") and frame in PHRASES["sourced_frames"]:
-            evidence["PERSON"] = question["PERSON"] = self.entity("person", list(actors.values()))
+            source = self.entity("person", list(actors.values()))
+            evidence["PERSON"] = source
+            question["PERSON"] = source
             headline = dice.pick((headline, *PHRASES["sourced_headlines"]))
         self.paragraphs.append([self.report(told, evidence, frame), *sequel])
         return Cloze(_fill(headline.replace("EVENT", asked), question), answer, category)
@@ -200,7 +194,7 @@ class Story:
     def sentences(self) -> list[str]:
         """The finished story, padded to the least size allowed."""
         paragraphs = list(self.paragraphs)
-        body = [self.lead, *(sentence for paragraph in paragraphs for sentence in paragraph)]
+        body = [self.lead, *chain.from_iterable(paragraphs)]
         tokens = sum(sentence.count(" ") + 1 for sentence in body)
         quotes = self.dice.shuffled(PHRASES["quotes"])
         for template in (quotes[0], *self.dice.shuffled([*self.topic["filler"], quotes[1]])):
@@ -213,10 +207,7 @@ class Story:
             body.append(self.sentence(template, {"HERO": self.hero}))
             paragraphs.append(body[-1:])
             tokens += body[-1].count(" ") + 1
-        return [
-            self.lead,
-            *(sentence for paragraph in self.dice.shuffled(paragraphs) for sentence in paragraph),
-        ]
+        return [self.lead, *chain.from_iterable(self.dice.shuffled(paragraphs))]
 
     def names(self) -> dict[str, str]:
         """A different name for every entity; a stray marker has the name of its twin."""
@@ -229,23 +220,21 @@ class Story:
                     if name not in names.values():
                         names[marker] = name
         names |= {stray: names[marker] for stray, marker in self.twins.items()}
-        return dict(
-            sorted(names.items())
-        )  # so that the order does not tell the protagonist or the strays
+        # Sorted, so that the order does not tell the protagonist or the strays.
+        return dict(sorted(names.items()))
 
 
 def _true_to_category(cloze: Cloze, passage: str, markers: Sequence[str]) -> bool:
-    """Whether the placeholder's context singles out the answer in an exact match, and misses it in any other kind."""
-    context, passage = f" {_context(cloze.question)} ", f" {passage} "
+    """The gap's context must single out the answer in an exact match, and otherwise miss it."""
+    context = f" {_context(cloze.question)} "
+    fits = [marker for marker in markers if context.replace(PLACEHOLDER, marker) in f" {passage} "]
     if cloze.category == "exact_match":
-        return [
-            marker for marker in markers if context.replace(PLACEHOLDER, marker) in passage
-        ] == [cloze.answer]
-    return context.replace(PLACEHOLDER, cloze.answer) not in passage
+        return fits == [cloze.answer]
+    return cloze.answer not in fits
 
 
 def _write(dice: Dice) -> tuple[str, dict[str, str], list[Cloze]]:
-    """A passage, its names and its questions. Redrafts keep the categories, so that they do not skew the shares."""
+    """A passage, its names and its questions. Redrafts keep the categories, and so their shares."""
     topic = dice.pick(PHRASES["topics"])
     categories = [dice.pick(_CATEGORY_DECK) for _ in range(QUESTIONS_PER_PASSAGE)]
     while True:
@@ -267,7 +256,7 @@ def _write(dice: Dice) -> tuple[str, dict[str, str], list[Cloze]]:
 
 
 def demo_questions(passages: int, seed: int = 0) -> Iterator[Question]:
-    """Four questions on each of so many passages, split 80/10/10. A longer corpus begins with the shorter one."""
+    """Four questions a passage, split 80/10/10. A longer corpus begins with a shorter one."""
     dice = Dice(seed)
     for i in range(passages):
         passage, names, clozes = _write(dice)

@@ -5,25 +5,31 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from rclib.ingest.formats.lines import is_text
 from rclib.ingest.formats.validation import Invalid, tidy
 
+Row = Mapping[str, Any]
+
 _STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _PRINTED_LIST = rf"\[\s*(?:(?:{_STRING})[\s,]*)*+\]|\((?:(?:{_STRING}), ?)++(?:{_STRING})?\)"
 
 
-def cell(row: Mapping[str, Any], column: str) -> str:
-    return as_text(row.get(column), column)
+def cell(row: Row, column: str) -> str:
+    return as_text(row[column], column) if column in row else ""
 
 
-def cells(row: Mapping[str, Any], column: str) -> list[str]:
+def cells(row: Row, column: str) -> list[str]:
     """The texts of a list, or of `a|b|c`. Empty ones are dropped."""
-    value = unpacked(row.get(column))
+    if column not in row:
+        return []
+    value = unpacked(row[column])
     if not isinstance(value, list):
         value = as_text(value, column).split("|")
-    return [text for item in value if (text := as_text(item, column))]
+    texts = [as_text(item, column) for item in value]
+    return [text for text in texts if text]
 
 
 def as_text(value: Any, column: str) -> str:
@@ -31,16 +37,22 @@ def as_text(value: Any, column: str) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if not isinstance(value, str | int | float) or not is_text(str(value)):
+    text = _tidied(str(value)) if isinstance(value, (str, int, float)) else None
+    if text is None:
         raise Invalid(f"the {column} is not text: {ascii(value)[:40]}.")
-    return tidy(str(value))
+    return text
+
+
+@lru_cache(maxsize=256)  # a passage comes again with each of its questions
+def _tidied(text: str) -> str | None:
+    return tidy(text) if is_text(text) else None
 
 
 def unpacked(value: Any) -> Any:
-    """A list of texts that JSON, Python or NumPy printed into a CSV cell, as a list. Anything else stays as it is."""
+    """The list of texts that JSON, Python or NumPy printed into a cell, or else the cell itself."""
     if isinstance(value, str) and re.fullmatch(_PRINTED_LIST, value.strip()):
         with suppress(ValueError):
             return json.loads(value)
         with suppress(ValueError, SyntaxError):
-            return list(map(ast.literal_eval, re.findall(_STRING, value)))
+            return [ast.literal_eval(text) for text in re.findall(_STRING, value)]
     return value

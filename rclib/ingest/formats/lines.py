@@ -10,7 +10,7 @@ from rclib.ingest.sources.archives import Member, SourceError, members, read_err
 
 
 def lines(member: Member) -> Iterator[tuple[int, str]]:
-    """Every line, counted from 1 and without trailing space. A file that is not UTF-8 text raises a SourceError."""
+    """Every line, counted from 1 and without trailing space. Text must be UTF-8."""
     number = 0
     with (
         read_errors(member.label),
@@ -19,23 +19,23 @@ def lines(member: Member) -> Iterator[tuple[int, str]]:
         while line := text.readline(MAX_LINE_CHARACTERS + 1):
             number += 1
             if not is_text(line):
-                raise SourceError(
-                    member.label,
-                    "not UTF-8 text, or damaged or cut short. Save it as UTF-8.",
-                    number,
-                )
-            if len(line.removesuffix("\n")) > MAX_LINE_CHARACTERS:
-                raise SourceError(
-                    member.label, f"over the limit of {MAX_LINE_CHARACTERS:,} characters.", number
-                )
+                cause = "not UTF-8 text, or damaged or cut short. Save it as UTF-8."
+                raise SourceError(member.label, cause, number)
+            if len(line) > MAX_LINE_CHARACTERS and not line.endswith("\n"):
+                cause = f"over the limit of {MAX_LINE_CHARACTERS:,} characters."
+                raise SourceError(member.label, cause, number)
             yield number, line.rstrip()
 
 
 def is_text(text: str) -> bool:
-    """Whether it has no zero bytes, as UTF-16 has, and no surrogates, which stand for bytes that were not UTF-8."""
-    return "\0" not in text and (text.isascii() or not re.search("[\ud800-\udfff]", text))
+    """UTF-16 shows as zero bytes, and bytes that were not UTF-8 show as surrogates."""
+    if "\0" in text:
+        return False
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)
 
 
 def read_lines(path: Path) -> Iterator[str]:
     """Every line of every file at `path`."""
-    return (text for member in members(path) for _, text in lines(member))
+    for member in members(path):
+        for _, text in lines(member):
+            yield text

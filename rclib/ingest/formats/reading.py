@@ -1,15 +1,18 @@
-"""Questions from a file, a folder or an archive. Each format is read into rows, which get their ids and splits here."""
+"""Questions from a file, a folder or an archive.
+
+Each format is read into rows, which get their ids and splits here.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from rclib.data.questions import Fault, LeftOut, Question
+from rclib.data.questions import Fault, LeftOut, PassedOver, Question, Report
 from rclib.ingest.cloze.build import is_whole
 from rclib.ingest.formats import cbt, layouts, record, table
-from rclib.ingest.formats.cells import cell, cells
-from rclib.ingest.formats.records import TABLE_SUFFIXES, Record, records
+from rclib.ingest.formats.cells import Row, cell, cells
+from rclib.ingest.formats.records import TABLE_SUFFIXES, Record, has_header, records
 from rclib.ingest.formats.split_names import (
     SPLIT_NAMES,
     file_split,
@@ -17,173 +20,248 @@ from rclib.ingest.formats.split_names import (
     pooled_split,
     splits_in,
 )
-from rclib.ingest.formats.validation import Invalid, Unanswerable, quoted, with_answers
+from rclib.ingest.formats.validation import Invalid, Unanswerable, quoted
 from rclib.ingest.sources.archives import Member, SourceError, is_single, members
+from rclib.util.storage import digest
 
 _OTHER_FORMS = (("passage", "question", "answers"), record.BY_PASSAGE, record.BY_QUERY, cbt.COLUMNS)
 _ANSWER_COLUMNS = ("answer", "answers", "answer_texts", "names")
 _NOTHING = (
-    "holds no questions. Expected .question files; train.txt, dev.txt and test.txt; Children's Book Test or ReCoRD "
-    "files; or JSON, CSV or Parquet with passage, question and answer. Save a spreadsheet as CSV, give an archive by "
-    "its own path, and turn stories into questions with `rclib build-cloze`."
+    "holds no questions. Expected .question files; train.txt, dev.txt and test.txt; Children's "
+    "Book Test or ReCoRD files; or JSON, CSV or Parquet with passage, question and answer. Save a "
+    "spreadsheet as CSV, give an archive by its own path, and turn stories into questions with "
+    "`rclib build-cloze`."
 )
 _DAMAGED_BUILD = (
-    "this folder is unfinished, or is not what `rclib build-cloze` wrote. Run that again to mend it. "
-    "To use the questions as they are, delete this file."
+    "this folder is unfinished, or is not what `rclib build-cloze` wrote. Run that again to mend "
+    "it. To use the questions as they are, delete this file."
+)
+_NO_SPLIT = (
+    "its split cannot be told, though that of other files can. Put train, dev, test or eval in "
+    "its name or its folder's, give its rows a `split`, or move it elsewhere."
 )
 
 
 def read_questions(
     path: Path,
-    passed_over: list[str],
+    report: Report,
     *,
     answers: bool = True,
     only: str | None = None,
     pooled: bool = False,
-) -> Iterator[Question | Fault]:
-    """Every valid question at `path`, and a Fault for everything else. Files with neither are added to `passed_over`.
+) -> Iterator[Question]:
+    """Every valid question at `path`. Everything else goes to `report`, unreadable files included.
 
-    With `answers=False`, answers and names are not looked at. `only` picks a kind of Children's Book Test file.
-    `pooled` is for questions that are all scored together. An unreadable file gives a fatal Fault: nothing is raised.
+    With `answers=False`, answers and names are not looked at. `only` picks a kind of Children's
+    Book Test file. `pooled` is for questions that are all scored together.
     """
-    prefixes: dict[PurePosixPath, str] = {}
-    contents: dict[int, int] = {}  # hash of split and id -> hash of content
-    single, item = is_single(path), None
-    try:
-        for member in members(path):
-            before = item
-            for item in _file_questions(
-                member, _rows(member, single, answers, only), prefixes, answers, pooled
-            ):
+    return _Reader(path, report, answers, only, pooled).questions()
+
+
+class _Reader:
+    def __init__(
+        self, path: Path, report: Report, answers: bool, only: str | None, pooled: bool
+    ) -> None:
+        self.path = path
+        self.report = report
+        self.answers = answers
+        self.only = only
+        self.needs_splits = answers and not pooled
+        self.is_single = is_single(path)
+        self.found = 0  # rows and faults so far
+        self.prefixes: dict[PurePosixPath, str] = {}
+        self.contents: dict[int, int] = {}  # hash of split and id -> hash of content
+
+    def questions(self) -> Iterator[Question]:
+        has_splits = False
+        unsplit: dict[PurePosixPath, str] = {}  # a folder -> its first file that names no split
+        try:
+            for member in members(self.path):
+                before = self.found
+                splits = set()
+                for question in self._file_questions(member):
+                    splits.add(question.split)
+                    if self._is_new(question):
+                        yield question
+                if splits == {None}:
+                    unsplit.setdefault(member.path.parent, member.label)
+                elif splits:
+                    has_splits = True
+                if self.found == before and member.path.name != "manifest.json":
+                    self.report(PassedOver(member.name, None, "holds no questions."))
+            if not self.found:
+                raise SourceError(self.path, _NOTHING)
+        except SourceError as error:
+            self.report(error.fault)
+        if has_splits and self.needs_splits:  # such a file may have been meant to be held out
+            for file in unsplit.values():
+                self.report(Fault(file, None, _NO_SPLIT, fatal=True))
+
+    def _is_new(self, question: Question) -> bool:
+        """A question that comes again under its id counts once. Another one under it is a fault."""
+        id = question.place or question.id
+        key = hash((question.split, id))
+        content = hash((question.passage, question.question, question.answer))
+        if key not in self.contents:
+            self.contents[key] = content
+            return True
+        if self.contents[key] != content:
+            file, line = question.location
+            cause = f"duplicate id {quoted(id)}: a different question has it too."
+            self.report(Fault(file, line, cause))
+        return False
+
+    def _file_questions(self, member: Member) -> Iterator[Question]:
+        try:
+            layout = self._layout(member)
+            # A bad row takes a number too, so mending it changes no other row's place.
+            for number, item in enumerate(self._rows(member, layout), 1):
+                self.found += 1
                 if isinstance(item, Fault):
-                    yield item
+                    self.report(item)
                     continue
-                key, content = (
-                    hash((item.split, item.id)),
-                    hash((item.passage, item.question, item.answer)),
-                )
-                if key not in contents:
-                    contents[key] = content
-                    yield item
-                elif contents[key] != content:
-                    yield Fault(
-                        *item.place,
-                        f"duplicate id {quoted(item.id)}: a different question has it too.",
-                    )
-            if item is before and member.path.name != "manifest.json":
-                passed_over.append(member.name)
-        if item is None:
-            raise SourceError(path, _NOTHING)
-    except SourceError as error:
-        yield error.fault
+                line, row = item
+                split = None
+                try:
+                    split = self._split(member, row)
+                    yield self._question(member, layout, item, number, split)
+                except Unanswerable as error:
+                    self.report(LeftOut(member.label, line, f"{error}.", split=split))
+                except Invalid as error:
+                    self.report(Fault(member.label, line, str(error)))
+        except SourceError as error:
+            self.found += 1
+            self.report(error.fault)
 
+    def _layout(self, member: Member) -> str | None:
+        """A file's layout, by its suffix and its start. A README or a list of URLs has none."""
+        name = member.path.name.lower()
+        suffix = member.path.suffix.lower()
+        if suffix == ".question":
+            return "deepmind"
+        if name == "unfinished.json" or (name == "manifest.json" and _is_damaged_build(member)):
+            raise SourceError(member.label, _DAMAGED_BUILD)
+        if self.only and cbt.kind_of(member.path) not in ("", self.only.upper()):
+            return None
+        if suffix in TABLE_SUFFIXES:
+            return "table"
+        if suffix == ".txt" and not name.startswith("readme"):
+            return self._text_layout(member)
+        if self.is_single and not suffix:
+            return self._text_layout(member)
+        return None
 
-def _rows(
-    member: Member, single: bool, answers: bool, only: str | None
-) -> Iterator[Record | Fault]:
-    """A file's rows, by its suffix and its start. A README, a list of URLs or a table of other things has none."""
-    name, suffix = member.path.name.lower(), member.path.suffix.lower()
-    if suffix == ".question":
-        yield from layouts.deepmind(member)
-    elif name == "unfinished.json" or (name == "manifest.json" and _is_damaged_build(member)):
-        raise SourceError(member.label, _DAMAGED_BUILD)
-    elif only and cbt.kind_of(member.path) not in ("", only.upper()):
-        return
-    elif suffix in TABLE_SUFFIXES:
-        columns = ("passage", "question", "answer") if answers else ("passage", "question")
-        optional = not single and member.path.stem.lower() not in SPLIT_NAMES
-        yield from record.by_query(
-            records(member, columns, *_OTHER_FORMS, optional=optional), member.label
-        )
-    elif (suffix == ".txt" and not name.startswith("readme")) or (single and not suffix):
+    def _text_layout(self, member: Member) -> str | None:
         start = member.start()
+        if re.search(cbt.QUERY, start) and not has_header(start, "question"):
+            return "cbt"
+        if has_header(start, "passage", "question"):
+            return "table"
         # A vocabulary has markers too, but does not begin with questions.
-        is_likely = (
-            single or splits_in(member.path.stem) or re.match(rb"(.*\n){0,4}.*@placeholder", start)
-        )
-        if re.search(cbt.QUERY, start):
-            yield from cbt.rows(member)
-        elif is_likely and re.search(
-            rb"@entity|\0", start
-        ):  # reading it will report the zero bytes
+        has_early_gap = re.match(rb"(.*\n){0,4}.*@placeholder", start)
+        is_likely = self.is_single or splits_in(member.path.stem) or has_early_gap
+        if is_likely and re.search(rb"@entity|\0", start):  # reading it reports any zero bytes
+            return "stanford"
+        return None
+
+    def _rows(self, member: Member, layout: str | None) -> Iterator[Record | Fault]:
+        if layout == "deepmind":
+            yield from layouts.deepmind(member)
+        elif layout == "stanford":
             yield from layouts.stanford(member)
+        elif layout == "cbt":
+            yield from cbt.rows(member)
+        elif layout == "table":
+            columns = ("passage", "question", "answer") if self.answers else ("passage", "question")
+            # A table of other things may lie beside the questions.
+            optional = not self.is_single and member.path.stem.lower() not in SPLIT_NAMES
+            rows = records(member, columns, *_OTHER_FORMS, optional=optional)
+            yield from record.by_query(rows, member.label)
+
+    def _split(self, member: Member, row: Row) -> str | None:
+        name = cell(row, "split").lower()
+        if name in ("eval", "wide"):
+            return name
+        if name in SPLIT_NAMES:
+            return SPLIT_NAMES[name]
+        if name and self.answers:
+            raise Invalid(f"unknown split {quoted(name)}. Use train, dev or test.")
+        if not self.needs_splits:
+            return pooled_split(member)
+        if member.path.name == "wide.jsonl" and not self.is_single:  # as `export` writes it
+            return "wide"
+        return file_split(member)
+
+    def _question(
+        self, member: Member, layout: str | None, item: Record, number: int, split: str | None
+    ) -> Question:
+        line, row = item
+        if not self.answers:
+            row = {name: value for name, value in row.items() if name not in _ANSWER_COLUMNS}
+        id = cell(row, "id")
+        place = "" if id else f"{self._prefix(member)}-{number:06d}"
+        given = [cell(row, "answer"), *cells(row, "answers")]
+        answers = [answer for answer in dict.fromkeys(given) if answer]
+        if self.answers and not answers:
+            if "question" not in row:
+                raise Unanswerable("no answer is given, as in ReCoRD's test set")
+            raise Invalid(
+                "the answer is missing. (`rclib predict` and `check --no-answers` need none.)"
+            )
+        base = Question(
+            id=id,
+            passage="",
+            question="",
+            answer=answers[0] if answers else None,
+            other_answers=tuple(answers[1:]),
+            split=split,
+            rank=(member.path.name, number),
+            location=(member.label, line),
+            place=place,
+        )
+
+        if "question" not in row:
+            question = record.question(row, base)
+        elif "passage" not in row:
+            question = cbt.question(row, base, cbt.kind_of(member.path))
+        elif layout == "table":
+            question = table.question(row, base)
+        else:
+            question = layouts.question(row, base)
+        if question.id:
+            return question
+        return replace(question, id=_default_id(question, row))
+
+    def _prefix(self, member: Member) -> str:
+        """A place starts with the file's split or name, or more of its path if that is taken.
+
+        A file and its compressed copy have one path, so their questions count once.
+        """
+        path = member.path
+        if path not in self.prefixes:
+            short = plain_split(member) or path.stem
+            with_folder = "-".join([*path.parts[-2:-1], path.stem])
+            taken = self.prefixes.values()
+            if short not in taken:
+                self.prefixes[path] = short
+            elif with_folder not in taken:
+                self.prefixes[path] = with_folder
+            else:
+                self.prefixes[path] = "-".join(path.parts)
+        return self.prefixes[path]
+
+
+def _default_id(question: Question, row: Row) -> str:
+    """A hash of the text. It leaves out the answer, so that `predict` finds the same ids.
+
+    It begins with a letter, so that no spreadsheet takes it for a number.
+    """
+    # The passage as written has the names, and as read it shows which of them are candidates.
+    written = cell(row, "passage") or " ".join(cells(row, "sentences"))
+    return "q" + digest(written.lower(), question.passage, question.question)[:12]
 
 
 def _is_damaged_build(manifest: Member) -> bool:
     file = Path(manifest.label)
-    return (
-        file.exists() and b'"origin": "rebuilt"' in manifest.start() and not is_whole(file.parent)
-    )
-
-
-def _file_questions(
-    member: Member,
-    rows: Iterable[Record | Fault],
-    prefixes: dict[PurePosixPath, str],
-    answers: bool,
-    pooled: bool,
-) -> Iterator[Question | Fault]:
-    """A bad row takes a number too, so mending it changes no other row's id."""
-    try:
-        for number, item in enumerate(rows, 1):
-            if isinstance(item, Fault):
-                yield item
-                continue
-            line, row = item
-            if not answers:
-                row = {name: value for name, value in row.items() if name not in _ANSWER_COLUMNS}
-            try:
-                if not (split := _row_split(row, answers)):
-                    split = pooled_split(member) if pooled or not answers else file_split(member)
-                id = cell(row, "id") or f"{_prefix(member, prefixes)}-{number:06d}"
-                base = Question(
-                    id,
-                    "",
-                    "",
-                    split=split,
-                    rank=(member.path.name, number),
-                    place=(member.label, line),
-                )
-                yield _question(member, row, base, answers)
-            except Unanswerable as error:
-                yield LeftOut(member.label, line, f"{error}.", reason=str(error), split=split)
-            except Invalid as error:
-                yield Fault(member.label, line, str(error))
-    except SourceError as error:
-        yield error.fault
-
-
-def _question(member: Member, row: dict[str, Any], base: Question, answers: bool) -> Question:
-    base = with_answers(base, filter(None, [cell(row, "answer"), *cells(row, "answers")]))
-    if answers and not base.answer:
-        if "question" not in row:
-            raise Unanswerable("no answer is given, as in ReCoRD's test set")
-        raise Invalid(
-            "the answer is missing. (`rclib predict` and `check --no-answers` need none.)"
-        )
-    if "question" not in row:
-        return record.question(row, base)
-    if "passage" not in row:
-        return cbt.question(row, base, cbt.kind_of(member.path))
-    return (table if member.path.suffix.lower() in TABLE_SUFFIXES else layouts).question(row, base)
-
-
-def _row_split(row: dict[str, Any], answers: bool) -> str | None:
-    name = cell(row, "split").lower()
-    split = name if name == "eval" else SPLIT_NAMES.get(name)
-    if answers and name and not split:
-        raise Invalid(f"unknown split {quoted(name)}. Use train, dev or test.")
-    return split
-
-
-def _prefix(member: Member, prefixes: dict[PurePosixPath, str]) -> str:
-    """Ids start with the file's split or name, and with more of its path if another file has taken that.
-
-    A file and its compressed copy have one path, so their questions have the same ids and count once.
-    """
-    if (path := member.path) not in prefixes:
-        short = (plain_split(member) or path.stem, "-".join((*path.parts[-2:-1], path.stem)))
-        prefixes[path] = next(
-            (prefix for prefix in short if prefix not in prefixes.values()), "-".join(path.parts)
-        )
-    return prefixes[path]
+    is_build = file.exists() and b'"origin": "rebuilt"' in manifest.start()
+    return is_build and not is_whole(file.parent)

@@ -1,4 +1,4 @@
-"""The one rule for which split a file belongs to, whether it holds questions, stories or a list of URLs."""
+"""Which split a file belongs to, whether it holds questions, stories or a list of URLs."""
 
 import re
 from functools import lru_cache
@@ -10,52 +10,63 @@ SPLIT_NAMES = {
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_WORDS = {**SPLIT_NAMES, "tests": "test", "eval": "eval", "evaluation": "eval"}
-_WORD = re.compile(
-    r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*"
-)  # cnnTest and CNNTest are two words; contest is one
+_SPLIT_WORDS = {**SPLIT_NAMES, "tests": "test", "eval": "eval", "evaluation": "eval"}
+# cnnTest and CNNTest are two words; contest is one.
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\dA-Z_]*")
+_AFFIX = re.compile("^(cnn|dailymail|dm|cbt)|(set|data|split)$")
 
 
 def file_split(member: Member) -> str | None:
-    """The split that a word of a file's name gives, or else the nearest folder. A .question file's name is its id."""
-    named = splits_in(member.path.stem) if member.path.suffix.lower() != ".question" else ()
-    if len(named) > 1 and folder_split(member) not in named:
-        cause = (
-            f"has {' and '.join(sorted(named))} in its name. Rename it, or give each row a `split`."
-        )
+    """The split that a word of a file's name gives, or else its nearest folder's."""
+    named = splits_in(_title(member))
+    if len(named) == 1:
+        return min(named)
+    split = folder_split(member)
+    if named and split not in named:
+        words = " and ".join(sorted(named))
+        cause = f"has {words} in its name. Rename it, or give each row a `split`."
         raise SourceError(member.label, cause)
-    return min(named) if len(named) == 1 else folder_split(member)
+    return split
 
 
 def folder_split(member: Member) -> str | None:
-    """The nearest folder's split. The top folder counts only if its whole name is a split: not `my_test_data`."""
-    for folder in member.path.parts[-2::-1]:
-        if len(named := splits_in(folder)) == 1 and (
-            folder != member.source or folder.lower() in SPLIT_NAMES
-        ):
+    """The nearest folder's split. The top one must be just a split's name: not `my_test_data`."""
+    for folder in _folders(member):
+        named = splits_in(folder)
+        is_whole_name = folder.lower() in SPLIT_NAMES
+        if len(named) == 1 and (folder != member.source or is_whole_name):
             return min(named)
     return None
 
 
 def plain_split(member: Member) -> str | None:
-    """The split in a name with no other word, such as `dev`, `train-00000-of-00003` or `cbtest_NE_valid_2000ex`."""
-    found = re.fullmatch(r"(?:cbtest_[a-z]+_)?([a-z]+)(?:[-_][0-9].*)?", member.path.stem.lower())
-    return (
-        SPLIT_NAMES.get(found[1]) if found and member.path.suffix.lower() != ".question" else None
-    )
+    """The split in a name with no other word: `dev`, `train-00000`, `cbtest_NE_valid_2000ex`."""
+    found = re.fullmatch(r"(?:cbtest_[a-z]+_)?([a-z]+)(?:[-_][0-9].*)?", _title(member).lower())
+    return SPLIT_NAMES.get(found[1]) if found else None
 
 
 def pooled_split(member: Member) -> str | None:
-    """For questions that are scored together. It only orders them, but stored predictions depend on that order."""
-    folders = (SPLIT_NAMES.get(folder.lower()) for folder in member.path.parts[-2::-1])
-    return plain_split(member) or next(filter(None, folders), None)
+    """For questions that are scored together. It only orders them, which the fingerprint covers."""
+    split = plain_split(member)
+    for folder in _folders(member):
+        split = split or SPLIT_NAMES.get(folder.lower())
+    return split
 
 
 @lru_cache(maxsize=100)
 def splits_in(name: str) -> frozenset[str]:
-    words = (
-        re.sub("^(cnn|dailymail|dm|cbt)|(set|data|split)$", "", word.lower())
-        for word in _WORD.findall(name)
-    )
-    named = frozenset(_WORDS[word] for word in words if word in _WORDS)
-    return named - {"eval"} if named & {"dev", "test"} else named
+    words = [_AFFIX.sub("", word.lower()) for word in _WORD.findall(name)]
+    named = {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}
+    if "dev" in named or "test" in named:
+        named.discard("eval")
+    return frozenset(named)
+
+
+def _title(member: Member) -> str:
+    """A file's name without its suffix. That of a .question file is an id, and says nothing."""
+    return "" if member.path.suffix.lower() == ".question" else member.path.stem
+
+
+def _folders(member: Member) -> list[str]:
+    """Those above a file, nearest first."""
+    return list(reversed(member.path.parts[:-1]))

@@ -14,20 +14,23 @@ HARMLESS = re.compile(rf"{MARKER.pattern}|-[0-9]+")
 
 
 def as_text(value: Any) -> Any:
-    """Text that starts like a formula gets a leading apostrophe. A bare marker or number can do nothing."""
-    risky = (
-        isinstance(value, str)
-        and value.startswith(FORMULA_STARTS)
-        and not HARMLESS.fullmatch(value)
-    )
-    return f"'{value}" if risky else value
+    """Text that starts like a formula gets an apostrophe. A bare marker or number is harmless."""
+    is_formula = isinstance(value, str) and value.startswith(FORMULA_STARTS)
+    if is_formula and not HARMLESS.fullmatch(value):
+        return f"'{value}"
+    return value
 
 
 def as_typed(cell: str) -> str:
     """Undo `as_text`."""
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+    if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS):
+        return cell[1:]
+    return cell
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
-    text = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
-    write_text(path, table.assign(**text).to_csv(index=False, lineterminator="\n"))
+    safe = table.rename(columns=as_text)
+    for i, dtype in enumerate(safe.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            safe.isetitem(i, safe.iloc[:, i].map(as_text))
+    write_text(path, safe.to_csv(index=False, lineterminator="\n"))

@@ -1,6 +1,6 @@
 """Normalising text, and checking that a question can be asked.
 
-A million clean passages pass through here, so each repair is tried only if a fast test shows that it is needed.
+A million clean passages pass through here, so a repair is tried only if a fast test calls for it.
 """
 
 import re
@@ -18,12 +18,13 @@ from rclib.data.questions import (
     is_marker,
 )
 
-# Combining marks, such as Hindi's vowel signs. They are part of a word, though `\w` does not match them.
+# Combining marks, such as Hindi's vowel signs, are part of a word, though `\w` does not match them.
 # Patterns that hold them are slow to compile, so they stay as text until they are used.
 MARKS = "".join(
     letter for letter in map(chr, range(0x1F000)) if unicodedata.category(letter)[0] == "M"
 )
 
+_SPACED_MARKER = re.compile(f" {MARKER.pattern} ")
 _GLUED = re.compile(
     r"@(?:(?<=[^ ]@)(?:entity[0-9]|placeholder)|entity[0-9]+[^ 0-9]|placeholder[^ ])"
 )
@@ -54,27 +55,28 @@ def typed(text: str) -> str:
 
 def tidy(text: str) -> str:
     """Single spaces, no zero-width ones, and composed accents."""
-    if (
-        "  " in text or not text.isprintable()
-    ):  # every kind of space but the plain one counts as unprintable
+    if "  " in text or not text.isprintable():  # no space but the plain one is printable
         text = " ".join(re.sub("[\u200b\u2060\ufeff]", "", text).split())
     return unicodedata.normalize("NFC", text.strip())
 
 
 def lower(text: str) -> str:
-    """Lower case. The official files lowered only A to Z, so text without those capitals is left as it is."""
+    """Lower case. The official files lowered only A to Z, so text without those is left alone."""
     raw = text.encode()
     return text if raw == raw.lower() else text.lower()
 
 
 def with_answers(question: Question, answers: Iterable[str]) -> Question:
     """The question with these right answers, each once. The first is the one to train on."""
-    first, *others = list(dict.fromkeys(answers)) or [""]
-    return replace(question, answer=first or None, other_answers=tuple(others))
+    distinct = list(dict.fromkeys(answers))
+    if distinct == question.answers:
+        return question
+    first = distinct[0] if distinct else None
+    return replace(question, answer=first, other_answers=tuple(distinct[1:]))
 
 
 def with_placeholder(question: str) -> str:
-    """The gap, however it was typed, as `@placeholder`. Where that is there already, underscores are just text."""
+    """The gap, however typed, as `@placeholder`. If that is there, underscores are just text."""
     if PLACEHOLDER in question.lower():
         return re.sub(f"(?i){PLACEHOLDER}", PLACEHOLDER, question)
     question = re.sub(r"(?a)[_＿]{3,}|\bX{5}\b", PLACEHOLDER, question)
@@ -85,10 +87,10 @@ def unglue(text: str) -> str:
     """Markers and the gap as tokens of their own: `(@entity1's` becomes `( @entity1 's`."""
     if not _GLUED.search(text):
         return text
-    return " ".join(
-        " ".join(re.findall(_PIECE, token)) if _GLUED.search(token) else token
-        for token in text.split(" ")
-    )
+    tokens = []
+    for token in text.split(" "):
+        tokens += re.findall(_PIECE, token) if _GLUED.search(token) else [token]
+    return " ".join(tokens)
 
 
 def is_plain(question: Question) -> bool:
@@ -102,30 +104,34 @@ def check(question: Question) -> Question:
     passage = f" {question.passage} "
     if PLACEHOLDER not in question.question.split(" "):
         raise Invalid(f"{PLACEHOLDER} is joined to other characters. Put spaces around it.")
-    if not re.search(f" {MARKER.pattern} ", passage):
+    if not _SPACED_MARKER.search(passage):
         raise Invalid("the passage has no entity (@entity0, @entity1, ...) to choose from.")
-    if passage.count("@") > MAX_ENTITIES and len(question.candidates) > MAX_ENTITIES:
+    has_room = len(passage) > MAX_ENTITIES * len("@entity0")
+    if has_room and len(question.candidates) > MAX_ENTITIES:
         raise Invalid(f"the passage is over the limit of {MAX_ENTITIES:,} entities.")
     for answer in question.answers:
         if not is_marker(answer) or f" {answer} " not in passage:
             raise Invalid(
-                f"the answer {quoted(answer)} is not in the passage as an entity marker, such as @entity3."
+                f"the answer {quoted(answer)} is not in the passage as an entity marker, "
+                "such as @entity3."
             )
     return question
 
 
 def check_shape(question: Question) -> None:
     """The checks that apply to plain text too."""
-    for name, text, limit in (
-        ("passage", question.passage, MAX_PASSAGE_TOKENS),
-        ("question", question.question, MAX_QUESTION_TOKENS),
-    ):
-        if not text:
-            raise Invalid(f"the {name} is empty.")
-        if text.count(" ") >= limit:
-            raise Invalid(f"the {name} is over the limit of {limit:,} tokens.")
-    if (gaps := question.question.count(PLACEHOLDER)) != 1:
+    _check_length("passage", question.passage, MAX_PASSAGE_TOKENS)
+    _check_length("question", question.question, MAX_QUESTION_TOKENS)
+    gaps = question.question.count(PLACEHOLDER)
+    if gaps != 1:
         raise Invalid(f"the question has {gaps} placeholders. It needs exactly one {PLACEHOLDER}.")
+
+
+def _check_length(name: str, text: str, limit: int) -> None:
+    if not text:
+        raise Invalid(f"the {name} is empty.")
+    if len(text) > limit and text.count(" ") >= limit:
+        raise Invalid(f"the {name} is over the limit of {limit:,} tokens.")
 
 
 def quoted(text: str) -> str:

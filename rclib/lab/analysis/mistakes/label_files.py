@@ -1,7 +1,7 @@
 """Reading a file of labels, and changing one label in it.
 
-An id can pass to another question, as the demo's do with `split_seed`. So a row may have the hash of its question's
-text, and then labels that text only.
+An id can pass to another question, as the demo's do with `split_seed`. So a row may have the hash
+of its question's text, and then labels that text only. A row may name a question by its `place`.
 """
 
 import csv
@@ -21,7 +21,8 @@ from rclib.lab.analysis.mistakes.categories import category_of
 from rclib.util.errors import RclibError
 from rclib.util.storage import atomic, digest, locked
 
-COLUMNS, HASH = ("filename", "category"), "text_hash"  # the hash is optional
+COLUMNS = ("filename", "category")
+HASH = "text_hash"  # an optional column
 DELIMITERS = {".csv": ",", ".tsv": "\t"}  # for a new file. Labels can be saved to these kinds only.
 MODEL_MARK = "# Model-labelled"  # how a file of a model's labels begins
 
@@ -34,22 +35,23 @@ def text_hash(question: Question) -> str:
 
 
 def label_of(question: Question, rows: Rows) -> str | None:
-    return rows.get((question.id, text_hash(question))) or rows.get((question.id, ""))
+    for hashed in (text_hash(question), ""):
+        for id in (question.id, question.place):
+            if (id, hashed) in rows:
+                return rows[id, hashed]
+    return None
 
 
 def question_id(filename: str, ids: Container[str] = ()) -> str:
-    """The id that a file name stands for: itself if it is one, and else without its folders and `.question`."""
+    """The id that a file name stands for: itself, or else it without folders and `.question`."""
     name = as_typed(filename)
     parts = re.split(r"[/\\]", re.sub(r"(?i)\.question$", "", name))
-    last = parts[-1].lower() if FILE_NAME.fullmatch(parts[-1].lower()) else parts[-1]
-    return next(
-        (
-            id
-            for id in (filename, name, *("/".join(parts[i:]) for i in range(len(parts))))
-            if id in ids
-        ),
-        last,
-    )
+    endings = ["/".join(parts[i:]) for i in range(len(parts))]
+    for id in (filename, name, *endings):
+        if id in ids:
+            return id
+    last = parts[-1]
+    return last.lower() if FILE_NAME.fullmatch(last.lower()) else last
 
 
 def is_blank(path: Path) -> bool:
@@ -71,16 +73,18 @@ def read_rows(path: Path, ids: Container[str] = ()) -> Rows:
     """A row with an empty category has not been labelled yet, and is skipped."""
     labels: dict[tuple[str, str], str] = {}
     for place, row in read_table(path, COLUMNS):
-        if not (typed := cell(row, "category")):
+        typed = cell(row, "category")
+        if not typed:
             continue
-        id, category = question_id(cell(row, "filename"), ids), category_of(typed)
+        category = category_of(typed)
         if category is None:
-            raise RclibError(
-                f"{place}: unknown category {quoted(typed)}. Use 1 to 6, or: {', '.join(CATEGORIES)}."
-            )
+            known = ", ".join(CATEGORIES)
+            raise RclibError(f"{place}: unknown category {quoted(typed)}. Use 1 to 6, or: {known}.")
+        id = question_id(cell(row, "filename"), ids)
         if not id:
             raise RclibError(f"{place}: the filename is missing.")
-        if (earlier := labels.setdefault((id, cell(row, HASH)), category)) != category:
+        earlier = labels.setdefault((id, cell(row, HASH)), category)
+        if earlier != category:
             raise RclibError(
                 f"{place}: {quoted(id)} is {category} here, but {earlier} above. Keep one of them."
             )
@@ -88,38 +92,44 @@ def read_rows(path: Path, ids: Container[str] = ()) -> Rows:
 
 
 def save_label(
-    path: Path, id: str, category: str, ids: Container[str] = (), hashed: str = ""
+    path: Path, id: str, category: str, ids: Container[str] = (), hashed: str = "", place: str = ""
 ) -> None:
-    """Set one question's category in a CSV file, or clear it with "". Every other cell stays, title rows included."""
-    if not (delimiter := DELIMITERS.get(path.suffix.lower())):
+    """Set one question's category in a CSV file, or clear it with "".
+
+    A row that names the question by its `place` gets its id. Every other cell stays as it is.
+    """
+    if path.suffix.lower() not in DELIMITERS:
         raise RclibError(f"Labels are saved to a .csv or .tsv file, which {path} is not.")
-    with locked(path := path.resolve()):
-        text = delimiter.join(COLUMNS)
+    text = DELIMITERS[path.suffix.lower()].join(COLUMNS)
+    path = path.resolve()
+    with locked(path):
         if not is_blank(path):
             read_rows(path, ids)  # a file with a fault is never rewritten
             text = path.read_bytes().decode()
-        delimiter, rows, top = _cells(text.removeprefix("\ufeff"))
-        columns = [name.strip().lower() for name in rows[top]]
+        delimiter, rows, header = _cells(text.removeprefix("\ufeff"))
+        columns = [name.strip().lower() for name in rows[header]]
         if hashed and HASH not in columns:
-            rows[top].append(HASH)
+            rows[header].append(HASH)
             columns.append(HASH)
+
+        label = {"category": category, HASH: hashed}
+        new_row = {"filename": as_text(id), **label}
         is_new = True
-        for row in rows[top + 1 :]:
+        for row in rows[header + 1 :]:
             cells = dict(zip(columns, map(str.strip, row), strict=False))
-            if question_id(cells.get("filename", ""), ids or {id}) == id and cells.get(
-                HASH, ""
-            ) in ("", hashed):
+            named = question_id(cells.get("filename", ""), ids or {id})
+            is_same_text = cells.get(HASH, "") in ("", hashed)
+            if named and named in (id, place) and is_same_text:
                 is_new = False
-                _fill(row, columns, {"category": category, HASH: hashed})
+                _fill(row, columns, label if named == id else new_row)
         if is_new and category:
-            rows.append(
-                _fill([], columns, {"filename": as_text(id), "category": category, HASH: hashed})
-            )
+            rows.append([])
+            _fill(rows[-1], columns, new_row)
+
         encoding = "utf-8-sig" if text.startswith("\ufeff") else "utf-8"
+        line_end = "\r\n" if "\r" in text else "\n"
         with atomic(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
-            csv.writer(
-                file, delimiter=delimiter, lineterminator="\r\n" if "\r" in text else "\n"
-            ).writerows(rows)
+            csv.writer(file, delimiter=delimiter, lineterminator=line_end).writerows(rows)
             if path.exists():
                 shutil.copymode(path, scratch)
 
@@ -127,17 +137,16 @@ def save_label(
 def _cells(text: str) -> tuple[str, list[list[str]], int]:
     """The delimiter, every row as it stands, and which row is the header."""
     for delimiter in ",;\t":
-        rows = list(
-            csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        )
-        for top, row in enumerate(rows):
+        stream = io.StringIO(text, newline="")
+        rows = list(csv.reader(stream, delimiter=delimiter, skipinitialspace=True))
+        for header, row in enumerate(rows):
             if {name.strip().lower() for name in row} >= set(COLUMNS):
-                return delimiter, rows, top
+                return delimiter, rows, header
     raise RclibError("A label file needs a header with the columns filename and category.")
 
 
-def _fill(row: list[str], columns: list[str], values: Mapping[str, str]) -> list[str]:
+def _fill(row: list[str], columns: list[str], values: Mapping[str, str]) -> None:
     row += [""] * (len(columns) - len(row))
-    for name in values.keys() & columns:
-        row[columns.index(name)] = values[name]
-    return row
+    for name, value in values.items():
+        if name in columns:
+            row[columns.index(name)] = value
