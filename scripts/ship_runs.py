@@ -17,11 +17,11 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from rclib import Study
+from rclib.data import articles
 from rclib.data.corpus import Corpus
 from rclib.data.questions import PLACEHOLDER, is_marker
 from rclib.lab.analysis.mistakes import rules
 from rclib.lab.analysis.published import TABLE_2
-from rclib.lab.runs import articles
 from rclib.lab.runs.run import SHIPPED, Run
 from rclib.lab.systems.table import ENSEMBLE, PAPERS_RECIPE
 from rclib.util.storage import atomic, read_json, stored, write_json

@@ -1,6 +1,5 @@
 """ReCoRD's exact match and F1 (Zhang et al. 2018), which compare the text of an answer as SQuAD does."""
 
-import json
 import re
 import string
 from collections import Counter
@@ -17,10 +16,8 @@ _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 def text_scores(corpus: Corpus, texts: Iterable[str]) -> pd.DataFrame:
     """Each question's exact_match and f1 in %, by its nearest answer. A marker in a text counts as its name."""
     rows = []
-    for text, passage, answer_texts in zip(
-        texts, corpus.passages, corpus.answer_texts, strict=True
-    ):
-        names = json.loads(corpus.store.names[passage])
+    for i, (text, answer_texts) in enumerate(zip(texts, corpus.answer_texts, strict=True)):
+        names = corpus.names(i)
         said = _words(
             "".join(names.get(piece, piece) for piece in re.split(f"({MARKER.pattern})", text))
         )

@@ -12,11 +12,11 @@ import torch
 from typer.testing import CliRunner
 
 from rclib import RclibError, Study, cli, compare, predict
+from rclib.data import articles
 from rclib.data.questions import Question
 from rclib.ingest.demo import demo_questions
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.report import write_report
-from rclib.lab.runs import articles
 from rclib.lab.runs.upkeep import remove_run
 from tests.runs.projects import NET, small, write_project, write_questions
 

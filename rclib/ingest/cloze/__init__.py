@@ -2,7 +2,6 @@
 
 from rclib.ingest.cloze.build import RECIPE, build_cloze
 from rclib.ingest.cloze.markers import Anonymised, anonymise
-from rclib.ingest.cloze.same_article import article_overlap
 from rclib.ingest.cloze.url_lists import read_url_lists
 from rclib.ingest.cloze.wrapping import unwrap
 
@@ -10,7 +9,6 @@ __all__ = [
     "RECIPE",
     "Anonymised",
     "anonymise",
-    "article_overlap",
     "build_cloze",
     "read_url_lists",
     "unwrap",

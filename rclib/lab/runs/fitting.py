@@ -13,9 +13,10 @@ import numpy as np
 
 import rclib
 from rclib.config.settings import DATA, in_words
+from rclib.data import articles
 from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import Dataset
-from rclib.lab.runs import articles, lookup, source
+from rclib.lab.runs import lookup, source
 from rclib.lab.runs.predictions import Predictions, file_of
 from rclib.lab.runs.run import UNCHECKED, Run, combined, is_finished, replay_sample
 from rclib.lab.runs.spec import Spec
@@ -239,11 +240,7 @@ class Fitter:
 
     def _write(self, spec: Spec, folder: Path, split: str, answers: Predictions) -> None:
         """Store predictions, without the questions on training articles."""
-        # A published split stays as it was defined, so that scores compare: only identical passages leave it.
-        # A rebuilt corpus has already lost the articles of eval.
-        is_defined = self.data.origin == "rebuilt" or (
-            split != "eval" and self.data.origin != "custom"
-        )
+        is_defined = self.data.is_scored_whole(split)
         if spec.entry.learns and (not is_defined or spec.hyperparameters.get("init_from")):
             seen = articles.seen(answers.corpus, articles.load(folder / "articles.npz"))
         else:

@@ -1,6 +1,5 @@
 """Answering new questions with a system that has been run."""
 
-import json
 import shlex
 from pathlib import Path
 from typing import Any
@@ -63,9 +62,7 @@ def predict(
         )
     for note in (describe(run) if run else f"{spec.title} needs no training.", *notes):
         print(note, file=machine.notices())
-    names = (
-        json.loads(corpus.store.names[passage]) for passage in corpus.passages
-    )  # only plain text and CBT have any
+    names = map(corpus.names, range(len(corpus)))  # only plain text and CBT have any
     return table.assign(
         prediction=[known.get(e, e) for known, e in zip(names, table.prediction, strict=True)]
     )

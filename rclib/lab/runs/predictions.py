@@ -80,6 +80,7 @@ class Predictions:
 
     def write(self, folder: Path, split: str) -> None:
         frame, positions = self.table(), np.flatnonzero(self.included)
+        frame["id"] = self.corpus.places[positions]
         table = pa.Table.from_pandas(frame, preserve_index=False)
         lists = pa.LargeListArray.from_arrays(self.corpus.offsets, self.scores)
         table = table.append_column("probabilities", lists.take(positions))
@@ -105,7 +106,7 @@ class Predictions:
             )
             # Many of the shipped predictions do without ids, which are most of a file's size.
             if "id" in table.column_names and table["id"].to_pylist() != list(
-                corpus.ids[positions]
+                corpus.places[positions]
             ):
                 raise ValueError(file)
             included, answered = np.zeros((2, len(corpus)), bool)

@@ -20,8 +20,9 @@ import numpy as np
 import pandas as pd
 
 from rclib.config.settings import Settings, in_words
+from rclib.data import articles
 from rclib.data.corpus import Corpus
-from rclib.lab.runs import articles, source
+from rclib.lab.runs import source
 from rclib.lab.runs.predictions import REMEDY, Predictions, file_of
 from rclib.lab.runs.spec import DEFAULTS, differences, label, recipe_of, users_parts
 from rclib.lab.systems import table

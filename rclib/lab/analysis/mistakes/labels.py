@@ -79,7 +79,9 @@ def file_labels(path: Path, data: Dataset, source: str) -> Labels:
     rows = read_rows(path, set(ids))
     if not data.has_text:  # so no hash can match
         rows = {(id, ""): category for (id, _), category in rows.items()}
-    named = ids[ids.isin({id for id, _ in rows})]
+    places = by_question({split: corpus.places for split, corpus in reversed(data.scored.items())})
+    listed = {id for id, _ in rows}
+    named = ids[ids.isin(listed) | places.isin(listed)]
     given = pd.Series(
         [label_of(data.splits[split][i], rows) for split, i in named.index],
         named.index,

@@ -69,10 +69,13 @@ def probe_sets(data: Dataset) -> dict[str, Corpus]:
 def reduced(corpus: Corpus, probe: str) -> Corpus:
     """The questions as a probe shows them, with no answers and with ids of their own. One passage has one shuffle."""
     lexicon, questions = corpus.store.lexicon, []
-    for id, passage, x in zip(corpus.ids, corpus.passages, overlaps(corpus), strict=True):
-        kept = PROBES[probe](x, np.random.default_rng([0, passage]))
+    for i, x in enumerate(overlaps(corpus)):
+        kept = PROBES[probe](x, np.random.default_rng([0, corpus.passages[i]]))
         asked = PLACEHOLDER if probe == NO_QUESTION else " ".join(lexicon[x.question])
-        questions.append(Question(f"{id}~{slug(probe)}", " ".join(lexicon[x.words[kept]]), asked))
+        id = f"{corpus.ids[i]}~{slug(probe)}"
+        place = f"{corpus.places[i]}~{slug(probe)}"
+        passage = " ".join(lexicon[x.words[kept]])
+        questions.append(Question(id, passage, asked, place="" if place == id else place))
     return corpus_of(questions)
 
 

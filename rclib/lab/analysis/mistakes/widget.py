@@ -92,7 +92,8 @@ class Labeller(widgets.VBox):
             )
         question = self.questions[place]
         try:
-            save_label(self.path, question.id, category, self.ids, text_hash(question))
+            hashed = text_hash(question)
+            save_label(self.path, question.id, category, self.ids, hashed, question.place)
         except (
             RclibError,
             OSError,

@@ -1,6 +1,5 @@
 """The system `masked_lm`: a language model reads each question, and a readout turns its evidence into scores."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -139,10 +138,10 @@ class MaskedLM:
         return [
             list(
                 self.prompter.prompts(
-                    x, store.lexicon, json.loads(store.names[passage]) if self.real_names else {}
+                    x, store.lexicon, corpus.names(i) if self.real_names else {}
                 )
             )
-            for x, passage in zip(overlaps(corpus), corpus.passages, strict=True)
+            for i, x in enumerate(overlaps(corpus))
         ]
 
     def _evidence(self, questions: list[list[Prompt]], cache: Path) -> list[readout.Evidence]:
