@@ -25,7 +25,7 @@ import numpy as np
 from rclib.data.corpus import Corpus, ranges
 from rclib.data.words import UNSPACED
 from rclib.util import machine
-from rclib.util.storage import opened, source_hash, stored
+from rclib.util.storage import digest, opened, source_hash, stored
 
 SHINGLE = 6  # words
 MOST = 0.5  # of the shorter passage, boilerplate aside
@@ -34,7 +34,7 @@ FEWEST = 10  # shared shingles that count as evidence
 COPIES = 4  # a shingle in more articles than this is boilerplate
 
 SKETCH = 10  # shingles in a row of sketches
-FEWEST_OF_SAMPLE = 7  # as FEWEST, for an article of which just one row is kept
+MOST_OF_SAMPLE = 7  # of them: MOST, with a margin for chance, where only one row is kept
 SAMPLED_ABOVE = 200_000  # tokens of training text. Below that, every shingle is kept.
 NONE = np.zeros((0, 1 + SKETCH), np.uint32)
 
@@ -72,18 +72,22 @@ def seen(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
     return _by_question(corpus, is_seen.reshape(2, -1).any(axis=0))
 
 
-def sketches(train: Corpus) -> np.ndarray:
+def sketches(train: Corpus, by_name: bool = True) -> np.ndarray:
     """Rows of a reading's hash and SKETCH of its shingles, padded with zeros. They are cached.
 
     A small corpus keeps every shingle, in as many rows as that takes. A large one keeps a row for
     each reading, with the smallest hashes that are not boilerplate (a MinHash sample).
+    `by_name` is as in `shared`.
     """
-    code = source_hash(Path(__file__))
-    file = machine.cache_dir() / "articles" / f"{train.fingerprint}-{code}.npz"
+    key = digest(train.fingerprint, by_name, source_hash(Path(__file__)))
+    file = machine.cache_dir() / "articles" / f"{key}.npz"
     if file.exists():
         return load(file)
+    readings: Iterable[Reading] = _without_names(train)
+    if by_name:
+        readings = chain(readings, _with_names(train))
+    readings = map(_shortened, readings)
     tokens = np.diff(train.store.passage_starts)[np.unique(train.passages)].sum()
-    readings = map(_shortened, chain(_without_names(train), _with_names(train)))
     rows = _sampled_rows(readings) if tokens > SAMPLED_ABOVE else _complete_rows(readings)
     save(file, rows)
     return rows
@@ -121,14 +125,17 @@ def _matches(train: Iterable[Reading], scored: list[Reading]) -> tuple[np.ndarra
         counted.add(key)
         hits = index.find(reading.shingles)
         copies[hits] += 1
-        if len(hits) >= FEWEST_OF_SAMPLE:
+        if len(hits) >= MOST_OF_SAMPLE:
             suspects.append((key, hits, len(reading.shingles), reading.is_sample))
 
     # Only now is it known what is boilerplate.
     matched_keys = []
     is_matched = np.zeros(len(index.sizes), bool)
     for key, hits, size, is_sample in suspects:
-        is_same = _same_articles(index, hits, hits[copies[hits] <= COPIES], size, is_sample)
+        if is_sample:
+            is_same = index.count(hits) >= MOST_OF_SAMPLE
+        else:
+            is_same = _same_articles(index, hits, hits[copies[hits] <= COPIES], size)
         if is_same.any():
             matched_keys.append(key)
             is_matched |= is_same
@@ -141,21 +148,20 @@ def _matches(train: Iterable[Reading], scored: list[Reading]) -> tuple[np.ndarra
 
 
 def _same_articles(
-    index: "_Index", hits: np.ndarray, rare_hits: np.ndarray, size: int, is_sample: bool
+    index: "_Index", hits: np.ndarray, rare_hits: np.ndarray, size: int
 ) -> np.ndarray:
     """A mask of the indexed articles that match a reading with `size` shingles and these hits."""
-    fewest = FEWEST_OF_SAMPLE if is_sample else FEWEST
-    if len(rare_hits) < fewest and len(hits) < NEARLY_ALL * size:
+    if len(rare_hits) < FEWEST and len(hits) < NEARLY_ALL * size:
         return np.zeros(len(index.sizes), bool)
     common = index.count(hits)
     rare = index.count(rare_hits)
     boilerplate = common - rare
     shorter = np.minimum(index.sizes, size)
-    longer = size if is_sample else np.maximum(index.sizes, size)
+    longer = np.maximum(index.sizes, size)
 
     is_nearly_all = common >= NEARLY_ALL * longer
     is_most = (common >= MOST * shorter) & (rare >= MOST * (shorter - boilerplate))
-    return (is_nearly_all & (common >= fewest)) | (is_most & (rare >= fewest))
+    return (is_nearly_all & (common >= FEWEST)) | (is_most & (rare >= FEWEST))
 
 
 class _Index:

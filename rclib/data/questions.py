@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 PLACEHOLDER = "@placeholder"
 MARKER = re.compile(r"@entity[0-9]+")
@@ -99,6 +100,7 @@ class PassedOver(Fault):
 Report = Callable[[Fault], None]  # what a reader calls with everything that is not a question
 
 
+@lru_cache(maxsize=10_000)
 def is_marker(token: str) -> bool:
     return MARKER.fullmatch(token) is not None
 

@@ -93,8 +93,8 @@ class Dataset:
     def _needed(self, split: str, purpose: str) -> Corpus:
         if split not in self.splits:
             raise RclibError(
-                f"The data set '{self.name}' has no {split} split to {purpose}: by its `split`, or "
-                f"the name of its file or folder, every question is {' or '.join(self.splits)}. "
+                f"The data set '{self.name}' has no {split} split to {purpose}: by its `split`, "
+                f"or the name of its file or folder, every question is {' or '.join(self.splits)}. "
                 "Score it with a system that needs no training or was trained elsewhere, or pass "
                 "it to another data set as `eval_path`."
             )
@@ -107,7 +107,7 @@ class Dataset:
 
     @property
     def reported(self) -> dict[str, Corpus]:
-        """Those and `wide`, which is too large to put to a language model or to a user's function."""
+        """Those and `wide`, which is too large for a language model or a user's function."""
         return {split: corpus for split, corpus in self.splits.items() if split != "train"}
 
     @property

@@ -120,7 +120,9 @@ def hold_out(splits: Splits, ids: set[str], notes: list[str]) -> None:
             raise RclibError(f"Every {split} question is listed in `held_out`.")
         if is_listed.any():
             count = is_listed.sum()
-            notes.append(f"Questions dropped from {split} because `held_out` lists them: {count:,}.")
+            notes.append(
+                f"Questions dropped from {split} because `held_out` lists them: {count:,}."
+            )
             splits[split] = corpus.take(~is_listed)
 
 

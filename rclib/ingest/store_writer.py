@@ -7,13 +7,14 @@ import tempfile
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from rclib.data import integrity
 from rclib.data.corpus import ranges
@@ -32,11 +33,48 @@ _PUBLISHED_KINDS = ("cnn", "dailymail", "cbt_ne", "cbt_cn", "record")
 _STORY_ID = re.compile(r"[0-9a-f]{40}")
 
 
-@dataclass(slots=True)
-class _Passage:
-    offset: int  # of its words in the scratch file, in bytes
-    length: int
-    name_tables: list[str] = field(default_factory=list)  # those of its questions, as JSON
+class _Passages:
+    """The distinct passages, in order of arrival. Their words wait in a file, to spare memory."""
+
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self.scratch = scratch
+        self.lexicon: dict[str, int] = defaultdict(count().__next__)  # a word -> its number
+        self.name_tables: list[list[str]] = []  # for each passage, its questions' names as JSON
+        self.starts = [0]  # of each passage's words in the file
+        self._numbers: dict[bytes, int] = {}  # a passage's hash -> its number
+        self._unwritten: list[bytes] = []
+
+    def add(self, passage: str, names: str) -> int:
+        text = passage.encode()
+        key = hashlib.sha1(text).digest()
+        if key not in self._numbers:
+            self._numbers[key] = len(self.name_tables)
+            self.name_tables.append([])
+            self._unwritten.append(text)
+            if len(self._unwritten) == BATCH:
+                self.flush()
+        number = self._numbers[key]
+        self.name_tables[number].append(names)
+        return number
+
+    def flush(self) -> None:
+        """Arrow splits and numbers the words of a batch several times faster than Python does."""
+        tokens = pc.split_pattern(pa.array(self._unwritten, pa.string()), " ")
+        words = tokens.flatten().dictionary_encode()
+        numbers = np.array([self.lexicon[word] for word in words.dictionary.to_pylist()], np.int32)
+        self.scratch.write(numbers[words.indices.to_numpy()].tobytes())
+        ends = self.starts[-1] + tokens.offsets.to_numpy()[1:].astype(np.int64)
+        self.starts += ends.tolist()
+        self._unwritten = []
+
+    def read(self, numbers: np.ndarray) -> np.ndarray:
+        """The words of some passages, end to end."""
+        texts = []
+        for number in numbers.tolist():
+            start, end = self.starts[number : number + 2]
+            self.scratch.seek(4 * start)
+            texts.append(self.scratch.read(4 * (end - start)))
+        return np.frombuffer(b"".join(texts), np.int32).astype(np.intp)
 
 
 class _Row(NamedTuple):
@@ -63,12 +101,13 @@ def write_store(questions: Iterable[Question], folder: Path) -> str:
     That is the fingerprint, followed by a hash of any ids and names that it does not cover.
     """
     with tempfile.TemporaryFile(dir=folder) as scratch:
-        lexicon, passages, rows = _collect(questions, scratch)
+        passages = _Passages(scratch)
+        rows = _collect(questions, passages)
+        # Passages are stored in the order of their first questions.
         passage_of, order = pd.factorize(np.array([row.passage for row in rows]))
-        passages = [passages[number] for number in order]
-        _write_arrays(folder, scratch, lexicon, passages, rows, passage_of)
+        _write_arrays(folder, passages, order, rows, passage_of)
 
-    merged = [_merged_names(passage.name_tables) for passage in passages]
+    merged = [_merged_names(passages.name_tables[number]) for number in order]
     passage_names = [names for names, _ in merged]
     own_names = []
     for row, passage in zip(rows, passage_of.tolist(), strict=True):
@@ -100,31 +139,15 @@ def write_store(questions: Iterable[Question], folder: Path) -> str:
     return f"{fingerprint}-{storage.digest(uncovered)}" if uncovered else fingerprint
 
 
-def _collect(
-    questions: Iterable[Question], scratch: IO[bytes]
-) -> tuple[dict[str, int], list[_Passage], list[_Row]]:
-    """The words, the passages and the sorted questions. Passages' words go to `scratch`."""
-    lexicon: dict[str, int] = defaultdict(count().__next__)
-
-    def encoded(tokens: list[str]) -> bytes:
-        return array("i", list(map(lexicon.__getitem__, tokens))).tobytes()
-
-    passages: list[_Passage] = []
-    numbers: dict[bytes, int] = {}  # a passage's hash -> its place in `passages`
+def _collect(questions: Iterable[Question], passages: _Passages) -> list[_Row]:
+    """The sorted questions. Their passages and words are added to `passages`."""
     rows = []
     last: Question | None = None
     for question in questions:
         # The questions on one passage mostly come together.
         if not last or question.passage != last.passage or question.names != last.names:
-            key = hashlib.sha1(question.passage.encode()).digest()
-            if key not in numbers:
-                numbers[key] = len(passages)
-                tokens = question.passage.split(" ")
-                passages.append(_Passage(scratch.tell(), len(tokens)))
-                scratch.write(encoded(tokens))
-            number = numbers[key]
             names = json.dumps(dict(question.names), sort_keys=True)
-            passages[number].name_tables.append(names)
+            number = passages.add(question.passage, names)
         last = question
         tokens = question.question.split(" ")
         row = _Row(
@@ -132,7 +155,7 @@ def _collect(
             rank=question.rank,
             place=question.place or question.id,
             passage=number,
-            words=encoded(tokens),
+            words=array("i", map(passages.lexicon.__getitem__, tokens)).tobytes(),
             gap=tokens.index(PLACEHOLDER),
             answer=question.answer or "",
             category=question.category,
@@ -143,7 +166,8 @@ def _collect(
             kind=question.kind,
         )
         rows.append(row)
-    return dict(lexicon), passages, sorted(rows)
+    passages.flush()
+    return sorted(rows)
 
 
 def _merged_names(tables: list[str]) -> tuple[str, bool]:
@@ -184,21 +208,17 @@ def _distinct_ids(rows: list[_Row]) -> list[str]:
 
 
 def _write_arrays(
-    folder: Path,
-    scratch: IO[bytes],
-    lexicon: dict[str, int],
-    passages: list[_Passage],
-    rows: list[_Row],
-    passage_of: np.ndarray,
+    folder: Path, passages: _Passages, order: np.ndarray, rows: list[_Row], passage_of: np.ndarray
 ) -> None:
     """Words are numbered here as in `lexicon`, by arrival, and are stored in alphabetical order."""
+    lexicon = passages.lexicon
     alphabet = sorted(lexicon)
     alphabetical = np.zeros(len(lexicon), "<i4")
     alphabetical[[lexicon[word] for word in alphabet]] = np.arange(len(lexicon))
     marks_entity = np.array([is_marker(word) for word in lexicon])
     punctuation = _punctuation(lexicon)
 
-    passage_starts = _starts([passage.length for passage in passages])
+    passage_starts = _starts(np.diff(passages.starts)[order])
     question_starts = passage_starts[-1] + _starts([len(row.words) // 4 for row in rows])
     with (
         _open_array(folder / "words.npy", "<i4", question_starts[-1]) as word_file,
@@ -212,8 +232,8 @@ def _write_arrays(
             entity_file.write(entities.tobytes())
 
         sentence_batches, candidate_batches, count_batches = [], [], []
-        for first in range(0, len(passages), BATCH):
-            words = _read_words(scratch, passages[first : first + BATCH])
+        for first in range(0, len(order), BATCH):
+            words = passages.read(order[first : first + BATCH])
             bounds = passage_starts[first : first + BATCH + 1] - passage_starts[first]
             mentions, owners = _mentions(marks_entity[words], bounds)
             numbers, markers, counts = _number_entities(owners, words[mentions], len(bounds) - 1)
@@ -262,14 +282,6 @@ def _write_arrays(
     for name, values in arrays.items():
         np.save(folder / f"{name}.npy", values)
     storage.write_json(folder / "lexicon.json", alphabet)
-
-
-def _read_words(scratch: IO[bytes], passages: list[_Passage]) -> np.ndarray:
-    texts = []
-    for passage in passages:
-        scratch.seek(passage.offset)
-        texts.append(scratch.read(4 * passage.length))
-    return np.frombuffer(b"".join(texts), np.int32).astype(np.intp)
 
 
 def _mentions(is_mention: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

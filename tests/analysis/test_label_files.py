@@ -1,4 +1,5 @@
 import random
+import zipfile
 from collections import Counter
 
 import pandas as pd
@@ -94,7 +95,10 @@ def test_saved_labels_follow_the_csv_rules_and_read_back(file, tmp_path):
 
 
 def test_saving_changes_no_other_cell(file):
-    before = '\ufeffRound 1\r\nNote;Category;Filename;\r\n"two\nlines";1;dev/a.question;x\r\n\r\n=B2;coref;b\r\n;1;a'
+    before = (
+        "\ufeffRound 1\r\nNote;Category;Filename;\r\n"
+        '"two\nlines";1;dev/a.question;x\r\n\r\n=B2;coref;b\r\n;1;a'
+    )
     file.write_bytes(before.encode())
     save_label(file, "a", "paraphrasing")
     save_label(file, "c", "exact_match")
@@ -133,3 +137,18 @@ def test_a_hash_is_added_to_a_file_that_has_no_column_for_it(file):
         ("a", "q2"): "exact_match",
     }
     assert b"\nb\t2\t\r\n" in file.read_bytes() and b"\nc" not in file.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["labels.xlsx", "labels.csv"])
+def test_a_workbook_is_to_be_saved_as_csv(tmp_path, name):
+    with zipfile.ZipFile(tmp_path / name, "w") as workbook:
+        workbook.writestr("xl/workbook.xml", "<workbook/>")
+    with pytest.raises(RclibError, match=f"{name}: .*save it as CSV"):
+        read_labels(tmp_path / name)
+
+
+def test_a_header_is_no_more_a_formula_than_a_cell_is(file):
+    table = pd.DataFrame([["=1", -1.5, "@entity1"]], columns=["+coref", "+coref", 7])
+    write_csv(file, table)
+    assert file.read_text() == "'+coref,'+coref,7\n'=1,-1.5,@entity1\n"
+    assert table.iloc[0, 0] == "=1"

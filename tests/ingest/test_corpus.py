@@ -1,3 +1,4 @@
+import random
 import shutil
 import subprocess
 import sys
@@ -8,10 +9,11 @@ import numpy as np
 import pytest
 
 from rclib import RclibError, Settings, load_settings
-from rclib.data.questions import Fault, Question, sentence_starts
+from rclib.data.questions import Fault, Question, is_marker, sentence_starts
 from rclib.data.vocabulary import UNKNOWN, Vocabulary
+from rclib.ingest import store_writer
 from rclib.ingest.datasets import load_dataset, open_questions
-from rclib.ingest.prepare import corpus_of, prepare
+from rclib.ingest.prepare import Log, corpus_of, prepare
 from rclib.util import machine
 from tests.made import one, question_file, random_questions
 
@@ -49,23 +51,49 @@ def test_a_known_source_is_not_read_again():
 
 
 def test_a_fault_stops_the_build_and_leaves_nothing_unless_skipping_is_asked_for():
-    records = [*random_questions(0), Fault("a.csv", 7, "the passage is empty.")]
+    questions = random_questions(0)
+
+    def prepared(fault, skip_bad):
+        log = Log(skip_bad)
+
+        def read():
+            yield from questions
+            log.report(fault)
+
+        return prepare(str(fault), read, log)
+
+    empty = Fault("a.csv", 7, "the passage is empty.")
     with pytest.raises(RclibError, match=r"a\.csv, line 7: the passage is empty"):
-        prepare("source", lambda: records)
-    assert not [
-        file for file in machine.cache_dir().rglob("*") if file.is_file() and file.suffix != ".lock"
-    ]
-    found = prepare("source", lambda: records, skip_bad=True)
-    assert (
-        len(found.corpus) == len(records) - 1
-        and "skipped: 1, the first at a.csv, line 7" in found.notes[0]
-    )
+        prepared(empty, skip_bad=False)
+    assert {file.suffix for file in machine.cache_dir().rglob("*") if file.is_file()} <= {".lock"}
+    found = prepared(empty, skip_bad=True)
+    assert len(found.corpus) == len(questions)
+    assert "skipped: 1, the first at a.csv, line 7" in found.notes[0]
     with pytest.raises(RclibError, match="truncated"):
-        prepare(
-            "other",
-            lambda: [*records, Fault("a.tgz", None, "truncated", fatal=True)],
-            skip_bad=True,
-        )
+        prepared(Fault("a.tgz", None, "truncated", fatal=True), skip_bad=True)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_arrays_are_those_of_one_text_at_a_time(seed, monkeypatch):
+    monkeypatch.setattr(store_writer, "BATCH", 4)
+    rng = random.Random(seed)
+    questions = []
+    for question in random_questions(seed):
+        ending = rng.choices([".", "?", '"', ")", "''", "so"], k=rng.randint(0, 6))
+        questions.append(replace(question, passage=" ".join([question.passage, *ending])))
+    corpus = corpus_of(questions)
+    store = corpus.store
+    for question, row, passage in zip(questions, corpus.rows, corpus.passages, strict=True):
+        start, end = store.passage_starts[passage : passage + 2]
+        first, last = store.first_sentences[passage : passage + 2]
+        tokens = question.passage.split()
+        assert list(store.sentence_starts[first:last] - start) == sentence_starts(tokens)
+
+        tokens += question.question.split()
+        markers = list(dict.fromkeys(filter(is_marker, tokens)))
+        asked = slice(*store.question_starts[row : row + 2])
+        expected = [markers.index(token) if token in markers else -1 for token in tokens]
+        assert [*store.entities[start:end], *store.entities[asked]] == expected
 
 
 def test_two_processes_preparing_one_corpus_agree(tmp_path):
@@ -73,7 +101,8 @@ def test_two_processes_preparing_one_corpus_agree(tmp_path):
         (tmp_path / f"{q.id}.question").write_text(question_file(q))
     code = (
         "import sys, pathlib; from rclib.ingest.datasets import *;"
-        "c = open_questions(pathlib.Path(sys.argv[1]), Settings(), []).corpus; print(c.fingerprint, len(list(c)))"
+        "c = open_questions(pathlib.Path(sys.argv[1]), Settings(), []).corpus;"
+        "print(c.fingerprint, len(list(c)))"
     )
     both = [
         subprocess.Popen([sys.executable, "-c", code, tmp_path], stdout=subprocess.PIPE)

@@ -1,4 +1,4 @@
-"""The demo corpus is repeatable and valid, and its questions are of the kinds that they claim to be."""
+"""The demo corpus is repeatable and valid, and its questions are of the kinds that they claim."""
 
 import hashlib
 import re
@@ -33,7 +33,7 @@ def of_kind(questions: list[Question], category: str) -> list[Question]:
 
 
 def fits(q: Question, hints: bool = False) -> list[str]:
-    """What stands in the gap, in each of the passage's reports of the event that the question asks about."""
+    """What stands in the gap, in each of the passage's reports of the question's event."""
     ((relation, asked),) = [
         (relation, match.groupdict())
         for relation in RELATIONS
@@ -59,7 +59,7 @@ def test_the_seed_decides_the_corpus(questions: list[Question]) -> None:
 
 
 def test_the_questions_never_change(questions: list[Question]) -> None:
-    text = repr(questions).replace(", other_answers=(), answer_texts=()", "")
+    text = repr(questions).replace(", other_answers=(), answer_texts=(), place=''", "")
     digest = hashlib.sha256(text.encode()).hexdigest()[:16]
     assert digest == "1e5ee958ce573f42", "runs on the demo are keyed on these questions"
 

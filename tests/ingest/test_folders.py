@@ -97,11 +97,27 @@ def test_a_name_with_two_splits_is_refused_unless_its_rows_say(tmp_path):
     assert words(load(folder)) == {"test": {"a": 3}}
 
 
-def test_questions_with_no_split_and_files_passed_over_are_reported_each_time(tmp_path, capsys):
+@pytest.mark.parametrize("others", [["train", "dev"], ["train", "dev", "test"], ["test"]])
+@pytest.mark.parametrize("name", ["holdout.jsonl", "unseen/part-1.jsonl", "zz_blind.txt"])
+def test_a_file_of_unknown_split_is_refused_beside_files_of_known_splits(tmp_path, others, name):
+    files = {f"{split}.jsonl": jsonl(split) for split in others}
+    files[name] = stanford("held") if name.endswith(".txt") else jsonl("held")
+    folder = write_files(tmp_path / "q", files)
+    with pytest.raises(RclibError, match=f"{name}: its split cannot be told"):
+        load(folder, skip_bad=True)
+    assert [fault["file"] for fault in check(folder, Settings())["faults"]] == [str(folder / name)]
+    assert len(open_questions(folder, Settings(), [], pooled=True).corpus) == 3 * len(files)
+
+
+def test_files_that_all_lack_a_split_are_split_together(tmp_path):
+    data = load(write_files(tmp_path / "q", {"a.jsonl": jsonl("a"), "b.jsonl": jsonl("b")}))
+    assert "6 questions name no split" in data.describe()
+
+
+def test_files_passed_over_are_reported_each_time(tmp_path, capsys):
     files = {
         "train.jsonl": jsonl("a"),
         "dev.jsonl": jsonl("b"),
-        "heldout.jsonl": jsonl("c"),
         "test.jsonl.zst": "?",
     }
     folder = write_files(
@@ -110,7 +126,6 @@ def test_questions_with_no_split_and_files_passed_over_are_reported_each_time(tm
     for _ in range(2):
         for said in (load(folder).describe(), capsys.readouterr().err):
             assert "passed over (2): test.jsonl.zst, dataset_info.json." in said
-            assert "3 questions name no split" in said
     assert check(folder, Settings())["passed_over"] == ["dataset_info.json", "test.jsonl.zst"]
 
 
@@ -199,11 +214,15 @@ def test_held_out_questions_are_dropped_from_train_and_dev_alone(tmp_path):
         b"\xef\xbb\xbftrain-000001 \r\n\r\n# a comment\r\ndev-000002\r\ntest-000001"
     )
     data = load(folder, held_out=tmp_path / "ids.txt")
-    assert {split: [id[-1] for id in corpus.ids] for split, corpus in data.splits.items()} == {
+    assert {
+        split: [place[-1] for place in corpus.places] for split, corpus in data.splits.items()
+    } == {
         "train": ["2", "3"],
         "dev": ["1", "3"],
         "test": ["1", "2", "3"],
     }
+    (tmp_path / "ids.txt").write_text(data.train.ids[0])
+    assert data.train.ids[0] not in load(folder, held_out=tmp_path / "ids.txt").train.ids
     with pytest.raises(RclibError, match=r"absent\.txt.*does not exist"):
         load(folder, held_out=tmp_path / "absent.txt")
 

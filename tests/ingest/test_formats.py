@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rclib.data.questions import MAX_ENTITIES, MAX_PASSAGE_TOKENS, Fault, Question
+from rclib.data.questions import MAX_ENTITIES, MAX_PASSAGE_TOKENS, Fault, PassedOver, Question
 from rclib.ingest.formats.reading import read_questions
 from rclib.ingest.formats.validation import is_plain
 
@@ -38,6 +38,14 @@ def cbt(answer="Fox", candidates="Badger|Fox|fox||Otter|Wren"):
     return "".join(f"{i} {text}\n" for i, text in enumerate(texts, 1)) + "\n"
 
 
+def read_all(path, **options):
+    """Questions and faults, in the order in which they were met."""
+    found = []
+    for question in read_questions(path, found.append, **options):
+        found.append(question)
+    return [item for item in found if not isinstance(item, PassedOver)]
+
+
 @pytest.fixture
 def write(tmp_path):
     def write(files):
@@ -53,7 +61,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def read(write):
-    return lambda files, **options: list(read_questions(write(files), [], **options))
+    return lambda files, **options: read_all(write(files), **options)
 
 
 @pytest.mark.parametrize("container", ["folder", "gztar", "zip"])
@@ -71,7 +79,7 @@ def test_deepmind_files_in_any_container(write, tmp_path, container):
     path = write(files | litter)
     if container != "folder":
         path = tmp_path / shutil.make_archive(str(tmp_path / "packed"), container, path)
-    assert sorted(read_questions(path, []), key=lambda found: found.id) == [
+    assert sorted(read_all(path), key=lambda found: found.id) == [
         Question(id, PASSAGE, QUESTION, "@entity0", split, NAMES, rank=(f"{id}.question", 1))
         for id, split in [("TEST1", "test"), ("Training1", "train"), ("validation1", "dev")]
     ]
@@ -114,11 +122,16 @@ def test_official_oddities_are_kept(read):
         assert read(files)[0].passage == passage
 
 
-def test_stanford_ids_and_splits(read):
+def test_stanford_places_and_splits(read):
     found = read(
-        {"cnn/train.txt": stanford() * 2, "dailymail/train.txt": stanford(), "mine.txt": stanford()}
+        {
+            "cnn/train.txt": stanford() * 2,
+            "dailymail/train.txt": stanford(),
+            "mine.txt": stanford(),
+        },
+        pooled=True,
     )
-    assert [(one.id, one.split, one.rank) for one in found] == [
+    assert [(one.place, one.split, one.rank) for one in found] == [
         ("mine-000001", None, ("mine.txt", 1)),
         ("train-000001", "train", ("train.txt", 1)),
         ("train-000002", "train", ("train.txt", 2)),
@@ -155,7 +168,7 @@ def test_a_fault_names_file_line_and_cause_and_reading_goes_on(read, change, cau
         zip(files, [1, 5, 2], strict=True)
     )
     assert all(re.search(cause, fault.cause) and not fault.fatal for fault in faults)
-    assert [item.id for item in found if item not in faults] == [
+    assert [item.place for item in found if item not in faults] == [
         "b-000001",
         "b-000003",
         "c-000001",
@@ -169,6 +182,15 @@ def test_a_fault_names_file_line_and_cause_and_reading_goes_on(read, change, cau
 def test_a_question_file_holds_a_url_and_one_question(read, text):
     (fault,) = read({"a.question": text})
     assert "a URL, a passage, one question" in fault.cause
+
+
+@pytest.mark.parametrize("title", ["", "\ufeffMy questions\r\n\r\n"])
+@pytest.mark.parametrize("passage", [PASSAGE, "Mira Voss sold a café."])
+def test_a_tab_separated_text_file_is_a_table(read, title, passage):
+    answer = passage[:8] if "@" in passage else "Mira Voss"
+    text = f"{title}Passage\tQuestion\tAnswer\n{passage}\t{QUESTION}\t{answer}\n"
+    (found,) = read({"mine.txt": text})
+    assert (found.passage, found.question, found.answer) == (passage, QUESTION, answer)
 
 
 def test_a_file_and_its_compressed_copy_count_once(read):
@@ -191,7 +213,7 @@ def test_a_faulty_first_record_does_not_hide_a_file(read):
 
 def test_reading_goes_on_after_a_file_that_is_not_utf8(read):
     fault, found = read({"dev.txt": stanford().encode("latin-1"), "test.txt": stanford()})
-    assert fault.fatal and "dev.txt, line 1: not UTF-8" in str(fault) and found.id == "test-000001"
+    assert fault.fatal and "dev.txt, line 1: not UTF-8" in str(fault) and found.split == "test"
 
 
 @pytest.mark.parametrize("answer", ["@entity99", "no idea at all"])
@@ -251,7 +273,7 @@ def test_names_and_categories_in_every_table(write):
     csv = f'{",".join(row)}\n{",".join(ROW.values())},"{names}",exact_match'
     folder = write({"a.jsonl": json.dumps(row), "b.csv": csv, "manifest.json": "{}"})
     pq.write_table(pa.Table.from_pylist([row]), folder / "validation-00000-of-00001.parquet")
-    found = list(read_questions(folder, []))
+    found = read_all(folder, pooled=True)
     assert [(one.names, one.category) for one in found] == [(NAMES, "exact_match")] * 3
     assert [one.split for one in found] == [None, None, "dev"]
 
@@ -286,7 +308,7 @@ def test_cbt_faults(read):
     *faults, last = read({"a.txt": cbt("Badger") + cbt("Heron") + gappy + cut + cbt()})
     causes = ["not in the passage", "not among the candidates", "numbered from 1", "a tab before"]
     assert [cause in fault.cause for cause, fault in zip(causes, faults, strict=True)] == [True] * 4
-    assert (faults[1].line, last.id) == (23, "a-000005")
+    assert (faults[1].line, last.place) == (23, "a-000005")
 
 
 def test_cbt_kinds(read):
@@ -321,7 +343,7 @@ def test_a_truncated_archive_ends_in_a_fatal_fault(write, tmp_path):
     whole = path.read_bytes()
     for size in (len(whole) // 2, len(whole) - 1):
         path.write_bytes(whole[:size])
-        found = list(read_questions(path, []))
+        found = read_all(path)
         assert found[-1].fatal and "truncated" in found[-1].cause
         assert all(isinstance(item, Question) or item.fatal for item in found)
 
@@ -329,7 +351,7 @@ def test_a_truncated_archive_ends_in_a_fatal_fault(write, tmp_path):
 @pytest.mark.realdata
 def test_official_files_come_out_unchanged(real_data):
     files = {path.stem: path for path in (real_data / "sample").rglob("*.question")}
-    found = list(read_questions(real_data / "sample", []))
+    found = read_all(real_data / "sample")
     assert Counter(one.split for one in found) == {"train": 456, "dev": 79, "test": 88}
     for one in found:
         blocks = files[one.id].read_text(encoding="utf-8").split("\n\n")

@@ -1,4 +1,4 @@
-"""Test-only data, supplied candidates, several answers, ReCoRD, the Children's Book Test, and export."""
+"""Test-only data, candidates, several answers, ReCoRD, the Children's Book Test, and export."""
 
 import json
 import re
@@ -18,7 +18,10 @@ from rclib.util import machine
 from tests.ingest.test_formats import cbt
 from tests.made import write_files
 
-TEXT = "Mira Voss  sold the Blue Heron to Jon Aldous in May. Voss may retire.\n@highlight\nAldous buys a boat"
+TEXT = (
+    "Mira Voss  sold the Blue Heron to Jon Aldous in May. Voss may retire."
+    "\n@highlight\nAldous buys a boat"
+)
 ENTITIES = ["Mira Voss", "Blue Heron", "Jon Aldous", "May", "Voss", "Aldous"]
 SPANS = [(TEXT.rindex(name), TEXT.rindex(name) + len(name)) for name in ENTITIES]
 QUERIES = {
@@ -153,7 +156,8 @@ def test_any_of_several_answers_is_right(tmp_path, row):
 def test_record_has_its_own_entities_and_its_own_scores(tmp_path):
     corpus = table(tmp_path, superglue())
     assert corpus[0].passage == (
-        "@entity0 sold the @entity1 to @entity2 in @entity3 . @entity4 may retire . @entity5 buys a boat 0"
+        "@entity0 sold the @entity1 to @entity2 in @entity3 . "
+        "@entity4 may retire . @entity5 buys a boat 0"
     )
     assert [(q.id, q.question, q.answers) for q in corpus] == [
         ("0-0", "@placeholder has sold her boat .", ["@entity0", "@entity4"]),
@@ -252,14 +256,14 @@ def test_cbt_is_the_same_as_text_and_as_the_hubs_parquet_and_an_unanswerable_que
     text, hub = (
         load_dataset(load_settings("cbt_ne", data_path=tmp_path / name)) for name in ("text", "hub")
     )
-    assert (hub.family, list(hub.train.ids)) == ("cbt_ne", ["train-000001", "train-000003"])
+    assert (hub.family, list(hub.train.places)) == ("cbt_ne", ["train-000001", "train-000003"])
     assert hub.train.fingerprint == text.train.fingerprint
     assert "left out of train because the answer is not in the passage: 1." in hub.describe()
     found = check(tmp_path / "text", Settings())
     assert (found["faults"], [each["line"] for each in found["left_out"]]) == ([], [23])
 
 
-@pytest.mark.parametrize("source", ["demo", "record", "candidates", "eval"])
+@pytest.mark.parametrize("source", ["demo", "record", "candidates", "eval", "wide"])
 def test_what_is_exported_loads_back_to_the_same_corpus(tmp_path, source):
     row = {
         "question": "@placeholder or @entity1",
@@ -274,6 +278,7 @@ def test_what_is_exported_loads_back_to_the_same_corpus(tmp_path, source):
         "record": {"data_path": tmp_path / "a.jsonl"},
         "candidates": {"data_path": tmp_path / "b.jsonl"},
         "eval": {"eval_path": tmp_path / "a.jsonl"},
+        "wide": {"wide_questions": 6},
     }
     data = load_dataset(load_settings("demo", demo_passages=20, **changes.get(source, {})))
     export(data.splits, tmp_path / "out")
@@ -281,13 +286,17 @@ def test_what_is_exported_loads_back_to_the_same_corpus(tmp_path, source):
     assert {s: content(c) for s, c in back.splits.items()} == {
         s: content(c) for s, c in data.splits.items()
     }
+    assert list(back.splits) == list(data.splits) and ("wide" in back.splits) == (source == "wide")
+    if source == "wide":
+        again = load_dataset(load_settings("demo", data_path=tmp_path / "out", wide_questions=6))
+        assert list(again.splits["wide"].ids) == list(data.splits["wide"].ids)
     if source == "demo":
         assert back.train.fingerprint == data.train.fingerprint
     with pytest.raises(RclibError, match=r"dev\.jsonl is not of this data set"):
         export({"train": data.train}, tmp_path / "out")
 
 
-def test_export_never_replaces_a_file_with_other_content(tmp_path):
+def test_export_replaces_a_file_only_by_force(tmp_path):
     row = {"question": "@placeholder won", "answer": "@entity0", "note": "keep me"}
     files = {
         f"{split}.jsonl": lines([row | {"passage": f"@entity0 won {split}"}])
@@ -295,15 +304,19 @@ def test_export_never_replaces_a_file_with_other_content(tmp_path):
     }
     folder = write_files(tmp_path / "data", files)
     splits = load_dataset(load_settings("demo", data_path=folder)).splits
-    with pytest.raises(RclibError, match=r"train\.jsonl exists, with other content"):
+    with pytest.raises(RclibError, match=r"train\.jsonl exists.*--force"):
         export(splits, folder)
     assert {file.name: file.read_text() for file in folder.iterdir()} == files
-    assert export(splits, tmp_path / "out") == export(splits, tmp_path / "out")
+    export(splits, tmp_path / "out")
+    with pytest.raises(RclibError, match="exists"):  # even with the same content
+        export(splits, tmp_path / "out")
     (tmp_path / "out/train.jsonl").unlink()
     (tmp_path / "out/dev.jsonl").write_text("mine")
     with pytest.raises(RclibError, match=r"dev\.jsonl exists"):
         export(splits, tmp_path / "out")
     assert [file.name for file in (tmp_path / "out").iterdir()] == ["dev.jsonl"]
+    export(splits, tmp_path / "out", force=True)
+    assert json.loads((tmp_path / "out/dev.jsonl").read_text())["passage"] == "@entity0 won dev"
 
 
 def test_a_data_set_says_whether_its_files_list_candidates_in_another_order(tmp_path):

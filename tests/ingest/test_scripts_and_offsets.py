@@ -6,14 +6,14 @@ import re
 import pytest
 
 from rclib.data.questions import Fault
-from rclib.ingest.formats.reading import read_questions
+from tests.ingest.test_formats import read_all
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(row, **options):
         (tmp_path / "q.jsonl").write_text(json.dumps(row))
-        (found,) = read_questions(tmp_path / "q.jsonl", [], **options)
+        (found,) = read_all(tmp_path / "q.jsonl", **options)
         return found
 
     return read

@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 from rclib.ingest.formats.lines import is_text
@@ -33,19 +32,15 @@ def cells(row: Row, column: str) -> list[str]:
 
 
 def as_text(value: Any, column: str) -> str:
+    if isinstance(value, str) and is_text(value):
+        return tidy(value)
     if value is None or value != value:  # pandas writes an empty cell as NaN
         return ""
     if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = _tidied(str(value)) if isinstance(value, (str, int, float)) else None
-    if text is None:
-        raise Invalid(f"the {column} is not text: {ascii(value)[:40]}.")
-    return text
-
-
-@lru_cache(maxsize=256)  # a passage comes again with each of its questions
-def _tidied(text: str) -> str | None:
-    return tidy(text) if is_text(text) else None
+        return str(int(value))
+    if isinstance(value, int | float):
+        return str(value)
+    raise Invalid(f"the {column} is not text: {ascii(value)[:40]}.")
 
 
 def unpacked(value: Any) -> Any:

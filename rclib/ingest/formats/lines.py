@@ -1,7 +1,6 @@
 """The numbered lines of a text file."""
 
 import io
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,9 +28,11 @@ def lines(member: Member) -> Iterator[tuple[int, str]]:
 
 def is_text(text: str) -> bool:
     """UTF-16 shows as zero bytes, and bytes that were not UTF-8 show as surrogates."""
-    if "\0" in text:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
         return False
-    return text.isascii() or not re.search("[\ud800-\udfff]", text)
+    return "\0" not in text
 
 
 def read_lines(path: Path) -> Iterator[str]:

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 from rclib.data.questions import (
     MARKER,
@@ -53,6 +54,7 @@ def typed(text: str) -> str:
     return unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY))
 
 
+@lru_cache(maxsize=256)  # a passage comes again with each of its questions
 def tidy(text: str) -> str:
     """Single spaces, no zero-width ones, and composed accents."""
     if "  " in text or not text.isprintable():  # no space but the plain one is printable
