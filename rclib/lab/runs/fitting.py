@@ -42,6 +42,7 @@ class Fitter:
         record: dict[str, Any] = self._record(spec) | {
             "inputs": inputs,
             "store": self.dev.store.fingerprint,
+            "store_folder": self.dev.store.folder.name,
         }
         record["settings"] = record["settings"] | resolved
         if resolved.get("parser") == "none":
@@ -233,7 +234,8 @@ class Fitter:
                 stream, rows=sample.rows, scores=Predictions(sample, system.scores(sample)).scores
             )
         if spec.entry.learns:
-            rows = [articles.sketches(self._training_questions(spec))]
+            by_name = self.data.origin != "rebuilt"  # whose names are all marked
+            rows = [articles.sketches(self._training_questions(spec), by_name)]
             if spec.hyperparameters.get("init_from"):
                 rows.append(Run(Path(spec.hyperparameters["init_from"])).articles)
             articles.save(folder / "articles.npz", np.concatenate(rows))

@@ -246,7 +246,8 @@ class Run:
     def _cached_corpus(self) -> Corpus | None:
         """The corpus that the run was made on, if it is still in the cache."""
         with suppress(KeyError, Damaged):
-            return Corpus.open(machine.cache_dir() / "corpora" / self.record["store"])
+            name = self.record.get("store_folder") or self.record["store"]
+            return Corpus.open(machine.cache_dir() / "corpora" / name)
         return None
 
     def check_files(self) -> None:
