@@ -1,6 +1,5 @@
 """ReCoRD's exact match and F1 (Zhang et al. 2018), which compare answers' texts as SQuAD does."""
 
-import json
 import re
 import string
 from collections import Counter
@@ -20,11 +19,8 @@ def text_scores(corpus: Corpus, texts: Iterable[str]) -> pd.DataFrame:
     A marker in a text counts as its name.
     """
     rows = []
-    for text, passage, answer_texts in zip(
-        texts, corpus.passages, corpus.answer_texts, strict=True
-    ):
-        names = json.loads(corpus.store.names[passage])
-        said = _words(_with_names(text, names))
+    for i, (text, answer_texts) in enumerate(zip(texts, corpus.answer_texts, strict=True)):
+        said = _words(_with_names(text, corpus.names(i)))
         answers = [_words(answer) for answer in answer_texts]
         exact_match = bool(text) and said in answers
         f1 = max(_f1(said, answer) for answer in answers)

@@ -176,7 +176,7 @@ def _fit(study: "Study", spec: Spec, record: Record, folder: Path) -> None:
         seconds = time.monotonic() - began
         system.save(folder)
         if spec.entry.learns:
-            _save_articles(train, record, folder)
+            _save_articles(study, train, record, folder)
         _save_replay(spec, system, dev, record, folder)
         for split in study.data.reported:
             _write_predictions(study, record, system, split, folder)
@@ -213,8 +213,8 @@ def _continue_shorter_run(study: "Study", spec: Spec, folder: Path) -> None:
                 return
 
 
-def _save_articles(train: Corpus, record: Record, folder: Path) -> None:
-    sketches = [articles.sketches(train)]
+def _save_articles(study: "Study", train: Corpus, record: Record, folder: Path) -> None:
+    sketches = [_sketches(study, train)]
     if init_from := record.settings.get("init_from"):
         sketches.append(Run(Path(init_from)).articles)
         if not len(sketches[-1]):
@@ -228,7 +228,7 @@ def _save_replay(spec: Spec, system: Any, dev: Corpus, record: Record, folder: P
     scores = Predictions(sample, system.scores(sample)).scores
     if spec.code and np.abs(system.scores(sample) - scores).max() > TOLERANCE:
         record.notes.append(RANDOM_SCORES)
-    record.store = dev.store.fingerprint
+    record.store = dev.store.folder.name
     with stored(folder / "replay.npz") as scratch, scratch.open("wb") as stream:
         np.savez(stream, rows=sample.rows, scores=scores)
 
@@ -260,14 +260,15 @@ def _seen_in_training(study: "Study", record: Record, split: str, folder: Path) 
     train = _training_questions(study, learns, record.settings.get("train_fraction", 1))
     if learns and record.settings.get("init_from"):
         return articles.seen(corpus, articles.load(folder / record.articles))
-    # A published split stays as it was defined, so that scores compare: only identical passages
-    # leave it. A rebuilt corpus has already lost the articles of eval.
-    origin = study.data.origin
-    is_defined = origin == "rebuilt" or (split != "eval" and origin != "custom")
-    if learns and not is_defined:
-        return articles.seen(corpus, articles.sketches(train))
+    if learns and not study.data.is_scored_whole(split):
+        return articles.seen(corpus, _sketches(study, train))
     is_same_store = corpus.store.fingerprint == train.store.fingerprint
     return np.isin(corpus.passages, train.passages) & is_same_store
+
+
+def _sketches(study: "Study", train: Corpus) -> np.ndarray:
+    by_name = study.data.origin != "rebuilt"  # whose names are all marked
+    return articles.sketches(train, by_name)
 
 
 def _tell(message: str) -> None:

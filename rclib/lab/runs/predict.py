@@ -51,12 +51,10 @@ def predict(
         )
     for note in notes:
         print(note, file=machine.notices())
-    questions = [corpus[i] for i in table.index]
     if table["id"].duplicated().any():  # `rclib score` must know which split each is of
-        table["split"] = [question.category for question in questions]
+        table["split"] = [corpus[i].category for i in table.index]
     # Only plain text and the Children's Book Test have names here.
-    pairs = zip(questions, table.prediction, strict=True)
-    table["prediction"] = [question.names.get(marker, marker) for question, marker in pairs]
+    table["prediction"] = [corpus.names(i).get(each, each) for i, each in table.prediction.items()]
     return table
 
 

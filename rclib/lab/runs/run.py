@@ -188,7 +188,7 @@ class Run(Result):
 
         A caller who asks about the run's own training questions means to.
         """
-        is_own_corpus = corpus.store.fingerprint == self.record.store
+        is_own_corpus = self.record.store in (corpus.store.folder.name, corpus.store.fingerprint)
         if is_own_corpus or (corpus.answers < 0).any():
             return np.zeros(len(corpus), bool)
         return self.seen(corpus)

@@ -1,6 +1,5 @@
 """The system `masked_lm`: a language model reads each question, and a readout gives the scores."""
 
-import json
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -141,8 +140,8 @@ class MaskedLM:
         """Each question's."""
         store = corpus.store
         prompts = []
-        for x, passage in zip(overlaps(corpus), corpus.passages, strict=True):
-            names = json.loads(store.names[passage]) if self.real_names else {}
+        for i, x in enumerate(overlaps(corpus)):
+            names = corpus.names(i) if self.real_names else {}
             prompts.append(list(self.prompter.prompts(x, store.lexicon, names)))
         return prompts
 
