@@ -1,4 +1,4 @@
-"""Making cloze questions from news stories, as Hermann et al. (2015) did. See docs/rebuilding.md."""
+"""Cloze questions from news stories, after Hermann et al. (2015). See docs/rebuilding.md."""
 
 from rclib.ingest.cloze.build import RECIPE, build_cloze
 from rclib.ingest.cloze.markers import Anonymised, anonymise

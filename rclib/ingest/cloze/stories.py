@@ -1,11 +1,12 @@
 """Reading news stories: `.story` files, or tables with the columns `article` and `highlights`."""
 
 import hashlib
+import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from rclib.data.questions import Fault
@@ -16,7 +17,14 @@ from rclib.ingest.formats.lines import lines
 from rclib.ingest.formats.records import TABLE_SUFFIXES, records
 from rclib.ingest.formats.split_names import SPLIT_NAMES, file_split, folder_split, splits_in
 from rclib.ingest.formats.validation import Invalid
-from rclib.ingest.sources.archives import ARCHIVE_SUFFIXES, Member, SourceError, is_single, members
+from rclib.ingest.sources.archives import (
+    ARCHIVE_SUFFIXES,
+    Member,
+    SourceError,
+    is_single,
+    members,
+    read_errors,
+)
 from rclib.util import storage
 
 HIGHLIGHT = "@highlight"
@@ -29,9 +37,11 @@ _BETWEEN_HIGHLIGHTS = re.compile(r"(?<= [.!?])(?<! \. .)(?: (?![.\"')])|(?=[A-Z]
 _NUMBER = re.compile(r"(?:^| )[1-9][.)] ")
 _WEAK_BREAK = re.compile(r"; *| {2,}")
 _BULLET = re.compile(r"([-*–]) ")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NO_PATH = PurePosixPath()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Story:
     paragraphs: tuple[str, ...]
     highlights: tuple[str, ...]
@@ -46,13 +56,18 @@ class Story:
 
     @property
     def is_caseless(self) -> bool:
-        """Whether the article has no capitalised word ("CNN" is none), or the highlights have no capital."""
+        """Whether the article has no word like "Paris", or the highlights have no capital."""
+        if not self.paragraphs:
+            return False
         has_case = re.search("[A-Z][a-z]", " ".join(self.paragraphs))
-        return bool(self.paragraphs) and (not has_case or " ".join(self.highlights).islower())
+        return not has_case or " ".join(self.highlights).islower()
 
     @property
     def split(self) -> str:
-        """The input's, or 90/5/5 by the article's letters, so that copies stay together however they are tokenised."""
+        """The input's split, or else 90/5/5 by a hash.
+
+        The hash is of the article's letters, so copies stay together however they are tokenised.
+        """
         if self.given_split:
             return self.given_split
         letters = re.sub(r"[\W_]+", "", plain(" ".join(self.paragraphs)).lower())
@@ -60,129 +75,160 @@ class Story:
         return {0: "dev", 1: "test"}.get(bucket, "train")
 
 
-def read_stories(
-    path: Path, passed_over: list[str] | None = None, split: str | None = None
-) -> Iterator[Story | Fault]:
-    """The stories in a folder, an archive, a folder of archives or a file. Other files go in `passed_over`.
+@dataclass(frozen=True)
+class StoryFile:
+    """A `.story` file that is not parsed yet, so that it can be skipped or sent to another core."""
 
-    `split` is for the stories that are given none.
+    content: bytes
+    label: str  # how messages name it
+    name: str
+    given_split: str | None
+
+
+Entry = StoryFile | Story | Fault  # a table's rows are parsed as they are read
+
+
+def read_stories(path: Path) -> Iterator[Story | Fault]:
+    """The stories in a folder, an archive, a folder of archives or a file."""
+    return read_several([path])
+
+
+def read_several(paths: Sequence[Path]) -> Iterator[Story | Fault]:
+    return map(parsed, read_entries(paths))
+
+
+def read_entries(paths: Sequence[Path], passed_over: list[str] | None = None) -> Iterator[Entry]:
+    """Each story file and table row. The names of other files are added to `passed_over`.
+
+    Among several folders or archives, each one's name may give a split, as it would in a folder.
     """
+    for path in paths:
+        named = splits_in(path.name)
+        split = None
+        if len(paths) > 1 and len(named) == 1:
+            split = _rebuilt_split(min(named))
+        yield from _entries(path, split, [] if passed_over is None else passed_over)
+
+
+def parsed(entry: Entry) -> Story | Fault:
+    """A story file holds the article, then each highlight under a line that says `@highlight`."""
+    if not isinstance(entry, StoryFile):
+        return entry
+    member = Member(_NO_PATH, entry.label, io.BufferedReader(io.BytesIO(entry.content)))
+    blocks: list[list[str]] = [[]]
+    try:
+        for _, text in lines(member):
+            if "@" in text and text.strip().lower() == HIGHLIGHT:
+                blocks.append([])
+            else:
+                blocks[-1].append(text)
+    except SourceError as error:
+        return _skippable(error)
+    paragraphs = _tidy([_unwrapped("\n".join(blocks[0]))])
+    highlights = _tidy(" ".join(block) for block in blocks[1:])
+    return Story(paragraphs, highlights, name=entry.name, given_split=entry.given_split)
+
+
+def _entries(path: Path, split: str | None, passed_over: list[str]) -> Iterator[Entry]:
+    """`split` is for the stories that are given none."""
     for member in members(path):
-        if member.path.name.lower().endswith(ARCHIVE_SUFFIXES) and path.is_dir():
-            yield from read_stories(
-                Path(member.label), passed_over, _held(file_split(member)) or split
-            )
-            continue
-        story = None
-        for story in _stories(member, is_single(path)):
-            if isinstance(story, Story):
-                story = replace(story, given_split=story.given_split or split) if split else story
-            yield story
-        if story is None and passed_over is not None:
+        suffix = member.path.suffix.lower()
+        if suffix == ".story":
+            yield _story_file(member, split)
+        elif member.path.name.lower().endswith(ARCHIVE_SUFFIXES) and path.is_dir():
+            archive_split = _rebuilt_split(file_split(member)) or split
+            yield from _entries(Path(member.label), archive_split, passed_over)
+        elif suffix in TABLE_SUFFIXES:
+            may_be_other = suffix == ".json" and not is_single(path)
+            is_empty = True
+            for record in records(member, COLUMNS, optional=may_be_other):
+                is_empty = False
+                yield record if isinstance(record, Fault) else _row(member, split, *record)
+            if is_empty:
+                passed_over.append(member.name)
+        else:
             passed_over.append(member.name)
 
 
-def read_several(
-    paths: Sequence[Path], passed_over: list[str] | None = None
-) -> Iterator[Story | Fault]:
-    """Among several folders or archives, each one's name may give a split, as it would inside a folder."""
-    for path in paths:
-        named = splits_in(path.name) if len(paths) > 1 else ()
-        yield from read_stories(path, passed_over, _held(min(named)) if len(named) == 1 else None)
+def _story_file(member: Member, split: str | None) -> StoryFile | Fault:
+    try:
+        with read_errors(member.label):
+            content = member.stream.read()
+    except SourceError as error:
+        return _skippable(error)
+    folders = member.path.parts[:-1]
+    if folders[-1:] != (member.source,):
+        split = _rebuilt_split(folder_split(member)) or split
+    return StoryFile(content, member.label, member.path.stem.lower(), split)
 
 
-def _stories(member: Member, expected: bool) -> Iterator[Story | Fault]:
-    suffix = member.path.suffix.lower()
-    if suffix == ".story":
-        try:
-            yield _story_file(member)
-        except SourceError as error:  # the file is one record, so it can always be skipped
-            yield replace(error.fault, fatal=False)
-    elif suffix in TABLE_SUFFIXES:
-        for record in records(member, COLUMNS, optional=not expected and suffix == ".json"):
-            yield record if isinstance(record, Fault) else _row(member, *record)
+def _skippable(error: SourceError) -> Fault:
+    """A story file is one record, so no other is lost with it."""
+    return replace(error.fault, fatal=False)
+
+
+def _row(member: Member, split: str | None, line: int, row: dict[str, Any]) -> Story | Fault:
+    try:
+        paragraphs = _cell_lines(row, "article")
+        highlights = _cell_lines(row, "highlights")
+        given_id = cell(row, "id")
+        split_name = cell(row, "split")
+        if split_name and split_name.lower() not in SPLIT_NAMES:
+            raise Invalid(f"unknown split {split_name[:40]!r}. Use train, dev or test.")
+    except Invalid as error:
+        return Fault(member.label, line, str(error))
+    split = SPLIT_NAMES.get(split_name.lower()) or _rebuilt_split(file_split(member)) or split
+    return Story(paragraphs, highlights, given_id=given_id, given_split=split)
+
+
+def _cell_lines(row: dict[str, Any], column: str) -> tuple[str, ...]:
+    """A cell is text with a line for each paragraph or highlight, or a list of such lines."""
+    value = "" if row[column] is None else unpacked(row[column])
+    texts = value if isinstance(value, list) else [value]
+    if not all(isinstance(text, str) for text in texts):
+        raise Invalid(f"'{column}' must be text or a list of texts, not {repr(value)[:40]}.")
+    if any(_SURROGATE.search(text) for text in texts):
+        raise Invalid(f"'{column}' holds half of a surrogate pair, which is not a character.")
+    if isinstance(value, list):
+        return _tidy(value)
+    if column == "highlights":
+        return _tidy(_highlights(value))
+    return _tidy([_unwrapped(value)])
 
 
 def _tidy(texts: Iterable[str]) -> tuple[str, ...]:
     """The lines that are not blank, with single spaces and composed accents."""
-    found = unicodedata.normalize("NFC", "\n".join(texts)).splitlines()
-    return tuple(" ".join(words) for line in found if (words := line.split()))
+    text = unicodedata.normalize("NFC", "\n".join(texts))
+    spaced = [" ".join(line.split()) for line in text.splitlines() if line]
+    return tuple(filter(None, spaced))
 
 
-def _story_file(member: Member) -> Story | Fault:
-    """The article, then each highlight under a line that says `@highlight`."""
-    blocks: list[list[str]] = [[]]
-    for _, text in lines(member):
-        if text.strip().lower() == HIGHLIGHT:
-            blocks.append([])
-        else:
-            blocks[-1].append(text)
-    highlights = _tidy(" ".join(block) for block in blocks[1:])
-    split = _held(folder_split(member)) if member.path.parent.name != member.source else None
-    return Story(
-        _tidy([_article("\n".join(blocks[0]))]),
-        highlights,
-        name=member.path.stem.lower(),
-        given_split=split,
-    )
+def _unwrapped(article: str) -> str:
+    """Unless an article is hard-wrapped, each of its lines is a paragraph."""
+    return unwrap(article) if is_wrapped(article) else article
 
 
-def _row(member: Member, line: int, row: dict[str, Any]) -> Story | Fault:
-    """Each cell is text with a line for each paragraph or highlight, or a list of such lines."""
-    parts = []
-    for column in COLUMNS:
-        value = "" if row[column] is None else unpacked(row[column])
-        texts = value if isinstance(value, list) else [value]
-        if not all(isinstance(text, str) for text in texts):
-            return Fault(
-                member.label,
-                line,
-                f"'{column}' must be text or a list of texts, not {repr(value)[:40]}.",
-            )
-        if any(re.search("[\ud800-\udfff]", text) for text in texts):
-            return Fault(
-                member.label,
-                line,
-                f"'{column}' holds half of a surrogate pair, which is not a character.",
-            )
-        if isinstance(value, str):
-            texts = _highlights(value) if column == "highlights" else [_article(value)]
-        parts.append(_tidy(texts))
-    try:
-        id, split = cell(row, "id"), cell(row, "split")
-    except Invalid as error:
-        return Fault(member.label, line, str(error))
-    if split and split.lower() not in SPLIT_NAMES:
-        return Fault(member.label, line, f"unknown split {split[:40]!r}. Use train, dev or test.")
-    return Story(
-        parts[0],
-        parts[1],
-        given_id=id,
-        given_split=SPLIT_NAMES.get(split.lower()) or _held(file_split(member)),
-    )
-
-
-def _article(text: str) -> str:
-    """Unless the text is hard-wrapped, each of its lines is a paragraph."""
-    return unwrap(text) if is_wrapped(text) else text
-
-
-def _held(split: str | None) -> str | None:
+def _rebuilt_split(split: str | None) -> str | None:
     """A rebuilt corpus has no eval split, and such stories must still not be trained on."""
     return "test" if split == "eval" else split
 
 
 def _highlights(text: str) -> list[str]:
-    """One to a line. Where a program has put them all on one, they end at its tags, or else with each sentence."""
+    """One to a line. Where a program has put all on one, they end at its marks, or as sentences."""
     text = _TAG.sub("\n", text).strip()
     if len(text.splitlines()) > 1:
         return [text]
-    if bullet := _BULLET.match(text):
+    bullet = _BULLET.match(text)
+    if bullet:
         return f" {text}".split(f" {bullet[0]}")
-    if _NUMBER.match(text) and len(parts := _NUMBER.split(text)) > 2:
+    parts = _NUMBER.split(text)
+    if _NUMBER.match(text) and len(parts) > 2:
         return parts
-    if len(parts := _BETWEEN_HIGHLIGHTS.split(text)) > 1 or text.endswith(" ."):
+    parts = _BETWEEN_HIGHLIGHTS.split(text)
+    if len(parts) > 1 or text.endswith(" ."):
         return parts
-    if len(parts := _WEAK_BREAK.split(text)) > 2:  # one alone may well be within a highlight
+    parts = _WEAK_BREAK.split(text)
+    if len(parts) > 2:  # one break alone may well be within a highlight
         return parts
-    return sentences if len(sentences := sentence_texts(text)) > 1 else [text]
+    parts = sentence_texts(text)
+    return parts if len(parts) > 1 else [text]

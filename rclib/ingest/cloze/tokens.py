@@ -1,21 +1,24 @@
-"""Tokenising as the official questions do. Raw text and its Penn Treebank tokenisation give the same tokens."""
+"""Tokenising as the official questions do. Raw and Penn Treebank text give the same tokens."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from rclib.data.questions import sentence_starts
 
-HYPHEN = "\N{HYPHEN}"  # a hyphen that was inside a word, told apart from a dash until the text is written out
+HYPHEN = "\N{HYPHEN}"  # one that was inside a word, told apart from a dash until it is written out
 
 _ABBREVIATIONS = (
-    "Mr|Mrs|Ms|Messrs|Dr|Drs|Prof|Sen|Sens|Rep|Reps|Gov|Gen|Lt|Col|Maj|Capt|Sgt|Cpl|Pvt|Pfc|Spc|Adm|Cmdr|Brig|Det|Supt|"
-    "Rev|Hon|St|Mt|Ft|Ave|Blvd|Jr|Sr|Inc|Corp|Co|Ltd|Bros|Dept|Jan|Feb|Aug|Sept|Oct|Nov|Dec|Calif|Fla|Ph\\.D|vs|v|etc"
+    "Mr|Mrs|Ms|Messrs|Dr|Drs|Prof|Sen|Sens|Rep|Reps|Gov|Gen|Lt|Col|Maj|Capt|Sgt|Cpl|Pvt|Pfc|Spc|"
+    "Adm|Cmdr|Brig|Det|Supt|Rev|Hon|St|Mt|Ft|Ave|Blvd|Jr|Sr|Inc|Corp|Co|Ltd|Bros|Dept|Jan|Feb|Aug|"
+    "Sept|Oct|Nov|Dec|Calif|Fla|Ph\\.D|vs|v|etc"
 )
 _PREFIXES = (  # these keep their hyphen: "co-founder", but "old - school"
-    "a|e|u|x|agro|ante|anti|arch|be|bi|bio|co|counter|cross|cyber|de|eco|ex|extra|inter|intra|macro|mega|micro|mid|"
-    "mini|multi|neo|non|over|pan|para|peri|post|pre|pro|pseudo|quasi|re|semi|sub|super|tri|ultra|un|uni|vice"
+    "a|e|u|x|agro|ante|anti|arch|be|bi|bio|co|counter|cross|cyber|de|eco|ex|extra|inter|intra|"
+    "macro|mega|micro|mid|mini|multi|neo|non|over|pan|para|peri|post|pre|pro|pseudo|quasi|re|semi|"
+    "sub|super|tri|ultra|un|uni|vice"
 )
 _SUFFIXES = "esque|ette|fest|fold|gate|itis|less|most|rama|wise"
 _CLITIC = r"(?i:n't|'(?:s|re|ve|ll|d|m))(?!\w)"
@@ -39,21 +42,33 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _SPELLINGS = {
-    **{
-        "-LRB-": "(",
-        "-RRB-": ")",
-        "-LSB-": "[",
-        "-RSB-": "]",
-        "-LCB-": "{",
-        "-RCB-": "}",
-        "\\/": "/",
-        "\\*": "*",
-    },
-    **{"``": '"', "''": '"', "“": '"', "”": '"', "`": "'", "‘": "'", "’": "'", "&amp;": "&"},
-    **{"—": "--", "–": "--", "…": "...", HYPHEN: "-", "\N{NON-BREAKING HYPHEN}": "-"},
-    **{"\N{SOFT HYPHEN}": "", "\N{ZERO WIDTH SPACE}": "", "\N{ZERO WIDTH NO-BREAK SPACE}": ""},
+    "-LRB-": "(",
+    "-RRB-": ")",
+    "-LSB-": "[",
+    "-RSB-": "]",
+    "-LCB-": "{",
+    "-RCB-": "}",
+    "\\/": "/",
+    "\\*": "*",
+    "``": '"',
+    "''": '"',
+    "“": '"',
+    "”": '"',
+    "`": "'",
+    "‘": "'",
+    "’": "'",
+    "&amp;": "&",
+    "—": "--",
+    "–": "--",
+    "…": "...",
+    HYPHEN: "-",
+    "\N{NON-BREAKING HYPHEN}": "-",
+    "\N{SOFT HYPHEN}": "",
+    "\N{ZERO WIDTH SPACE}": "",
+    "\N{ZERO WIDTH NO-BREAK SPACE}": "",
 }
 _SPELLING = re.compile("|".join(map(re.escape, _SPELLINGS)))
+_STOPS = frozenset(".!?")
 
 
 def plain(text: str) -> str:
@@ -65,40 +80,43 @@ def tokenise(text: str) -> list[str]:
     """The tokens of a text, in their own case."""
     text = plain(text)
     if "No." in text:  # the one rule that looks across a space
-        return _tokens(text)
-    return [token for word in text.split() for token in _word_tokens(word)]
+        return list(_tokens(text))
+    return list(chain.from_iterable(map(_word_tokens, text.split())))
 
 
-def _tokens(text: str) -> list[str]:
-    return [HYPHEN if match["hyphen"] else match[0] for match in _TOKEN.finditer(text)]
+def _tokens(text: str) -> tuple[str, ...]:
+    return tuple([HYPHEN if match["hyphen"] else match[0] for match in _TOKEN.finditer(text)])
 
 
-_word_tokens = lru_cache(maxsize=200_000)(_tokens)
+_word_tokens = lru_cache(maxsize=400_000)(_tokens)
 
 
 def sentences(text: str) -> list[list[str]]:
     """The tokens of each sentence. A line break ends one too, as headings have no full stop."""
-    lines = filter(None, map(tokenise, text.splitlines()))
-    return [
-        line[start:end]
-        for line in lines
-        for start, end in pairwise([*sentence_starts(line), len(line)])
-    ]
+    found = []
+    for line in text.splitlines():
+        tokens = tokenise(line)
+        if not tokens:
+            continue
+        if _STOPS.isdisjoint(tokens[:-1]):  # most paragraphs are one sentence
+            found.append(tokens)
+        else:
+            edges = [*sentence_starts(tokens), len(tokens)]
+            found += [tokens[start:end] for start, end in pairwise(edges)]
+    return found
 
 
 def sentence_texts(text: str) -> list[str]:
     """The same sentences as they were written, but for the spelling of quotes and dashes."""
     texts = []
     for line in map(plain, text.splitlines()):
-        if tokens := list(_TOKEN.finditer(line)):
-            edges = [
-                *(
-                    tokens[start].start()
-                    for start in sentence_starts([token[0] for token in tokens])
-                ),
-                None,
-            ]
-            texts += [" ".join(line[start:end].split()) for start, end in pairwise(edges)]
+        matches = list(_TOKEN.finditer(line))
+        if not matches:
+            continue
+        first_tokens = sentence_starts([match[0] for match in matches])
+        offsets = [matches[i].start() for i in first_tokens]
+        for start, end in pairwise([*offsets, len(line)]):
+            texts.append(" ".join(line[start:end].split()))
     return texts
 
 
@@ -106,6 +124,11 @@ def written(token: str) -> str:
     return "-" if token == HYPHEN else token
 
 
-def spelling(tokens: list[str]) -> str:
+def lower_cased(tokens: Sequence[str]) -> list[str]:
+    """The tokens as a passage has them."""
+    return " ".join(tokens).replace(HYPHEN, "-").lower().split()
+
+
+def spelling(tokens: Sequence[str]) -> str:
     """A name as the official name maps spell it: "Mary-Louise Parker", "Harper 's Bazaar"."""
     return " ".join(tokens).replace(f" {HYPHEN} ", "-").replace(HYPHEN, "-")

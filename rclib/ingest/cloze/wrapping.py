@@ -5,7 +5,7 @@ from itertools import pairwise
 
 WIDEST = 132  # characters: no text is wrapped at a greater width
 FULL = 2 / 3  # a line is full if it and the next word would take this share of the width
-WRAPPED = 0.2  # a text is hard-wrapped if more than this share of its lines are full and stop in mid-sentence
+WRAPPED = 0.2  # in hard-wrapped text, more than this share of lines are full and stop mid-sentence
 
 _SENTENCE_END = re.compile(r"[.!?…][\s\"'”’)]*$")
 
@@ -13,14 +13,14 @@ _SENTENCE_END = re.compile(r"[.!?…][\s\"'”’)]*$")
 def unwrap(text: str) -> str:
     """The text with a space for each line break inside a paragraph.
 
-    The break stays after a short line, which is a heading, an item of a list or the end of a paragraph.
+    The break stays after a short line: a heading, an item of a list or the end of a paragraph.
     """
-    lines, width = _lines(text)
+    lines = _lines(text)
+    width = min(_width(lines), WIDEST)
     joined = lines[0]
     for line, following in pairwise(lines):
-        if not (line and following[:1].islower()) and not _is_full(
-            line, following, min(width, WIDEST)
-        ):
+        sentence_goes_on = bool(line) and following[:1].islower()
+        if not sentence_goes_on and not _is_full(line, following, width):
             joined += "\n"
         elif not re.search(r"\w-$", line):  # "Mary-" and "Louise" are one word
             joined += " "
@@ -29,22 +29,29 @@ def unwrap(text: str) -> str:
 
 
 def is_wrapped(text: str) -> bool:
-    """Whether a text is hard-wrapped throughout. None of the official CNN stories is, though many hold lists."""
-    lines, width = _lines(text)
+    """Whether a text is hard-wrapped throughout. No CNN story is, though many hold lists."""
+    lines = _lines(text)
+    width = _width(lines)
     if width > WIDEST or not any(map(_SENTENCE_END.search, lines)):
         return False
-    cuts = sum(
+    cut_sentences = sum(
         _is_full(line, following, width) and not _SENTENCE_END.search(line)
         for line, following in pairwise(lines)
     )
-    return cuts > WRAPPED * sum(map(bool, lines))
+    return cut_sentences > WRAPPED * sum(map(bool, lines))
 
 
-def _lines(text: str) -> tuple[list[str], int]:
-    """The lines, and the length of the longest that could have been wrapped, which a URL cannot."""
-    lines = [line.strip() for line in text.splitlines()] or [""]
-    return lines, max((len(line) for line in lines if " " in line), default=WIDEST)
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines()] or [""]
+
+
+def _width(lines: list[str]) -> int:
+    """The length of the longest line that could have been wrapped, which a URL cannot."""
+    return max([len(line) for line in lines if " " in line], default=WIDEST)
 
 
 def _is_full(line: str, following: str, width: int) -> bool:
-    return bool(line and following) and len(line) + len(following.split()[0]) >= FULL * width
+    if not line or not following:
+        return False
+    next_word = following.split()[0]
+    return len(line) + len(next_word) >= FULL * width

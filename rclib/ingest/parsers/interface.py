@@ -1,4 +1,4 @@
-"""What a parser is: dependency trees and named entities, for sentences that are already tokenised."""
+"""What a parser is: dependency trees and named entities, for tokenised sentences."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -48,22 +48,28 @@ class Parser(ABC):
         return False
 
     def parse(self, sentences: Sequence[Sequence[str]]) -> list[list[Word]]:
-        """One dependency tree for each sentence, with a word for each token. The caller cuts up very long ones."""
-        return [
-            _with_one_root(tree) for tree in self._parse([list(tokens) for tokens in sentences])
-        ]
+        """A dependency tree for each sentence, with a word for each token.
+
+        The caller cuts up very long sentences.
+        """
+        trees = self._parse([list(tokens) for tokens in sentences])
+        return [_with_one_root(tree) for tree in trees]
 
     def entities(self, sentences: Sequence[Sequence[str]]) -> list[list[Span]]:
         """The named entities of each sentence, in order."""
+        pieces = []
+        origins = []  # each piece's sentence, and its offset there
+        for number, tokens in enumerate(sentences):
+            for offset in range(0, len(tokens), LONGEST_SENTENCE):
+                pieces.append(list(tokens[offset : offset + LONGEST_SENTENCE]))
+                origins.append((number, offset))
         found: list[list[Span]] = [[] for _ in sentences]
-        starts = [
-            (i, at)
-            for i, tokens in enumerate(sentences)
-            for at in range(0, len(tokens), LONGEST_SENTENCE)
-        ]
-        pieces = [list(sentences[i][at : at + LONGEST_SENTENCE]) for i, at in starts]
-        for (i, at), spans in zip(starts, self._entities(pieces) if pieces else [], strict=True):
-            found[i] += [Span(start + at, end + at, label) for start, end, label in spans]
+        if not pieces:
+            return found
+        for (number, offset), spans in zip(origins, self._entities(pieces), strict=True):
+            if offset:
+                spans = [Span(start + offset, end + offset, label) for start, end, label in spans]
+            found[number] += spans
         return found
 
     @abstractmethod
@@ -74,7 +80,7 @@ class Parser(ABC):
 
 
 def _with_one_root(words: list[Word]) -> list[Word]:
-    first, *others = [i for i, word in enumerate(words) if word.head < 0] or [0]
-    for i in others:
-        words[i] = words[i]._replace(head=first, relation="dep")
+    roots = [i for i, word in enumerate(words) if word.head < 0]
+    for i in roots[1:]:
+        words[i] = words[i]._replace(head=roots[0], relation="dep")
     return words

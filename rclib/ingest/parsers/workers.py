@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rclib.ingest.parsers.interface import Parser
 from rclib.util import machine
@@ -14,33 +14,43 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 IDLE_SECONDS = 20  # after this long with no job, a worker ends and frees its model
 
+_worker_parser: Parser | None = None
+
 
 def parallel_map(
-    function: Callable[[Parser, Job], Result], parser: Parser, jobs: Iterable[Job]
+    function: Callable[[Any, Job], Result], parser: Parser | None, jobs: Iterable[Job]
 ) -> Iterator[Result]:
-    """`function(parser, job)` for each job, in order, on all cores. Jobs are read as workers need them."""
+    """`function(parser, job)` for each job, in order, on all cores.
+
+    Jobs are read as the workers need them.
+    """
     jobs = iter(jobs)
-    first = list(islice(jobs, machine.cores()))
-    if len(first) < 2 or parser.on_gpu:
-        return (function(parser, job) for job in chain(first, jobs))
+    first_jobs = list(islice(jobs, machine.cores()))
+    all_jobs = chain(first_jobs, jobs)
+    if len(first_jobs) < 2 or (parser and parser.on_gpu):
+        return (function(parser, job) for job in all_jobs)
     from joblib import Parallel, delayed, parallel_config
 
-    _ = parser.identity  # finds or downloads the models here, once
-    setup = {
-        "initializer": _start_worker,
-        "initargs": (parser, os.getpid()),
-        "idle_worker_timeout": IDLE_SECONDS,
-    }
-    with parallel_config("loky", inner_max_num_threads=1, **setup):
-        return Parallel(len(first), return_as="generator")(
-            delayed(_work)(function, job) for job in chain(first, jobs)
-        )
+    if parser:
+        _ = parser.identity  # finds or downloads the models here, once
+    with parallel_config(
+        "loky",
+        inner_max_num_threads=1,
+        initializer=_start_worker,
+        initargs=(parser, os.getpid()),
+        idle_worker_timeout=IDLE_SECONDS,
+    ):
+        workers = Parallel(len(first_jobs), return_as="generator")
+        return workers(delayed(_work)(function, job) for job in all_jobs)
 
 
-_worker_parser: Parser
+def batches(items: Iterable[Job], size: int) -> Iterator[list[Job]]:
+    items = iter(items)
+    while batch := list(islice(items, size)):
+        yield batch
 
 
-def _start_worker(parser: Parser, parent: int) -> None:
+def _start_worker(parser: Parser | None, parent: int) -> None:
     global _worker_parser
     _worker_parser = parser
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
@@ -52,5 +62,5 @@ def _exit_after(parent: int) -> None:
     os._exit(1)
 
 
-def _work(function: Callable[[Parser, Job], Result], job: Job) -> Result:
+def _work(function: Callable[[Any, Job], Result], job: Job) -> Result:
     return function(_worker_parser, job)
