@@ -1,4 +1,4 @@
-"""A data set of stories: its questions, rebuilt into the cache the first time that they are asked for."""
+"""A data set of stories: its questions, rebuilt into the cache when they are first asked for."""
 
 import re
 from itertools import islice
@@ -20,18 +20,16 @@ COLUMNS = {"id", "split", "passage", "question", "answer", "names"}
 
 
 class Rebuilding:
-    """The stories at a path, which may be a pattern such as `part-*.tar.bz2`, and the folder of their questions."""
+    """The stories at a path or a pattern, such as `part-*.tar.bz2`, and their questions' folder."""
 
     def __init__(self, path: Path, settings: Settings, notes: list[str]) -> None:
-        self.paths, self.skip_bad = story_paths(path), settings.skip_bad
+        self.paths = story_paths(path)
+        self.skip_bad = settings.skip_bad
         self.tagger = require_parser(settings, "Rebuilding questions from stories")
         self.splits = _splits(path, settings, notes)
         inputs = [*map(storage.stamp, self.paths), self.splits, self.skip_bad]
-        self.folder = (
-            machine.cache_dir()
-            / "rebuilt"
-            / storage.digest(inputs, self.tagger.identity, cloze.RECIPE)
-        )
+        key = storage.digest(inputs, self.tagger.identity, cloze.RECIPE)
+        self.folder = machine.cache_dir() / "rebuilt" / key
 
     def finished(self) -> Path | None:
         """The folder, if a build has been finished there."""
@@ -51,9 +49,13 @@ def needs_rebuilding(path: Path, settings: Settings) -> bool:
 
 
 def story_paths(path: Path) -> list[Path]:
-    if paths := [path] if path.exists() else sorted(path.parent.glob(path.name)):
-        return paths
-    raise RclibError(f"{path} does not exist.")
+    """The path itself or, if it is a pattern, what it matches."""
+    if path.exists():
+        return [path]
+    matches = sorted(path.parent.glob(path.name))
+    if not matches:
+        raise RclibError(f"{path} does not exist.")
+    return matches
 
 
 def is_rebuilt(path: Path) -> bool:
@@ -74,15 +76,15 @@ def official_lists(stories: Path | None, settings: Settings) -> list[str]:
         return []
     if settings.source not in ("cnn_stories", "dailymail_stories"):
         raise RclibError(
-            "`splits: official` goes with the source cnn_stories or dailymail_stories. Name a folder."
+            "`splits: official` goes with the source cnn_stories or dailymail_stories. "
+            "Name a folder."
         )
-    return [
-        settings.source.replace("stories", f"wayback_{split}_urls.txt")
-        for split in ("validation", "test")
-    ]
+    site = settings.source.removesuffix("_stories")
+    return [f"{site}_wayback_validation_urls.txt", f"{site}_wayback_test_urls.txt"]
 
 
 def _splits(stories: Path, settings: Settings, notes: list[str]) -> dict[str, str]:
     if settings.splits and settings.splits not in ("none", "official"):
         return cloze.read_url_lists([Path(settings.splits)], notes)
-    return cloze.read_url_lists(map(downloads.obtain, official_lists(stories, settings)), notes)
+    lists = [downloads.obtain(name) for name in official_lists(stories, settings)]
+    return cloze.read_url_lists(lists, notes)

@@ -1,4 +1,4 @@
-"""Dependency parses of a store's sentences: made when first asked for, kept on disk, resumed after a kill."""
+"""Dependency parses of a store's sentences: made when asked for, kept on disk and resumable."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,10 +20,11 @@ from rclib.util.storage import Damaged, digest, locked, opened, stored
 RECIPE = code_hash(
     "trees.py", "parsers/interface.py", "parsers/with_spacy.py", "parsers/with_stanza.py"
 )
-NAME = "Morgan"  # taggers stumble on `@entity12`, so every marker and the placeholder are shown as this
-LONGEST = 120  # a longer run of tokens is a list or a table, not a sentence, so each piece of it gets a tree
+NAME = "Morgan"  # taggers stumble on `@entity12`, so markers and the placeholder are shown as this
+LONGEST = 120  # a longer run of tokens is a list or a table, so each piece of it gets a tree
 CHUNK_TOKENS = 20_000
-COLUMNS = ("token", "head", "relation", "lemma", "tag")
+
+Piece = tuple[int, tuple[str, ...]]  # its place in the store, and its tokens
 
 
 class Parses:
@@ -43,10 +44,8 @@ class Parses:
     def refresh(self) -> None:
         """Take in the chunks that this or another process has written."""
         for chunk in sorted(set(self.folder.glob("*.parquet")) - self._loaded):
-            with (
-                suppress(Damaged),
-                opened(chunk),
-            ):  # the sentences of a damaged chunk are parsed again
+            # The sentences of a damaged chunk are parsed again.
+            with suppress(Damaged), opened(chunk):
                 table = pq.read_table(chunk)
                 at = table["token"].to_numpy()
                 self.heads[at] = table["head"].to_numpy()
@@ -57,23 +56,24 @@ class Parses:
                 self._loaded.add(chunk)
 
     def reader(self) -> Callable[[int, int], list[Word]]:
-        """A function from a sentence's first and last place in the store to its tree. Only verbs keep their tag."""
-        lemmas, relations = list(self.lemma_numbers), list(self.relation_numbers)
+        """A function from a sentence's start and end in the store to its tree.
+
+        Only verbs keep their tag.
+        """
+        lemma_names = list(self.lemma_numbers)
+        relation_names = list(self.relation_numbers)
 
         def tree(start: int, end: int) -> list[Word]:
-            columns = (
-                array[start:end].tolist()
-                for array in (self.lemmas, self.verbs, self.heads, self.relations)
-            )
-            return [
-                Word(
-                    lemmas[lemma],
-                    "VERB" if verb else "",
-                    i + head if head else -1,
-                    relations[relation],
-                )
-                for i, (lemma, verb, head, relation) in enumerate(zip(*columns, strict=True))
-            ]
+            lemmas = self.lemmas[start:end].tolist()
+            verbs = self.verbs[start:end].tolist()
+            offsets = self.heads[start:end].tolist()
+            relations = self.relations[start:end].tolist()
+            words = []
+            for i, offset in enumerate(offsets):
+                tag = "VERB" if verbs[i] else ""
+                head = i + offset if offset else -1
+                words.append(Word(lemma_names[lemmas[i]], tag, head, relation_names[relations[i]]))
+            return words
 
         return tree
 
@@ -99,21 +99,18 @@ def all_sentences(corpus: Corpus) -> np.ndarray:
 
 
 def _parse(store: Store, parser: Parser, starts: np.ndarray, ends: np.ndarray, task: str) -> Parses:
-    folder = (
-        machine.cache_dir() / "parses" / f"{store.fingerprint}-{digest(RECIPE, parser.identity)}"
-    )
+    key = f"{store.fingerprint}-{digest(RECIPE, parser.identity)}"
+    folder = machine.cache_dir() / "parses" / key
     parses = _open(folder, len(store.words))
     with locked(folder):
         parses.refresh()
         missing = ~parses.parsed[starts]
-        spans = np.unique(np.stack([starts[missing], ends[missing]], axis=1), axis=0)
-        sizes = np.cumsum(spans[:, 1] - spans[:, 0])
-        chunks = [
-            c for c in np.split(spans, np.flatnonzero(np.diff(sizes // CHUNK_TOKENS)) + 1) if len(c)
-        ]
-        tables = parallel_map(_parse_chunk, parser, (_pieces(store, chunk) for chunk in chunks))
+        chunks = _chunks(starts[missing], ends[missing])
+        jobs = (_pieces(store, spans) for spans in chunks)
+        tables = parallel_map(_parse_chunk, parser, jobs)
         for table in machine.progress(tables, total=len(chunks), desc=task, unit=" chunks"):
-            with stored(folder / f"{table['token'][0].as_py():012}.parquet") as scratch:
+            first_token = table["token"][0].as_py()
+            with stored(folder / f"{first_token:012}.parquet") as scratch:
                 pq.write_table(table, scratch)
         parses.refresh()
     return parses
@@ -122,39 +119,46 @@ def _parse(store: Store, parser: Parser, starts: np.ndarray, ends: np.ndarray, t
 _open = lru_cache(maxsize=2)(Parses)
 
 
-def _pieces(store: Store, spans: np.ndarray) -> list[tuple[int, list[str]]]:
-    return [
-        (
-            at,
-            [
-                NAME if t == PLACEHOLDER or is_marker(t) else t
-                for t in store.tokens(at, min(at + LONGEST, end))
-            ],
-        )
-        for start, end in spans.tolist()
-        for at in range(start, end, LONGEST)
-    ]
+def _chunks(starts: np.ndarray, ends: np.ndarray) -> list[np.ndarray]:
+    """The distinct sentences, as rows of a start and an end, in groups of about `CHUNK_TOKENS`."""
+    spans = np.unique(np.stack([starts, ends], axis=1), axis=0)
+    if not len(spans):
+        return []
+    chunk_numbers = np.cumsum(spans[:, 1] - spans[:, 0]) // CHUNK_TOKENS
+    return np.split(spans, np.flatnonzero(np.diff(chunk_numbers)) + 1)
 
 
-def _parse_chunk(parser: Parser, pieces: list[tuple[int, list[str]]]) -> pa.Table:
-    trees = parser.parse([tokens for _, tokens in pieces])
-    rows = [
-        (
-            start + i,
-            word.head - i if word.head >= 0 else 0,
-            word.relation,
-            word.lemma.lower(),
-            word.tag,
-        )
-        for (start, _), tree in zip(pieces, trees, strict=True)
-        for i, word in enumerate(tree)
-    ]
-    return pa.table(dict(zip(COLUMNS, zip(*rows, strict=True), strict=True)))
+def _pieces(store: Store, spans: np.ndarray) -> list[Piece]:
+    pieces = []
+    for start, end in spans.tolist():
+        for place in range(start, end, LONGEST):
+            tokens = store.tokens(place, min(place + LONGEST, end))
+            pieces.append((place, tuple(map(_shown, tokens))))
+    return pieces
+
+
+def _shown(token: str) -> str:
+    return NAME if token == PLACEHOLDER or is_marker(token) else token
+
+
+def _parse_chunk(parser: Parser, pieces: list[Piece]) -> pa.Table:
+    # The questions of one highlight are all shown as the same sentence.
+    distinct = list(dict.fromkeys(tokens for _, tokens in pieces))
+    trees = dict(zip(distinct, parser.parse(distinct), strict=True))
+    columns: dict[str, list] = {"token": [], "head": [], "relation": [], "lemma": [], "tag": []}
+    for place, tokens in pieces:
+        for i, word in enumerate(trees[tokens]):
+            columns["token"].append(place + i)
+            columns["head"].append(word.head - i if word.head >= 0 else 0)
+            columns["relation"].append(word.relation)
+            columns["lemma"].append(word.lemma.lower())
+            columns["tag"].append(word.tag)
+    return pa.table(columns)
 
 
 def _numbered(column: pa.ChunkedArray, numbers: dict[str, int]) -> np.ndarray:
+    """The number of each label in a column. New labels are added to `numbers`."""
     coded = column.combine_chunks().dictionary_encode()
-    known = np.array(
-        [numbers.setdefault(label, len(numbers)) for label in coded.dictionary.to_pylist()]
-    )
-    return known[coded.indices.to_numpy()]
+    labels = coded.dictionary.to_pylist()
+    label_numbers = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+    return label_numbers[coded.indices.to_numpy()]

@@ -7,7 +7,7 @@ from rclib.ingest.parsers.with_stanza import StanzaParser, stanza_folder
 from rclib.ingest.parsers.workers import parallel_map
 from rclib.util.errors import unknown
 
-__all__ = ["Parser", "Span", "Word", "choose_parser", "choose_tagger", "parallel_map"]
+__all__ = ["Parser", "RuleTagger", "Span", "Word", "choose_parser", "choose_tagger", "parallel_map"]
 
 PARSERS = ("stanza", "spacy", "rules", "auto", "none")
 
@@ -24,5 +24,7 @@ def choose_parser(name: str, model: str | None = None, device: str = "auto") -> 
 
 
 def choose_tagger(name: str, model: str | None = None, device: str = "auto") -> Parser | None:
-    """What finds the names in plain text: the parser of that name or, for `rules` and a bare `auto`, the rules."""
-    return choose_parser(name, model, device) or (None if name == "none" else RuleTagger())
+    """What finds names: the parser of that name or, for `rules` and a bare `auto`, the rules."""
+    if name == "none":
+        return None
+    return choose_parser(name, model, device) or RuleTagger()

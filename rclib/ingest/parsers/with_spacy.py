@@ -23,35 +23,26 @@ class SpacyParser(Parser):
         folder = spacy_folder(model)
         if folder is None:
             raise RclibError(
-                f"spaCy with the model '{model}' is not installed. Run `conda install -c conda-forge spacy "
-                f"spacy-model-{SPACY_MODEL}`, or `pip install spacy` and `python -m spacy download {SPACY_MODEL}`."
+                f"spaCy with the model '{model}' is not installed. Run `conda install -c "
+                f"conda-forge spacy spacy-model-{SPACY_MODEL}`, or `pip install spacy` and "
+                f"`python -m spacy download {SPACY_MODEL}`."
             )
         self.folder = folder
 
     @cached_property
     def identity(self) -> str:
         about = storage.read_json(self.folder / "meta.json")
-        weights = storage.digest(
-            [storage.file_digest(file) for file in sorted(self.folder.glob("*/model"))]
-        )
+        files = sorted(self.folder.glob("*/model"))
+        weights = storage.digest([storage.file_digest(file) for file in files])
         return f"spacy-{about['lang']}_{about['name']}-{about['version']}-{weights[:8]}"
 
     def _parse(self, sentences: list[list[str]]) -> list[list[Word]]:
-        return [
-            [
-                Word(
-                    t.lemma_ or t.text, t.pos_, -1 if t.head.i == t.i else t.head.i, t.dep_.lower()
-                )
-                for t in document
-            ]
-            for document in self._read("parser", sentences)
-        ]
+        documents = self._read("parser", sentences)
+        return [[_word(token) for token in document] for document in documents]
 
     def _entities(self, sentences: list[list[str]]) -> list[list[Span]]:
-        return [
-            [Span(e.start, e.end, e.label_) for e in document.ents]
-            for document in self._read("ner", sentences)
-        ]
+        documents = self._read("ner", sentences)
+        return [[_span(entity) for entity in document.ents] for document in documents]
 
     def _read(self, component: str, sentences: list[list[str]]) -> Iterator[Any]:
         from spacy.tokens import Doc
@@ -59,10 +50,10 @@ class SpacyParser(Parser):
         if component not in self._pipelines:
             self._pipelines[component] = self._load(component)
         nlp = self._pipelines[component]
-        documents = (
-            Doc(nlp.vocab, words, sent_starts=[i == 0 for i in range(len(words))])
-            for words in sentences
-        )
+        documents = []
+        for words in sentences:
+            one_sentence = [i == 0 for i in range(len(words))]
+            documents.append(Doc(nlp.vocab, words, sent_starts=one_sentence))
         return nlp.pipe(documents, batch_size=64)
 
     def _load(self, component: str) -> Any:
@@ -74,23 +65,32 @@ class SpacyParser(Parser):
             raise RclibError(f"The spaCy model in {self.folder} has no '{component}' component.")
         if component == "parser":
             return spacy.load(self.folder, exclude=["ner", "senter"])
-        shared = (
-            ["tok2vec", "transformer"] if "Listener" in str(config["components"]["ner"]) else []
-        )
-        return spacy.load(
-            self.folder, exclude=[name for name in present if name not in ("ner", *shared)]
-        )
+        needed = ["ner"]
+        if "Listener" in str(config["components"]["ner"]):  # it shares the pipeline's encoder
+            needed += ["tok2vec", "transformer"]
+        return spacy.load(self.folder, exclude=[name for name in present if name not in needed])
+
+
+def _word(token: Any) -> Word:
+    head = token.head.i
+    if head == token.i:
+        head = -1
+    return Word(token.lemma_ or token.text, token.pos_, head, token.dep_.lower())
+
+
+def _span(entity: Any) -> Span:
+    return Span(entity.start, entity.end, entity.label_)
 
 
 def spacy_folder(model: str) -> Path | None:
     """Where the model's files are, found without importing anything."""
     if util.find_spec("spacy") is None:
         return None
+    folders = []
     package = util.find_spec(model) if model.isidentifier() else None
-    for folder in (
-        *map(Path, (package and package.submodule_search_locations) or []),
-        machine.locate(model),
-    ):
+    if package and package.submodule_search_locations:
+        folders = [Path(location) for location in package.submodule_search_locations]
+    for folder in [*folders, machine.locate(model)]:
         for config in (folder / "config.cfg", *sorted(folder.glob("*/config.cfg"))):
             if config.is_file():
                 return config.parent

@@ -1,11 +1,13 @@
-"""The Stanza back end, and where its models come from. Stanza is imported when a model is first used."""
+"""The Stanza back end, and where its models come from. Stanza is imported on first use."""
 
+import hashlib
 import os
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from rclib.ingest.cache import remembered
 from rclib.ingest.parsers.interface import Parser, Span, Word
 from rclib.util import machine, storage
 from rclib.util.errors import RclibError
@@ -13,6 +15,7 @@ from rclib.util.errors import RclibError
 STANZA_INDEX = "https://raw.githubusercontent.com/stanfordnlp/stanza-resources/main"
 STANZA_SYNTAX = ("pos", "lemma", "depparse")
 STANZA_NAMES = ("ner",)
+INDEX = "resources.json"
 
 
 class StanzaParser(Parser):
@@ -24,7 +27,7 @@ class StanzaParser(Parser):
         super().__init__()
         self.device = device
         self._given = machine.locate(model) if model else None
-        if self._given and not (self._given / "resources.json").is_file():
+        if self._given and not (self._given / INDEX).is_file():
             raise RclibError(
                 f"{self._given} holds no English Stanza models, in resources.json and en/."
             )
@@ -36,9 +39,9 @@ class StanzaParser(Parser):
 
     @cached_property
     def identity(self) -> str:
-        names = _stanza_files(storage.read_json(self.folder / "resources.json"))
-        files = [self.folder / "en" / name for name in names]
-        return f"stanza-en-{storage.digest([storage.file_digest(file) for file in files if file.is_file()])}"
+        files = [self.folder / "en" / name for name in _listed_models(self.folder)]
+        hashes = [storage.file_digest(file) for file in files if file.is_file()]
+        return f"stanza-en-{storage.digest(hashes)}"
 
     @property
     def is_on_disk(self) -> bool:
@@ -53,16 +56,12 @@ class StanzaParser(Parser):
         return torch.cuda.is_available()
 
     def _parse(self, sentences: list[list[str]]) -> list[list[Word]]:
-        return [
-            [Word(w.lemma or w.text, w.upos, w.head - 1, w.deprel.lower()) for w in sentence.words]
-            for sentence in self._read(STANZA_SYNTAX, sentences)
-        ]
+        parsed = self._read(STANZA_SYNTAX, sentences)
+        return [[_word(word) for word in sentence.words] for sentence in parsed]
 
     def _entities(self, sentences: list[list[str]]) -> list[list[Span]]:
-        return [
-            [Span(e.tokens[0].id[0] - 1, e.tokens[-1].id[-1], e.type) for e in sentence.ents]
-            for sentence in self._read(STANZA_NAMES, sentences)
-        ]
+        tagged = self._read(STANZA_NAMES, sentences)
+        return [[_span(entity) for entity in sentence.ents] for sentence in tagged]
 
     def _read(self, processors: tuple[str, ...], sentences: list[list[str]]) -> list[Any]:
         if processors not in self._pipelines:
@@ -83,78 +82,127 @@ class StanzaParser(Parser):
                 device=None if self.device == "auto" else self.device,
                 logging_level="ERROR",
             )
-        except (
-            Exception
-        ) as error:  # a model of another release fails wherever its layout first differs
+        except Exception as error:  # a model of another release fails wherever it first differs
             raise RclibError(
-                f"Stanza cannot load the models in {folder} ({error!r:.100}). If they are damaged or from another "
-                "release, delete that folder and `-p parser stanza` fetches them again. Or use `-p parser spacy`."
+                f"Stanza cannot load the models in {folder} ({error!r:.100}). They may be of "
+                f"another release than {_release()}. {_download_command('FOLDER')} fetches "
+                "the right ones into a new FOLDER, for `-p parser_model FOLDER`. Or use "
+                "`-p parser spacy`."
             ) from error
 
 
-def _stanza_files(index: dict[str, Any]) -> dict[str, str]:
-    """The default English model of each processor, and what those depend on: file name under `en/` -> MD5."""
-    english = index.get("en", {})
-    defaults = english.get("packages", {}).get("default", {})
-    models = [(kind, defaults[kind]) for kind in STANZA_SYNTAX + STANZA_NAMES if kind in defaults]
-    models += [
-        (d["model"], d["package"])
-        for kind, name in models
-        for d in english[kind][name].get("dependencies", [])
-    ]
-    return {f"{kind}/{name}.pt": english[kind][name]["md5"] for kind, name in models}
+def _word(word: Any) -> Word:
+    """Stanza counts words from 1."""
+    return Word(word.lemma or word.text, word.upos, word.head - 1, word.deprel.lower())
 
 
-def _stanza_release() -> str:
-    """The version of the models that go with the installed Stanza."""
-    major, minor, *_ = metadata.version("stanza").split(".")
-    return os.environ.get("STANZA_RESOURCES_VERSION", f"{major}.{minor}.0")
+def _span(entity: Any) -> Span:
+    return Span(entity.tokens[0].id[0] - 1, entity.tokens[-1].id[-1], entity.type)
 
 
 def stanza_folder() -> Path | None:
-    """The first place with English models: rclib's folders, then those that Stanza itself downloads to."""
+    """The first folder with the default English models of the installed release, all intact.
+
+    A folder's own index does not say which release it is of. So until the release's index has been
+    downloaded, only a folder that is named after the release, or that the user has put forward, is
+    taken at its word.
+    """
     from platformdirs import user_cache_path
 
     places = [
-        os.environ.get("STANZA_RESOURCES_DIR"),
+        *_own_folders(),
+        user_cache_path("stanza", "StanfordNLP", _release()) / "resources",
         machine.data_dir() / "stanza",
-        machine.cache_dir() / "stanza",
-        user_cache_path("stanza", "StanfordNLP", _stanza_release()) / "resources",
-        Path.home() / "stanza_resources",
     ]
-    folders = [Path(place) for place in places if place and Path(place, "resources.json").is_file()]
-    return next((folder for folder in folders if any(folder.glob("en/depparse/*.pt"))), None)
+    if os.environ.get("STANZA_RESOURCES_DIR"):
+        places.insert(0, Path(os.environ["STANZA_RESOURCES_DIR"]))
+    of_this_release = next(filter(None, map(_listed_models, _own_folders())), None)
+    if of_this_release:
+        places.append(Path.home() / "stanza_resources")
+    for folder in places:
+        models = _listed_models(folder)
+        if of_this_release and models != of_this_release:
+            continue
+        if models and all(_md5(folder / "en" / name) == md5 for name, md5 in models.items()):
+            return folder
+    return None
+
+
+def _own_folders() -> list[Path]:
+    """Where rclib downloads to: the data folder or, if that is read-only, the cache."""
+    return [root / "stanza" / _release() for root in (machine.data_dir(), machine.cache_dir())]
+
+
+def _release() -> str:
+    """The version of the models that go with the installed Stanza."""
+    major, minor = metadata.version("stanza").split(".")[:2]
+    return os.environ.get("STANZA_RESOURCES_VERSION", f"{major}.{minor}.0")
+
+
+def _listed_models(folder: Path) -> dict[str, str]:
+    """What `_default_models` finds in a folder's index: nothing, if it has no such index."""
+    try:
+        return _default_models(storage.read_json(folder / INDEX))
+    except (storage.Damaged, KeyError, TypeError):
+        return {}
+
+
+def _default_models(index: dict[str, Any]) -> dict[str, str]:
+    """Each processor's default English model, and what those need: name under `en/` -> MD5."""
+    english = index["en"]
+    defaults = english["packages"]["default"]
+    models = [(kind, defaults[kind]) for kind in STANZA_SYNTAX + STANZA_NAMES]
+    needed = []
+    for kind, package in models:
+        for dependency in english[kind][package].get("dependencies", []):
+            needed.append((dependency["model"], dependency["package"]))
+    return {f"{kind}/{name}.pt": english[kind][name]["md5"] for kind, name in models + needed}
+
+
+def _md5(file: Path) -> str | None:
+    def compute() -> str:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "md5").hexdigest()
+
+    return remembered("md5", storage.stamp(file), compute) if file.is_file() else None
 
 
 def _download_stanza() -> Path:
-    """Fetch the models that are missing or differ, from the addresses that Stanza's own downloader would use."""
+    """Fetch the release's index and then, unless some folder has them, its models.
+
+    The addresses are those that Stanza's own downloader would use.
+    """
     import requests
 
-    from rclib.ingest.sources.transfer import TIMEOUT, NotFetched, transfer
+    from rclib.ingest.sources.transfer import TIMEOUT, NotFetched, require_online, transfer
 
-    folder, release = machine.data_dir() / "stanza", _stanza_release()
-    target = folder if storage.is_writable(folder) else machine.cache_dir() / "stanza"
-    address = f"{os.environ.get('STANZA_RESOURCES_URL', STANZA_INDEX)}/resources_{release}.json"
+    target = next(filter(storage.is_writable, _own_folders()))
+    site = os.environ.get("STANZA_RESOURCES_URL", STANZA_INDEX)
     try:
-        if machine.offline():
-            raise NotFetched("RCLIB_OFFLINE is set")
-        reply = requests.get(address, timeout=TIMEOUT)
+        require_online()
+        reply = requests.get(f"{site}/resources_{_release()}.json", timeout=TIMEOUT)
         reply.raise_for_status()
-        index, mirror = reply.json(), os.environ.get("STANZA_MODEL_URL", "default")
-        pattern = index["url"] if mirror.lower() == "default" else mirror
-        for name, md5 in _stanza_files(index).items():
-            transfer(
-                pattern.format(resources_version=release, lang="en", filename=name),
-                md5,
-                target / "en" / name,
-            )
-    except (OSError, NotFetched) as error:
+        index = reply.json()
+        models = _default_models(index)
+        storage.write_text(target / INDEX, reply.text)
+        existing = stanza_folder()
+        if existing:
+            return existing
+        pattern = os.environ.get("STANZA_MODEL_URL", "default")
+        if pattern.lower() == "default":
+            pattern = index["url"]
+        for name, md5 in models.items():
+            url = pattern.format(resources_version=_release(), lang="en", filename=name)
+            transfer(url, md5, target / "en" / name)
+    except (OSError, KeyError, NotFetched) as error:
         raise RclibError(
-            f"Stanza's English models are missing, and the download failed ({error}). On a machine with a network, "
-            f"run `python -c \"import stanza; stanza.download('en', model_dir='stanza')\"` and put resources.json and "
-            f"en/ from that folder in {folder}. Or use spaCy, with `-p parser spacy`."
+            f"Stanza's English models of release {_release()} were not found, and the download "
+            f"failed ({error}). If you have them, name their folder with `-p parser_model FOLDER`. "
+            f"Or run {_download_command('stanza')} on a machine with a network, and copy "
+            f"that folder to {machine.data_dir() / 'stanza'}. Or use `-p parser spacy`."
         ) from error
-    storage.write_text(
-        target / "resources.json", reply.text
-    )  # last, so that a part never passes for the whole
     return target
+
+
+def _download_command(folder: str) -> str:
+    return f"`python -c \"import stanza; stanza.download('en', model_dir='{folder}')\"`"

@@ -20,9 +20,10 @@ from rclib.util.errors import RclibError
 ARCHIVE_SUFFIXES = (".tgz", ".tar.gz", ".tar", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".zip")
 
 _DECOMPRESSORS = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
-_HIDDEN = re.compile(
-    r"(^|/)(\.[^/]|~\$|__MACOSX)"
-)  # what editors and operating systems leave beside a user's files
+_ARCHIVE_SUFFIX = re.compile(f"({'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})$", re.IGNORECASE)
+# What editors and operating systems leave beside a user's files
+_HIDDEN = re.compile(r"(^|/)(\.[^/]|~\$|__MACOSX)")
+_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", re.IGNORECASE)
 # Parquet and JSON raise ValueError; zipfile raises RuntimeError for an encrypted file.
 _FORMAT_ERRORS = (
     tarfile.TarError,
@@ -36,14 +37,15 @@ _FORMAT_ERRORS = (
 
 
 class Member(NamedTuple):
-    """One file. Its stream is open until the next member is asked for. `a.csv.gz` is `a.csv`, decompressed."""
+    """One file, whose stream is open until the next is asked for.
+
+    `a.csv.gz` is `a.csv`, decompressed.
+    """
 
     path: PurePosixPath  # with the folders above it, which may name its split
     label: str  # how messages name it; for a file that is not in an archive, its path
     stream: io.BufferedReader
-    source: str = (
-        ""  # the name of the folder or the archive that was asked for, without an archive's suffix
-    )
+    source: str = ""  # the name of the folder or archive that was asked for, without its suffix
 
     @property
     def name(self) -> str:
@@ -77,7 +79,7 @@ def read_errors(file: object) -> Iterator[None]:
 
 
 def members(path: Path) -> Iterator[Member]:
-    """Every file at `path`, which is a folder, an archive or a file. Hidden files are left out."""
+    """Every file at `path`, which is a folder, an archive or a file. Hidden ones are left out."""
     if not path.exists():
         raise SourceError(path, "does not exist.")
     if is_web_page(path):
@@ -85,18 +87,22 @@ def members(path: Path) -> Iterator[Member]:
             path, "is an HTML page, not the data. Delete it and fetch the file again, in a browser."
         )
     source = path.resolve().name if path.name in ("", "..") else path.name
-    source = re.sub(f"(?i)({'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})$", "", source)
+    source = without_archive_suffix(source)
+    is_archive = not path.is_dir() and not is_single(path)
+    files = _in_archive(path) if is_archive else _on_disk(path, source)
     with read_errors(path):
-        for name, label, stream in (
-            _on_disk(path, source) if path.is_dir() or is_single(path) else _in_archive(path)
-        ):
+        for name, label, stream in files:
             inner = PurePosixPath(name)
-            if (module := _DECOMPRESSORS.get(inner.suffix.lower())) and not name.lower().endswith(
-                ARCHIVE_SUFFIXES
-            ):
-                inner, stream = inner.with_suffix(""), module.open(stream)
+            decompressor = _DECOMPRESSORS.get(inner.suffix.lower())
+            if decompressor and not name.lower().endswith(ARCHIVE_SUFFIXES):
+                inner = inner.with_suffix("")
+                stream = decompressor.open(stream)
             with io.BufferedReader(stream, 1 << 16) as buffered:
                 yield Member(inner, label, buffered, source)
+
+
+def without_archive_suffix(name: str) -> str:
+    return _ARCHIVE_SUFFIX.sub("", name)
 
 
 def is_single(path: Path) -> bool:
@@ -109,19 +115,19 @@ def is_web_page(path: Path) -> bool:
     if not path.is_file():  # looking into a pipe would use it up
         return False
     with path.open("rb") as file:
-        return bool(
-            re.match(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", file.read(1024))
-        )
+        return _WEB_PAGE.match(file.read(1024)) is not None
 
 
 def passed_over_notes(names: Sequence[str]) -> list[str]:
-    """A note on the files that were not read. Short names come first, so a thousand stories do not hide one table."""
-    shown = ", ".join(sorted(names, key=len)[:20])
-    return [f"Files passed over ({len(names):,}): {shown}."] if names else []
+    """A note on the files that were not read."""
+    if not names:
+        return []
+    shortest = sorted(names, key=len)[:20]  # so that a thousand stories do not hide one table
+    return [f"Files passed over ({len(names):,}): {', '.join(shortest)}."]
 
 
 def _on_disk(path: Path, name: str) -> Iterator[tuple[str, str, Any]]:
-    """The name, label and stream of a file; or of a folder's files in alphabetical order, then its subfolders'."""
+    """Each file's name, label and stream: a folder's in alphabetical order, then its folders'."""
     if path.is_dir():
         for _, child in sorted((entry.is_dir(), entry.name) for entry in os.scandir(path)):
             if not _HIDDEN.match(child):
@@ -132,7 +138,8 @@ def _on_disk(path: Path, name: str) -> Iterator[tuple[str, str, Any]]:
 
 
 def _in_archive(path: Path) -> Iterator[tuple[str, str, Any]]:
-    for name, stream in _zip(path) if path.suffix.lower() == ".zip" else _tar(path):
+    files = _zip(path) if path.suffix.lower() == ".zip" else _tar(path)
+    for name, stream in files:
         if not _HIDDEN.search(name):
             yield name, f"{path}:{name}", stream
 
@@ -147,9 +154,10 @@ def _zip(path: Path) -> Iterator[tuple[str, Any]]:
 def _tar(path: Path) -> Iterator[tuple[str, Any]]:
     with tarfile.open(path) as archive:
         while info := archive.next():
-            archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep a million headers
+            # tarfile would keep a million headers.
+            archive.members.clear()  # type: ignore[attr-defined]
             if info.isfile():
                 yield info.name, archive.extractfile(info)
-        # tarfile takes a missing or garbled header for the end. A whole archive ends in blocks of zeros.
+        # tarfile takes a missing or garbled header for the end. A whole archive ends in zeros.
         if set(archive.fileobj.read(1 << 24)) != {0}:
             raise tarfile.ReadError("a file header is missing or garbled")
