@@ -13,7 +13,11 @@ from rclib.util import machine
 from rclib.util.errors import RclibError
 
 BODY = b"the archive " * 10_000
-QUOTA = b'<!DOCTYPE html><html><p class="uc-error-subcaption">Too many users have viewed this file.</p></html>'
+QUOTA = (
+    b'<!DOCTYPE html><html><p class="uc-error-subcaption">Too many users have viewed this file.</p>'
+    b"</html>"
+)
+PARTIAL = f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download"
 
 
 class Host(BaseHTTPRequestHandler):
@@ -28,7 +32,8 @@ class Host(BaseHTTPRequestHandler):
                 self.send(BODY)
             case "/drive":
                 action = f"http://127.0.0.1:{self.server.server_port}/big"
-                form = f'<form id="download-form" action="{action}"><input type="hidden" name="confirm" value="t">'
+                field = '<input type="hidden" name="confirm" value="t">'
+                form = f'<form id="download-form" action="{action}">{field}'
                 self.send(f"<html>{form}</form></html>".encode(), html | {"Set-Cookie": "warned=1"})
             case "/big?confirm=t" if self.headers["Cookie"] == "warned=1":
                 start = int(self.headers.get("Range", "bytes=0-")[6:-1])
@@ -153,21 +158,16 @@ def test_a_failed_download_says_why_and_keeps_only_what_can_be_resumed(
     ):
         obtain("cnn")
     assert available("cnn") is None
-    assert (len(requests) > 1) == (
-        path in ("cut", "stall", "busy")
-    )  # the others are hopeless, and get one try
-    assert [name.endswith(".download") for name in kept()] == (
-        [True] if path in ("cut", "stall") else []
-    )
+    is_worth_another_try = path in ("cut", "stall", "busy")
+    assert (len(requests) > 1) == is_worth_another_try
+    assert kept() == ([PARTIAL] if path in ("cut", "stall") else [])
 
 
 @pytest.mark.parametrize(
     ("path", "expected"),
     [
-        (
-            "flaky",
-            list(range(16_384, len(BODY), 16_384)),
-        ),  # more drops than PAUSES, each after some progress
+        # more drops than PAUSES, each after some progress
+        ("flaky", list(range(16_384, len(BODY), 16_384))),
         ("no-ranges", ["/no-ranges"] * 3),
         ("429", ["/429"] * 3),
         ("503", ["/503"] * 3),
@@ -181,26 +181,23 @@ def test_a_dropped_connection_or_a_busy_host_is_tried_again(serve, path, expecte
 
 def test_a_quota_page_does_not_replace_what_has_arrived(serve):
     serve("quota-on-resuming")
-    put(
-        name := f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download",
-        text=BODY[:500].decode(),
-    )
+    put(PARTIAL, text=BODY[:500].decode())
     with pytest.raises(RclibError, match="over its quota"):
         obtain("cnn")
-    assert (machine.data_dir() / name).read_bytes() == BODY[:500]
+    assert (machine.data_dir() / PARTIAL).read_bytes() == BODY[:500]
 
 
 @pytest.mark.parametrize(("left", "starts"), [(BODY[:500], [0, 500]), (BODY, [0])], ids=range(2))
 def test_a_later_run_goes_on_from_what_was_left(serve, left, starts):
     requests = serve("ranges")
-    put(f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text=left.decode())
+    put(PARTIAL, text=left.decode())
     assert obtain("cnn").read_bytes() == BODY
     assert requests == starts and kept() == ["cnn.tgz"]
 
 
 def test_a_damaged_part_is_removed(serve):
     serve("ranges")
-    put(f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text="wrong")
+    put(PARTIAL, text="wrong")
     with pytest.raises(RclibError, match="wrong checksum"):
         obtain("cnn")
     assert obtain("cnn").read_bytes() == BODY
@@ -215,7 +212,7 @@ def test_drive_is_asked_as_gdown_asks_it(serve, tmp_path):
         use_cookies=False,
     )
     serve("drive")
-    put(f".cnn.tgz.{hashlib.sha256(BODY).hexdigest()[:8]}.download", text=BODY[:500].decode())
+    put(PARTIAL, text=BODY[:500].decode())
     assert obtain("cnn").read_bytes() == BODY
     assert requests == ["/good", "/drive", "/big?confirm=t", "/big?confirm=t"]
     assert [headers["Range"] for headers in serve.headers] == [None, None, None, "bytes=500-"]

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import pickle
@@ -15,11 +16,18 @@ import psutil
 import pytest
 
 from rclib.ingest import parsers
-from rclib.ingest.parsers import Span, choose_parser, interface, parallel_map, with_stanza
+from rclib.ingest.parsers import (
+    Span,
+    choose_parser,
+    interface,
+    parallel_map,
+    with_spacy,
+    with_stanza,
+)
 from rclib.ingest.sources import transfer
-from rclib.util import machine
+from rclib.util import machine, storage
 from rclib.util.errors import RclibError
-from tests.ingest.cloze.newsroom import ListTagger
+from tests.ingest.cloze.newsroom import TOKENISED, ListTagger
 
 MET = ["I", "met", "John", "Smith", "in", "Houston", "."]
 AWKWARD = [["It", "rained", ".", "We", "did", "n't", "go", "."], ["don't"], ["cats", "and"] * 60]
@@ -62,6 +70,14 @@ def test_each_sentence_is_one_tree_whatever_its_batch(parser):
         assert sum(word.head == -1 for word in tree) == 1
 
 
+def test_numpys_blas_gives_spacys_own_parses(monkeypatch):
+    pytest.importorskip("en_core_web_sm")
+    sentences = [MET, *AWKWARD[:2], TOKENISED.split()]
+    quick = choose_parser("spacy").parse(sentences)
+    monkeypatch.setattr(with_spacy, "_use_numpys_blas", lambda nlp: None)
+    assert choose_parser("spacy").parse(sentences) == quick
+
+
 def test_entities(parser):
     short, empty, long = parser.entities([MET, [], ["and"] * interface.LONGEST_SENTENCE + MET])
     assert Span(2, 4, "PERSON") in short
@@ -84,7 +100,8 @@ def test_identity_follows_the_model_and_not_its_place(parser, tmp_path):
 
 def test_choosing_imports_no_library():
     code = (
-        "import sys; from rclib.ingest.parsers import choose_parser; choose_parser('auto'); choose_parser('stanza');"
+        "import sys; from rclib.ingest.parsers import choose_parser;"
+        "choose_parser('auto'); choose_parser('stanza');"
         "assert not {'spacy', 'stanza', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -124,7 +141,7 @@ def mirror(tmp_path, monkeypatch):
         english["pos"]["a"]["dependencies"] = [{"model": "pretrain", "package": "a"}]
         english["packages"] = {"default": dict.fromkeys(kinds, "a")}
         index = json.dumps({"url": address + "/{filename}", "en": english})
-        (site / f"resources_{with_stanza._stanza_release()}.json").write_text(index)
+        (site / f"resources_{with_stanza._release()}.json").write_text(index)
         use_server(monkeypatch, address)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield site
@@ -141,15 +158,13 @@ def test_stanza_models_download_once(mirror, monkeypatch):
     monkeypatch.setattr(parsers, "SPACY_MODEL", "not_installed")
     assert choose_parser("auto") is None
     identity = choose_parser("stanza").identity
-    assert (machine.data_dir() / "stanza/en/pretrain/a.pt").exists()
+    assert (machine.data_dir() / "stanza" / with_stanza._release() / "en/pretrain/a.pt").exists()
     shutil.rmtree(mirror)
     assert choose_parser("auto").identity == identity
 
 
 def test_stanzas_own_variables_say_where_its_models_are(mirror, monkeypatch):
-    (mirror / f"resources_{with_stanza._stanza_release()}.json").rename(
-        mirror / "resources_9.9.json"
-    )
+    (mirror / f"resources_{with_stanza._release()}.json").rename(mirror / "resources_9.9.json")
     (mirror / "v9.9/en").mkdir(parents=True)
     for kind in (*with_stanza.STANZA_SYNTAX, "ner", "pretrain"):
         (mirror / kind).rename(mirror / "v9.9/en" / kind)
@@ -161,18 +176,71 @@ def test_stanzas_own_variables_say_where_its_models_are(mirror, monkeypatch):
     assert (choose_parser("stanza").folder / "en/ner/a.pt").exists()
 
 
+def test_the_hubs_address_gives_way_to_hf_endpoint(mirror, monkeypatch):
+    file = mirror / f"resources_{with_stanza._release()}.json"
+    index = json.loads(file.read_text()) | {"url": transfer.HUB + "/{filename}"}
+    file.write_text(json.dumps(index))
+    monkeypatch.setenv("HF_ENDPOINT", os.environ["STANZA_RESOURCES_URL"] + "/")
+    assert transfer.address(index["url"]).startswith("http://127.0.0.1:")  # before any request
+    assert (choose_parser("stanza").folder / "en/ner/a.pt").exists()
+
+
+def copy_models(mirror, folder):
+    """A folder as `stanza.download` leaves it."""
+    shutil.copytree(mirror, folder / "en")
+    shutil.copy(mirror / f"resources_{with_stanza._release()}.json", folder / "resources.json")
+    return folder
+
+
+def test_the_users_models_serve_if_they_are_of_this_release(mirror):
+    own = copy_models(mirror, Path.home() / "stanza_resources")
+    assert with_stanza.stanza_folder() is None  # nothing says yet which release they are of
+    assert choose_parser("stanza").folder == own
+    assert not list(machine.data_dir().rglob("*.pt"))
+    shutil.rmtree(mirror)
+    assert choose_parser("stanza").folder == own
+
+
+def test_the_users_models_of_another_release_are_left_alone(mirror):
+    own = copy_models(mirror, Path.home() / "stanza_resources")
+    index = json.loads((own / "resources.json").read_text())
+    index["en"]["depparse"]["a"]["md5"] = hashlib.md5(b"older").hexdigest()
+    (own / "resources.json").write_text(json.dumps(index))
+    (own / "en/depparse/a.pt").write_bytes(b"older")
+    before = storage.stamp(own)
+    assert choose_parser("stanza").folder.is_relative_to(machine.data_dir())
+    assert storage.stamp(own) == before
+
+
+@pytest.mark.parametrize("fault", ["another package", "another release"])
+def test_a_folder_must_hold_the_models_that_its_index_names(mirror, fault):
+    placed = copy_models(mirror, machine.data_dir() / "stanza")
+    assert with_stanza.stanza_folder() == placed
+    model = placed / "en/depparse/a.pt"
+    if fault == "another package":
+        model.rename(model.with_name("clinical.pt"))
+    else:
+        model.write_bytes(b"older")
+    assert with_stanza.stanza_folder() is None
+
+
+def test_an_upgrade_of_stanza_does_not_use_the_earlier_download(mirror, monkeypatch):
+    assert choose_parser("stanza").folder == with_stanza.stanza_folder()
+    monkeypatch.setenv("STANZA_RESOURCES_VERSION", "9.9")
+    assert with_stanza.stanza_folder() is None
+
+
 def test_models_that_stanza_cannot_load_get_one_line(mirror):
-    with pytest.raises(
-        RclibError, match=r"^Stanza cannot load the models in .*delete that folder.*$"
-    ):
+    with pytest.raises(RclibError, match=r"^Stanza cannot load .*new FOLDER.*$") as error:
         choose_parser("stanza").parse([MET])
+    assert "delete" not in str(error.value).lower()
 
 
 def test_a_bad_download_is_not_kept(mirror):
     (mirror / "ner/a.pt").write_text("<html>Quota exceeded</html>")
     with pytest.raises(RclibError, match=r"(?s)download failed.*-p parser spacy"):
         choose_parser("stanza").parse([MET])
-    assert not (machine.data_dir() / "stanza/resources.json").exists()
+    assert with_stanza.stanza_folder() is None
 
 
 def test_a_silent_server_is_given_up(monkeypatch):

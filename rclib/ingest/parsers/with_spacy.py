@@ -64,11 +64,24 @@ class SpacyParser(Parser):
         if component not in present:
             raise RclibError(f"The spaCy model in {self.folder} has no '{component}' component.")
         if component == "parser":
-            return spacy.load(self.folder, exclude=["ner", "senter"])
+            nlp = spacy.load(self.folder, exclude=["ner", "senter"])
+            _use_numpys_blas(nlp)
+            return nlp
         needed = ["ner"]
         if "Listener" in str(config["components"]["ner"]):  # it shares the pipeline's encoder
             needed += ["tok2vec", "transformer"]
         return spacy.load(self.folder, exclude=[name for name in present if name not in needed])
+
+
+def _use_numpys_blas(nlp: Any) -> None:
+    """The encoder's matrix products are half of a parse, and spaCy's own BLIS is slower at them."""
+    from thinc.api import NumpyOps
+
+    if not nlp.has_pipe("tok2vec"):
+        return
+    for layer in nlp.get_pipe("tok2vec").model.walk():
+        if type(layer.ops) is NumpyOps:  # and not a GPU's or Apple's
+            layer.ops = NumpyOps(use_blis=False)
 
 
 def _word(token: Any) -> Word:

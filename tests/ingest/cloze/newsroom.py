@@ -9,13 +9,18 @@ from rclib.ingest.parsers import Parser, Span
 
 PEOPLE = {"Mara", "Quill", "Tobin", "Ash", "Vell"}
 PLACES = {"Norland", "Brisk", "Harbor", "Board", "Wire"}
+LABELS = dict.fromkeys(PEOPLE, "PERSON") | dict.fromkeys(PLACES, "ORG")
 
-ARTICLE = """BRISK, Norland (Wire) -- Sen. Mara Quill didn't mince words at the Harbor Board on Monday.
-
-"The old ferry is a $2.5 million rust-bucket," Quill said. Tobin Ash, the board's co-founder, agreed."""
-TOKENISED = """BRISK , Norland -LRB- Wire -RRB- -- Sen. Mara Quill did n't mince words at the Harbor Board on Monday .
-
-`` The old ferry is a $ 2.5 million rust-bucket , '' Quill said . Tobin Ash , the board 's co-founder , agreed ."""
+ARTICLE = (
+    "BRISK, Norland (Wire) -- Sen. Mara Quill didn't mince words at the Harbor Board on Monday."
+    '\n\n"The old ferry is a $2.5 million rust-bucket," Quill said. '
+    "Tobin Ash, the board's co-founder, agreed."
+)
+TOKENISED = (
+    "BRISK , Norland -LRB- Wire -RRB- -- Sen. Mara Quill did n't mince words at the Harbor Board "
+    "on Monday .\n\n`` The old ferry is a $ 2.5 million rust-bucket , '' Quill said . "
+    "Tobin Ash , the board 's co-founder , agreed ."
+)
 HIGHLIGHTS = ["Quill tells the Harbor Board to scrap its ferry", "Ash agrees, but Vell is silent"]
 
 
@@ -33,13 +38,19 @@ def write_stories(folder, count):
 
 
 class ListTagger(Parser):
-    """Tags the names it has a list of. While the file `hold` exists, it stops at the story with `at` sailings."""
+    """Tags the names it has a list of.
+
+    While the file `hold` exists, it stops at the story with `at` sailings.
+    """
 
     name = "list"
 
     def __init__(self, identity="list-1", hold=None, at=None):
         super().__init__()
-        self._identity, self.hold, self.at, self.calls = identity, hold, at, 0
+        self._identity = identity
+        self.hold = hold
+        self.at = at
+        self.calls = 0
 
     @property
     def identity(self):
@@ -56,10 +67,7 @@ class ListTagger(Parser):
         return [list(self._spans(tokens)) for tokens in sentences]
 
     def _spans(self, tokens):
-        labels = [
-            "PERSON" if t.title() in PEOPLE else "ORG" if t.title() in PLACES else None
-            for t in tokens
-        ]
+        labels = [LABELS.get(token.title()) for token in tokens]
         for label, group in groupby(range(len(tokens)), labels.__getitem__):
             run = list(group)
             if label:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rclib.ingest.cloze import RECIPE, build, build_cloze
+from rclib.ingest.cloze import RECIPE, build, build_cloze, survey
 from rclib.ingest.cloze.stories import read_stories
 from rclib.ingest.parsers import choose_parser
 from rclib.util import storage
@@ -150,15 +150,33 @@ def test_the_input_is_never_written_over(stories, out, tmp_path):
     assert storage.stamp(tmp_path) == before
 
 
-def test_stories_that_change_during_the_build_are_refused(stories, out):
+def test_the_stories_are_read_only_once(stories, out):
     class Meddling(ListTagger):
         def _entities(self, sentences):
-            (stories / "0006.story").write_text(story())
+            shutil.rmtree(stories, ignore_errors=True)
             return super()._entities(sentences)
 
-    with pytest.raises(RclibError, match="changed while it was being read"):
-        build_cloze(stories, out, Meddling())
-    assert not (out / "manifest.json").exists()
+    assert build_cloze(stories, out, Meddling())["stories_kept"] == 7
+
+
+def test_the_shards_are_what_json_would_write(tmp_path, out):
+    (tmp_path / "a.story").write_text(story(f"{ARTICLE} Zoë said \\ to the café."), "utf-8")
+    build_cloze(tmp_path / "a.story", out, ListTagger())
+    (read,) = read_stories(tmp_path / "a.story")
+    rows, _ = build.questions_of(read, ListTagger())
+    expected = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    assert "café" in expected
+    assert (out / "questions" / "00000.jsonl").read_bytes() == expected.encode()
+
+
+def test_the_survey_on_two_cores_finds_the_same(stories, out, tmp_path, monkeypatch):
+    shutil.copy(stories / "0000.story", stories / "copy.story")
+    (stories / "bad.story").write_bytes(b"\xff")
+    expected = build_cloze(stories, out, ListTagger(), skip_bad=True)
+    monkeypatch.setattr(survey, "STORIES_PER_JOB", 2)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert build_cloze(stories, tmp_path / "other", ListTagger(), skip_bad=True) == expected
+    assert questions(tmp_path / "other") == questions(out)
 
 
 @pytest.mark.parametrize(

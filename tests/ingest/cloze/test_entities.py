@@ -5,7 +5,7 @@ from rclib.ingest.cloze.tokens import tokenise
 
 
 def merged(first, second, people):
-    names = [name_of(tokenise(text)) for text in (first, second)]
+    names = [name_of(tuple(tokenise(text))) for text in (first, second)]
     answers = set()
     for order in (names, names[::-1]):
         entities = Entities((name, people) for name in order)

@@ -1,4 +1,4 @@
-"""`cnn_full` and `dailymail_full`: from stories and lists of URLs, wherever they are, to split questions."""
+"""`cnn_full` and `dailymail_full`: from stories and lists of URLs to split questions."""
 
 import hashlib
 import json
@@ -162,8 +162,8 @@ print(*sorted(data.train[0].names.values()), data.train[0].question)
         ("cloze/build.py", "[*tokens[:i],", '["edited", *tokens[:i],', "edited"),
         (
             "parsers/rules.py",
-            "list(names(tokens, lists))",
-            "[Span(i, i + 1, 'ORG') for i in range(len(tokens))]",
+            "names(tokens, lists) for",
+            "[Span(i, i + 1, 'ORG') for i in range(len(tokens))] for",
             "Harbor Mara",
         ),
     ],
