@@ -1,10 +1,10 @@
-"""The paper's neural reader (its section 3.2), whole. Edit it and run again: the change makes a new run.
+"""The paper's neural reader (its section 3.2), whole. Edit it, and the next run trains afresh.
 
-It takes sizes and tensors, so it also drops into a training loop of your own (see `rclib.load_batches`). The
-constructor's defaults are for such a loop: in a run, its arguments are the parameters of the same names.
+It takes sizes and tensors, so it also drops into a loop of your own (see `rclib.load_batches`).
+The constructor's defaults are for such a loop. In a run, it gets the parameters of the same names.
 
     B questions of up to L tokens, each with up to C candidates
-    P passages of up to T tokens, each with up to K questions. In the paper's batches, P = B and K = 1.
+    P passages of up to T tokens, each with up to K questions. The paper has P = B and K = 1.
     h is twice `hidden_size`. Id 0 is padding.
 """
 
@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rclib.gru import BiRNN, additive, bmm, encode_words, ends
+from rclib.gru import BiRNN, Sharing, additive, bmm, encode_words, ends
 
 PAD = 0
 
@@ -70,7 +70,7 @@ class StanfordReader(nn.Module):
     def __init__(
         self,
         vocabulary_size: int,
-        outputs: int,  # how many of the first ids can be answers: the entity markers come before the words
+        outputs: int,  # how many of the first ids can be answers: markers come before words
         embedding_dim: int = 100,
         hidden_size: int = 128,
         dropout: float = 0.2,
@@ -80,12 +80,11 @@ class StanfordReader(nn.Module):
         embedding_init: Literal["uniform", "normal"] = "uniform",
     ) -> None:
         super().__init__()
-        d, h, self.dropout = embedding_dim, 2 * hidden_size, dropout
-        self.E = embedding(vocabulary_size, d, embedding_init)
-        self.passage_rnn, self.question_rnn = (
-            encoder(d, hidden_size, rnn),
-            encoder(d, hidden_size, rnn),
-        )
+        h = 2 * hidden_size
+        self.dropout = dropout
+        self.E = embedding(vocabulary_size, embedding_dim, embedding_init)
+        self.passage_rnn = encoder(embedding_dim, hidden_size, rnn)
+        self.question_rnn = encoder(embedding_dim, hidden_size, rnn)
         self.relevance = attention(h)
         self.W_g = nn.Linear(2 * h, h) if output_layer else None
         self.W_a = small_linear(h, outputs, bias=True)
@@ -95,43 +94,43 @@ class StanfordReader(nn.Module):
         passages: Tensor,  # [P, T] ids
         questions: Tensor,  # [B, L] ids
         candidates: Tensor,  # [B, C] ids
-        sharing: tuple[Tensor, Tensor]
-        | None = None,  # the questions on each passage [P, K]; each one's place [B]
+        sharing: Sharing | None = None,  # which questions are on each passage
     ) -> tuple[Tensor, Tensor]:
         """The candidates' scores [B, C], and the attention [B, T]."""
+        if sharing is None:
+            sharing = Sharing.one_each(passages)
         p, q = self.encode(passages, questions)
-        q = q[sharing[0]] if sharing else q[:, None]  # [P, K, h]
-        alpha, o = self.attend(p, q, passages == PAD)
-        alpha, o, q = (
-            x.flatten(0, 1)[sharing[1]] if sharing else x[:, 0] for x in (alpha, o, q)
-        )  # [B, ...]
+        alpha, o = self.attend(p, sharing.group(q), passages == PAD)
+        alpha = sharing.ungroup(alpha)  # [B, T]
+        o = sharing.ungroup(o)  # [B, h]
         return self.predict(o, q, candidates), alpha
 
     def encode(self, passages: Tensor, questions: Tensor) -> tuple[Tensor, Tensor]:
-        """A contextual embedding p~_i for each passage token [P, T, h], and one vector q for each question [B, h]."""
+        """The passages' contextual embeddings p~_i [P, T, h], and each question's q [B, h]."""
         p_lengths = lengths_of(passages)
         q_lengths = lengths_of(questions)
         dropout = self.dropout if self.training else 0.0
-        # encode_words(rnn, E, ids, lengths, dropout) is a quicker rnn(F.dropout(E(ids), dropout), lengths).
+        # encode_words is a quicker rnn(F.dropout(E(ids), dropout), lengths).
         p = encode_words(self.passage_rnn, self.E, passages, p_lengths, dropout)
         q = encode_words(self.question_rnn, self.E, questions, q_lengths, dropout)
         return p, ends(q, q_lengths)
 
     def attend(self, p: Tensor, q: Tensor, padding: Tensor) -> tuple[Tensor, Tensor]:
         """Equations 2 and 3: alpha_i = softmax_i q^T W_s p~_i, and o = sum_i alpha_i p~_i."""
-        alpha = (
-            self.relevance(p, q).masked_fill(padding[:, None], -torch.inf).softmax(2)
-        )  # [P, K, T]
-        return alpha, bmm(alpha, p)  # o is [P, K, h]
+        relevance = self.relevance(p, q)  # [P, K, T]
+        alpha = relevance.masked_fill(padding[:, None], -torch.inf).softmax(2)
+        o = bmm(alpha, p)  # [P, K, h]
+        return alpha, o
 
     def predict(self, o: Tensor, q: Tensor, candidates: Tensor) -> Tensor:
         """Equation 4: the answer is the entity of the passage with the highest W_a^T o."""
         if self.W_g is not None:
             o = torch.tanh(self.W_g(torch.cat([o, q], dim=1)))
-        return self.W_a(o).gather(1, candidates).masked_fill(candidates == PAD, -torch.inf)
+        scores = self.W_a(o).gather(1, candidates)
+        return scores.masked_fill(candidates == PAD, -torch.inf)
 
     def loss(self, scores: Tensor, answers: Tensor) -> Tensor:
-        """The negative log-likelihood of the answers [B], which are places among the candidates."""
+        """The negative log-likelihood of the answers [B], given as places among the candidates."""
         return F.cross_entropy(scores, answers)
 
 
@@ -153,7 +152,10 @@ def encoder(input_size: int, hidden_size: int, rnn: str = "gru") -> BiRNN:
     """A bidirectional layer with weights from N(0, 0.1), as in the paper."""
     layer = BiRNN(input_size, hidden_size, rnn)
     for name, values in layer.named_parameters():
-        nn.init.normal_(values, std=0.1) if "weight" in name else nn.init.zeros_(values)
+        if "weight" in name:
+            nn.init.normal_(values, std=0.1)
+        else:
+            nn.init.zeros_(values)
     return layer
 
 
@@ -169,11 +171,14 @@ def small_linear(inputs: int, outputs: int, bias: bool = False) -> nn.Linear:
 def pair_up(W_p: nn.Linear, W_q: nn.Linear, w: nn.Linear) -> None:
     """Start the tanh attention w^T tanh(W_p p + W_q q) as nearly a bilinear one.
 
-    Near zero tanh is straight, so q adds the same to every token, and the softmax takes it away again. Where tanh bends
-    most, a pair of units multiplies: tanh(0.66 + a - b) - tanh(0.66 + a + b) is about 1.5ab, plus a term in b alone.
+    Near zero tanh is straight, so q adds the same to every token, and the softmax takes it away
+    again. Where tanh bends most, a pair of units multiplies: tanh(0.66 + a - b) minus
+    tanh(0.66 + a + b) is about 1.5ab, plus a term in b alone.
     """
     pairs = len(W_p.weight) // 2
     a, b = 0.05 * torch.randn(2, pairs, W_p.in_features)
-    W_p.weight[: 2 * pairs], W_q.weight[: 2 * pairs] = torch.cat([a, a]), torch.cat([b, -b])
-    w.weight[0, :pairs], w.weight[0, pairs : 2 * pairs] = -1, 1
+    W_p.weight[: 2 * pairs] = torch.cat([a, a])
+    W_q.weight[: 2 * pairs] = torch.cat([b, -b])
+    w.weight[0, :pairs] = -1
+    w.weight[0, pairs : 2 * pairs] = 1
     W_p.bias.fill_(0.66)

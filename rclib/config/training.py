@@ -13,7 +13,6 @@ class MachineConfig(Config):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     parser_model: Text | None = None
     checkpoint_seconds: Weight = 60.0
-    overlap_directions: bool = False
     cuda_kernel: bool = True
     cuda_graphs: bool = True
     tf32: bool = True

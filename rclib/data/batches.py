@@ -1,6 +1,11 @@
-"""Batches: chosen once on the host, then assembled on the device from a corpus that is kept there."""
+"""Batches: planned once on the host, then assembled on the device, where the corpus is kept.
 
-from functools import cache
+    batches = Batches(corpus, vocabulary)
+    for plan in plan_batches(corpus, 32, grouped=False):
+        batch = batches.assemble(plan)
+        scores, attention = reader(batch.passages, batch.questions, batch.candidates)
+"""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +14,29 @@ from torch import Tensor
 
 from rclib.data.corpus import Corpus
 from rclib.data.vocabulary import FIRST_MARKER, PAD, Vocabulary
-from rclib.gru import bmm
+from rclib.gru import Sharing
+
+__all__ = ["Batch", "BatchPlan", "Batches", "Shape", "Sharing", "plan_batches", "relabel"]
+
+
+def relabel(ids: Tensor, entities: Tensor, markers: Tensor) -> Tensor:
+    """The paper's relabeling: the n-th entity to be mentioned gets the n-th marker.
+
+        ids        @entity9  met  @entity4  and  @entity9  left
+        entities   0         -1   1         -1   0         -1      (in order of first mention)
+        markers    @entity1  @entity2  @entity3 ...
+        result     @entity1  met  @entity2  and  @entity1  left
+
+    Each argument has a row for each text. Entities past the last marker share it.
+    """
+    is_entity = entities >= 0
+    last = markers.shape[1] - 1
+    new_ids = markers.gather(1, entities.clamp(0, last))
+    return torch.where(is_entity, new_ids, ids)
 
 
 class Shape(NamedTuple):
-    """The sizes of a batch, known on the host so that no step has to read one back from the device."""
+    """The sizes of a batch. The host knows them, so no step has to wait for the device."""
 
     P: int  # passages
     B: int  # questions
@@ -22,69 +45,98 @@ class Shape(NamedTuple):
     K: int  # most questions on one passage
     C: int  # most candidates
     M: int  # most entity mentions
-    padded: bool = (
-        False  # larger than the batch, whose last passage and question are repeated to fill it
-    )
+    padded: bool = False  # larger than the batch, whose last passage and question repeat to fill it
 
 
-class Cut(NamedTuple):
+class BatchPlan(NamedTuple):
     """Which questions make a batch."""
 
     positions: np.ndarray  # [B] in the corpus
     passage: np.ndarray  # [B] which of the batch's passages each is on, counting up from 0
     shape: Shape
-    kept: np.ndarray | None = (
-        None  # [P, T] for excerpts: where their tokens are in the store, or -1 in the padding
-    )
+    kept: np.ndarray | None = None  # [P, T] an excerpt's tokens, as places in the store, or -1
 
 
-def cut(corpus: Corpus, size: int, grouped: bool, for_excerpts: bool = False) -> list[Cut]:
-    """Batches of `size` questions on passages of like length. Grouped, a passage's questions stay together.
+def plan_batches(
+    corpus: Corpus, size: int, grouped: bool, for_excerpts: bool = False, join_lone: bool = False
+) -> list[BatchPlan]:
+    """Batches of `size` questions, on passages of like length.
 
-    An excerpt's length goes with its number of questions, so `for_excerpts` sorts the passages by that first.
+    `grouped` keeps a passage's questions together. `for_excerpts` sorts such passages by their
+    number of questions first, as an excerpt's length goes with that. With `join_lone`, a single
+    question that is left over joins the batch before it.
     """
     if grouped:
-        asked = [np.bincount(corpus.passages)[corpus.passages]] if for_excerpts else []
-        order, edges = np.lexsort((corpus.passages, corpus.passage_lengths, *asked)), [0]
-        firsts = np.append(np.flatnonzero(np.diff(corpus.passages[order], prepend=-1)), len(order))
-        while edges[-1] < len(order):
-            whole = firsts[np.searchsorted(firsts, min(edges[-1] + size, len(order)))]
-            edges.append(
-                min(whole, edges[-1] + 2 * size)
-            )  # a passage with very many questions is divided
-        groups = np.split(order, edges[1:-1])
+        order = _order_by_passage(corpus, for_excerpts)
+        edges = _edges_between_passages(corpus.passages[order], size)
     else:
-        groups = np.split(
-            np.argsort(corpus.passage_lengths, kind="stable"), range(size, len(corpus), size)
-        )
+        order = np.argsort(corpus.passage_lengths, kind="stable")
+        edges = list(range(size, len(corpus), size))
+    if join_lone and size > 1 and len(corpus) - 1 in edges:
+        edges.pop()
 
-    starts, entities, cuts = corpus.store.passage_starts, corpus.store.entities, []
-    mentions = {
-        p: np.count_nonzero(entities[starts[p] : starts[p + 1]] >= 0) for p in set(corpus.passages)
-    }
-    for group in groups:
-        passages = corpus.passages[group]
-        passage = (
-            np.cumsum(np.diff(passages, prepend=-1) != 0) - 1 if grouped else np.arange(len(group))
+    mention_counts = _count_mentions(corpus)
+    plans = []
+    for positions in np.split(order, edges):
+        passages = corpus.passages[positions]
+        passage = np.arange(len(positions))
+        if grouped:
+            passage = np.cumsum(_starts_a_run(passages)) - 1
+        shape = Shape(
+            P=int(passage[-1]) + 1,
+            B=len(positions),
+            T=int(corpus.passage_lengths[positions].max()),
+            L=int(corpus.question_lengths[positions].max()),
+            K=int(np.bincount(passage).max()),
+            C=int(corpus.candidate_counts[positions].max()),
+            M=int(mention_counts[passages].max()),
         )
-        T, L = corpus.passage_lengths[group].max(), corpus.question_lengths[group].max()
-        K, C = np.bincount(passage).max(), corpus.candidate_counts[group].max()
-        M = max(mentions[each] for each in passages)
-        cuts.append(
-            Cut(
-                group,
-                passage,
-                Shape._make([*map(int, (passage[-1] + 1, len(group), T, L, K, C, M)), False]),
-            )
-        )
-    return cuts
+        plans.append(BatchPlan(positions, passage, shape))
+    return plans
+
+
+def _order_by_passage(corpus: Corpus, for_excerpts: bool) -> np.ndarray:
+    keys = [corpus.passages, corpus.passage_lengths]  # the last key counts most
+    if for_excerpts:
+        question_counts = np.bincount(corpus.passages)
+        keys.append(question_counts[corpus.passages])
+    return np.lexsort(keys)
+
+
+def _edges_between_passages(passages: np.ndarray, size: int) -> list[int]:
+    """Where to divide some questions, given their passages, into batches of at least `size`."""
+    count = len(passages)
+    boundaries = np.append(np.flatnonzero(_starts_a_run(passages)), count)
+    edges = []
+    start = 0
+    while start + size < count:
+        next_boundary = boundaries[np.searchsorted(boundaries, start + size)]
+        start = min(next_boundary, start + 2 * size)  # a passage with many questions is divided
+        if start < count:
+            edges.append(start)
+    return edges
+
+
+def _starts_a_run(numbers: np.ndarray) -> np.ndarray:
+    """True where a number differs from the one before."""
+    return np.diff(numbers, prepend=-1) != 0
+
+
+def _count_mentions(corpus: Corpus) -> np.ndarray:
+    """The entity mentions in each passage that the corpus has, by its number in the store."""
+    starts = corpus.store.passage_starts
+    counts = np.zeros(len(starts) - 1, np.int64)
+    for passage in np.unique(corpus.passages):
+        entities = corpus.store.entities[starts[passage] : starts[passage + 1]]
+        counts[passage] = np.count_nonzero(entities >= 0)
+    return counts
 
 
 class Batches:
     """A corpus on a device, in a reader's vocabulary.
 
-    `relabel` numbers each passage's entities in order of first mention. `shuffle` then mixes those numbers: all of them
-    if it is true, or else that many of the first.
+    `relabel` numbers each passage's entities in order of first mention. `markers_to_shuffle` does
+    so too, and then mixes that many of the first numbers.
     """
 
     def __init__(
@@ -92,66 +144,74 @@ class Batches:
         corpus: Corpus,
         vocabulary: Vocabulary,
         relabel: bool = True,
-        shuffle: int = False,
+        markers_to_shuffle: int = 0,
         device: str = "cpu",
     ) -> None:
-        self.corpus, self.relabel, self.shuffle, self.device = (
-            corpus,
-            relabel,
-            shuffle,
-            torch.device(device),
-        )
-        self.ids = torch.from_numpy(vocabulary.translate(corpus.store)).to(
-            device
-        )  # lexicon -> vocabulary
-        self.vocabulary, self.markers = vocabulary, len(vocabulary.markers) + 1
-        order = np.random.RandomState(0).permutation(
-            self.markers if shuffle is True else min(shuffle, self.markers)
-        )
-        self.marker_order = torch.from_numpy(order).to(device)
-        # The store's arrays by name, each moved to the device once. On the CPU they are still the memory maps.
-        self.array = cache(lambda name: torch.from_numpy(getattr(corpus.store, name)).to(device))
+        self.corpus = corpus
+        self.vocabulary = vocabulary
+        self.relabel = relabel or markers_to_shuffle > 0
+        self.markers_to_shuffle = min(markers_to_shuffle, vocabulary.marker_count)
+        self.device = torch.device(device)
+        self.ids = self.to_device(vocabulary.translate(corpus.store))  # lexicon -> vocabulary
+        fixed_order = np.random.RandomState(0).permutation(self.markers_to_shuffle)
+        self._fixed_order = self.to_device(fixed_order)
+        self._arrays: dict[str, Tensor] = {}
 
-    def index(self, cut: Cut) -> Tensor:
-        """All that the device needs to know of a cut, in one tensor. `Batch` takes it apart."""
-        count, (P, B, _, _, K, *_) = len(cut.positions), cut.shape
-        firsts = np.flatnonzero(np.diff(cut.passage, prepend=-1))  # each passage's first question
-        slots = cut.passage * K + np.arange(count) - firsts[cut.passage]
-        questions = np.zeros(P * K, np.int64)
-        questions[slots] = np.arange(count)
-        asked, read = (
-            np.arange(B).clip(max=count - 1),
-            firsts[np.arange(P).clip(max=len(firsts) - 1)],
-        )
-        rows, passages = (
-            self.corpus.rows[cut.positions[asked]],
-            self.corpus.passages[cut.positions[read]],
-        )
-        index = np.concatenate([rows, passages, questions, slots[asked], [count]])
-        return torch.from_numpy(index).to(self.device, non_blocking=True)
+    def assemble(
+        self, plan: BatchPlan, training: bool = False, index: Tensor | None = None
+    ) -> "Batch":
+        """A CUDA graph gives the `index`, as it must read that from a fixed address."""
+        if index is None:
+            index = self.index(plan)
+        return Batch(self, index, plan, training)
 
-    def assemble(self, cut: Cut, training: bool = False, index: Tensor | None = None) -> "Batch":
-        return Batch(self, self.index(cut) if index is None else index, cut, training)
+    def index(self, plan: BatchPlan) -> Tensor:
+        """All that the device needs to know of a plan, in one tensor. `Batch` takes it apart."""
+        shape = plan.shape
+        count = len(plan.positions)
+        first_questions = np.flatnonzero(_starts_a_run(plan.passage))  # of each passage
+        place_on_passage = np.arange(count) - first_questions[plan.passage]
+        slots = plan.passage * shape.K + place_on_passage
+        question_in_slot = np.zeros(shape.P * shape.K, np.int64)
+        question_in_slot[slots] = np.arange(count)
+
+        rows = self.corpus.rows[plan.positions]
+        passages = self.corpus.passages[plan.positions[first_questions]]
+        parts = [
+            _repeat_last(rows, shape.B),
+            _repeat_last(passages, shape.P),
+            question_in_slot,
+            _repeat_last(slots, shape.B),
+            np.array([count]),
+        ]
+        return torch.from_numpy(np.concatenate(parts)).to(self.device, non_blocking=True)
+
+    def markers(self, passage_lengths: Tensor, training: bool) -> Tensor:
+        """[P, markers]: the id that each passage gives to its first entity, its second..."""
+        P = len(passage_lengths)
+        numbers = torch.arange(self.vocabulary.marker_count, device=self.device).expand(P, -1)
+        count = self.markers_to_shuffle
+        if count == 0:
+            return FIRST_MARKER + numbers
+        if training:
+            shuffled = torch.rand(P, count, device=self.device).argsort(1)
+        else:  # the same each time, but not for each passage
+            rotated = (numbers[:, :count] + passage_lengths[:, None]) % count
+            shuffled = self._fixed_order[rotated]
+        return FIRST_MARKER + torch.cat([shuffled, numbers[:, count:]], dim=1)
+
+    def array(self, name: str) -> Tensor:
+        """One of the store's arrays, moved to the device once. On the CPU it is the memory map."""
+        if name not in self._arrays:
+            self._arrays[name] = self.to_device(getattr(self.corpus.store, name))
+        return self._arrays[name]
+
+    def to_device(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.device)
 
 
-class Sharing(NamedTuple):
-    """Which questions share a passage, so that it is encoded once for them all."""
-
-    questions: Tensor  # [P, K] those on each passage, with question 0 in the spare slots
-    slots: Tensor  # [B] where each question is in that table, flattened
-
-    @property
-    def passage(self) -> Tensor:
-        """[B], which passage each question is on."""
-        return self.slots // self.questions.shape[1]
-
-    def per_question(self, x: Tensor) -> Tensor:
-        """[P, ...] -> [B, ...]"""
-        return x if self.questions.shape[1] == 1 else x.index_select(0, self.passage)
-
-    def matmul(self, x: Tensor, y: Tensor) -> Tensor:
-        """Each question's row of x [B, m] times its passage's matrix in y [P, m, n], without copying y: [B, n]."""
-        return bmm(x[self.questions], y).flatten(0, 1)[self.slots]
+def _repeat_last(values: np.ndarray, length: int) -> np.ndarray:
+    return values.take(np.arange(length), mode="clip")
 
 
 class Batch:
@@ -176,61 +236,47 @@ class Batch:
         "question_stems",
     )
 
-    def __init__(self, source: Batches, index: Tensor, cut: Cut, training: bool) -> None:
-        shape = self.shape = cut.shape
-        self._array = source.array
-        rows, passages, questions, slots, self.count = index.split(
-            [shape.B, shape.P, shape.P * shape.K, shape.B, 1]
-        )
-        self.sharing = Sharing(questions.view(shape.P, shape.K), slots)
-        self.gaps = self._array("gaps")[rows]  # [B] where the placeholder is
-        self.answers = self._array("answers")[rows].long()  # [B] candidate numbers
+    def __init__(self, source: Batches, index: Tensor, plan: BatchPlan, training: bool) -> None:
+        shape = plan.shape
+        array = source.array
+        sizes = [shape.B, shape.P, shape.P * shape.K, shape.B, 1]
+        rows, passages, question_in_slot, slots, count = index.split(sizes)
+        self.shape = shape
+        self.count = count  # [1] how many of the questions are real
+        self.sharing = Sharing(question_in_slot.view(shape.P, shape.K), slots)
+        self.gaps = array("gaps")[rows]  # [B] where the placeholder is
+        self.answers = array("answers")[rows].long()  # [B] candidate numbers
 
-        self._p, self._in_p = _spans(self._array("passage_starts"), passages, shape.T)
-        if cut.kept is not None:
-            kept = torch.from_numpy(cut.kept).to(source.device, non_blocking=True)
-            self._p, self._in_p = kept.clamp(min=0), kept >= 0
-        q_at, self._in_q = _spans(self._array("question_starts"), rows, shape.L)
-        c, in_c = _spans(self._array("candidate_starts"), passages, shape.C)
-        self.passage_lengths, self.question_lengths = (
-            self._in_p.sum(1),
-            self._in_q.sum(1),
-        )  # [P] and [B]
-        self.entities = (
-            self._array("entities")[self._p].long().where(self._in_p, -1)
-        )  # [P, T] candidate numbers, or -1
-
-        self._p_words, self._q_words = self._array("words")[self._p], self._array("words")[q_at]
-        p, q = source.ids[self._p_words], source.ids[self._q_words]
-        if source.relabel or source.shuffle:
-            markers = FIRST_MARKER + self._marker_numbers(source, training)
-            p = _relabeled(p, self.entities, markers)
-            q = _relabeled(
-                q, self._array("entities")[q_at].long(), self.sharing.per_question(markers)
-            )
-            c = _relabeled(c, torch.arange(shape.C, device=c.device).expand_as(c), markers)
+        # Where the passages' tokens, the questions' tokens and the candidates are in the store
+        if plan.kept is None:
+            p = Spans.of(array("passage_starts"), passages, shape.T)
         else:
-            c = source.ids[self._array("candidates")[c]]
-        self.passages, self.questions = (
-            p.where(self._in_p, PAD),
-            q.where(self._in_q, PAD),
-        )  # [P, T] and [B, L] ids
-        self.candidates = self.sharing.per_question(
-            c.where(in_c, PAD)
-        )  # [B, C] ids, in order of first mention
+            kept = torch.from_numpy(plan.kept).to(source.device, non_blocking=True)
+            p = Spans(places=kept.clamp(min=0), is_real=kept >= 0)
+        q = Spans.of(array("question_starts"), rows, shape.L)
+        c = Spans.of(array("candidate_starts"), passages, shape.C)
+        self.passage_lengths = p.is_real.sum(1)  # [P]
+        self.question_lengths = q.is_real.sum(1)  # [B]
+        self.entities = p.padded(array("entities")[p.places].long(), -1)  # [P, T] candidate numbers
 
-    def _marker_numbers(self, source: Batches, training: bool) -> Tensor:
-        """[P, markers]: the marker that each passage gives to its first entity, its second, and so on."""
-        numbers = torch.arange(source.markers, device=source.device).expand(self.shape.P, -1)
-        if not (count := len(source.marker_order)):
-            return numbers
-        if training:
-            mixed = torch.rand(self.shape.P, count, device=source.device).argsort(1)
-        else:  # the same each time
-            mixed = source.marker_order[
-                (numbers[:, :count] + self.passage_lengths[:, None]) % count
-            ]
-        return torch.cat([mixed, numbers[:, count:]], dim=1)
+        # Their ids
+        p_ids = source.ids[array("words")[p.places]]
+        q_ids = source.ids[array("words")[q.places]]
+        c_ids = source.ids[array("candidates")[c.places]]
+        if source.relabel:
+            markers = source.markers(self.passage_lengths, training)
+            q_entities = array("entities")[q.places].long()
+            c_entities = torch.arange(shape.C, device=source.device).expand_as(c_ids)
+            p_ids = relabel(p_ids, self.entities, markers)
+            q_ids = relabel(q_ids, q_entities, self.sharing.per_question(markers))
+            c_ids = relabel(c_ids, c_entities, markers)
+        self.passages = p.padded(p_ids, PAD)  # [P, T]
+        self.questions = q.padded(q_ids, PAD)  # [B, L]
+        self.candidates = self.sharing.per_question(c.padded(c_ids, PAD))  # [B, C]
+
+        self._array = array
+        self._passage_spans = p
+        self._question_spans = q
 
     @property
     def mentions(self) -> Tensor:
@@ -241,40 +287,53 @@ class Batch:
     @property
     def positions(self) -> Tensor:
         """[P, M], the positions of each passage's entities, padded with those of plain words."""
-        return (self.entities < 0).byte().argsort(dim=1, stable=True)[:, : self.shape.M]
+        is_word = self.entities < 0
+        entities_first = is_word.byte().argsort(dim=1, stable=True)
+        return entities_first[:, : self.shape.M]
 
     @property
     def passage_stems(self) -> Tensor:
-        """[P, T], a number that words share if they differ only in their endings; -1 in the padding."""
-        return self._array("stems")[self._p_words].where(self._in_p, -1)
+        """[P, T], a number that words share if only their endings differ; -1 in the padding."""
+        return self._stems(self._passage_spans, padding=-1)
 
     @property
     def question_stems(self) -> Tensor:
-        """[B, L], the same numbers for the questions' words; -2 in the padding, which so matches nothing."""
-        return self._array("stems")[self._q_words].where(self._in_q, -2)
+        """[B, L], the same for the questions; -2 in the padding, so that it matches nothing."""
+        return self._stems(self._question_spans, padding=-2)
 
     @property
     def matches(self) -> Tensor:
-        """[B, L, T], true where a word of the question is a token of the passage, endings aside, known or not."""
-        return (
-            self.question_stems[:, :, None]
-            == self.sharing.per_question(self.passage_stems)[:, None]
-        )
+        """[B, L, T], true where a word of the question has the stem of a token of the passage."""
+        passage_stems = self.sharing.per_question(self.passage_stems)
+        return self.question_stems[:, :, None] == passage_stems[:, None]
 
     @property
     def sentences(self) -> Tensor:
         """[P, T], which of its passage's sentences each token is in."""
-        sentences = torch.searchsorted(self._array("sentence_starts"), self._p, right=True)
-        return (sentences.diff(prepend=sentences[:, :1]) != 0).cumsum(1)
+        places = self._passage_spans.places
+        in_store = torch.searchsorted(self._array("sentence_starts"), places, right=True)
+        starts_a_sentence = in_store.diff(prepend=in_store[:, :1]) != 0
+        return starts_a_sentence.cumsum(1)
+
+    def _stems(self, spans: "Spans", padding: int) -> Tensor:
+        words = self._array("words")[spans.places]
+        return spans.padded(self._array("stems")[words], padding)
 
 
-def _spans(starts: Tensor, which: Tensor, width: int) -> tuple[Tensor, Tensor]:
-    """Some runs of a flat array: their positions in it [n, width], and a mask that is false in the padding."""
-    first, steps = starts[which, None], torch.arange(width, device=starts.device)
-    inside = first + steps < starts[which + 1, None]
-    return first + steps * inside, inside
+class Spans(NamedTuple):
+    """Some stretches of a flat array, padded to one width."""
 
+    places: Tensor  # [n, width] in that array
+    is_real: Tensor  # [n, width] false in the padding
 
-def _relabeled(ids: Tensor, entities: Tensor, markers: Tensor) -> Tensor:
-    """The ids, with each row's entity number n as its markers[n]. Entities past the last marker share it."""
-    return ids.where(entities < 0, markers.gather(1, entities.clamp(0, markers.shape[1] - 1)))
+    @classmethod
+    def of(cls, starts: Tensor, which: Tensor, width: int) -> "Spans":
+        """Stretch i runs from starts[i] to starts[i + 1]."""
+        start = starts[which, None]
+        end = starts[which + 1, None]
+        steps = torch.arange(width, device=starts.device)
+        is_real = start + steps < end
+        return cls(places=start + steps * is_real, is_real=is_real)
+
+    def padded(self, values: Tensor, padding: int) -> Tensor:
+        return values.where(self.is_real, padding)

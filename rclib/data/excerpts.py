@@ -1,14 +1,14 @@
 """Excerpts of training passages, for a curriculum: the sentences that bear on a batch's questions.
 
-A reader learns nearly as much from these as from the whole passage, in a fraction of the time. They are chosen with the
-help of the answer, so they are never used for scoring.
+A reader learns nearly as much from these as from the whole passage, in a fraction of the time.
+They are chosen with the help of the answer, so they are never used for scoring.
 """
 
 from pathlib import Path
 
 import numpy as np
 
-from rclib.data.batches import Cut
+from rclib.data.batches import BatchPlan
 from rclib.data.corpus import Corpus
 from rclib.data.examples import SOURCE_HASH, Example, Examples, example, examples_of, places_of
 from rclib.gru.cpu.threads import in_slices
@@ -26,23 +26,22 @@ class Excerpts:
         self.examples = examples_of(corpus)
         self.sentence_counts = np.diff(corpus.store.first_sentences)
 
-    def shorten(self, cut: Cut, tokens: int, rng: np.random.Generator) -> Cut:
-        """The same questions, on whole sentences that come to about `tokens` for each question on a passage."""
-        P, B, T = cut.shape.P, cut.shape.B, cut.shape.T
-        firsts = np.searchsorted(
-            cut.passage, np.arange(P + 1)
-        )  # each passage's first question, and then the end
-        answers = self.corpus.answers[cut.positions]
-        most_sentences = self.sentence_counts[self.corpus.passages[cut.positions]].max()
-        noise = rng.random((P, most_sentences))  # so that each epoch sees other excerpts
-        kept = np.empty((P, T), np.int64)
-        sizes = np.empty((P, 2), np.int64)
+    def shorten(self, plan: BatchPlan, tokens: int, rng: np.random.Generator) -> BatchPlan:
+        """The same questions, on whole sentences that come to about `tokens` for each question."""
+        shape = plan.shape
+        # Each passage's first question, and then the end
+        firsts = np.searchsorted(plan.passage, np.arange(shape.P + 1))
+        answers = self.corpus.answers[plan.positions]
+        most_sentences = self.sentence_counts[self.corpus.passages[plan.positions]].max()
+        noise = rng.random((shape.P, most_sentences))  # so that each epoch sees other excerpts
+        kept = np.empty((shape.P, shape.T), np.int64)
+        sizes = np.empty((shape.P, 2), np.int64)
 
         def work(rows: slice) -> None:
             bounds = firsts[rows.start : rows.stop + 1]
             _choose(
                 self.examples,
-                cut.positions,
+                plan.positions,
                 answers,
                 bounds,
                 tokens,
@@ -51,11 +50,10 @@ class Excerpts:
                 sizes[rows],
             )
 
-        in_slices(work, P, operations=B * T * READING_COST)
+        in_slices(work, shape.P, operations=shape.B * shape.T * READING_COST)
         longest, most_mentions = sizes.max(axis=0).tolist()
-        return cut._replace(
-            kept=kept[:, :longest].copy(), shape=cut.shape._replace(T=longest, M=most_mentions)
-        )
+        shorter = shape._replace(T=longest, M=most_mentions)
+        return plan._replace(kept=kept[:, :longest].copy(), shape=shorter)
 
 
 @compiled
@@ -69,7 +67,7 @@ def _choose(
     kept: np.ndarray,
     sizes: np.ndarray,
 ) -> None:
-    """Fill each row of `kept` with its tokens' places in the store, and `sizes` with its tokens and its mentions."""
+    """Fill `kept` with places in the store, and `sizes` with the counts of tokens and mentions."""
     for row in range(len(kept)):
         asked = slice(firsts[row], firsts[row + 1])
         x = example(examples, questions[firsts[row]])
@@ -78,7 +76,8 @@ def _choose(
 
         passage = examples.questions[questions[firsts[row]], 3]
         start = examples.sentence_starts[examples.first_sentences[passage]]
-        length, mentions = 0, 0
+        length = 0
+        mentions = 0
         for sentence in np.flatnonzero(is_kept):
             for place in range(x.sentences[sentence], x.sentences[sentence + 1]):
                 kept[row, length] = start + place
@@ -92,13 +91,15 @@ def _choose(
 def _sentence_scores(
     examples: Examples, x: Example, questions: np.ndarray, answers: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:
-    """How much each sentence of x's passage bears on some questions. The best that has an answer scores infinity."""
+    """How much each sentence bears on some questions. The best with an answer scores infinity."""
     scores = np.zeros(len(x.sentences) - 1)
     for i in range(len(questions)):
         start, end = examples.questions[questions[i], :2]
         overlap = _overlap(x, examples.text.words[start:end]) + noise[: len(scores)]
-        with_answer = _sentences_of(x, x.mentions[x.p.entities[x.mentions] == answers[i]])
-        overlap[with_answer[overlap[with_answer].argmax()]] = np.inf
+        answer_mentions = x.mentions[x.p.entities[x.mentions] == answers[i]]
+        with_answer = _sentences_of(x, answer_mentions)
+        best = with_answer[overlap[with_answer].argmax()]
+        overlap[best] = np.inf
         scores = np.maximum(scores, overlap)
     for sentence in _sentences_of(x, x.mentions):  # one with an entity is a rival
         scores[sentence] += 1
@@ -107,7 +108,7 @@ def _sentence_scores(
 
 @compiled
 def _best_sentences(scores: np.ndarray, lengths: np.ndarray, room: int) -> np.ndarray:
-    """Which sentences to keep: those that score infinity, and then the best until they fill the room."""
+    """Those that score infinity, and then the best until they fill the room."""
     is_kept = np.zeros(len(scores), np.bool_)
     for sentence in np.argsort(-scores):
         if room <= 0 and scores[sentence] < np.inf:
@@ -119,7 +120,7 @@ def _best_sentences(scores: np.ndarray, lengths: np.ndarray, room: int) -> np.nd
 
 @compiled
 def _overlap(x: Example, question: np.ndarray) -> np.ndarray:
-    """For each sentence, how many of a question's content words it has. A word in many sentences counts for less."""
+    """How many of a question's content words each sentence has. A frequent one counts for less."""
     scores = np.zeros(len(x.sentences) - 1)
     for word in question:
         if x.content[word]:
@@ -133,7 +134,8 @@ def _overlap(x: Example, question: np.ndarray) -> np.ndarray:
 def _sentences_of(x: Example, places: np.ndarray) -> np.ndarray:
     """The sentences that have any of these places, which are in order."""
     found = np.empty(len(places), np.int64)
-    count, sentence = 0, -1
+    count = 0
+    sentence = -1
     for place in places:
         if place >= x.sentences[sentence + 1]:
             while place >= x.sentences[sentence + 1]:

@@ -1,4 +1,4 @@
-"""The recurrent layers, exact on padded batches. Each call takes the fastest path that applies, and notes which."""
+"""The recurrent layers, exact on padded batches. A call takes the fastest path, and notes which."""
 
 from typing import Any
 
@@ -12,31 +12,28 @@ CELLS = {"gru": nn.GRU, "lstm": nn.LSTM}
 
 
 class Recurrent(nn.Module):
-    """A layer with several paths. They use the same parameters, so checkpoints move between them."""
+    """A layer with several paths. They share its parameters, so checkpoints move between them."""
 
     fused: bool = True  # use rclib's compiled kernels where they apply
-    overlap: bool = False  # with cuDNN, run two directions on two streams
     trains_in_bfloat16: bool = False  # on a CPU; scoring is always in float32
     ran: str = ""  # the path that the last call took
 
     def _suits_cpu_kernels(self, x: Tensor) -> bool:
-        return self.fused and all(map(ops.suits_cpu_kernels, (x, *self.parameters())))
+        tensors = [x, *self.parameters()]
+        return self.fused and all(ops.suits_cpu_kernels(tensor) for tensor in tensors)
 
     def _uses_bfloat16(self) -> bool:
         return self.trains_in_bfloat16 and self.training and torch.is_grad_enabled()
 
-    def _on_fused_cpu(self, x: Tensor, lengths: Tensor, *layers: nn.RNNBase) -> Tensor | None:
-        """The states, if everything is in float32 on the CPU. If not, the stock path is noted."""
-        cell = layers[0].mode
-        if not self._suits_cpu_kernels(x):
-            self.ran = (
-                f"cuDNN {cell}" if x.is_cuda and torch.backends.cudnn.enabled else f"stock {cell}"
-            )
-            return None
+    def _on_fused_cpu(self, x: Tensor, lengths: Tensor, *layers: nn.RNNBase) -> Tensor:
         from rclib.gru.cpu.fused import fused_rnn  # numba is loaded only where it is used
 
-        self.ran = f"fused {cell}"
+        self.ran = f"fused {layers[0].mode}"
         return fused_rnn(x, lengths, layers, self._uses_bfloat16())
+
+    def _note_stock_path(self, x: Tensor, layer: nn.RNNBase) -> None:
+        library = "cuDNN" if x.is_cuda and torch.backends.cudnn.enabled else "stock"
+        self.ran = f"{library} {layer.mode}"
 
 
 class BiRNN(Recurrent):
@@ -50,20 +47,25 @@ class BiRNN(Recurrent):
         self.right_to_left = CELLS[cell](input_size, hidden_size, batch_first=True)
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        """Encode x [B, T, D], whose rows hold lengths [B] >= 1 tokens, as states [B, T, 2H], zero in the padding."""
+        """The states [B, T, 2H] over x [B, T, D], zero beyond lengths [B], which are at least 1."""
         layers = self.left_to_right, self.right_to_left
         if self.fused and self._suits_cuda_kernel(x):
             from rclib.gru.cuda.fused import fused_gru, kernels_for
 
-            if kernels := kernels_for(self.left_to_right.hidden_size, x.device):
+            kernels = kernels_for(self.left_to_right.hidden_size, x.device)
+            if kernels:
                 self.ran = "rclib's CUDA GRU kernel"
                 return fused_gru(kernels, x, lengths, *layers)
-        states = self._on_fused_cpu(x, lengths, *layers)
-        return stock_rnn(x, lengths, *layers, overlap=self.overlap) if states is None else states
+        if self._suits_cpu_kernels(x):
+            return self._on_fused_cpu(x, lengths, *layers)
+        self._note_stock_path(x, self.left_to_right)
+        return stock_rnn(x, lengths, *layers)
 
     def _suits_cuda_kernel(self, x: Tensor) -> bool:
-        in_place = all(t.device == x.device and t.dtype == torch.float32 for t in self.parameters())
-        return _is_on_card(x) and in_place and isinstance(self.left_to_right, nn.GRU)
+        if not (_is_on_card(x) and isinstance(self.left_to_right, nn.GRU)):
+            return False
+        weights = self.parameters()
+        return all(each.device == x.device and each.dtype == torch.float32 for each in weights)
 
 
 class OneWayLSTM(Recurrent, nn.LSTM):
@@ -74,8 +76,11 @@ class OneWayLSTM(Recurrent, nn.LSTM):
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:  # type: ignore[override]
         """[B, T, H] for x [B, T, D]. What lies beyond lengths [B] is finite, and means nothing."""
-        states = self._on_fused_cpu(x, lengths, self)
-        return super().forward(x)[0] if states is None else states
+        if self._suits_cpu_kernels(x):
+            return self._on_fused_cpu(x, lengths, self)
+        self._note_stock_path(x, self)
+        states, _ = super().forward(x)
+        return states
 
 
 def encode_words(
@@ -83,7 +88,8 @@ def encode_words(
 ) -> Tensor:
     """The same as `rnn(F.dropout(table(ids), dropout), lengths)`, for ids [B, T].
 
-    For a `BiRNN` on a CPU it is quicker: the vectors [B, T, D] are never made, and a word's tokens share its work.
+    For a `BiRNN` on a CPU it is quicker: the vectors [B, T, D] are never made, and a word's tokens
+    share its work.
     """
     is_plain = (
         _is_exactly(rnn, BiRNN)
@@ -115,6 +121,8 @@ def _is_on_card(x: Tensor) -> bool:
 
 
 def ends(states: Tensor, lengths: Tensor) -> Tensor:
-    """Each direction's final state, [B, 2H]: the forward one at the last token, the backward one at the first."""
+    """[B, 2H]: the forward state at the last token, and the backward state at the first."""
     rightwards, leftwards = states.chunk(2, dim=2)
-    return torch.cat([at(rightwards, lengths[:, None] - 1), leftwards[:, :1]], dim=2)[:, 0]
+    last = at(rightwards, lengths[:, None] - 1)[:, 0]
+    first = leftwards[:, 0]
+    return torch.cat([last, first], dim=1)

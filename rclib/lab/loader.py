@@ -8,9 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from rclib.config.files import load_settings
-from rclib.data.batches import Batches, cut
-from rclib.data.vocabulary import Vocabulary
+from rclib.data.batches import plan_batches
 from rclib.ingest.datasets import load_dataset
+from rclib.lab.systems.neural import build_vocabulary, make_batches
 from rclib.util.errors import unknown
 
 
@@ -28,29 +28,32 @@ class Loader:
     """
 
     def __init__(self, dataset: str | Path = "demo", split: str = "train", **changes: Any) -> None:
+        if changes.get("shuffled_markers"):
+            changes.setdefault("shuffle_entities", True)
         settings = load_settings(dataset, **changes)
         data = load_dataset(settings)
         if split not in data.splits:
             raise unknown("split", split, data.splits)
-        train, self._training = data.train.sample(settings.train_fraction, seed=0), split == "train"
+        train = data.train.sample(settings.train_fraction, seed=0)
+        self.vocabulary = build_vocabulary(train, settings)
+        self.vocabulary_size = len(self.vocabulary)
+        self.outputs = self.vocabulary.first_word
+
+        self._training = split == "train"
         corpus = train if self._training else data.splits[split]
-        relabel = settings.relabel or settings.shuffle_entities
-        self.vocabulary = Vocabulary.build(train, settings.vocabulary_size, relabel)
-        self.vocabulary_size, self.outputs = len(self.vocabulary), self.vocabulary.first_word
-        self._batches = Batches(
-            corpus, self.vocabulary, settings.relabel, settings.shuffle_entities
-        )
-        self._cuts, self._random = (
-            cut(corpus, settings.batch_size, grouped=False),
-            np.random.default_rng(settings.seed),
-        )
+        self._batches = make_batches(corpus, self.vocabulary, settings)
+        self._plans = plan_batches(corpus, settings.batch_size, grouped=False)
+        self._random = np.random.default_rng(settings.seed)
 
     def __len__(self) -> int:
-        return len(self._cuts)
+        return len(self._plans)
 
     def __iter__(self) -> Iterator[Tensors]:
-        for i in self._random.permutation(len(self)) if self._training else range(len(self)):
-            batch = self._batches.assemble(self._cuts[i], self._training)
+        order = np.arange(len(self))
+        if self._training:
+            order = self._random.permutation(order)
+        for i in order:
+            batch = self._batches.assemble(self._plans[i], self._training)
             yield Tensors(batch.passages, batch.questions, batch.candidates, batch.answers)
 
 

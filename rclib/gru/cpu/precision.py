@@ -1,40 +1,44 @@
 """Whether to train in bfloat16 on this processor.
 
-Having the instruction is not enough. AMD's cores multiply twice as fast with it, but Intel's are not known to gain. So
-one small product is checked and timed in both precisions, once in a process.
+Having the instruction is not enough. AMD's cores multiply twice as fast with it, but Intel's are
+not known to gain. So one small product is checked and timed in both precisions, once in a process.
 """
 
 import time
 from functools import cache
-from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import nn, optim
 
 from rclib.gru.birnn import Recurrent
 from rclib.gru.cpu.jit import kernel
 from rclib.gru.cpu.matrices import multiply, new_matrix, new_panels, pack, span
 from rclib.gru.cpu.processor import HAS_BFLOAT16
+from rclib.util.optimizers import Muon
 
 Array = np.ndarray
 
 LEAST_GAIN = 1.25
 TOLERANCE = 0.01  # bfloat16 rounds by up to 0.4%
-ROWS, DEPTH, COLUMNS = 24, 64, 64  # which fit the L1 cache
-REPEATS, ROUNDS = 50, 20  # a round is so short that some are never interrupted
+
+# The product fits the L1 cache, and a round is so short that some are never interrupted.
+ROWS = 24
+DEPTH = 64
+COLUMNS = 64
+REPEATS = 50
+ROUNDS = 20
 
 
-def use_bfloat16(module: nn.Module, optimizer: Any, is_wanted: bool) -> list[str]:
-    """Turn bfloat16 on wherever it is wanted and pays, and off elsewhere. Returns the names of what has it."""
+def use_bfloat16(module: nn.Module, optimizer: optim.Optimizer, is_wanted: bool) -> list[str]:
+    """Turn bfloat16 on where it is wanted and pays, and off elsewhere. Returns what has it."""
     names = []
     layers = [layer for layer in module.modules() if isinstance(layer, Recurrent) and layer.fused]
     for layer in layers:
         layer.trains_in_bfloat16 = is_wanted and bfloat16_pays()
     if any(layer.trains_in_bfloat16 for layer in layers):
         names.append("the recurrent layers")
-    if (
-        is_wanted and HAS_BFLOAT16 and hasattr(optimizer, "bfloat16")
-    ):  # torch's own product, which also has AMX
+    # Muon uses torch's own product, which also has AMX.
+    if is_wanted and HAS_BFLOAT16 and isinstance(optimizer, Muon):
         optimizer.bfloat16 = True
         names.append("Muon")
     return names

@@ -1,68 +1,89 @@
-"""An update for a CPU, which cannot afford to make, measure and scale a gradient for every word of the vocabulary."""
+"""Sparse gradients for word tables. A CPU cannot afford a gradient for every word at each step."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rclib.util.optimizers import Optimizer
+
+
+class RowGradients(NamedTuple):
+    rows: Tensor  # [n] those of a table that were looked up
+    values: Tensor  # [n, d] the gradient of each
+
 
 class SparseTables:
-    """Within `with`, a module's embedding tables get gradients for only the rows that were looked up."""
+    """A module's embedding tables."""
 
     def __init__(self, module: nn.Module) -> None:
-        tables = [layer for layer in module.modules() if isinstance(layer, nn.Embedding)]
-        self.tables = [
-            table for table in tables if not table.scale_grad_by_freq and not table.sparse
-        ]
-        self.zeros: dict[
-            Tensor, Tensor
-        ] = {}  # whole gradients, for an optimiser with moments, which moves every row
+        self.tables = []
+        for layer in module.modules():
+            if isinstance(layer, nn.Embedding) and not (layer.scale_grad_by_freq or layer.sparse):
+                self.tables.append(layer)
+        # An optimiser with moments moves every row, so it needs whole gradients. These are reused.
+        self.zeros: dict[Tensor, Tensor] = {}
 
-    def __enter__(self) -> None:
+    @contextmanager
+    def gradients(self) -> Iterator[None]:
+        """Within this, the tables get gradients for only the rows that are looked up."""
         for table in self.tables:
             table.sparse = True
+        try:
+            yield
+        finally:
+            for table in self.tables:
+                table.sparse = False
 
-    def __exit__(self, *_: object) -> None:
-        for table in self.tables:
-            table.sparse = False
-
-    def step(self, optimizer: torch.optim.Optimizer, clip_norm: float) -> None:
+    def clip_and_step(self, optimizer: Optimizer, clip_norm: float) -> None:
         """The same as `clip_grad_norm_` and then `optimizer.step()`."""
-        rates = {
-            x: group["lr"]
-            for group in optimizer.param_groups
-            for x in group["params"]
-            if x.grad is not None
-        }
-        rows = {x: _summed_rows(x.grad) for x in rates if x.grad.is_sparse}
-        gradients = [rows[x][1] if x in rows else x.grad for x in rates]
+        gradients = []
+        sparse: list[tuple[Tensor, RowGradients, float]] = []  # a table, its gradient and its rate
+        for group in optimizer.groups:
+            for weight in group["params"]:
+                if weight.grad is None:
+                    continue
+                if weight.grad.is_sparse:
+                    used = sum_by_row(weight.grad)
+                    sparse.append((weight, used, group["lr"]))
+                    gradients.append(used.values)
+                else:
+                    gradients.append(weight.grad)
+
         norm = nn.utils.get_total_norm(gradients)
-        if not norm <= clip_norm:
+        if not norm <= clip_norm:  # or is NaN
             torch._foreach_mul_(gradients, clip_norm / (norm + 1e-6))
-        for x, (used, gradient) in rows.items():
-            x.grad = None
-            if isinstance(optimizer, torch.optim.SGD):
-                x.data.index_add_(0, used, gradient, alpha=-rates[x])
+
+        for table, used, rate in sparse:
+            if isinstance(optimizer.algorithm, torch.optim.SGD):
+                table.grad = None
+                table.data.index_add_(0, used.rows, used.values, alpha=-rate)
             else:
-                if x not in self.zeros:
-                    self.zeros[x] = torch.zeros_like(x)
-                x.grad = self.zeros[x]
-                x.grad.numpy()[used.numpy()] = (
-                    gradient.numpy()
-                )  # numpy copies whole rows, and torch each value
+                table.grad = self._whole_gradient(table, used)
         optimizer.step()
-        for x in rows.keys() & self.zeros.keys():
-            self.zeros[x].numpy()[rows[x][0].numpy()] = 0
+        for table, used, _ in sparse:
+            if table in self.zeros:
+                self.zeros[table].numpy()[used.rows.numpy()] = 0
+
+    def _whole_gradient(self, table: Tensor, used: RowGradients) -> Tensor:
+        if table not in self.zeros:
+            self.zeros[table] = torch.zeros_like(table)
+        whole = self.zeros[table]
+        whole.numpy()[used.rows.numpy()] = used.values.numpy()  # torch would copy value by value
+        return whole
 
 
-def _summed_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows of a table that were used, and the gradient of each."""
+def sum_by_row(gradient: Tensor) -> RowGradients:
+    """A quicker `coalesce`."""
     ids = gradient._indices()[0].numpy()
-    order = np.argsort(
-        ids.astype(np.min_scalar_type(len(gradient))), kind="stable"
-    )  # 16 bits get a radix sort
+    smallest_type = np.min_scalar_type(len(gradient))  # 16 bits get a radix sort
+    order = np.argsort(ids.astype(smallest_type), kind="stable")
     firsts = np.flatnonzero(np.diff(ids[order], prepend=-1))
     sums = F.embedding_bag(
         torch.from_numpy(order), gradient._values(), torch.from_numpy(firsts), mode="sum"
     )
-    return torch.from_numpy(ids[order[firsts]]), sums
+    return RowGradients(rows=torch.from_numpy(ids[order[firsts]]), values=sums)

@@ -1,4 +1,4 @@
-"""Compiling the kernels with NVRTC and launching them, through NVIDIA's Python bindings. No nvcc is needed."""
+"""Compiling the kernels with NVRTC and launching them, through NVIDIA's bindings, with no nvcc."""
 
 import ctypes
 from collections.abc import Iterator, Sequence
@@ -15,16 +15,16 @@ Argument = Tensor | int | None  # a pointer, an int or a null pointer
 
 def compile_source(plan: Plan, architecture: str) -> bytes:
     """The machine code of a plan's kernels, for an architecture such as sm_90."""
-    return compile_with_log(plan, [f"--gpu-architecture={architecture}"])[0]
+    code, _ = compile_with_log(plan, [f"--gpu-architecture={architecture}"])
+    return code
 
 
 def compile_with_log(plan: Plan, flags: Sequence[str]) -> tuple[bytes, str]:
     """The machine code, and what the compiler said."""
     from cuda.bindings import nvrtc
 
-    program = _checked(
-        nvrtc.nvrtcCreateProgram(plan.source.read_bytes(), plan.source.name.encode(), 0, [], [])
-    )
+    source = plan.source.read_bytes()
+    program = _checked(nvrtc.nvrtcCreateProgram(source, plan.source.name.encode(), 0, [], []))
     try:
         macros = [f"-D{name}={value}" for name, value in plan.macros.items()]
         options = [option.encode() for option in (*macros, *flags)]
@@ -42,49 +42,52 @@ def compile_with_log(plan: Plan, flags: Sequence[str]) -> tuple[bytes, str]:
 
 
 def architecture(capability: tuple[int, int], supported: Sequence[int]) -> str:
-    """The card's own or, if NVRTC does not know it, the latest earlier one of its family, whose code runs there."""
-    family, own = 10 * capability[0], 10 * capability[0] + capability[1]
-    return f"sm_{max((each for each in supported if family <= each <= own), default=own)}"
+    """The card's own or, if NVRTC does not know it, the latest earlier one of its family."""
+    major, minor = capability
+    family = 10 * major
+    own = family + minor
+    usable = [each for each in supported if family <= each <= own]
+    return f"sm_{max(usable, default=own)}"
 
 
 class Kernels:
-    """The kernels for H units, loaded on one card for the life of the process. `half` needs sm_80 or later."""
+    """The kernels for H units, loaded on one card for good. `half` needs sm_80 or later."""
 
     def __init__(self, H: int, device: torch.device, half: bool = False) -> None:
         from cuda.bindings import driver, nvrtc
 
-        self.H, self.device, self.half, self.driver = H, device, half, driver
+        self.H = H
+        self.device = device
+        self.half = half
+        self.driver = driver
         supported = _checked(nvrtc.nvrtcGetSupportedArchs())
         _checked(driver.cuInit(0))
         card = _checked(driver.cuDeviceGet(device.index))
-        shared_limit = (
-            driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
-        )
-        self.plan = make_plan(H, half, _checked(driver.cuDeviceGetAttribute(shared_limit, card)))
-        code = compile_source(
-            self.plan, architecture(torch.cuda.get_device_capability(device), supported)
-        )
+        limit = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        self.plan = make_plan(H, half, _checked(driver.cuDeviceGetAttribute(limit, card)))
+        capability = torch.cuda.get_device_capability(device)
+        code = compile_source(self.plan, architecture(capability, supported))
         self.context = _checked(driver.cuDevicePrimaryCtxRetain(card))
-        self.functions = {}
         with self._in_context():
             module = _checked(driver.cuModuleLoadData(code))
-            for name in self.plan.names:
-                self.functions[name] = _checked(driver.cuModuleGetFunction(module, name.encode()))
-                if shared_bytes := self._shared_bytes(
-                    name
-                ):  # a kernel gets more than 48 KB only if it asks
-                    allowance = (
-                        driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                    )
-                    _checked(
-                        driver.cuFuncSetAttribute(self.functions[name], allowance, shared_bytes)
-                    )
+            self.functions = {name: self._function(module, name) for name in self.plan.names}
+
+    def _function(self, module: Any, name: str) -> Any:
+        driver = self.driver
+        function = _checked(driver.cuModuleGetFunction(module, name.encode()))
+        shared_bytes = self._shared_bytes(name)
+        if shared_bytes:  # a kernel gets more than 48 KB only if it asks
+            allowance = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _checked(driver.cuFuncSetAttribute(function, allowance, shared_bytes))
+        return function
 
     def launch(self, name: str, rows: int, *arguments: Argument) -> None:
         """A block for each direction of each row."""
         values = [_value(argument) for argument in arguments]
-        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-        grid, block = (rows, 2, 1), (self.plan.threads, 1, 1)
+        addresses = [ctypes.addressof(value) for value in values]
+        pointers = (ctypes.c_void_p * len(addresses))(*addresses)
+        grid = (rows, 2, 1)
+        block = (self.plan.threads, 1, 1)
         self._enqueue(name, grid, block, self._shared_bytes(name), ctypes.addressof(pointers))
 
     def _shared_bytes(self, name: str) -> int:
@@ -93,18 +96,15 @@ class Kernels:
     def _enqueue(
         self, name: str, grid: Sequence[int], block: Sequence[int], shared: int, parameters: int
     ) -> None:
-        """On torch's current stream: so it runs in order with torch's own work, and a CUDA graph captures it."""
+        """On torch's current stream, so that it runs in order, and a CUDA graph captures it."""
         stream = self.driver.CUstream(torch.cuda.current_stream(self.device).cuda_stream)
+        function = self.functions[name]
         with self._in_context():
-            _checked(
-                self.driver.cuLaunchKernel(
-                    self.functions[name], *grid, *block, shared, stream, parameters, 0
-                )
-            )
+            _checked(self.driver.cuLaunchKernel(function, *grid, *block, shared, stream, parameters, 0))
 
     @contextmanager
     def _in_context(self) -> Iterator[None]:
-        """The card's primary context is torch's too, but autograd's thread may not have made it current yet."""
+        """The card's primary context is torch's too, but may not be current on autograd's thread."""
         _checked(self.driver.cuCtxPushCurrent(self.context))
         try:
             yield

@@ -1,6 +1,6 @@
-"""A bidirectional GRU for CUDA, and the choice of its kernels. They must be right, and faster than cuDNN.
+"""A bidirectional GRU for CUDA, and the choice of its kernels: right, and faster than cuDNN.
 
-The choice is made once for each size, card and precision. After that, nothing reads a value back from the card.
+The choice is made once for each size, card and precision. After that, nothing is read back.
 """
 
 import copy
@@ -24,18 +24,14 @@ __all__ = ["fused_gru", "kernels_for", "tf32", "tolerance", "worst_error"]
 
 TOLERANCE = 1e-4  # of the self-check; float32 itself comes to under 1e-6
 HALF_TOLERANCE = 1e-3  # rounding the products' operands to 10 bits comes to about 1e-4
-TIMED_SHAPE = (
-    32,
-    768,
-    100,
-)  # [B, T, D] of the paper's batches. With short rows, we would time Python.
+TIMED_SHAPE = (32, 768, 100)  # the paper's [B, T, D]. With short rows, we would time Python.
 TIMED_ROUNDS = 3
 
 _checked: dict[tuple[int, torch.device, bool], Kernels | None] = {}
 
 
 def kernels_for(H: int, device: torch.device) -> Kernels | None:
-    """The fastest kernels for H units that agree with the stock layers on this card. None if cuDNN is to be used."""
+    """The fastest kernels for H units that agree with the stock layers, or None for cuDNN."""
     if H not in SIZES:
         return None
     key = H, device, _uses_tf32(device)
@@ -48,8 +44,10 @@ def kernels_for(H: int, device: torch.device) -> Kernels | None:
 
 def _choose(H: int, device: torch.device, may_round: bool) -> Kernels | None:
     """Says so if any kernels are unfit, or if cuDNN wins."""
-    fit, faults = [], []
-    for half in (True, False) if may_round else (False,):
+    fit = []
+    faults = []
+    halves = [True, False] if may_round else [False]
+    for half in halves:
         found = _load(H, device, half)
         if isinstance(found, str):
             faults.append(found)
@@ -61,45 +59,45 @@ def _choose(H: int, device: torch.device, may_round: bool) -> Kernels | None:
     if faults:
         precision = "float32" if fit[0].half else "TF32"
         _say(
-            f"Doing without the {precision} form of rclib's GRU kernel, which may be slower: {faults[0]}"
+            f"Doing without the {precision} form of rclib's GRU kernel, which may be slower: "
+            f"{faults[0]}"
         )
+    return _fastest(fit)
 
+
+def _fastest(candidates: list[Kernels]) -> Kernels | None:
     try:
-        *ours, stock = timings(fit)
-    except (
-        RuntimeError
-    ) as failure:  # such as too little memory, though the caller's own batches may fit
-        _say(
-            f"Using rclib's GRU kernel, though it could not be timed against cuDNN: {_first_line(failure)}"
-        )
-        return fit[0]
+        *ours, stock = timings(candidates)
+    except RuntimeError as failure:  # such as too little memory, though the real batches may fit
+        reason = _first_line(failure)
+        _say(f"Using rclib's GRU kernel, though it could not be timed against cuDNN: {reason}")
+        return candidates[0]
     finally:
         torch.cuda.empty_cache()
     best = min(ours)
     if stock < best:
-        figures = f"{1000 * stock:.1f} ms against {1000 * best:.1f}"
         _say(
-            f"Using cuDNN, which is faster than rclib's GRU kernel at {H} units on this card: {figures}"
+            f"Using cuDNN, which is faster than rclib's GRU kernel at {candidates[0].H} units on "
+            f"this card: {1000 * stock:.1f} ms against {1000 * best:.1f}"
         )
         return None
-    return fit[ours.index(best)]
+    return candidates[ours.index(best)]
 
 
 def _load(H: int, device: torch.device, half: bool) -> Kernels | str:
     """Kernels that have passed the check, or why there are none."""
     try:
         kernels = Kernels(H, device, half)
-        if (error := worst_error(kernels)) <= tolerance(kernels):
-            return kernels
-        return f"it differs from torch's layers by {error:.1e}"
+        error = worst_error(kernels)
     except torch.OutOfMemoryError:
         raise
     except ImportError as missing:
         return f"{missing}; install cuda-bindings, which is rclib's `cuda` extra"
-    except (
-        Exception
-    ) as failure:  # the bindings, the finder of their libraries and the driver each have their own
+    except Exception as failure:  # the bindings, their loader and the driver each have their own
         return _first_line(failure)
+    if error <= tolerance(kernels):
+        return kernels
+    return f"it differs from torch's layers by {error:.1e}"
 
 
 def _first_line(failure: Exception) -> str:
@@ -116,39 +114,45 @@ def tolerance(kernels: Kernels) -> float:
 
 
 def worst_error(kernels: Kernels, lengths: tuple[int, ...] = (9, 1, 4)) -> float:
-    """Of the states and of every gradient, relative to the stock layers in float64 on the CPU. No trace is left."""
+    """Of the states and of every gradient, relative to the stock layers in float64 on the CPU."""
     device = kernels.device
+    B = len(lengths)
+    T = max(lengths)
     with _own_state(device), tf32(False):
-        layers = nn.ModuleList(nn.GRU(12, kernels.H, batch_first=True) for _ in range(2)).double()
-        x, pull = (
-            torch.randn(len(lengths), max(lengths), width).double() for width in (12, 2 * kernels.H)
-        )
-        moved, sizes = copy.deepcopy(layers).to(device, torch.float32), torch.tensor(lengths)
-        y = x.to(device, torch.float32).requires_grad_()
-        exact, ours = (
-            stock_rnn(x.requires_grad_(), sizes, *layers),
-            fused_gru(kernels, y, sizes.to(device), *moved),
-        )
-        wanted = exact, *torch.autograd.grad(exact, [x, *layers.parameters()], pull)
-        total = (
-            ours * pull.to(ours)
-        ).sum()  # cuBLAS warns unless autograd's thread starts with a kernel of torch's
-        found = ours, *torch.autograd.grad(total, [y, *moved.parameters()])
-        errors = [(a.cpu() - b).norm() / b.norm() for a, b in zip(found, wanted, strict=True)]
+        layers = _two_directions(12, kernels.H).double()
+        x = torch.randn(B, T, 12).double()
+        d_states = torch.randn(B, T, 2 * kernels.H).double()
+        sizes = torch.tensor(lengths)
+        card_layers = copy.deepcopy(layers).to(device, torch.float32)
+        card_x = x.to(device, torch.float32).requires_grad_()
+
+        exact = stock_rnn(x.requires_grad_(), sizes, *layers)
+        exact_gradients = torch.autograd.grad(exact, [x, *layers.parameters()], d_states)
+
+        states = fused_gru(kernels, card_x, sizes.to(device), *card_layers)
+        # cuBLAS warns unless autograd's thread starts with a kernel of torch's, as it does here.
+        total = (states * d_states.to(states)).sum()
+        gradients = torch.autograd.grad(total, [card_x, *card_layers.parameters()])
+
+        errors = []
+        for found, wanted in zip([states, *gradients], [exact, *exact_gradients], strict=True):
+            errors.append((found.cpu() - wanted).norm() / wanted.norm())
         return torch.stack(errors).max().item()  # NaN if any is
 
 
-def timings(candidates: Sequence[Kernels]) -> list[float]:
-    """The seconds of a forward and backward pass with each of these kernels, and last with the stock layers.
+def _two_directions(D: int, H: int) -> nn.ModuleList:
+    return nn.ModuleList(nn.GRU(D, H, batch_first=True) for _ in range(2))
 
-    They take turns, at the caller's TF32 setting, and each one's best round counts. No trace is left.
+
+def timings(candidates: Sequence[Kernels]) -> list[float]:
+    """The seconds of both passes with each of these kernels, and last with the stock layers.
+
+    They take turns, at the caller's TF32 setting, and each one's best round counts.
     """
-    H, device = candidates[0].H, candidates[0].device
+    device = candidates[0].device
     B, T, D = TIMED_SHAPE
     with _own_state(device):
-        layers = nn.ModuleList(nn.GRU(D, H, batch_first=True) for _ in range(2)).to(
-            device, torch.float32
-        )
+        layers = _two_directions(D, candidates[0].H).to(device, torch.float32)
         x = torch.randn(B, T, D).to(device, torch.float32).requires_grad_()
         lengths = torch.full([B], T, device=device)
 
@@ -176,7 +180,7 @@ def _time_when_idle(device: torch.device) -> float:
 
 @contextmanager
 def _own_state(device: torch.device) -> Iterator[None]:
-    """Gradients on and autocast off. New tensors start on the CPU, from a fixed seed, and the card draws nothing."""
+    """Gradients on and autocast off. Draws are on the CPU from a fixed seed, and leave no trace."""
     with (
         torch.random.fork_rng([]),
         torch.inference_mode(False),
@@ -193,31 +197,36 @@ def _is_capturing(device: torch.device) -> bool:
 
 
 def _uses_tf32(device: torch.device) -> bool:
-    """Whether torch's own float32 products round their operands on this card now. Only then may ours."""
+    """Whether torch's float32 products round their operands on this card. Only then may ours."""
     products = torch.backends.cuda.matmul
-    is_set = getattr(products, "fp32_precision", None) == "tf32" or _allows_tf32(
-        products, default=False
-    )
+    by_newer_switch = getattr(products, "fp32_precision", None) == "tf32"
+    is_set = by_newer_switch or _allows_tf32(products, default=False)
     return is_set and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 @contextmanager
 def tf32(allowed: bool) -> Iterator[None]:
-    """Whether float32 products, cuDNN's too, may round their operands to 10 bits and use the tensor cores."""
-    products, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    # Since 2.9 torch has a second set of switches. The first sets both, but cannot be read once the second is used.
-    newer: list[Any] = [getattr(cudnn, "conv", None), getattr(cudnn, "rnn", None), products]
-    precisions = [
-        (each, each.fp32_precision) for each in newer if each and hasattr(each, "fp32_precision")
-    ]
-    before = _allows_tf32(products, default=False), _allows_tf32(cudnn, default=True)
-    products.allow_tf32 = cudnn.allow_tf32 = allowed
+    """Whether float32 products, cuDNN's too, may round to 10 bits and use the tensor cores."""
+    products = torch.backends.cuda.matmul
+    cudnn = torch.backends.cudnn
+    # Since 2.9 torch has a second set of switches. The first sets both, but cannot be read once the
+    # second is used.
+    newer_switches: list[tuple[Any, str]] = []
+    for switch in (getattr(cudnn, "conv", None), getattr(cudnn, "rnn", None), products):
+        precision = getattr(switch, "fp32_precision", None)
+        if precision is not None:
+            newer_switches.append((switch, precision))
+    products_before = _allows_tf32(products, default=False)
+    cudnn_before = _allows_tf32(cudnn, default=True)
+    products.allow_tf32 = allowed
+    cudnn.allow_tf32 = allowed
     try:
         yield
     finally:
-        products.allow_tf32, cudnn.allow_tf32 = before
-        for each, precision in precisions:
-            each.fp32_precision = precision
+        products.allow_tf32 = products_before
+        cudnn.allow_tf32 = cudnn_before
+        for switch, precision in newer_switches:
+            switch.fp32_precision = precision
 
 
 def _allows_tf32(library: Any, default: bool) -> bool:

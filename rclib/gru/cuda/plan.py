@@ -1,5 +1,6 @@
 """Which CUDA source serves a size and a precision, and where its weights go on a given card."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ WARP = 32
 TILE_BYTES = 32  # for each thread
 SPARE_BYTES = 1024  # of shared memory, for what the compiler may add
 
-# A thread has 255 registers, and a tile takes 8. The rest are for sums, addresses and tiles on their way.
+# A thread has 255 registers, and a tile takes 8. The rest hold sums, addresses and passing tiles.
 REGISTER_TILES_HALF = 20
 REGISTER_TILES_FLOAT = 16
 
@@ -33,28 +34,22 @@ class Plan:
 
 
 def make_plan(H: int, half: bool, shared_limit: int) -> Plan:
-    """For H units, with products in float16 or in float32, on a card that allows a block `shared_limit` bytes."""
+    """For H units, in float16 or float32, on a card that allows a block `shared_limit` bytes."""
     if H <= LARGEST_UNTILED and not half:
         return Plan(Path(__file__).with_name("gru.cu"), {"H": H}, threads=2 * H)
 
-    warps = -(-H // WARP)
+    warps = math.ceil(H / WARP)
     threads = WARP * warps
     tile_width = 16 if half else 8
     tiles = 3 * threads // tile_width
     in_registers = min(tiles, REGISTER_TILES_HALF if half else REGISTER_TILES_FLOAT)
 
     operand_bytes = 2 if half else 4
-    declared_bytes = (
-        3 * operand_bytes + 2 * warps * 4
-    ) * threads  # `gradients` and `shares` in gru_backward
+    # For `gradients` and `shares` in gru_backward
+    declared_bytes = (3 * operand_bytes + 2 * warps * 4) * threads
     room = (shared_limit - declared_bytes - SPARE_BYTES) // (TILE_BYTES * threads)
     in_shared = min(tiles - in_registers, room)
 
     macros = {"H": H, "HALF": int(half), "IN_REGISTERS": in_registers, "IN_SHARED": in_shared}
-    return Plan(
-        Path(__file__).with_name("tiled.cu"),
-        macros,
-        threads,
-        tiles,
-        in_shared * TILE_BYTES * threads,
-    )
+    shared_bytes = in_shared * TILE_BYTES * threads
+    return Plan(Path(__file__).with_name("tiled.cu"), macros, threads, tiles, shared_bytes)
