@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME...]` runs benchmarks, the quick ones by default, and adds to outputs/bench.json."""
+"""`python -m benchmarks [NAME...]` runs them, or the quick ones, and adds to outputs/bench.json."""
 
 import argparse
 import json
@@ -34,12 +34,13 @@ QUICK = ["peak", "cpu_train", "cpu_predict", "features", "gpu_train"]
 
 
 def markdown(rows: list[list[str]]) -> str:
-    return "\n".join(
-        f"| {' | '.join(row)} |" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]
-    )
+    header = rows[0]
+    rule = ["---"] * len(header)
+    return "\n".join("| " + " | ".join(row) + " |" for row in [header, rule, *rows[1:]])
 
 
-def main() -> None:
+def read_command() -> tuple[list[str], dict[str, str]]:
+    """The benchmarks to run, and the parameters to change."""
     options = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     choices = ", ".join([*HOMES, "or all"])
     options.add_argument(
@@ -50,18 +51,23 @@ def main() -> None:
     names = [word for word in words if "=" not in word] or QUICK
     if names == ["all"]:
         names = [name for name in HOMES if name != "record"]  # which needs the stories
-    if strange := set(names) - set(HOMES):
+    strange = set(names) - set(HOMES)
+    if strange:
         options.error(
             f"there is no benchmark {', '.join(strange)}. Choose from {', '.join(HOMES)}."
         )
     if changes and "record" not in names:
         options.error("only `record` takes parameters.")
+    return names, changes
 
+
+def main() -> None:
+    names, changes = read_command()
     out = machine.outputs_dir() / "bench.json"
     out.parent.mkdir(parents=True, exist_ok=True)
-    results: dict[str, Any] = (
-        read_json(out) if out.exists() else {"speedup": {}}
-    )  # other benchmarks' figures stay
+    results: dict[str, Any] = {"speedup": {}}
+    if out.exists():  # other benchmarks' figures stay
+        results = read_json(out)
     for name in names:
         try:
             result = run(name, changes)
@@ -77,7 +83,7 @@ def main() -> None:
 
 
 def run(name: str, changes: dict[str, str]) -> dict[str, Any]:
-    """Nothing is cached beforehand, and nothing is left behind. But `record` keeps the corpus that it rebuilds."""
+    """Nothing is cached beforehand or left behind, but for the corpus that `record` rebuilds."""
     benchmark = getattr(import_module(f"benchmarks.{HOMES[name]}"), name)
     if name == "record":
         return benchmark(**changes)

@@ -1,10 +1,12 @@
 """How training spreads over cores: measured on those that there are, and projected for more.
 
-A projection divides the work as for that many threads, and runs the pieces in turn on one core. It counts the longest
-of each set of pieces, and everything else in full, even what torch would spread. It leaves out the waking of threads
-and their competing for memory, so compare it with the measurement where there is one.
+A projection divides the work as for that many threads, and runs the pieces in turn on one core. It
+counts the longest of each set of pieces, and everything else in full, even what torch would spread.
+It leaves out the waking of threads and their competing for memory, so compare it with the
+measurement where there is one.
 """
 
+import statistics
 import time
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +19,8 @@ from benchmarks.training import PAPER, Updates
 from rclib.gru.cpu import threads
 from rclib.util import machine
 
-COUNTS, ROUNDS = (1, 2, 4, 8, 16), 5
+COUNTS = (1, 2, 4, 8, 16)
+ROUNDS = 5
 CASES = {
     "Batches of 32": (PAPER, 2),
     "Batches of 32, grouped": (PAPER.but(group_by_passage=True), 6),
@@ -49,10 +52,11 @@ def projected(task: Updates, count: int) -> float:
         patch.object(threads, "_side_by_side", in_turn),
     ):
         for _ in range(ROUNDS):
-            saved, started = 0.0, time.perf_counter()
+            saved = 0.0
+            started = time.perf_counter()
             questions = task()
             rates.append(questions / (time.perf_counter() - started - saved))
-    return sorted(rates)[ROUNDS // 2]
+    return statistics.median(rates)
 
 
 def cores() -> dict[str, Any]:
@@ -68,8 +72,7 @@ def cores() -> dict[str, Any]:
             "projected": {count: projected(task, count) for count in COUNTS},
         }
         for kind, each in found[name].items():
-            rows.append(
-                [name, kind, *(f"{each[n] / each[1]:.1f}" if n in each else "" for n in COUNTS)]
-            )
+            ratios = [f"{each[n] / each[1]:.1f}" if n in each else "" for n in COUNTS]
+            rows.append([name, kind, *ratios])
     torch.set_num_threads(before)
     return found | {"table": rows}

@@ -1,4 +1,4 @@
-"""Training and prediction by the Stanford reader on a CPU, against the plain one. Rates are questions a second."""
+"""The Stanford reader on a CPU against the plain one, in questions a second."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from benchmarks.peak import peak_rate
 from benchmarks.plain_reader import PlainReader
 from benchmarks.training import PAPER, Updates, corpus, started
 from rclib.config.settings import Settings
-from rclib.data.batches import cut
+from rclib.data.batches import plan_batches
 from rclib.gru.cpu.precision import bfloat16_pays
 from rclib.gru.cpu.processor import HAS_BFLOAT16
 
@@ -22,7 +22,7 @@ CASES = {  # name: settings and rounds
 
 
 def baselines(settings: Settings) -> dict[str, Updates]:
-    """Stock torch. Autocast is left out where the processor has no bfloat16, as torch then emulates it slowly."""
+    """Stock torch. Without bfloat16 in the processor, autocast is emulated slowly, and left out."""
     tasks = {"stock": Updates(settings, 2, baseline=True)}
     if HAS_BFLOAT16:
         tasks["stock_autocast"] = Updates(settings, 2, baseline=True, autocast=True)
@@ -30,7 +30,7 @@ def baselines(settings: Settings) -> dict[str, Updates]:
 
 
 def operations_a_question(settings: Settings) -> int:
-    """In the recurrent layers' products: two directions, two operations a weight, and twice that going backward."""
+    """In the recurrent layers: two directions, two operations a weight, and twice that backward."""
     gates = {"gru": 3, "lstm": 4}[settings.rnn]
     weights = gates * settings.hidden_size * (settings.embedding_dim + settings.hidden_size)
     return 2 * 2 * 3 * weights * (TOKENS + QUESTION_TOKENS)
@@ -39,19 +39,8 @@ def operations_a_question(settings: Settings) -> int:
 def cpu_train() -> dict[str, Any]:
     """Ratios are to the faster baseline. The peak is that of the precision which ran."""
     found: dict[str, Any] = {"speedup": {}}
-    rows = [
-        [
-            "Training",
-            "Stock",
-            "Autocast",
-            "Ours",
-            "Ratio",
-            "Share of peak",
-            "Grouped",
-            "Ratio",
-            "What ran",
-        ]
-    ]
+    header = "Training,Stock,Autocast,Ours,Ratio,Share of peak,Grouped,Ratio,What ran"
+    rows = [header.split(",")]
     for name, (settings, rounds) in CASES.items():
         stock_tasks = baselines(settings)
         ours = Updates(settings, 4)
@@ -60,17 +49,14 @@ def cpu_train() -> dict[str, Any]:
         baseline = max(rates[task] for task in stock_tasks)
         share = rates["ours"] * operations_a_question(settings) / peak_rate(bfloat16_pays())
         path = ours.system.describe(ours.trainer)
-        found[f"{settings.hidden_size}_units" if settings.rnn == "gru" else settings.rnn] = (
-            rates
-            | {
-                "baseline": baseline,
-                "share_of_peak": share,
-                "path": path,
-                "cnn_epoch_minutes": {
-                    task: CNN_QUESTIONS / rate / 60 for task, rate in rates.items()
-                },
-            }
-        )
+        case = f"{settings.hidden_size}_units" if settings.rnn == "gru" else settings.rnn
+        minutes = {task: CNN_QUESTIONS / rate / 60 for task, rate in rates.items()}
+        found[case] = rates | {
+            "baseline": baseline,
+            "share_of_peak": share,
+            "path": path,
+            "cnn_epoch_minutes": minutes,
+        }
         found["speedup"][f"cpu_train{name}"] = rates["ours"] / baseline
         found["speedup"][f"cpu_train_grouped{name}"] = rates["grouped"] / baseline
         rows.append(
@@ -90,10 +76,14 @@ def cpu_train() -> dict[str, Any]:
 
 
 def cpu_predict() -> dict[str, Any]:
-    system, asked, answers = started(PAPER, corpus()), corpus().take(slice(512)), {}
+    system = started(PAPER, corpus())
+    asked = corpus().take(slice(512))
+    answers = {}
     torch.nn.init.normal_(system.reader.W_a.weight)  # so that the answers depend on what is read
-    plain, batches = PlainReader(system.reader).eval(), system.batches(asked)
-    ready = [batches.assemble(each) for each in cut(asked, PAPER.batch_size, grouped=False)]
+    plain = PlainReader(system.reader).eval()
+    batches = system.batches(asked)
+    plans = plan_batches(asked, PAPER.batch_size, grouped=False)
+    ready = [batches.assemble(plan) for plan in plans]
 
     @torch.no_grad()
     def baseline() -> int:

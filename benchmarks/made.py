@@ -8,47 +8,49 @@ import numpy as np
 
 from rclib.data.questions import PLACEHOLDER, Question
 
-TOKENS, ENTITIES, MENTIONS, QUESTIONS, QUESTION_TOKENS, SENTENCE, WORDS = (
-    760,
-    26,
-    64,
-    4,
-    13,
-    24,
-    120_000,
-)
+# For each passage
+TOKENS = 760
+ENTITIES = 26
+MENTIONS = 64
+QUESTIONS = 4
+
+QUESTION_TOKENS = 13
+SENTENCE = 24  # tokens
+WORDS = 120_000
 CNN_QUESTIONS = 380_298
 
 
 def ragged_sizes(rng: np.random.Generator) -> tuple[int, np.ndarray]:
-    """The tokens in a passage, and in each of its questions, with CNN's means and about its spread."""
+    """The tokens in a passage and in each of its questions, with about CNN's means and spread."""
     questions = 1 + rng.negative_binomial(6, 6 / (6 + QUESTIONS - 1))
     length = int(np.clip(rng.gamma(4.5, TOKENS / 4.5), 100, 2000))
-    return length, rng.gamma(14, 12.5 / 14, questions).round().clip(3, 60).astype(int)
+    question_lengths = rng.gamma(14, 12.5 / 14, questions).round().clip(3, 60).astype(int)
+    return length, question_lengths
 
 
 def cnn_like(passages: int, ragged: bool = False) -> Iterator[Question]:
-    """Words follow Zipf's law. Unless `ragged`, all lengths are equal, so a padded baseline wastes nothing."""
+    """Words follow Zipf's law. Unless `ragged`, lengths are equal, so padding wastes nothing."""
     rng = np.random.default_rng(0)
-    lexicon = np.array(
-        ["the", ",", "to", "of", "and", "a", "in", *(f"w{n:x}" for n in range(WORDS))], dtype=object
-    )
+    words = ["the", ",", "to", "of", "and", "a", "in"] + [f"w{n:x}" for n in range(WORDS)]
+    lexicon = np.array(words, dtype=object)
     for p in range(passages):
-        length, asked_lengths = (
-            ragged_sizes(rng) if ragged else (TOKENS, [QUESTION_TOKENS] * QUESTIONS)
-        )
-        tokens = lexicon[(WORDS ** rng.random(length)).astype(int) - 1]
+        length = TOKENS
+        asked_lengths = np.full(QUESTIONS, QUESTION_TOKENS)
+        if ragged:
+            length, asked_lengths = ragged_sizes(rng)
+        ranks = (WORDS ** rng.random(length)).astype(int)
+        tokens = lexicon[ranks - 1]
         tokens[SENTENCE::SENTENCE] = "."
-        markers = np.array(
-            [f"@entity{n}" for n in rng.choice(150, ENTITIES, replace=False)], dtype=object
-        )
-        places = (
-            rng.choice(length - QUESTION_TOKENS, MENTIONS, replace=False) + QUESTION_TOKENS // 2
-        )
-        tokens[places] = np.concatenate(
-            [markers, markers[rng.geometric(0.25, MENTIONS - ENTITIES) % ENTITIES]]
-        )
-        passage, names = " ".join(tokens), {marker: f"Name Of{marker[7:]}" for marker in markers}
+
+        numbers = rng.choice(150, ENTITIES, replace=False)
+        markers = np.array([f"@entity{n}" for n in numbers], dtype=object)
+        places = rng.choice(length - QUESTION_TOKENS, MENTIONS, replace=False)
+        places += QUESTION_TOKENS // 2
+        repeated = rng.geometric(0.25, MENTIONS - ENTITIES) % ENTITIES
+        tokens[places] = np.concatenate([markers, markers[repeated]])
+        passage = " ".join(tokens)
+        names = {f"@entity{n}": f"Name Of{n}" for n in numbers}
+
         for q, size in enumerate(asked_lengths):
             place = rng.choice(places)
             asked = tokens.take(np.arange(size) + place - size // 2, mode="wrap")

@@ -1,4 +1,4 @@
-"""The processor's limit: a loop that only multiplies and adds, on registers, on every core at once."""
+"""The processor's limit: a loop that only multiplies and adds, in registers, on every core."""
 
 import time
 from functools import cache
@@ -15,10 +15,9 @@ from rclib.gru.cpu.processor import HAS_BFLOAT16, TILE_ROWS, TILE_WIDTH
 from rclib.gru.cpu.simd import FLOATS, LANES, intrinsic, load, multiply_add, store, vector
 from rclib.gru.cpu.threads import in_parallel
 
-SUMS = (
-    TILE_ROWS * TILE_WIDTH
-)  # independent of each other, so that no instruction waits for the last
-REPEATS, ROUNDS = 4_000_000, 15
+SUMS = TILE_ROWS * TILE_WIDTH  # independent ones, so that no instruction waits for the last
+REPEATS = 4_000_000
+ROUNDS = 15
 
 
 @intrinsic
@@ -62,21 +61,22 @@ def peak_rate(bfloat16: bool) -> float:
 def torch_rate(bfloat16: bool, rows: int, depth: int, columns: int) -> float:
     """That of torch's own matrix product."""
     kind = torch.bfloat16 if bfloat16 else torch.float32
-    a, b = torch.randn(rows, depth).to(kind), torch.randn(depth, columns).to(kind)
+    a = torch.randn(rows, depth).to(kind)
+    b = torch.randn(depth, columns).to(kind)
     return race({"product": lambda: 2 * depth * torch.mm(a, b).numel()}, 7)["product"]
 
 
 def peak() -> dict[str, Any]:
-    """The last column has the shape of a GRU's W_i x. Where it is above the first, torch has AMX or the like."""
+    """The last column is a GRU's W_i x. Where it is above the first, torch has AMX or the like."""
     rows = [["GFLOP/s", "The limit", "torch, 2048 by 2048 by 2048", "torch, 24,320 by 100 by 384"]]
     found = {}
-    for name in ("float32", "bfloat16") if HAS_BFLOAT16 else ("float32",):
+    precisions = ["float32", "bfloat16"] if HAS_BFLOAT16 else ["float32"]
+    for name in precisions:
         bfloat16 = name == "bfloat16"
-        rates = (
-            peak_rate(bfloat16),
-            torch_rate(bfloat16, 2048, 2048, 2048),
-            torch_rate(bfloat16, 24_320, 100, 384),
-        )
-        found[name] = dict(zip(("limit", "torch_square", "torch_inputs"), rates, strict=True))
-        rows.append([name, *(f"{rate / 1e9:.0f}" for rate in rates)])
+        found[name] = {
+            "limit": peak_rate(bfloat16),
+            "torch_square": torch_rate(bfloat16, 2048, 2048, 2048),
+            "torch_inputs": torch_rate(bfloat16, 24_320, 100, 384),
+        }
+        rows.append([name] + [f"{rate / 1e9:.0f}" for rate in found[name].values()])
     return found | {"table": rows}

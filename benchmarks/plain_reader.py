@@ -15,31 +15,29 @@ class PlainReader(nn.Module):
         super().__init__()
         self.autocast = autocast  # train in bfloat16, on a CPU
         layer = ours.passage_rnn.left_to_right
-        (words, d), h, cell = ours.E.weight.shape, layer.hidden_size, type(layer)
+        words, d = ours.E.weight.shape
+        h = layer.hidden_size
+        cell = type(layer)
         self.E = nn.Embedding(words, d)
         self.passage_rnn = cell(d, h, batch_first=True, bidirectional=True)
         self.question_rnn = cell(d, h, batch_first=True, bidirectional=True)
-        self.W_s, self.W_a = (
-            nn.Linear(2 * h, 2 * h, bias=False),
-            nn.Linear(2 * h, ours.W_a.out_features),
-        )
+        self.W_s = nn.Linear(2 * h, 2 * h, bias=False)
+        self.W_a = nn.Linear(2 * h, ours.W_a.out_features)
         weights = {}
         for name, values in ours.state_dict().items():
-            short = (
-                name.replace("left_to_right.", "")
-                .replace("right_to_left.", "")
-                .removeprefix("relevance.")
-            )
-            weights[f"{short}_reverse" if "right_to_left" in name else short] = values
+            name = name.removeprefix("relevance.").replace("left_to_right.", "")
+            if "right_to_left." in name:
+                name = name.replace("right_to_left.", "") + "_reverse"
+            weights[name] = values
         self.load_state_dict(weights)
         self.optimizer = torch.optim.SGD(self.parameters(), 0.1)
 
     def forward(self, batch: Batch) -> Tensor:
-        p, q = (
-            F.dropout(self.E(ids), 0.2, self.training) for ids in (batch.passages, batch.questions)
-        )
-        p, last = self.passage_rnn(p)[0], self.question_rnn(q)[1]
-        q = torch.cat((last[0] if isinstance(last, tuple) else last).unbind(), dim=1)
+        p, _ = self.passage_rnn(F.dropout(self.E(batch.passages), 0.2, self.training))
+        _, last = self.question_rnn(F.dropout(self.E(batch.questions), 0.2, self.training))
+        if isinstance(last, tuple):  # an LSTM also gives its cells
+            last = last[0]
+        q = torch.cat(last.unbind(), dim=1)
         relevance = torch.bmm((q @ self.W_s.weight)[:, None], p.mT)
         alpha = relevance.masked_fill(batch.passages[:, None] == 0, -torch.inf).softmax(2)
         scores = self.W_a(torch.bmm(alpha, p)[:, 0]).gather(1, batch.candidates)

@@ -1,10 +1,12 @@
 """Each reader's seconds an update, against those at an earlier commit. It needs a git checkout.
 
-Both versions train with that commit's `cnn_full` recipes, on the same batches of CNN-like text, and go through the
-whole curriculum. They take turns, each in a process of its own, on one thread. The quickest round counts.
+Both versions train with that commit's `cnn_full` recipes, on the same batches of CNN-like text, and
+go through the whole curriculum. They take turns, each in a process of its own, on one thread. The
+quickest round counts.
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -16,7 +18,8 @@ from typing import Any
 from benchmarks.made import cnn_like
 from rclib.util import machine
 
-BASELINE, ROUNDS = "70bd21f", 2
+BASELINE = "70bd21f"
+ROUNDS = 2
 UPDATES = {  # where there is a curriculum, one for each of its stages
     "stanford_reader": 10,
     "attentive_reader": 10,
@@ -29,10 +32,7 @@ UPDATES = {  # where there is a curriculum, one for each of its stages
     "gated_attention": 2,
     "match_reader": 4,
 }
-PASSAGES = {
-    "large": 800,
-    "small": 3,
-}  # enough to fill the vocabulary; and enough to compile the kernels
+PASSAGES = {"large": 800, "small": 3}  # to fill the vocabulary, and to compile the kernels
 RECIPE = """
 extends: old/params/cnn_full.yaml
 source: questions
@@ -68,13 +68,15 @@ def readers() -> dict[str, Any]:
         subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder / "old", check=True)
         for name, passages in PASSAGES.items():
             _write_dataset(folder, name, passages)
-        workers = [stack.enter_context(_worker(code, folder)) for code in (folder / "old", root)]
-        _warm_up(workers)
+        old = stack.enter_context(_worker(folder / "old", folder))
+        new = stack.enter_context(_worker(root, folder))
+        _warm_up([old, new])
         for system in UPDATES:
-            rounds = [
-                [_seconds_an_update(worker, system) for worker in workers] for _ in range(ROUNDS)
-            ]
-            before, today = map(min, zip(*rounds, strict=True))
+            before = math.inf
+            today = math.inf
+            for _ in range(ROUNDS):
+                before = min(before, _seconds_an_update(old, system))
+                today = min(today, _seconds_an_update(new, system))
             ratios[f"{system}_against_{BASELINE}"] = before / today
             rows.append([system, f"{before:.3f}", f"{today:.3f}", f"{before / today:.1f}"])
     return {"table": rows, "speedup": ratios}
@@ -90,13 +92,10 @@ def _write_dataset(folder: Path, name: str, passages: int) -> None:
     (folder / f"{name}.yaml").write_text(f"{RECIPE}data_path: {name}\n")
     (folder / name).mkdir()
     for split, some in splits.items():
-        rows = (
-            {"id": q.id, "passage": q.passage, "question": q.question, "answer": q.answer}
-            for q in some
-        )
-        (folder / name / f"{split}.jsonl").write_text(
-            "".join(json.dumps(row) + "\n" for row in rows)
-        )
+        with (folder / name / f"{split}.jsonl").open("w") as file:
+            for q in some:
+                row = {"id": q.id, "passage": q.passage, "question": q.question, "answer": q.answer}
+                print(json.dumps(row), file=file)
 
 
 def _worker(code: Path, folder: Path) -> subprocess.Popen[str]:
@@ -107,11 +106,8 @@ def _worker(code: Path, folder: Path) -> subprocess.Popen[str]:
 
 
 def _ask(worker: Any, dataset: str, system: str, updates: int) -> None:
-    print(
-        json.dumps([dataset, {"system": system, "max_updates": updates}]),
-        file=worker.stdin,
-        flush=True,
-    )
+    request = [dataset, {"system": system, "max_updates": updates}]
+    print(json.dumps(request), file=worker.stdin, flush=True)
 
 
 def _warm_up(workers: list[Any]) -> None:

@@ -4,8 +4,9 @@
     make bench BENCH="record hidden_size=96 epochs=1"     # try to beat it; or dataset=mine.yaml
 
 A record needs a mean of the paper's 73.6 on rebuilt test, over five seeds. Choose a recipe on dev.
-The clock covers all of `fit`: the vocabulary, reading the word vectors, batching, training and scoring dev. It leaves
-out rebuilding the corpus and compiling the kernels, which happen once. Each seed trains afresh, and none is stored.
+The clock covers all of `fit`: the vocabulary, reading the word vectors, batching, training and
+scoring dev. It leaves out rebuilding the corpus and compiling the kernels, which happen once. Each
+seed trains afresh, and none is stored.
 """
 
 import statistics
@@ -25,39 +26,41 @@ from rclib.lab.runs.provenance import provenance
 from rclib.lab.runs.spec import Spec
 from rclib.util import machine
 
-TARGET, FEWEST_SEEDS = TABLE_2["stanford_reader"].cnn[1], 5
+TARGET = TABLE_2["stanford_reader"].cnn[1]
+FEWEST_SEEDS = 5
 
 
 def record(dataset: str = "cnn_quick", **changes: Any) -> dict[str, Any]:
     study = Study(dataset, **changes | {"device": "cpu"})  # as the baseline is
     spec = study.chosen()
-    train, dev = study.data.train, study.data.dev
-    spec.entry.make(spec.settings.but(max_updates=2)).fit(
-        train, dev.take([0]), None
-    )  # which compiles the kernels
+    train = study.data.train
+    warm_up = spec.entry.make(spec.settings.but(max_updates=2))
+    warm_up.fit(train, study.data.dev.take([0]), None)  # which compiles the kernels
 
     stock_tasks = baselines(PAPER)
-    stock_rates, runs = [], []
+    stock_rates = []
+    runs = []
     for seed in spec.seeds:  # the baseline takes a turn before each
         stock_rates.append(max(race(stock_tasks, 2).values()))
         runs.append(timed_run(study, spec.with_seed(seed)))
     stock_epoch = len(train) / statistics.median(stock_rates)
 
-    table = pd.DataFrame(
-        [{"seconds": run["seconds"], **run["accuracy"]} for run in runs], index=spec.seeds
-    )
+    figures = [{"seconds": run["seconds"]} | run["accuracy"] for run in runs]
+    table = pd.DataFrame(figures, index=spec.seeds)
     table.insert(1, "% of a stock epoch", 100 * table.seconds / stock_epoch)
     table.loc["Mean"] = table.mean()
     draw(runs, study.data.label)
-    rows = [[str(seed), *(f"{value:.2f}" for value in values)] for seed, values in table.iterrows()]
+    rows = [["Seed", *table.columns]]
+    for seed, values in table.iterrows():
+        rows.append([str(seed)] + [f"{value:.2f}" for value in values])
     test_accuracy = table.loc["Mean", study.data.label_of("test")]
     counts = test_accuracy >= TARGET and len(runs) >= FEWEST_SEEDS
     if not counts:
         print(
-            f"This is no record: that takes {FEWEST_SEEDS} seeds, with a mean of {TARGET} on test.\n"
+            f"This is no record: that takes {FEWEST_SEEDS} seeds that average {TARGET} on test.\n"
         )
     return {
-        "table": [["Seed", *table.columns], *rows],
+        "table": rows,
         "runs": runs,
         "settings": spec.hyperparameters,
         "stock_epoch_seconds": stock_epoch,

@@ -1,4 +1,4 @@
-"""Time and peak memory on corpora of CNN's size, a tenth of it, and Daily Mail's. Each stage has its own process."""
+"""Time and peak memory at CNN's size, a tenth of it, and Daily Mail's, a process to each stage."""
 
 import hashlib
 import io
@@ -26,15 +26,15 @@ TREES = 20
 
 
 def write_archive(path: Path, questions: int) -> None:
-    """As in the official archive, a passage's questions are far apart. One passage in a hundred is dev."""
+    """As in the official archive, a passage's questions are far apart. A passage in 100 is dev."""
     made = list(cnn_like(questions // QUESTIONS, ragged=True))
     with tarfile.open(path, "w:gz", compresslevel=1) as archive:
         for i in np.random.default_rng(0).permutation(len(made)):
             content = question_file(made[i]).encode()
-            split = "training" if int(made[i].id.partition("-")[0]) % 100 else "validation"
-            info = tarfile.TarInfo(
-                f"cnn/questions/{split}/{hashlib.sha1(content).hexdigest()}.question"
-            )
+            passage = int(made[i].id.partition("-")[0])
+            split = "training" if passage % 100 else "validation"
+            name = hashlib.sha1(content).hexdigest()
+            info = tarfile.TarInfo(f"cnn/questions/{split}/{name}.question")
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
 
@@ -44,30 +44,28 @@ def open_only(data: Dataset, settings: Settings) -> None:
 
 
 def train(data: Dataset, settings: Settings) -> None:
-    """All that precedes the first update, and then one batch in a thousand of the paper's, longest first."""
+    """All that precedes the first update, and then one batch in a thousand, longest first."""
     system: Any = entry("stanford_reader").make(settings)
     system.start(data.train)
     trainer = system.trainer(data.train)
-    for cut in trainer.cuts[::-1000]:
-        trainer.update(cut, settings.learning_rate)
+    for plan in trainer.plans[::-1000]:
+        trainer.update(plan, settings.learning_rate)
     system.scores(data.dev)
 
 
 def rank(data: Dataset, settings: Settings) -> None:
-    """Features and a few trees. Parses are given: made-up ones for every token, which take the most memory."""
+    """Features and a few trees. Every token has a made-up parse, which takes the most memory."""
     from rclib.lab.systems import ranker
 
-    parses = Parses(Path(), len(data.train.store.words))
-    parses.heads[:], parses.relations[:], parses.lemmas[:], parses.verbs[::8], parses.parsed[:] = (
-        -1,
-        1,
-        1,
-        True,
-        True,
-    )
-    parses.heads[data.train.store.sentence_starts] = parses.heads[
-        data.train.store.question_starts[:-1]
-    ] = 0
+    store = data.train.store
+    parses = Parses(Path(), len(store.words))
+    parses.heads[:] = -1
+    parses.heads[store.sentence_starts] = 0
+    parses.heads[store.question_starts[:-1]] = 0
+    parses.relations[:] = 1
+    parses.lemmas[:] = 1
+    parses.verbs[::8] = True
+    parses.parsed[:] = True
     with patch.multiple(
         ranker, choose_parser=lambda *_: ScriptedParser(), needed_parses=lambda *_: parses
     ):
@@ -80,15 +78,13 @@ def _measured(
     settings = Settings(
         source="cnn", data_path=str(archive), embeddings="random", device="cpu", trees=TREES
     )
-    settings, started = settings.but(hidden_size=units), time.perf_counter()
+    settings = settings.but(hidden_size=units)
+    started = time.perf_counter()
     stage(load_dataset(settings), settings)
     seconds = time.perf_counter() - started
-    peak = next(
-        line
-        for line in Path("/proc/self/status").read_text().splitlines()
-        if line.startswith("VmHWM")
-    )
-    return {"seconds": seconds, "peak_gb": int(peak.split()[1]) * 1024 / 1e9}
+    status = Path("/proc/self/status").read_text()
+    peak_kb = int(status.partition("VmHWM:")[2].split()[0])
+    return {"seconds": seconds, "peak_gb": peak_kb * 1024 / 1e9}
 
 
 def scale() -> dict[str, Any]:
@@ -96,9 +92,8 @@ def scale() -> dict[str, Any]:
         return {"note": "not measured: peak memory is read from Linux's /proc"}
     stages = {"prepare": open_only, "reopen": open_only, "train": train, "rank": rank}
     found: dict[str, Any] = {name: {} for name in stages}
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-    ) as fresh:
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as fresh:
         for size, units in SIZES.items():
             archive = machine.outputs_dir() / f"{size}.tgz"
             fresh.submit(write_archive, archive, size).result()

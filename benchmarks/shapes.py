@@ -1,4 +1,4 @@
-"""How many CUDA graphs a whole training on CNN captures, and what their padding adds. It needs no GPU."""
+"""How many CUDA graphs training on CNN captures, and what their padding adds. It needs no GPU."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -7,17 +7,20 @@ import numpy as np
 
 from benchmarks.made import CNN_QUESTIONS, ENTITIES, QUESTIONS, ragged_sizes
 from rclib import Study
-from rclib.data.batches import cut
+from rclib.data.batches import plan_batches
 from rclib.data.corpus import Corpus
 from rclib.gru.cuda.graphs import padded_shapes, tokens
 
 
 def wordless_cnn() -> Corpus:
-    """A corpus of CNN's size that has lengths and no words, which is all that cutting batches looks at."""
+    """A corpus of CNN's size that has lengths and no words, which is enough to plan batches."""
     rng = np.random.default_rng(0)
-    lengths, asked = zip(
-        *(ragged_sizes(rng) for _ in range(CNN_QUESTIONS // QUESTIONS)), strict=True
-    )
+    lengths = []
+    asked = []
+    for _ in range(CNN_QUESTIONS // QUESTIONS):
+        length, question_lengths = ragged_sizes(rng)
+        lengths.append(length)
+        asked.append(question_lengths)
     store: Any = SimpleNamespace(
         passage_starts=np.cumsum([0, *lengths]),
         question_starts=np.cumsum(np.concatenate([[0], *asked])),
@@ -29,15 +32,16 @@ def wordless_cnn() -> Corpus:
 
 
 def count_shapes(dataset: str) -> dict[str, float]:
-    """`padding` is the tokens of passages and questions that the graphs work on, over the real ones."""
-    corpus, recipe = wordless_cnn(), Study(dataset).spec("stanford_reader").settings
-    cuts = cut(corpus, recipe.batch_size, recipe.group_by_passage, any(recipe.curriculum))
-    padded = padded_shapes([each.shape for each in cuts])
-    read = np.concatenate(
-        [each.positions[np.unique(each.passage, return_index=True)[1]] for each in cuts]
-    )
-    real = corpus.passage_lengths[read].sum() + corpus.question_lengths.sum()
-    work = tokens(np.array([padded[each.shape] for each in cuts])).sum()
+    """`padding` is the tokens that the graphs work on, over the real ones."""
+    corpus = wordless_cnn()
+    recipe = Study(dataset).spec("stanford_reader").settings
+    plans = plan_batches(corpus, recipe.batch_size, recipe.group_by_passage, any(recipe.curriculum))
+    padded = padded_shapes([plan.shape for plan in plans])
+    real = corpus.question_lengths.sum()
+    for plan in plans:
+        _, first_questions = np.unique(plan.passage, return_index=True)
+        real += corpus.passage_lengths[plan.positions[first_questions]].sum()
+    work = tokens(np.array([padded[plan.shape] for plan in plans])).sum()
     return {"captures": len(set(padded.values())), "padding": float(work / real)}
 
 

@@ -1,4 +1,4 @@
-"""Updates of the Stanford reader and of the plain one, and how they compare on a GPU, in questions a second."""
+"""Updates of the Stanford reader and the plain one, and their questions a second on a GPU."""
 
 import sys
 import time
@@ -17,6 +17,8 @@ from rclib.data.corpus import Corpus
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.neural import NeuralSystem
 from rclib.model import StanfordReader
+from rclib.train import Trainer
+from rclib.util.checkpoints import copy_weights
 from rclib.util.errors import RclibError
 from tests.made import random_questions
 
@@ -33,12 +35,10 @@ CUDA_VARIANTS: dict[str, dict[str, Any]] = {
     "no_graphs": {"cuda_graphs": False},
     "no_kernel": {"cuda_kernel": False},
     "float32": {"tf32": False},
-    "mixed": {"mixed_precision": True},
     "256": {"hidden_size": 256},
     "256_grouped": {"hidden_size": 256, "group_by_passage": True},
     "256_float32": {"hidden_size": 256, "tf32": False},
     "256_no_kernel": {"hidden_size": 256, "cuda_kernel": False},
-    "256_overlap": {"hidden_size": 256, "cuda_kernel": False, "overlap_directions": True},
 }
 CUDA_TARGETS = {"default": 3, "256": 5}  # times the baseline
 CUDA_PASSAGES = 14_000  # which make enough batches for all 100 graphs
@@ -59,26 +59,26 @@ def started(settings: Settings, questions: Corpus) -> NeuralSystem:
 
 
 class Updates:
-    """A task that makes some updates. Ours assembles its batches as it goes; the baseline has them ready.
+    """A task that makes some updates. Ours assembles its batches; the baseline has them ready.
 
-    On a card the corpus has CNN's spread of sizes, so that the padding to a graph's shape counts against ours.
+    On a card the corpus has CNN's spread of sizes, so that the graphs' padding counts against ours.
     """
 
     def __init__(
         self, settings: Settings, steps: int, baseline: bool = False, autocast: bool = False
     ) -> None:
         questions = corpus(ragged=settings.device != "cpu")
-        self.system, self.steps, self.baseline = started(settings, questions), steps, baseline
-        self.trainer = trainer = self.system.trainer(questions)
-        inputs = (
-            [trainer.batches.assemble(each) for each in trainer.cuts] if baseline else trainer.cuts
-        )
-        self.inputs: Any = cycle(
-            inputs[i] for i in np.random.default_rng(0).permutation(len(inputs))
-        )
-        self.step: Any = partial(trainer.update, learning_rate=settings.learning_rate)
+        self.steps = steps
+        self.baseline = baseline
+        self.system = started(settings, questions)
+        self.trainer = self.system.trainer(questions)
+        order = np.random.default_rng(0).permutation(len(self.trainer.plans))
+        inputs: list[Any] = [self.trainer.plans[i] for i in order]
+        self.step: Any = partial(self.trainer.update, learning_rate=settings.learning_rate)
         if baseline:
+            inputs = [self.trainer.batches.assemble(plan) for plan in inputs]
             self.step = PlainReader(self.system.reader, autocast).to(self.system.device).update
+        self.inputs = cycle(inputs)
 
     def __call__(self) -> int:
         count = 0
@@ -92,61 +92,64 @@ class Updates:
 
 
 def disagreement(questions: Corpus, settings: Settings) -> float:
-    """How far nine updates end from those of the stock CPU path, as a share of the way gone, at the worst layer."""
-    moves = []
-    for is_stock in (False, True):
-        each = settings.but(
-            dropout=0, bfloat16=False, device="cpu" if is_stock else settings.device
-        )
-        system = started(each, questions)
-        reader = system.reader
-        if is_stock:
-            reader.passage_rnn.fused = reader.question_rnn.fused = False
-        random = torch.Generator().manual_seed(0)
-        for layer in (
-            reader.relevance.W_s,
-            reader.W_a,
-        ):  # from the paper's start, the encoders would hardly move
-            layer.weight.data.copy_(torch.randn(layer.weight.shape, generator=random) / 10)
-        before = {name: values.clone() for name, values in reader.state_dict().items()}
-        with system.on_device():
-            trainer = system.trainer(questions)
-            for one in trainer.cuts[:3] * 3:
-                trainer.update(one, each.learning_rate)
-        moves.append(
-            [(values - before[name]).cpu() for name, values in reader.state_dict().items()]
-        )
-    return float(
-        np.max([(ours - stock).norm() / stock.norm() for ours, stock in zip(*moves, strict=True)])
-    )
+    """How far the worst layer ends from the plain CPU path's, as a share of the way gone."""
+    settings = settings.but(dropout=0, bfloat16=False)
+    ours = moves(questions, settings, fast=True)
+    plain = moves(questions, settings.but(device="cpu"), fast=False)
+    errors = [(ours[name] - plain[name]).norm() / plain[name].norm() for name in plain]
+    return float(np.max(errors))
+
+
+def moves(questions: Corpus, settings: Settings, fast: bool) -> dict[str, torch.Tensor]:
+    """What nine updates add to each weight."""
+    system = started(settings, questions)
+    reader = system.reader
+    if not fast:
+        reader.passage_rnn.fused = False
+        reader.question_rnn.fused = False
+    # From the paper's start, the encoders would hardly move.
+    random = torch.Generator().manual_seed(0)
+    for layer in (reader.relevance.W_s, reader.W_a):
+        layer.weight.data.copy_(torch.randn(layer.weight.shape, generator=random) / 10)
+    before = copy_weights(reader)
+    with system.on_device():
+        trainer = Trainer(system.wrapped, system.batches(questions), settings, fast)
+        for plan in trainer.plans[:3] * 3:
+            trainer.update(plan, settings.learning_rate)
+    after = copy_weights(reader)
+    return {name: after[name] - before[name] for name in before}
 
 
 def tolerance(settings: Settings) -> float:
-    """TF32 and float16 both round to 10 bits."""
-    return 0.1 if settings.device != "cpu" and (settings.tf32 or settings.mixed_precision) else 0.01
+    """TF32 rounds to 10 bits."""
+    if settings.device != "cpu" and settings.tf32:
+        return 0.1
+    return 0.01
 
 
 def cuda_disagreement(settings: Settings) -> float:
     """On a few short passages of mixed lengths, as the CPU has to follow."""
-    return disagreement(
-        corpus_of(random_questions(0, passages=20, longest=150)), settings.but(batch_size=8)
-    )
+    questions = corpus_of(random_questions(0, passages=20, longest=150))
+    return disagreement(questions, settings.but(batch_size=8))
 
 
 def gpu_variant(settings: Settings) -> dict[str, Any]:
-    """Checks it against the CPU, then times it beside the baseline. All its captures count against one CNN epoch."""
-    if not (error := cuda_disagreement(settings)) < tolerance(settings):
+    """Check it against the CPU, then time it. All its captures count against one CNN epoch."""
+    error = cuda_disagreement(settings)
+    if not error < tolerance(settings):
         raise RuntimeError(f"its updates differ from the CPU's by {error:.1e}")
     ours = Updates(settings, CUDA_STEPS)
+    assert ours.trainer.fast_update is not None
+    graphs = ours.trainer.fast_update.graphs
     begun = time.perf_counter()
     with ours.system.on_device():
-        ours.trainer.graphs.ready(ours.trainer)
+        graphs.ready()
     capturing = time.perf_counter() - begun
     baseline = Updates(settings.but(group_by_passage=False), CUDA_STEPS, baseline=True)
     rates = race({"baseline": baseline, "ours": ours}, 3)
     return rates | {
         "ours": CNN_QUESTIONS / (CNN_QUESTIONS / rates["ours"] + capturing),
-        "captures": len(ours.trainer.graphs.captured),
+        "captures": len(graphs.captured),
         "capture_seconds": capturing,
         "disagreement_with_cpu": error,
         "path": ours.system.describe(ours.trainer),
@@ -160,17 +163,21 @@ def gpu_train() -> dict[str, Any]:
     found: dict[str, Any] = {"speedup": {}}
     rows = [["Variant", "Stock", "Ours", "Ratio", "Target", "CNN epoch (s)", "What ran"]]
     for name, changes in CUDA_VARIANTS.items():
-        ratio, target = None, str(CUDA_TARGETS.get(name, ""))
+        ratio = None
+        target = str(CUDA_TARGETS.get(name, ""))
         try:
-            found[name] = one = gpu_variant(PAPER.but(device="cuda", **changes))
-            ratio, seconds = one["ours"] / one["baseline"], CNN_QUESTIONS / one["ours"]
+            one = gpu_variant(PAPER.but(device="cuda", **changes))
+            found[name] = one
+            ratio = one["ours"] / one["baseline"]
+            seconds = CNN_QUESTIONS / one["ours"]
             rates = f"{one['baseline']:,.0f}", f"{one['ours']:,.0f}"
             rows.append([name, *rates, f"{ratio:.2f}", target, f"{seconds:.0f}", one["path"]])
         except (RuntimeError, RclibError) as error:
             found[name] = {"failed": str(error)}
             rows.append([name, "", "", "", target, "", "Failed: " + str(error).partition("\n")[0]])
         print(*rows[-1], sep=" | ", file=sys.stderr)  # now, as all of them take minutes
-        found["speedup"]["gpu_train" if name == "default" else f"gpu_train_{name}"] = ratio
+        key = "gpu_train" if name == "default" else f"gpu_train_{name}"
+        found["speedup"][key] = ratio
     return found | {"table": rows}
 
 

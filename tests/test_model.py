@@ -1,11 +1,11 @@
-"""The paper's reader against its equations, written again in NumPy for one question at a time."""
+"""The paper's reader against its equations, written again in NumPy for one question."""
 
 import numpy as np
 import pytest
 import torch
 
 from rclib.config.settings import Settings
-from rclib.data.batches import cut
+from rclib.data.batches import plan_batches
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.neural import NeuralSystem
 from rclib.model import StanfordReader
@@ -19,13 +19,16 @@ def softmax(x):
 
 
 def gru(weights, layer, inputs):
-    W, U, b, c = (
-        weights[f"{layer}.{name}_l0"] for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-    )
+    W = weights[f"{layer}.weight_ih_l0"]
+    U = weights[f"{layer}.weight_hh_l0"]
+    b = weights[f"{layer}.bias_ih_l0"]
+    c = weights[f"{layer}.bias_hh_l0"]
     states = [np.zeros(U.shape[1])]
     for x in inputs:
-        (x_r, x_z, x_n), (h_r, h_z, h_n) = np.split(W @ x + b, 3), np.split(U @ states[-1] + c, 3)
-        r, z = 1 / (1 + np.exp(-x_r - h_r)), 1 / (1 + np.exp(-x_z - h_z))
+        x_r, x_z, x_n = np.split(W @ x + b, 3)
+        h_r, h_z, h_n = np.split(U @ states[-1] + c, 3)
+        r = 1 / (1 + np.exp(-x_r - h_r))
+        z = 1 / (1 + np.exp(-x_z - h_z))
         states.append((1 - z) * np.tanh(x_n + r * h_n) + z * states[-1])
     return np.array(states[1:])
 
@@ -37,9 +40,9 @@ def equations(weights, ids, question, relabel):
 
     def encode(layer, text):
         x = weights["E.weight"][[ids[label.get(token, token)] for token in text.split()]]
-        return gru(weights, f"{layer}.left_to_right", x), gru(
-            weights, f"{layer}.right_to_left", x[::-1]
-        )[::-1]
+        rightwards = gru(weights, f"{layer}.left_to_right", x)
+        leftwards = gru(weights, f"{layer}.right_to_left", x[::-1])[::-1]
+        return rightwards, leftwards
 
     p = np.hstack(encode("passage_rnn", question.passage))
     rightwards, leftwards = encode("question_rnn", question.question)
@@ -52,28 +55,33 @@ def equations(weights, ids, question, relabel):
 
 @pytest.mark.parametrize("relabel", [True, False])
 def test_the_reader_computes_equations_2_to_4(relabel):
-    corpus, system = (
-        corpus_of(random_questions(0)),
-        NeuralSystem(StanfordReader, SMALL.but(relabel=relabel, dropout=0)),
-    )
+    corpus = corpus_of(random_questions(0))
+    system = NeuralSystem(StanfordReader, SMALL.but(relabel=relabel, dropout=0))
     torch.manual_seed(0)
     system.start(corpus)
     for values in system.reader.parameters():
         torch.nn.init.normal_(values, std=0.7)
     weights = {name: values.double().numpy() for name, values in system.reader.state_dict().items()}
-    alphas, answers = zip(
-        *(equations(weights, system.vocabulary.ids, q, relabel) for q in corpus), strict=True
-    )
+    alphas = []
+    answers = []
+    for question in corpus:
+        alpha, answer = equations(weights, system.vocabulary.ids, question, relabel)
+        alphas.append(alpha)
+        answers.append(answer)
     np.testing.assert_allclose(system.scores(corpus), np.concatenate(answers), atol=2e-5)
     np.testing.assert_allclose(system.attention(corpus, 3), alphas[3], atol=2e-5)
 
     batches = system.batches(corpus)
     expected = np.mean([-np.log(p[a]) for p, a in zip(answers, corpus.answers, strict=True)])
     for grouped in (False, True):
-        (whole,) = cut(corpus, len(corpus), grouped)
-        assert system.wrapped.loss(batches.assemble(whole)).item() == pytest.approx(
-            expected, rel=1e-4
-        )
+        (whole,) = plan_batches(corpus, len(corpus), grouped)
+        loss = system.wrapped.loss(batches.assemble(whole))
+        assert loss.item() == pytest.approx(expected, rel=1e-4)
+
+    (plan,) = plan_batches(corpus, len(corpus), grouped=False)
+    batch = batches.assemble(plan)
+    scores, _ = system.reader(batch.passages, batch.questions, batch.candidates)  # no `sharing`
+    assert system.reader.loss(scores, batch.answers).item() == pytest.approx(expected, rel=1e-4)
 
 
 def test_weights_start_as_the_paper_says_and_vectors_are_copied(tmp_path):
@@ -83,12 +91,10 @@ def test_weights_start_as_the_paper_says_and_vectors_are_copied(tmp_path):
     )
     system.start(corpus_of(random_questions(0)))
     reader = system.reader
-    assert reader.passage_rnn.left_to_right.weight_hh_l0.std().item() == pytest.approx(
-        0.1, rel=0.05
-    )
-    assert all(
-        0.009 < layer.weight.abs().max() <= 0.01 for layer in (reader.relevance.W_s, reader.W_a)
-    )
+    recurrent = reader.passage_rnn.left_to_right.weight_hh_l0
+    assert recurrent.std().item() == pytest.approx(0.1, rel=0.05)
+    for layer in (reader.relevance.W_s, reader.W_a):
+        assert 0.009 < layer.weight.abs().max() <= 0.01
     assert reader.E.weight[system.vocabulary.ids["cup"]].tolist() == [1, 2, 3, 4, 5]
     assert system.coverage["words"] == pytest.approx(100 / len(system.vocabulary.words))
 
@@ -100,6 +106,5 @@ def test_tanh_attention_can_start_in_the_ordinary_way():
     system.start(corpus_of(random_questions(0)))
     attention = system.reader.relevance
     assert attention.W_ym.weight.std().item() == pytest.approx((2 / (128 + 64)) ** 0.5, rel=0.05)
-    assert (
-        len(attention.W_ym.weight.unique(dim=0)) == 64 and attention.W_ym.bias.abs().max() <= 0.01
-    )
+    assert len(attention.W_ym.weight.unique(dim=0)) == 64
+    assert attention.W_ym.bias.abs().max() <= 0.01

@@ -1,9 +1,9 @@
 """Batches: planned once on the host, then assembled on the device, where the corpus is kept.
 
-    batches = Batches(corpus, vocabulary)
-    for plan in plan_batches(corpus, 32, grouped=False):
-        batch = batches.assemble(plan)
-        scores, attention = reader(batch.passages, batch.questions, batch.candidates)
+batches = Batches(corpus, vocabulary)
+for plan in plan_batches(corpus, 32, grouped=False):
+    batch = batches.assemble(plan)
+    scores, attention = reader(batch.passages, batch.questions, batch.candidates)
 """
 
 from typing import NamedTuple

@@ -34,7 +34,7 @@ class Reader:
 
     def __post_init__(self) -> None:
         self._frozen_layers = frozen_layers(self.module)
-        self._loss_ignores_padding: bool | None = None  # the first batch shows it
+        self._loss_ignores_padding: bool | None = None  # it is tried at the first batch
 
     def train(self) -> None:
         """Put the module in training mode, but for its frozen layers."""
@@ -181,22 +181,27 @@ def lazy_weights(module: nn.Module) -> list[str]:
 
 @torch.enable_grad()
 def ignores_padding(loss: Loss, scores: Tensor, answers: Tensor, module: nn.Module) -> bool:
-    """Whether one more candidate, at -inf, leaves the loss the same and its gradients finite."""
-    scores = scores.detach().requires_grad_()
-    with keeping_random_state(scores.device):
-        narrow = loss(scores.clone(), answers)
-    with keeping_random_state(scores.device):
-        try:
-            wide = loss(F.pad(scores, (0, 1), value=-torch.inf), answers)
-        except (RuntimeError, IndexError, ValueError):
-            return True  # it uses a [B, C] tensor that `forward` kept, so it needs the whole batch
+    """Whether one more candidate, at -inf, leaves the loss the same and its gradients finite.
+
+    It is tried on made-up scores in which every answer is last, as a loss of zero shows nothing.
+    """
+    B, C = scores.shape
+    ramp = torch.linspace(0, 1, max(C, 2)).to(scores).repeat(B, 1)
+    made_up = ramp.scatter(1, answers[:, None], -1.0).requires_grad_()
+    try:
+        with keeping_random_state(scores.device):
+            narrow = loss(made_up.clone(), answers)
+        with keeping_random_state(scores.device):
+            wide = loss(F.pad(made_up, (0, 1), value=-torch.inf), answers)
+    except (RuntimeError, IndexError, ValueError):
+        return True  # it uses a [B, C] tensor that `forward` kept, so it needs the whole batch
     if not (wide.isfinite() and torch.isclose(wide, narrow, rtol=1e-4)):
         return False
     if not wide.requires_grad:
         return True
     weights = [weight for weight in module.parameters() if weight.requires_grad]
     weights = [weight for weight in weights if not nn.parameter.is_lazy(weight)]
-    gradients = torch.autograd.grad(wide, [scores, *weights], retain_graph=True, allow_unused=True)
+    gradients = torch.autograd.grad(wide, [made_up, *weights], retain_graph=True, allow_unused=True)
     return all(each.sum().isfinite() for each in gradients if each is not None)
 
 

@@ -20,20 +20,19 @@ from rclib.gru.cuda.fused import kernels_for, worst_error
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 PATHS = [("gru", True), ("gru", False), ("lstm", True), ("lstm", False)]
-# B, T, D, H: the least of everything, sizes around a whole vector, many chunks, a batch wider than a chunk, many blocks
-SHAPES = [
+SHAPES = [  # B, T, D, H
     (1, 1, 1, 1),
-    (1, 9, 16, 16),
-    (5, 7, 15, 17),
-    (13, 60, 33, 31),
-    (140, 3, 4, 5),
-    (7, 6, 100, 256),
+    (1, 9, 16, 16),  # a whole vector
+    (5, 7, 15, 17),  # a little less, and a little more
+    (13, 60, 33, 31),  # many chunks
+    (140, 3, 4, 5),  # a batch that is wider than a chunk
+    (7, 6, 100, 256),  # many blocks
 ]
 
 
 @pytest.fixture(autouse=True)
 def threads(monkeypatch):
-    """Seeds each test, gives it one thread, and lets it ask for more, which even the smallest batch then uses."""
+    """Seeds each test and gives it one thread. If it asks for more, any batch uses them."""
     monkeypatch.setattr(threading, "LEAST_THREADED_WORK", 0)
     monkeypatch.setattr(layout, "FEWEST_TOKENS", 1)
     torch.manual_seed(0)
@@ -50,7 +49,7 @@ def example(B=9, T=30, D=10, H=20, cell="gru", fused=True):
 
 
 def packed(layer, x, lengths):
-    """The states and the final states that torch's own bidirectional layer gives with the same parameters."""
+    """The states and the final states of torch's own bidirectional layer, with these weights."""
     one_way = layer.left_to_right
     stock = type(one_way)(
         one_way.input_size, one_way.hidden_size, batch_first=True, bidirectional=True
@@ -60,9 +59,8 @@ def packed(layer, x, lengths):
     inputs = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
     states, final = torch.func.functional_call(stock, weights, (inputs,))
     final = final[0] if isinstance(stock, nn.LSTM) else final
-    return pad_packed_sequence(states, batch_first=True, total_length=x.shape[1])[0], torch.cat(
-        [*final], dim=1
-    )
+    states, _ = pad_packed_sequence(states, batch_first=True, total_length=x.shape[1])
+    return states, torch.cat(final.unbind(), dim=1)
 
 
 def with_gradients(states, layer, x):
@@ -95,11 +93,9 @@ def test_states_and_gradients_match_the_packed_layer(shape, cell, fused):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_fused_path_matches_at_any_size_and_thread_count(seed, threads):
     threads(1 + seed % 5)
-    assert_matches_packed(
-        *example(
-            *np.random.default_rng(seed).integers(1, 40, 4).tolist(), ("gru", "lstm")[seed % 2]
-        )
-    )
+    B, T, D, H = np.random.default_rng(seed).integers(1, 40, 4).tolist()
+    cell = "lstm" if seed % 2 else "gru"
+    assert_matches_packed(*example(B, T, D, H, cell))
 
 
 @pytest.mark.parametrize(("cell", "fused"), PATHS)
@@ -115,15 +111,18 @@ def test_padding_is_zero_and_ends_are_the_final_states(cell, fused):
 def test_a_one_way_lstm_matches_the_stock_one(shape, count, threads):
     threads(count)
     _, x, lengths = example(*shape)
-    layer, real = OneWayLSTM(*shape[2:]), (torch.arange(x.shape[1]) < lengths[:, None])[:, :, None]
-    ours, stock = layer(x, lengths), nn.LSTM.forward(layer, x)[0] * real
+    layer = OneWayLSTM(*shape[2:])
+    is_real = torch.arange(x.shape[1]) < lengths[:, None]
+    ours = layer(x, lengths)
+    stock = nn.LSTM.forward(layer, x)[0] * is_real[:, :, None]
     assert layer.ran == "fused LSTM"
     assert_close(with_gradients(ours, layer, x), with_gradients(stock, layer, x))
 
 
 @pytest.mark.slow
 def test_importing_the_layer_loads_little():
-    code = "import sys, rclib.gru; print(*{'numba', 'pandas', 'pydantic', 'cuda.bindings.nvrtc'} & set(sys.modules))"
+    heavy = {"numba", "pandas", "pydantic", "cuda.bindings.nvrtc"}
+    code = f"import sys, rclib.gru; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
@@ -187,10 +186,14 @@ def test_frozen_inputs_frozen_weights_and_strided_inputs():
 def test_prediction_keeps_no_tape_and_gives_the_same_states(monkeypatch):
     layer, x, lengths = example()
     expected = layer(x, lengths)
-    tapes, forward = [], kernels.forward
-    monkeypatch.setattr(
-        kernels, "forward", lambda *arguments: (tapes.append(arguments[-1]), forward(*arguments))
-    )
+    forward = kernels.forward
+    tapes = []
+
+    def watched(*arguments):
+        tapes.append(arguments[-1])
+        forward(*arguments)
+
+    monkeypatch.setattr(kernels, "forward", watched)
     for mode in (torch.no_grad, torch.inference_mode):
         with mode():
             assert torch.equal(layer(x, lengths), expected)
@@ -292,35 +295,27 @@ def test_the_kernel_runs_on_the_card_and_matches_float64(H):
     layer, x, lengths = example(H=H)
     layer.cuda()(x.cuda(), lengths.cuda())
     assert "kernel" in layer.ran
-    assert (
-        worst_error(
-            kernels_for(H, layer.left_to_right.bias_ih_l0.device), (300, 1, 2, 299, 17, 150)
-        )
-        < 1e-5
-    )
+    loaded = kernels_for(H, layer.left_to_right.bias_ih_l0.device)
+    assert worst_error(loaded, (300, 1, 2, 299, 17, 150)) < 1e-5
 
 
 @pytest.mark.gpu
 @needs_gpu
-@pytest.mark.parametrize("overlap", [False, True])
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
-def test_cuda_matches_the_cpu(cell, overlap, full_precision):
+def test_cuda_matches_the_cpu(cell, full_precision):
     layer, x, lengths = example(cell=cell)
-    moved, y = copy.deepcopy(layer).cuda(), x.detach().cuda().requires_grad_()
-    moved.overlap = overlap
+    moved = copy.deepcopy(layer).cuda()
+    y = x.detach().cuda().requires_grad_()
     expected = with_gradients(layer(x, lengths), layer, x)
     assert_close(with_gradients(moved(y, lengths.cuda()), moved, y), expected, tolerance=1e-4)
 
 
 @pytest.mark.gpu
 @needs_gpu
-@pytest.mark.parametrize(
-    ("H", "overlap"), [(32, False), (20, False), (20, True)], ids=["kernel", "cuDNN", "overlap"]
-)
-def test_a_cuda_graph_replays_with_new_inputs_and_lengths(H, overlap, full_precision):
+@pytest.mark.parametrize("H", [32, 20], ids=["kernel", "cuDNN"])
+def test_a_cuda_graph_replays_with_new_inputs_and_lengths(H, full_precision):
     layer, x, lengths = example(H=H)
     moved = copy.deepcopy(layer).cuda()
-    moved.overlap = overlap
     sample = (
         torch.zeros(x.shape, device="cuda", requires_grad=True),
         torch.ones_like(lengths, device="cuda"),

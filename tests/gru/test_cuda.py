@@ -1,4 +1,4 @@
-"""Every CUDA path against the CPU. `python -m benchmarks gpu_train` makes the same check before it times one."""
+"""Every CUDA path against the CPU. The benchmark makes the same check before it times one."""
 
 import numpy as np
 import pytest
@@ -42,8 +42,10 @@ def test_the_kernel_matches_float64_on_long_and_short_rows(H, half):
 def test_gradients_beyond_the_range_of_float16_keep_their_precision(size):
     skip_without_tf32()
     torch.manual_seed(0)
-    layer, x = BiRNN(7, 256).to(CARD), torch.randn(2, 50, 7, device=CARD, requires_grad=True)
-    lengths, found = torch.tensor([50, 9], device=CARD), []
+    layer = BiRNN(7, 256).to(CARD)
+    x = torch.randn(2, 50, 7, device=CARD, requires_grad=True)
+    lengths = torch.tensor([50, 9], device=CARD)
+    found = []
     with fused.tf32(False):
         for half in (True, False):
             states = fused.fused_gru(Kernels(256, CARD, half), x, lengths, *layer.children())
@@ -55,9 +57,8 @@ def test_the_timing_leaves_the_random_state_alone():
     before = torch.get_rng_state(), torch.cuda.get_rng_state(CARD)
     ours, stock = fused.timings([Kernels(256, CARD)])
     assert ours > 0 and stock > 0
-    assert torch.equal(torch.get_rng_state(), before[0]) and torch.equal(
-        torch.cuda.get_rng_state(CARD), before[1]
-    )
+    assert torch.equal(torch.get_rng_state(), before[0])
+    assert torch.equal(torch.cuda.get_rng_state(CARD), before[1])
 
 
 @pytest.mark.parametrize("variant", CUDA_VARIANTS)
@@ -80,14 +81,12 @@ def test_updates_match_the_cpu(variant, capsys):
     ],
 )
 def test_the_path_asked_for_runs_and_is_recorded(changes, path):
-    run = Study("demo", demo_passages=100, batch_size=8, device="cuda", **changes).run(
-        "stanford_reader"
-    )
+    study = Study("demo", demo_passages=100, batch_size=8, device="cuda", **changes)
+    run = study.run("stanford_reader")
     assert path in run.record["path"]
 
 
-@pytest.mark.parametrize("mixed_precision", [False, True])
-def test_muon_and_a_curriculum_learn_as_on_the_cpu(mixed_precision):
+def test_muon_and_a_curriculum_learn_as_on_the_cpu():
     study = Study("demo", demo_passages=100, batch_size=8, epochs=2, dropout=0, halve_after=2)
     recipe = {
         "optimizer": "muon",
@@ -96,7 +95,7 @@ def test_muon_and_a_curriculum_learn_as_on_the_cpu(mixed_precision):
         "cooldown": 0.6,
         "curriculum": "20,0,50,0",
     }
-    on_card = study.run("stanford_reader", device="cuda", mixed_precision=mixed_precision, **recipe)
+    on_card = study.run("stanford_reader", device="cuda", **recipe)
     on_cpu = entry("stanford_reader").make(on_card.settings.but(device="cpu"))
     curve = on_cpu.fit(study.data.train, study.data.dev, None)
     assert ", CUDA graphs" in on_card.record["path"]
@@ -106,14 +105,17 @@ def test_muon_and_a_curriculum_learn_as_on_the_cpu(mixed_precision):
 @pytest.mark.parametrize("optimizer", ["sgd", "muon"])
 def test_a_step_reads_nothing_back(optimizer):
     settings = PAPER.but(device="cuda", cuda_graphs=False, optimizer=optimizer)
-    system, corpus = entry("stanford_reader").make(settings), corpus_of(random_questions(0))
+    system = entry("stanford_reader").make(settings)
+    corpus = corpus_of(random_questions(0))
     system.start(corpus)
     trainer = system.trainer(corpus)
-    trainer.update(trainer.cuts[0], 0.1)
+    trainer.update(trainer.plans[0], 0.1)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        trainer.update(trainer.cuts[-1], 0.1)
-        trainer.update(trainer.excerpts.shorten(trainer.cuts[-1], 5, np.random.default_rng(0)), 0.1)
+        trainer.update(trainer.plans[-1], 0.1)
+        trainer.update(
+            trainer.excerpts.shorten(trainer.plans[-1], 5, np.random.default_rng(0)), 0.1
+        )
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert trainer.total_loss.item() > 0
@@ -137,7 +139,8 @@ def test_the_language_model_reads_the_whole_passage_on_the_card(tiny_model):
         "lm_int8": False,
     }
     study = Study("demo", demo_passages=40, device="cuda", **changes)
-    run, dev = study.run("masked_lm"), study.data.dev
+    run = study.run("masked_lm")
+    dev = study.data.dev
     assert run.settings.lm_words == 0
     with machine.empty_cache():
         np.testing.assert_allclose(
@@ -153,12 +156,9 @@ def test_graphs_give_the_eager_learning_curve():
         "dropout": 0,
         "group_by_passage": False,
     }
-    plain, graphed = (
-        entry("attention_sum").make(Study("demo", **changes, cuda_graphs=on).settings)
-        for on in (False, True)
-    )
-    data = Study("demo", **changes).data
-    curves = [
-        s.fit(data.train, data.dev, machine.outputs_dir() / str(id(s))) for s in (plain, graphed)
-    ]
-    assert curves[1][-1]["train_loss"] == pytest.approx(curves[0][-1]["train_loss"], rel=0.02)
+    losses = {}
+    for graphs in (False, True):
+        study = Study("demo", **changes, cuda_graphs=graphs)
+        system = entry("attention_sum").make(study.settings)
+        losses[graphs] = system.fit(study.data.train, study.data.dev, None)[-1]["train_loss"]
+    assert losses[True] == pytest.approx(losses[False], rel=0.02)

@@ -1,4 +1,4 @@
-"""The CUDA source, run on the CPU through the real `BiRNN`, autograd function and packing of arguments."""
+"""The CUDA source, run on the CPU through the real `BiRNN`, autograd function and arguments."""
 
 import copy
 import ctypes
@@ -20,7 +20,7 @@ from rclib.gru.cpu import ops
 from rclib.gru.cuda import driver, fused
 from rclib.gru.cuda.plan import SIZES, make_plan
 from tests.gru.test_birnn import assert_close, packed, with_gradients
-from tests.training.test_steps import assert_same_training, started, trained
+from tests.training.helpers import assert_same_training, started, trained
 
 pytestmark = pytest.mark.emulated
 KERNEL = "rclib's CUDA GRU kernel"
@@ -30,10 +30,11 @@ TIMINGS = fused.timings
 
 
 def require(present, what):
-    if not present:
-        (pytest.fail if os.environ.get("RCLIB_REQUIRE_CUDA_TOOLS") else pytest.skip)(
-            f"needs {what}"
-        )
+    if present:
+        return
+    if os.environ.get("RCLIB_REQUIRE_CUDA_TOOLS"):
+        pytest.fail(f"needs {what}")
+    pytest.skip(f"needs {what}")
 
 
 @pytest.fixture(scope="module")
@@ -58,10 +59,8 @@ def build(tmp_path_factory):
             check=True,
         )
         launch = ctypes.CDLL(folder / "gru.so").launch
-        launch.argtypes, launch.restype = (
-            [ctypes.c_char_p, *[ctypes.c_int] * 4, ctypes.c_void_p],
-            ctypes.c_bool,
-        )
+        launch.argtypes = [ctypes.c_char_p] + [ctypes.c_int] * 4 + [ctypes.c_void_p]
+        launch.restype = ctypes.c_bool
         return launch
 
     return build
@@ -69,7 +68,7 @@ def build(tmp_path_factory):
 
 @pytest.fixture
 def card(build, monkeypatch):
-    """Makes the CPU pass for a card, on which unset memory is NaN, and our kernels are faster than cuDNN."""
+    """Makes the CPU pass for a card, on which unset memory is NaN, and our kernels beat cuDNN."""
 
     class Emulated(driver.Kernels):
         loads = 0
@@ -78,8 +77,11 @@ def card(build, monkeypatch):
 
         def __init__(self, H, device, half=False):
             Emulated.loads += 1
-            self.H, self.device, self.half = H, device, half
-            self.plan = plan = make_plan(H, half, self.shared_limit)
+            plan = make_plan(H, half, self.shared_limit)
+            self.H = H
+            self.device = device
+            self.half = half
+            self.plan = plan
             source = plan.source.read_text()
             if self.mistake:
                 source = source.replace(*self.mistake)
@@ -107,19 +109,14 @@ def example(H, lengths, T):
     return BiRNN(7, H), torch.randn(len(lengths), T, 7, requires_grad=True), torch.tensor(lengths)
 
 
+def in_float64(layer, x):
+    return copy.deepcopy(layer).double(), x.detach().double().requires_grad_(x.requires_grad)
+
+
 def assert_matches_float64(layer, x, lengths):
-    exact, y = copy.deepcopy(layer).double(), x.detach().double().requires_grad_(x.requires_grad)
-    states = layer(x, lengths)
-    pull = torch.randn(states.shape)
-    ours, theirs = (
-        [
-            out,
-            *torch.autograd.grad(
-                out, [t for t in (given, *rnn.parameters()) if t.requires_grad], pull.to(out)
-            ),
-        ]
-        for out, given, rnn in ((states, x, layer), (packed(exact, y, lengths)[0], y, exact))
-    )
+    exact, y = in_float64(layer, x)
+    ours = with_gradients(layer(x, lengths), layer, x)
+    theirs = with_gradients(packed(exact, y, lengths)[0], exact, y)
     assert_close([tensor.double() for tensor in ours], theirs, tolerance=2e-6)
 
 
@@ -140,8 +137,8 @@ def test_states_and_every_gradient_match_torch(card, H, lengths, T):
 
 
 def errors(kernels, layer, x, lengths, pull=1.0):
-    """Against float64: of each row's states and gradient, and of each parameter's gradient. Each is relative."""
-    exact, y = copy.deepcopy(layer).double(), x.detach().double().requires_grad_()
+    """Relative to float64: of each row's states and gradient, and of each weight's gradient."""
+    exact, y = in_float64(layer, x)
     ours = fused.fused_gru(kernels, x, lengths, layer.left_to_right, layer.right_to_left)
     theirs = packed(exact, y, lengths)[0]
     pull = pull * torch.randn(ours.shape)
@@ -189,7 +186,7 @@ def test_gradients_beyond_the_range_of_float16_keep_their_precision(card, size):
 
 def test_a_gradient_keeps_its_precision_as_it_fades_along_a_row(card):
     layer, x, lengths = example(16, [60], 60)
-    exact, y = copy.deepcopy(layer).double(), x.detach().double().requires_grad_()
+    exact, y = in_float64(layer, x)
     ours = fused.fused_gru(
         card(16, CPU, True), x, lengths, layer.left_to_right, layer.right_to_left
     )
@@ -206,7 +203,7 @@ def test_weights_beyond_the_range_of_float16_keep_their_precision(card):
         layer.left_to_right.weight_hh_l0[6] = 0
         layer.left_to_right.weight_hh_l0[50, 3] = 1e6
         layer.right_to_left.weight_hh_l0.mul_(1e-10)
-        layer.right_to_left.bias_hh_l0.zero_()  # so that the gradient of r comes from those weights alone
+        layer.right_to_left.bias_hh_l0.zero_()  # so r's gradient comes from those weights alone
     kernels = card(48, CPU, True)
     assert errors(kernels, layer, x, lengths).max() < 5e-4
 
@@ -221,7 +218,8 @@ def test_weights_beyond_the_range_of_float16_keep_their_precision(card):
 @pytest.mark.parametrize("value", [torch.inf, torch.nan])
 def test_what_is_not_finite_stays_so_in_float16(card, value):
     layer, x, lengths = example(48, [3], 3)
-    kernels, pull = card(48, CPU, True), torch.zeros(1, 3, 96)
+    kernels = card(48, CPU, True)
+    pull = torch.zeros(1, 3, 96)
     pull[0, 2, 0] = value
     (d_x,) = torch.autograd.grad(fused.fused_gru(kernels, x, lengths, *layer.children()), x, pull)
     assert not d_x.isfinite().any()
@@ -259,12 +257,15 @@ class Clock:
     """A card's time. Work is queued, and its seconds pass only when the host waits for it."""
 
     def __init__(self, monkeypatch, **seconds):
-        self.now, self.queued, self.calls = 0.0, 0.0, []
+        self.now = 0.0
+        self.queued = 0.0
+        self.calls = []
         self.seconds = {
             path: itertools.chain(each, itertools.repeat(each[-1]))
             for path, each in seconds.items()
         }
-        fused_gru, stock_rnn = fused.fused_gru, fused.stock_rnn
+        fused_gru = fused.fused_gru
+        stock_rnn = fused.stock_rnn
 
         def ours(kernels, x, *rest):
             self.queue("half" if kernels.half else "float32", x)
@@ -308,22 +309,19 @@ def test_the_fastest_kernel_is_kept(card, seconds, half, monkeypatch, capsys):
     clock = Clock(monkeypatch, **seconds)
     with fused.tf32(True):
         assert fused.kernels_for(16, CPU).half == half
-    assert clock.calls == [("half", True), ("float32", True), ("stock", True)] * (
-        1 + fused.TIMED_ROUNDS
-    )
+    one_round = [("half", True), ("float32", True), ("stock", True)]
+    assert clock.calls == one_round * (1 + fused.TIMED_ROUNDS)
     assert not capsys.readouterr().err
 
 
 def test_cudnn_is_kept_if_it_is_faster_and_that_is_said_once(card, monkeypatch, capsys):
     Clock(monkeypatch, float32=[0.003], stock=[0.002])
     layer, x, lengths = example(16, [3, 5], 5)
-    layer(x, lengths), layer(x, lengths)
+    layer(x, lengths)
+    layer(x, lengths)
     (line,) = capsys.readouterr().err.splitlines()
-    assert (
-        "Using cuDNN, which is faster" in line
-        and "2.0 ms against 3.0" in line
-        and layer.ran != KERNEL
-    )
+    assert "Using cuDNN, which is faster" in line and "2.0 ms against 3.0" in line
+    assert layer.ran != KERNEL
 
 
 def test_a_card_too_full_for_the_timing_still_gets_the_kernel(card, monkeypatch, capsys):
@@ -355,13 +353,13 @@ def test_frozen_and_strided_inputs_and_narrow_lengths(card):
 def test_the_check_can_come_in_a_prediction_and_leaves_no_trace(card, mode, monkeypatch, capsys):
     clock = Clock(monkeypatch, float32=[1], stock=[2])
     layer, x, lengths = example(16, [3, 5], 5)
-    random, rounding = torch.get_rng_state(), torch.backends.cudnn.allow_tf32
+    random = torch.get_rng_state()
+    rounding = torch.backends.cudnn.allow_tf32
     with mode():
         states = layer(x, lengths)
     assert layer.ran == KERNEL and clock.calls and not capsys.readouterr().err
-    assert (
-        torch.equal(torch.get_rng_state(), random) and torch.backends.cudnn.allow_tf32 == rounding
-    )
+    assert torch.equal(torch.get_rng_state(), random)
+    assert torch.backends.cudnn.allow_tf32 == rounding
     assert torch.equal(states, layer(x, lengths))
 
 
@@ -416,7 +414,8 @@ def test_wrong_lengths_stay_within_the_row_and_wrong_shapes_are_refused(card, tf
 def test_a_wrong_kernel_is_found_out_once_and_not_used(card, right, wrong, capsys):
     card.mistake = right, wrong
     layer, x, lengths = example(32, [3, 5], 5)
-    layer(x, lengths), layer(x, lengths)
+    layer(x, lengths)
+    layer(x, lengths)
     (line,) = capsys.readouterr().err.splitlines()
     assert "Using cuDNN" in line and "differs" in line and layer.ran != KERNEL
 
@@ -469,9 +468,10 @@ def test_what_the_kernel_does_not_cover_goes_quietly_to_torch(card, capsys):
 @pytest.mark.slow
 def test_whole_updates_match_the_stock_layers(card):
     start = started(hidden_size=16, group_by_passage=True, optimizer="adam", learning_rate=0.002)
-    ours, module = trained(start, start.cuts[:3]), start.reader.module
-    module.passage_rnn.fused = module.question_rnn.fused = False
-    assert_same_training(ours, trained(start, start.cuts[:3]), start)
+    ours = trained(start, start.plans[:3])
+    start.reader.module.passage_rnn.fused = False
+    start.reader.module.question_rnn.fused = False
+    assert_same_training(ours, trained(start, start.plans[:3]), start)
     assert ours.reader.module.passage_rnn.ran == ours.reader.module.question_rnn.ran == KERNEL
 
 
@@ -526,7 +526,8 @@ def test_nvrtc_compiles_it_within_the_cards_limits(nvrtc, H, half, architecture)
 def test_the_driver_is_asked_for_the_shared_memory_that_a_launch_takes(nvrtc, monkeypatch):
     from cuda.bindings import driver as bindings
 
-    allowed, taken = {}, {}
+    allowed = {}
+    taken = {}
 
     def succeed(name, result=lambda *arguments: None):
         monkeypatch.setattr(

@@ -1,4 +1,4 @@
-"""Stopping, and what is stored: a reader gives the same answers afterwards, or says in one line what is wrong."""
+"""Stopping and storing: a reader gives the same answers afterwards, or says what is wrong."""
 
 import json
 import random
@@ -12,11 +12,12 @@ import torch
 from rclib import RclibError
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import entry
-from rclib.train import Progress, Trainer, load_tensors, resume, save_checkpoint, save_tensors
+from rclib.train import Trainer
 from rclib.util import machine
+from rclib.util.checkpoints import load_tensors, save_tensors
 from rclib.util.storage import Damaged
 from tests.made import random_questions, who_won
-from tests.training.test_steps import TINY
+from tests.training.helpers import TINY, stop_at
 
 
 @pytest.fixture
@@ -25,9 +26,8 @@ def corpus():
 
 
 def make(**changes):
-    return entry("stanford_reader").make(
-        TINY.but(**{"epochs": 2, "dropout": 0.2, "optimizer": "adam", **changes})
-    )
+    settings = TINY.but(epochs=2, dropout=0.2, optimizer="adam").but(**changes)
+    return entry("stanford_reader").make(settings)
 
 
 def fitted(corpus, folder, **changes):
@@ -37,24 +37,16 @@ def fitted(corpus, folder, **changes):
 
 
 def interrupted(corpus, folder, **changes):
-    """Ctrl-C at the end of the fourth update, before its checkpoint."""
-    update, calls = Trainer.update, []
-
-    def pressing(*arguments):
-        calls.append(update(*arguments))
-        if len(calls) == 4:
-            raise KeyboardInterrupt
-
+    """The checkpoint of a run that was stopped in its fourth update."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "update", pressing)
+        stop_at(4, patch)
         fitted(corpus, folder, checkpoint_seconds=0, **changes)
     return folder / "checkpoint.pt"
 
 
 def assert_as_if_never_stopped(corpus, folder, **changes):
-    (resumed, curve), (whole, whole_curve) = (
-        fitted(corpus, each, **changes) for each in (folder, folder / "whole")
-    )
+    resumed, curve = fitted(corpus, folder, **changes)
+    whole, whole_curve = fitted(corpus, folder / "whole", **changes)
     assert curve == whole_curve
     np.testing.assert_array_equal(resumed.scores(corpus), whole.scores(corpus))
 
@@ -84,9 +76,8 @@ def test_a_damaged_checkpoint_is_named_and_training_starts_again(
         as_released(tmp_path)
     flip(checkpoint, 0.5)
     assert_as_if_never_stopped(corpus, tmp_path)
-    assert (
-        f"{checkpoint} is damaged" in (said := capsys.readouterr().err) and "Resuming" not in said
-    )
+    said = capsys.readouterr().err
+    assert f"{checkpoint} is damaged" in said and "Resuming" not in said
 
 
 def test_max_updates_stops_early_with_a_score(corpus, tmp_path):
@@ -100,9 +91,8 @@ def test_max_updates_stops_early_with_a_score(corpus, tmp_path):
     ]:
         curve = fitted(corpus, tmp_path / str(most), max_updates=most)[1]
         assert [point["updates"] for point in curve] == scored
-        assert (
-            fitted(corpus, tmp_path / str(most), max_updates=most)[1] == curve
-        )  # from its last checkpoint
+        _, from_last_checkpoint = fitted(corpus, tmp_path / str(most), max_updates=most)
+        assert from_last_checkpoint == curve
     assert curve == whole
 
 
@@ -115,17 +105,16 @@ def test_more_epochs_from_a_final_checkpoint_equal_training_straight_through(
     assert "Resuming" in capsys.readouterr().err
 
 
-def test_the_loss_scalers_state_is_in_the_checkpoint(corpus, tmp_path):
-    (system := make()).start(corpus)
-    first, second = system.trainer(corpus), system.trainer(corpus)
-    first.scaler, second.scaler = torch.amp.GradScaler("cpu", 64), torch.amp.GradScaler("cpu", 8)
-    save_checkpoint(tmp_path / "checkpoint.pt", first, Progress())
-    resume(tmp_path / "checkpoint.pt", second)
-    assert second.scaler.get_scale() == 64
+def test_a_checkpoint_of_another_reader_is_refused_in_one_line(corpus, tmp_path):
+    interrupted(corpus, tmp_path)
+    with pytest.raises(Damaged, match=r"checkpoint\.pt does not fit this reader"):
+        fitted(corpus, tmp_path, hidden_size=5)
 
 
 def test_the_learning_curve_is_written_while_training(corpus, tmp_path, monkeypatch):
-    update, file, seen = Trainer.update, tmp_path / "history.csv", []
+    update = Trainer.update
+    file = tmp_path / "history.csv"
+    seen = []
 
     def watching(*arguments):
         seen.append(len(pd.read_csv(file)) if file.exists() else 0)
@@ -140,14 +129,14 @@ def test_the_learning_curve_is_written_while_training(corpus, tmp_path, monkeypa
 def test_init_from_starts_from_a_runs_weights_and_vocabulary_with_no_vectors(corpus, tmp_path):
     source = fitted(corpus, tmp_path)[0]
     source.save(tmp_path)
-    other, tuned = who_won(0, 8), make(init_from=str(tmp_path), embeddings="glove", copy_init=True)
+    other = who_won(0, 8)
+    tuned = make(init_from=str(tmp_path), embeddings="glove", copy_init=True)
     tuned.start(other)
     assert tuned.vocabulary == source.vocabulary
     np.testing.assert_array_equal(tuned.scores(other), source.scores(other))
     tuned.fit(other, other, tmp_path / "tuned")
-    assert tuned.vocabulary == source.vocabulary and not np.allclose(
-        tuned.scores(other), source.scores(other)
-    )
+    assert tuned.vocabulary == source.vocabulary
+    assert not np.allclose(tuned.scores(other), source.scores(other))
     with pytest.raises(RclibError, match=r"size mismatch for passage_rnn.*`init_from`"):
         make(init_from=str(tmp_path), hidden_size=5).start(other)
     with pytest.raises(RclibError, match=r"is missing.*`init_from`"):
@@ -164,26 +153,15 @@ def test_init_from_starts_from_a_runs_weights_and_vocabulary_with_no_vectors(cor
     ],
 )
 def test_divergence_is_an_error_and_leaves_nothing_to_resume(corpus, tmp_path, name, changes):
+    system = entry(name).make(TINY.but(epochs=1, checkpoint_seconds=0, **changes))
     with pytest.raises(RclibError, match="Training diverged"):
-        entry(name).make(TINY.but(epochs=1, checkpoint_seconds=0, **changes)).fit(
-            corpus, corpus, tmp_path
-        )
+        system.fit(corpus, corpus, tmp_path)
     assert not (tmp_path / "checkpoint.pt").exists()
 
 
-def test_the_first_losses_repeat_follow_the_optimiser_and_leave_the_random_state(corpus):
-    state, losses = torch.get_rng_state(), make(embeddings="glove").first_losses(corpus)
-    assert (
-        len(losses) == 3
-        and losses == make().first_losses(corpus)
-        and torch.equal(state, torch.get_rng_state())
-    )
-    slower = make(learning_rate=0.001).first_losses(corpus)
-    assert slower[0] == losses[0] and slower[2] != losses[2]
-
-
 def test_the_bar_names_the_system_and_the_path_is_what_ran(corpus, tmp_path, monkeypatch, capsys):
-    progress, system = machine.progress, make()
+    progress = machine.progress
+    system = make()
     monkeypatch.setattr(
         machine, "progress", lambda **options: progress(**options, delay=0, mininterval=0)
     )
@@ -194,9 +172,11 @@ def test_the_bar_names_the_system_and_the_path_is_what_ran(corpus, tmp_path, mon
 
 
 def test_half_precision_is_smaller_and_loads_without_writing(corpus, tmp_path):
-    system, loaded = fitted(corpus, tmp_path, hidden_size=32)[0], make(hidden_size=32)
+    system, _ = fitted(corpus, tmp_path, hidden_size=32)
+    loaded = make(hidden_size=32)
+    half = tmp_path / "half"
     system.save(tmp_path)
-    system.save(half := tmp_path / "half", half=True)
+    system.save(half, half=True)
     assert (half / "weights.pt").stat().st_size < 0.6 * (tmp_path / "weights.pt").stat().st_size
     changed = half.stat().st_mtime_ns
     loaded.load(half)
@@ -211,7 +191,8 @@ def test_half_precision_is_smaller_and_loads_without_writing(corpus, tmp_path):
     "harm", [lambda path: path.write_bytes(path.read_bytes()[:-40]), lambda path: path.unlink()]
 )
 def test_a_damaged_file_is_one_line_with_its_name(corpus, tmp_path, name, harm, released):
-    (system := make()).start(corpus)
+    system = make()
+    system.start(corpus)
     system.save(tmp_path)
     if released:
         as_released(tmp_path)
@@ -221,7 +202,8 @@ def test_a_damaged_file_is_one_line_with_its_name(corpus, tmp_path, name, harm, 
 
 
 def test_weights_of_another_vocabulary_are_refused(corpus, tmp_path):
-    (system := make()).start(corpus)
+    system = make()
+    system.start(corpus)
     system.save(tmp_path)
     as_released(tmp_path)
     saved = json.loads((tmp_path / "vocabulary.json").read_text())
@@ -231,14 +213,13 @@ def test_weights_of_another_vocabulary_are_refused(corpus, tmp_path):
 
 
 def test_with_no_checksum_no_flipped_bit_changes_a_tensor_unnoticed(tmp_path):
-    path, tensors, rng = (
-        tmp_path / "weights.pt",
-        {"a": torch.arange(50.0), "b": torch.ones(9)},
-        random.Random(0),
-    )
+    path = tmp_path / "weights.pt"
+    tensors = {"a": torch.arange(50.0), "b": torch.ones(9)}
+    rng = random.Random(0)
     save_tensors(tensors, path)
     as_released(tmp_path)
-    whole, refused = path.read_bytes(), 0
+    whole = path.read_bytes()
+    refused = 0
     for _ in range(150):
         path.write_bytes(whole)
         flip(path, rng.random())
@@ -256,7 +237,8 @@ def test_muon_on_a_curriculum_resumes_as_if_never_stopped(corpus, tmp_path):
         "learning_rate": 0.01,
         "weight_decay": 0.1,
         "cooldown": 0.8,
+        "curriculum": [3, 6, 0],
+        "trained_words": 2,
     }
-    recipe |= {"curriculum": [3, 6, 0], "trained_words": 2}
     assert interrupted(corpus, tmp_path, **recipe).exists()
     assert_as_if_never_stopped(corpus, tmp_path, **recipe)

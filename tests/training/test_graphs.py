@@ -1,5 +1,8 @@
-"""The graphed step, on a stand-in for CUDA graphs. Like them, it replays the captured operations on the same memory,
-with no Python in between, so whatever a step wrongly takes from the host is stale in the replay."""
+"""The graphed step, on a stand-in for CUDA graphs.
+
+Like them, it replays the captured operations on the same memory, with no Python in between. So
+whatever a step wrongly takes from the host is stale in the replay.
+"""
 
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
@@ -12,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from benchmarks.shapes import count_shapes
-from rclib.data.batches import cut
+from rclib.data.batches import plan_batches
 from rclib.gru.birnn import Recurrent
 from rclib.gru.cpu import ops
 from rclib.gru.cuda import graphs
@@ -21,7 +24,7 @@ from rclib.lab.systems.table import SYSTEMS
 from rclib.model import StanfordReader
 from rclib.train import Progress, evaluate
 from tests.made import random_questions
-from tests.training.test_steps import assert_same_training, started, trained
+from tests.training.helpers import READERS, assert_same_training, started, trained
 
 aten = torch.ops.aten
 WAITS = {
@@ -39,35 +42,32 @@ class Watch(TorchDispatchMode):
         return operation(*args, **kwargs or {})
 
 
+def written_by(operation, args, kwargs):
+    """The tensors that a call changes in place."""
+    arguments = operation._schema.arguments
+    given = dict(zip([each.name for each in arguments], args, strict=False)) | kwargs
+    names = [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
+    return [each for each in tree_leaves([given.get(name) for name in names]) if each is not None]
+
+
 class Graph(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.operations, self.overwritten = [], []
+        self.operations = []
+        self.overwritten = []
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         if operation in WAITS:
             raise RuntimeError("operation not permitted when stream is capturing\nand more")
         kwargs = kwargs or {}
-        if (
-            operation.namespace != "aten"
-            or operation.is_view
-            or torch.Tag.inplace_view in operation.tags
-        ):
+        is_view = operation.is_view or torch.Tag.inplace_view in operation.tags
+        if operation.namespace != "aten" or is_view:
             return operation(*args, **kwargs)
-        given = (
-            dict(zip((each.name for each in operation._schema.arguments), args, strict=False))
-            | kwargs
-        )
-        written = [
-            given.get(a.name)
-            for a in operation._schema.arguments
-            if a.alias_info and a.alias_info.is_write
-        ]
-        self.overwritten += [(t.data, t.clone()) for t in tree_leaves(written) if t is not None]
+        for tensor in written_by(operation, args, kwargs):
+            self.overwritten.append((tensor.data, tensor.clone()))
         result = operation(*args, **kwargs)
-        self.operations.append(
-            (operation, *tree_map_only(torch.Tensor, lambda t: t.data, (args, kwargs, result)))
-        )
+        call = (operation, args, kwargs, result)
+        self.operations.append(tree_map_only(torch.Tensor, lambda tensor: tensor.data, call))
         return result
 
     def capture_begin(self):
@@ -81,9 +81,8 @@ class Graph(TorchDispatchMode):
 
     def replay(self):
         for operation, args, kwargs, result in self.operations:
-            for old, new in zip(
-                tree_leaves(result), tree_leaves(operation(*args, **kwargs)), strict=True
-            ):
+            results = tree_leaves(operation(*args, **kwargs))
+            for old, new in zip(tree_leaves(result), results, strict=True):
                 if old is not None:
                     old.copy_(new)
 
@@ -98,7 +97,15 @@ def card(monkeypatch):
         finally:
             graph.capture_end()
 
-    watch, released = Watch(), []
+    watch = Watch()
+    released = []
+
+    def set_sync_debug_mode(mode):
+        if mode:
+            watch.__enter__()
+        else:
+            watch.__exit__(None, None, None)
+
     stand_ins = {
         "CUDAGraph": Graph,
         "graph": capture,
@@ -107,9 +114,7 @@ def card(monkeypatch):
         "stream": nullcontext,
         "synchronize": lambda: None,
         "empty_cache": lambda: released.append("cache"),
-        "set_sync_debug_mode": lambda mode: (
-            watch.__enter__() if mode else watch.__exit__(None, None, None)
-        ),
+        "set_sync_debug_mode": set_sync_debug_mode,
     }
     monkeypatch.setattr(graphs, "cuda", SimpleNamespace(**stand_ins))
     monkeypatch.setattr(graphs, "gc", SimpleNamespace(collect=lambda: None))
@@ -129,8 +134,8 @@ def few(name="stanford_reader", passages=8, **changes):
 
 
 def compared(start):
-    graphed = trained(start, start.cuts, graphs=True)
-    assert_same_training(graphed, trained(start, start.cuts), start)
+    graphed = trained(start, start.plans, graphs=True)
+    assert_same_training(graphed, trained(start, start.plans), start)
     return graphed
 
 
@@ -140,40 +145,36 @@ def test_replays_of_padded_batches_make_the_same_updates(optimizer, grouped):
     start = few(
         optimizer=optimizer, group_by_passage=grouped, learning_rate=rate, attention_loss=0.5
     )
-    graphed = compared(start).graphs
+    graphed = compared(start).fast_update.graphs
     sizes = [shape.P * shape.T + shape.B * shape.L for shape in graphed.captured]
-    assert len(sizes) == len(start.cuts) // 2 > 1 and sizes == sorted(sizes, reverse=True)
+    assert len(sizes) == len(start.plans) // 2 > 1 and sizes == sorted(sizes, reverse=True)
     assert not grouped or any(padded.B > shape.B for shape, padded in graphed.shapes.items())
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [name for name in SYSTEMS if SYSTEMS[name].neural and name != "stanford_reader"]
-)
+@pytest.mark.parametrize("name", [name for name in READERS if name != "stanford_reader"])
 def test_other_readers_can_be_captured(name):
-    start = few(
-        name,
-        4,
-        **SYSTEMS[name].defaults | SYSTEMS[name].fixed | {"shuffle_entities": False},
-        group_by_passage=True,
-        hops=2,
-    )
-    assert compared(start).graphs.captured
+    recipe = SYSTEMS[name].defaults | SYSTEMS[name].fixed | {"shuffle_entities": False}
+    start = few(name, 4, **recipe, group_by_passage=True, hops=2)
+    assert compared(start).fast_update.graphs.captured
 
 
 def test_a_new_rate_needs_no_new_capture():
     start = few(passages=3)
-    graphed, plain = trained(start, start.cuts, graphs=True), trained(start, start.cuts)
-    before = dict(graphed.graphs.captured)
+    graphed = trained(start, start.plans, graphs=True)
+    plain = trained(start, start.plans)
+    before = dict(graphed.fast_update.graphs.captured)
     for trainer in (graphed, plain):
-        trainer.update(start.cuts[0], 5.0)
+        trainer.update(start.plans[0], 5.0)
     assert_same_training(graphed, plain, start)
-    assert before and all(graphed.graphs.captured[shape][0] is before[shape][0] for shape in before)
+    after = graphed.fast_update.graphs.captured
+    assert before and all(after[shape].graph is before[shape].graph for shape in before)
 
 
 def assert_dropped(trainer, capsys, said):
     (line,) = capsys.readouterr().err.splitlines()
-    assert "without CUDA graphs" in line and said in line and not trainer.graphs.captured
+    assert "without CUDA graphs" in line and said in line
+    assert not trainer.fast_update.graphs.captured
 
 
 @pytest.mark.parametrize(
@@ -193,6 +194,7 @@ def assert_dropped(trainer, capsys, said):
             ),
             "a replay gives",
         ),
+        (lambda scores, answers: F.cross_entropy(scores, answers, label_smoothing=0.1), "padding"),
     ],
 )
 def test_a_reader_that_does_not_suit_graphs_trains_all_the_same(loss, said, monkeypatch, capsys):
@@ -204,7 +206,8 @@ def test_a_reader_that_does_not_suit_graphs_trains_all_the_same(loss, said, monk
 def test_a_failed_capture_drops_every_graph_and_releases_the_pool(
     failure, card, monkeypatch, capsys
 ):
-    end, ended = Graph.capture_end, []
+    end = Graph.capture_end
+    ended = []
 
     def failing(graph):
         ended.append(end(graph))
@@ -218,11 +221,12 @@ def test_a_failed_capture_drops_every_graph_and_releases_the_pool(
 
 def test_scoring_dev_gets_the_graphs_memory_if_it_runs_out(capsys):
     start = few(passages=3)
-    trainer, progress = trained(start, start.cuts, graphs=True), Progress(len(start.cuts))
+    trainer = trained(start, start.plans, graphs=True)
+    progress = Progress(len(start.plans))
     predict = trainer.reader.predict
 
     def needing_room(*arguments):
-        if trainer.graphs.captured:
+        if trainer.fast_update.graphs.captured:
             raise torch.OutOfMemoryError("no room")
         return predict(*arguments)
 
@@ -234,7 +238,8 @@ def test_scoring_dev_gets_the_graphs_memory_if_it_runs_out(capsys):
 
 @pytest.mark.parametrize("grouped", [False, True])
 def test_a_few_shapes_hold_every_batch(grouped):
-    shapes = [each.shape for each in cut(corpus_of(random_questions(1, passages=80)), 5, grouped)]
+    corpus = corpus_of(random_questions(1, passages=80))
+    shapes = [plan.shape for plan in plan_batches(corpus, 5, grouped)]
     for shape, padded in graphs.padded_shapes(shapes).items():
         assert all(size <= room for size, room in zip(shape, padded, strict=True))
         assert padded.K > 1 or padded.P == padded.B
@@ -249,11 +254,11 @@ def test_a_whole_training_on_cnn_needs_few_captures_and_little_padding(monkeypat
 
 def test_excerpts_run_between_replays_without_taking_the_graphs_gradients():
     start = few(passages=4, optimizer="adam", learning_rate=0.002, trained_words=2)
-    cuts = [
-        start.cuts[0],
-        start.excerpts.shorten(start.cuts[-1], 1, np.random.default_rng(0)),
-        *start.cuts,
+    plans = [
+        start.plans[0],
+        start.excerpts.shorten(start.plans[-1], 1, np.random.default_rng(0)),
+        *start.plans,
     ]
-    graphed = trained(start, cuts, graphs=True)
-    assert graphed.graphs.captured
-    assert_same_training(graphed, trained(start, cuts), start)
+    graphed = trained(start, plans, graphs=True)
+    assert graphed.fast_update.graphs.captured
+    assert_same_training(graphed, trained(start, plans), start)

@@ -98,13 +98,14 @@ class Kernels:
     ) -> None:
         """On torch's current stream, so that it runs in order, and a CUDA graph captures it."""
         stream = self.driver.CUstream(torch.cuda.current_stream(self.device).cuda_stream)
+        launch = self.driver.cuLaunchKernel
         function = self.functions[name]
         with self._in_context():
-            _checked(self.driver.cuLaunchKernel(function, *grid, *block, shared, stream, parameters, 0))
+            _checked(launch(function, *grid, *block, shared, stream, parameters, 0))
 
     @contextmanager
     def _in_context(self) -> Iterator[None]:
-        """The card's primary context is torch's too, but may not be current on autograd's thread."""
+        """The card's primary context is torch's too, but autograd's thread may not have it yet."""
         _checked(self.driver.cuCtxPushCurrent(self.context))
         try:
             yield

@@ -63,7 +63,9 @@ class _Recurrence(torch.autograd.Function):
             gates = inputs.new_empty(B, 2, T, 4 * H)
             earlier = inputs.new_empty(B, 2, T, H)
         matrix = _laid_out(kernels, weights)
-        kernels.launch("gru_forward", B, inputs, *matrix, biases, lengths, states, gates, earlier, T)
+        kernels.launch(
+            "gru_forward", B, inputs, *matrix, biases, lengths, states, gates, earlier, T
+        )
         ctx.kernels = kernels
         ctx.save_for_backward(lengths, gates, earlier, *matrix)
         return states
