@@ -40,6 +40,18 @@ NAMES = {
         ("Odile", None),
         ("Jordanian", None),
         (" ", None),
+        ("<think>@entity1 lost.</think>\n@entity3", "@entity3"),
+        ("@entity1 lost.</think>@entity3", "@entity3"),
+        ("<Thinking>@entity1</Thinking>@entity3<think>@entity4</think>", "@entity3"),
+        ("[THINK]@entity1[/THINK]us", "@entity4"),
+        ("◁think▷@entity1◁/think▷@entity3", "@entity3"),
+        ("<|channel|>analysis<|message|>@entity1<|channel|>final<|message|>@entity3", "@entity3"),
+        ("analysisWe doubt @entity1.assistantfinal@entity3", "@entity3"),
+        ("Analysis: I think that it is @entity3", "@entity3"),
+        ("analysisWe guess @entity3", None),
+        ("<think>It might be @entity3, but", None),
+        ("<think>@entity3</think>", None),
+        ("@entity3 <think>or is it", None),
     ],
 )
 def test_a_reply_that_names_exactly_one_candidate_is_that_candidate(reply, expected):
@@ -53,11 +65,11 @@ def test_a_shared_name_is_right_if_either_is_the_answer():
 
 
 def test_any_mix_of_markers_and_words():
-    rng, candidates = random.Random(0), [f"@entity{n}" for n in (1, 10, 11, 101)]
+    rng = random.Random(0)
+    candidates = [f"@entity{n}" for n in (1, 10, 11, 101)]
     for _ in range(300):
         words = rng.choices([*candidates, "it", "is", "@entity0", "entity"], k=rng.randrange(5))
         reply = "".join(word + rng.choice([" ", ", ", ".\n", "'s "]) for word in words)
         named = set(words) & set(candidates)
-        assert candidate_named(reply, candidates) == (named.pop() if len(named) == 1 else None), (
-            reply
-        )
+        expected = named.pop() if len(named) == 1 else None
+        assert candidate_named(reply, candidates) == expected, reply

@@ -1,5 +1,4 @@
 import hashlib
-import re
 from dataclasses import replace
 
 import pandas as pd
@@ -11,11 +10,9 @@ from rclib.lab.analysis import intervals
 from rclib.lab.analysis.mistakes.categories import MODEL_LABELS, TITLES, UNANSWERABLE
 from rclib.lab.analysis.mistakes.chat_labels import INSTRUCTIONS, Counts, label_with_chat
 from rclib.lab.analysis.mistakes.label_files import is_model_labelled, read_labels, save_label
-from rclib.lab.analysis.mistakes.labels import own_labels
-from rclib.lab.runs.study import Study
+from rclib.lab.replies import Refused
 from rclib.util import machine
 from rclib.util.errors import RclibError
-from tests.asking.test_notebooks_08_and_10 import first_choice, run, server, shell  # noqa: F401
 
 QUESTION = Question(
     id="a",
@@ -140,28 +137,11 @@ def test_bad_arguments_are_refused_before_any_request(file):
         label_with_chat([QUESTION], StandIn(), file.with_suffix(".parquet"), "m")
 
 
-def test_notebook_10_labels_only_when_asked_and_notebook_06_reads_the_file(shell, server):  # noqa: F811
-    def reply(prompt):
-        if not prompt.startswith("STEP 1"):
-            return first_choice(prompt)
-        marker = re.search(r"Passage: .*?(@entity\d+)", prompt)[1]
-        return 200, f"answer: {marker}\nconfident: no\ncategory: ambiguous_hard"
-
-    def labelling_requests(**parameters):
-        server.prompts = []
-        assert run(shell, "10", **server.parameters | parameters)[1] == []
-        return sum(prompt.startswith("STEP 1") for prompt in server.prompts)
-
-    server.reply = reply
-    assert labelling_requests() == 0
-    assert labelling_requests(questions_to_label=2) == 4
-    assert labelling_requests(questions_to_label=3) == 2
-
-    (found,) = own_labels(
-        Study("demo", demo_passages=20, other_labels=shell.user_ns["labels_file"])
-    )
-    assert found.source == "labels in labels_mock.csv, model-labelled"
-    assert list(found.categories) == ["ambiguous_hard"] * 3
+def test_thoughts_are_ignored_and_no_question_stops_the_rest(file):
+    thinking = [f"<think>\n{WRONG}\n</think>\n{RIGHT}", "category: 1\n</think>\ncategory: 3"]
+    chat = StandIn(Refused(), f"<think>\n{RIGHT}", *thinking)
+    assert label_with_chat(THREE, chat, file, "m") == Counts(labelled=1, cut_off=1, refused=1)
+    assert pd.read_csv(file, comment="#").category.tolist() == ["partial_clue"]
 
 
 def test_the_manual_gives_the_shares_of_both_batches():

@@ -44,7 +44,8 @@ def wrong(question):
 
 
 def test_a_systems_own_predictions_score_as_it_does_in_any_order(study, tmp_path):
-    own, test = study.run("word_distance"), study.data.splits["test"]
+    own = study.run("word_distance")
+    test = study.data.splits["test"]
     own.predictions(test).sample(frac=1, random_state=0).to_csv(tmp_path / "p.csv")
     run, notes = score(study, tmp_path / "p.csv", "My model")
     assert notes == [] and (run.name, run.title) == ("My_model", "My model")
@@ -59,18 +60,15 @@ def test_a_systems_own_predictions_score_as_it_does_in_any_order(study, tmp_path
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_mix_of_spellings_is_right_just_where_it_names_the_answer(study, tmp_path, seed):
-    rng, dev, rows, expected = random.Random(seed), study.data.dev, [], []
+    rng = random.Random(seed)
+    dev = study.data.dev
+    rows = []
+    expected = []
     for q in dev:
         marker = rng.choice([q.answer, rng.choice(q.candidates)])
         name = q.names[marker]
-        rows.append(
-            (
-                q.id,
-                rng.choice(
-                    [marker, f"'{marker}", marker.upper(), f" {name.upper()} ", f"It is {name}."]
-                ),
-            )
-        )
+        spellings = [marker, f"'{marker}", marker.upper(), f" {name.upper()} ", f"It is {name}."]
+        rows.append((q.id, rng.choice(spellings)))
         expected.append(marker == q.answer)
     rng.shuffle(rows)
     text = "\ufeffMy results;;\r\n;;\r\n ID ;Prediction;Score\r\n" + "".join(
@@ -88,9 +86,10 @@ def test_odd_ids_are_counted_and_named(study, tmp_path):
     run, notes = score(study, saved(tmp_path, rows), "mine")
     assert run.correct(dev).tolist() == [False] * 8 + [True] * (len(dev) - 8)
     assert notes == [
-        "Unknown ids, of no scored question, left out: 1 (=stranger).",
+        "Unknown ids, beside those of dev, left out: 1 (=stranger).",
         f"Missing ids of dev, counted as wrong: 7 ({', '.join(dev.ids[:5])}, ...).",
-        f"Predictions for dev that name no candidate, or several, counted as wrong: 1 ({dev.ids[7]}).",
+        "Predictions for dev that name no candidate, or several, counted as wrong: "
+        f"1 ({dev.ids[7]}).",
     ]
     assert run.predictions(dev).query("prediction == ''").id.tolist() == list(dev.ids[:8])
 
@@ -132,7 +131,8 @@ def test_what_cannot_be_scored_is_refused_and_leaves_no_run(study, tmp_path):
 
 @pytest.mark.parametrize("form", ["jsonl", "csv", "list", "parquet"])
 def test_scores_for_every_candidate_are_kept(study, tmp_path, form):
-    own, dev = study.run("word_distance"), study.data.dev
+    own = study.run("word_distance")
+    dev = study.data.dev
     logs = [
         (row - 3).tolist() for row in np.split(np.log(own.scores(dev) + 1e-12), dev.offsets[1:-1])
     ]
@@ -143,8 +143,10 @@ def test_scores_for_every_candidate_are_kept(study, tmp_path, form):
     path = tmp_path / f"p.{form.replace('list', 'csv')}"
     if form == "jsonl":
         table.to_json(path, orient="records", lines=True)
+    elif form == "parquet":
+        table.to_parquet(path)
     else:
-        (table.to_parquet if form == "parquet" else table.to_csv)(path)
+        table.to_csv(path)
     run, _ = score(study, path, "mine")
     np.testing.assert_allclose(run.scores(dev), own.scores(dev), atol=1e-6)
     assert (run.correct(dev) == own.correct(dev)).all()
@@ -182,7 +184,7 @@ def test_two_splits_that_are_scored_at_once_are_both_kept(study, tmp_path):
 
 @pytest.fixture
 def shared_ids(tmp_path):
-    """Splits that each number their questions from 0. Every answer in dev is @entity1, and in test @entity2."""
+    """Each split's ids start at 0. Dev's answer is @entity1, test's @entity2."""
     for split, size, answer in (
         ("train", 4, "@entity1"),
         ("dev", 4, "@entity1"),
@@ -212,7 +214,7 @@ def test_an_id_in_two_splits_needs_its_split(shared_ids, tmp_path):
     _, notes = score(
         shared_ids, saved(tmp_path, [(i, "@entity1") for i in range(12)], name="dev.csv"), "mine"
     )
-    assert notes[0].startswith("Unknown ids, of no scored question, left out: 8")
+    assert notes[0].startswith("Unknown ids, beside those of dev, left out: 8")
     assert shared_ids.results().set_index("split").accuracy.to_dict() == {"dev": 100, "test": 100}
 
 
@@ -236,17 +238,16 @@ def test_what_predict_writes_score_reads(shared_ids, tmp_path):
 
 
 def test_only_the_sample_counts(study, tmp_path):
-    sampled, dev = Study(study.settings, sample=5), study.data.dev
+    sampled = Study(study.settings, sample=5)
+    dev = study.data.dev
     run, notes = score(sampled, saved(tmp_path, right(dev.take(sampled.sample(dev)))), "mine")
     assert notes == [] and run.accuracy(dev) == 100 and run.scored(dev).sum() == 5
 
 
 @pytest.fixture
 def record(tmp_path):
-    text, names = (
-        "The Tarn Harriers beat Osk City, and Ines Moravec scored.",
-        ["Tarn Harriers", "Osk City", "Ines Moravec"],
-    )
+    text = "The Tarn Harriers beat Osk City, and Ines Moravec scored."
+    names = ["Tarn Harriers", "Osk City", "Ines Moravec"]
     spans = [
         {"start": text.index(name), "end": text.index(name) + len(name) - 1, "text": name}
         for name in names
@@ -264,10 +265,8 @@ def record(tmp_path):
 
 
 def test_exact_match_and_f1_are_of_the_text_that_was_given(record, tmp_path):
-    test, replies = (
-        record.data.splits["test"],
-        ["the Tarn Harriers", "Osk City.", "@entity2", "Moravec"],
-    )
+    test = record.data.splits["test"]
+    replies = ["the Tarn Harriers", "<think>Tarn?</think>Osk City.", "@entity2", "Moravec"]
     run, notes = score(record, saved(tmp_path, zip(test.ids, replies, strict=True)), "llm")
     assert run.text_scores(test) == pytest.approx({"exact_match": 75, "f1": 100 * (3 + 2 / 3) / 4})
     assert (
@@ -277,10 +276,8 @@ def test_exact_match_and_f1_are_of_the_text_that_was_given(record, tmp_path):
     run, _ = score(
         record, saved(tmp_path, zip(test.ids, [*replies[:3], "Nobody"], strict=True)), "llm"
     )
-    assert run.text_scores(test) == {
-        "exact_match": 75,
-        "f1": 75,
-    } and record.results().f1.tolist() == [75]
+    assert run.text_scores(test) == {"exact_match": 75, "f1": 75}
+    assert record.results().f1.tolist() == [75]
 
 
 def test_the_layouts_of_superglue_and_squad(record, tmp_path):
@@ -307,7 +304,8 @@ def test_the_layouts_of_superglue_and_squad(record, tmp_path):
 
 def test_a_list_of_scores_needs_its_order_where_the_data_has_another(tmp_path):
     row = {"id": "a", "passage": "Ann met Bo and Cy.", "question": "___ met", "answer": "Ann"}
-    order, given = ["Ann", "Cy", "Bo"], {"id": "a", "prediction": "Ann", "scores": [0.6, 0.3, 0.1]}
+    order = ["Ann", "Cy", "Bo"]
+    given = {"id": "a", "prediction": "Ann", "scores": [0.6, 0.3, 0.1]}
     study = study_of(jsonl(tmp_path / "test.jsonl", [row | {"candidates": order}]))
     with pytest.raises(RclibError, match="line 1: a list of scores is ambiguous"):
         score(study, jsonl(tmp_path / "p.jsonl", [given]), "mine")
@@ -344,11 +342,9 @@ def test_a_file_over_the_limit_is_refused_there(study, tmp_path, monkeypatch):
 
 
 def test_probes_are_scored_apart_from_the_questions_that_they_alter(study, tmp_path):
-    own, test, sets = (
-        study.run("word_distance"),
-        study.data.splits["test"],
-        probes.probe_sets(study.data),
-    )
+    own = study.run("word_distance")
+    test = study.data.splits["test"]
+    sets = probes.probe_sets(study.data)
     for corpora in ([test], sets.values()):
         pd.concat(map(own.predictions, corpora)).to_csv(tmp_path / "p.csv")
         run, notes = score(study, tmp_path / "p.csv", "mine", lambda: sets)
@@ -378,8 +374,47 @@ def test_a_confidence_that_is_missing_or_no_probability_is_named(
         getattr(pd.DataFrame(rows), f"to_{form}")(path)
     run, notes = score(shared_ids, path, "mine")
     assert notes == [
-        f"Values of `{column}` that are missing, NaN or no probability, ignored: 1 (2)."
+        f"Values of `{column}` for dev that are missing, NaN or no probability, ignored: 1 (2)."
     ]
     assert run.predictions(shared_ids.data.dev).probability.tolist() == pytest.approx(
         [0.75, 0.75, 1, 0.75]
     )
+
+
+def test_thoughts_cut_off_replies_and_refusals(shared_ids, tmp_path):
+    rows = [
+        {"id": 0, "prediction": "<think>Not @entity2.</think>@entity1", "finish_reason": "stop"},
+        {"id": 1, "prediction": "<think>It may be @entity1"},
+        {"id": 2, "prediction": "It may be @entity1", "finish_reason": "length"},
+        {"id": 3, "prediction": None, "finish_reason": "content_filter"},
+    ]
+    run, notes = score(shared_ids, jsonl(tmp_path / "dev.jsonl", rows), "mine")
+    assert run.predictions(shared_ids.data.dev).correct.tolist() == [True, False, False]
+    assert notes == [
+        "Predictions for dev that were cut off, counted as wrong: 2 (1, 2).",
+        "Questions of dev that the server did not answer, left out: 1 (3).",
+    ]
+
+
+def test_wide_is_scored_whole_or_by_its_sample(tmp_path):
+    study = Study("demo", demo_passages=200, wide_questions=100, parser="none")
+    wide = study.data.splits["wide"]
+    run, notes = score(study, saved(tmp_path, right(wide)), "whole")
+    assert notes == [] and run.correct(wide).all()
+
+    sampled = Study(study.settings, sample=5)
+    rows = right(study.data.dev) + right(wide.take(sampled.sample(wide)))
+    run, notes = score(sampled, saved(tmp_path, rows), "sampled")
+    assert notes == [] and run.accuracy(wide) == 100 and run.scored(wide).sum() == 5
+    with pytest.raises(RclibError, match="that `sample` picks"):
+        score(sampled, saved(tmp_path, right(wide.take(~sampled.sample(wide)))), "others")
+
+
+def test_an_object_of_answers_over_its_limit_names_the_limit(study, tmp_path, monkeypatch):
+    monkeypatch.setattr(scoring, "MAX_OBJECT_BYTES", 100)
+    path = tmp_path / "p.json"
+    path.write_text(json.dumps(dict(right(study.data.dev))))
+    with pytest.raises(RclibError, match=r"over the limit of 0\.0001 MB for \{id: answer\}"):
+        score(study, path, "mine")
+    jsonl(path, [{"id": id, "prediction": answer} for id, answer in right(study.data.dev)])
+    assert score(study, path, "mine")[0].accuracy(study.data.dev) == 100

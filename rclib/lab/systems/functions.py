@@ -1,11 +1,9 @@
 """A user's function as a system, or as a feature."""
 
-import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Real
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,89 +11,70 @@ import numpy as np
 from rclib.config.settings import PARAMETERS, Settings
 from rclib.data.corpus import Corpus
 from rclib.data.questions import Question
-from rclib.lab.replies import candidate_named
+from rclib.lab.replies import CutOff, Refused, Shortened, candidate_named, without_thoughts
 from rclib.lab.systems.rule import Rule
 from rclib.util import machine, user_code
 from rclib.util.errors import RclibError
 
-REPEATED = 5  # saved answers that are asked for again, to see that the function is the same
-
 
 class Reply(NamedTuple):
-    probabilities: list[float]  # empty if it named no candidate, or several
-    text: str | None = None  # as it was given, unless it was a marker or scores
+    """What a function made of one question."""
+
+    probabilities: list[float]  # one for each candidate; empty if it gave no answer
+    text: str | None = None  # a reply in free text, without its thoughts
+    mishap: str = ""  # cut_off, refused or shortened
+    reason: str = ""  # why it was refused
 
 
 class Function(Rule):
-    """A function from a question to a marker, a reply in free text, or a dict of scores by marker."""
+    """A function from a question to a marker, a reply in free text, or scores by marker."""
 
     def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
         super().__init__(settings)
         offered = {name: getattr(settings, name) for name in PARAMETERS} | settings.arguments
+        wanted = user_code.arguments(function, "", offered, skip=1)
         self.function = function
-        self.arguments = {
-            name: offered[name] for name in user_code.arguments(function, "", offered, skip=1)
-        }
+        self.arguments = {name: offered[name] for name in wanted}
+        self.real_names = bool(self.arguments.get("real_names"))
 
     def ask(self, question: Question) -> Reply:
-        shown, candidates = (
-            as_shown(question, bool(self.arguments.get("real_names"))),
-            question.candidates,
-        )
-        result = self.function(shown, **self.arguments)
-        text = None
-        if isinstance(result, str):
-            text = None if result in candidates else result
-            marker = candidate_named(result, candidates, shown.names, question.answers)
-            if marker is None:
-                return Reply([], text)
-            result = {marker: 1}
         try:
-            return Reply(probabilities(result, candidates).tolist(), text)
+            result = self.function(as_shown(question, self.real_names), **self.arguments)
+        except CutOff:
+            return Reply([], "", "cut_off")
+        except Refused as refusal:
+            return Reply([], "", "refused", str(refusal))
+        if isinstance(result, str):
+            return self.read(question, result)
+
+        try:
+            shares = probabilities(result, question.candidates).tolist()
         except Unusable as fault:
-            raise RclibError(
-                f"{user_code.place(self.function)}, on question {question.id}: {fault}"
-            ) from None
+            place = user_code.place(self.function)
+            raise RclibError(f"{place}, on question {question.id}: {fault}") from None
+        return Reply(shares, mishap="shortened" if isinstance(result, Shortened) else "")
+
+    def read(self, question: Question, text: str) -> Reply:
+        """What a marker, or a reply in free text, amounts to."""
+        try:
+            text = without_thoughts(text)
+        except CutOff:
+            return Reply([], "", "cut_off")
+        candidates = question.candidates
+        names = question.names if self.real_names else {}
+        marker = candidate_named(text, candidates, names, question.answers)
+        if marker is None:
+            return Reply([], text)
+        shares = [float(candidate == marker) for candidate in candidates]
+        return Reply(shares, None if text == marker else text)
 
     def scores(self, corpus: Corpus) -> np.ndarray:
-        return flat_scores(corpus, dict(enumerate(map(self.ask, corpus))))
-
-    def ask_all(self, questions: list[tuple[Corpus, int]], journal: Path) -> list[Reply]:
-        """The replies, each added to `journal` as it comes. Those that are there already are not asked for again."""
-        lines = (
-            journal.read_text(encoding="utf-8").split("\n")[:-1] if journal.exists() else []
-        )  # whole ones only
-        replies = [Reply(*json.loads(line)) for line in lines]
-        for n in (
-            sorted({*np.linspace(0, len(replies) - 1, REPEATED).astype(int)}) if replies else []
-        ):
-            corpus, i = questions[n]
-            if _choice(self.ask(corpus[i])) != _choice(replies[n]):
-                print(
-                    "The function's answers differ from the saved ones, so it starts again.",
-                    file=machine.notices(),
-                )
-                lines, replies = [], []
-                break
-        if replies:
-            print(
-                f"Resuming after {len(replies):,} of {len(questions):,} questions",
-                file=machine.notices(),
-            )
-        with journal.open("a", encoding="utf-8", buffering=1) as file:
-            file.truncate(sum(len(line) + 1 for line in lines))
-            for corpus, i in machine.progress(questions[len(replies) :], unit=" questions"):
-                replies.append(self.ask(corpus[i]))
-                file.write(json.dumps(replies[-1]) + "\n")
-        return replies
-
-
-def _choice(reply: Reply) -> int:
-    return int(np.argmax(reply.probabilities)) if reply.probabilities else -1
+        replies = {i: self.ask(question) for i, question in enumerate(corpus)}
+        return flat_scores(corpus, replies)
 
 
 def flat_scores(corpus: Corpus, replies: Mapping[int, Reply]) -> np.ndarray:
-    """Replies by position, laid out as a corpus's scores. Where there is none, all candidates score the same."""
+    """Replies by position, laid out as a corpus's scores. With no answer, all candidates tie."""
     scores = corpus.normalise(np.ones(corpus.offsets[-1]))
     for i, reply in replies.items():
         if reply.probabilities:
@@ -116,44 +95,47 @@ class Unusable(ValueError):
 
 
 def probabilities(scores: Any, candidates: list[str]) -> np.ndarray:
-    """Scores by marker, as shares of their sum or, if any is negative, as a softmax. A candidate with none gets 0."""
+    """Scores by marker, as shares of their sum or, if any is negative, as a softmax.
+
+    A candidate with no score gets 0.
+    """
     if not isinstance(scores, Mapping):
         raise Unusable(
-            f"it should give a marker or a dict of scores by marker, not {repr(scores)[:40]}."
+            f"it should give a marker or a dict of scores by marker, not {scores!r:.40}."
         )
-    if strange := [marker for marker in scores if marker not in candidates]:
-        raise Unusable(
-            f"{repr(strange[0])[:40]} is not one of the candidates, {', '.join(candidates[:5])}..."
-        )
-    scores = {
-        marker: value.item() if hasattr(value, "item") else value
-        for marker, value in scores.items()
-    }
-    if bad := [
-        value for value in scores.values() if not isinstance(value, Real) or not value < math.inf
-    ]:
-        raise Unusable(f"a score should be a finite number, not {repr(bad[0])[:40]}.")
-    values = np.array([scores.get(marker, -math.inf) for marker in candidates], float)
-    known = values[np.isfinite(values)]
-    if not len(known):
-        return np.full(len(candidates), 1 / len(candidates))
-    weights = (
-        values.clip(min=0) if known.min() >= 0 and known.any() else np.exp(values - known.max())
-    )
+    values = np.full(len(candidates), -math.inf)
+    for marker, score in scores.items():
+        if marker not in candidates:
+            some = ", ".join(candidates[:5])
+            raise Unusable(f"{marker!r:.40} is not one of the candidates, {some}...")
+        if hasattr(score, "item"):  # a number of NumPy's or torch's
+            score = score.item()
+        if not isinstance(score, Real) or math.isnan(score) or score == math.inf:
+            raise Unusable(f"a score should be a finite number, not {score!r:.40}.")
+        values[candidates.index(marker)] = score
+
+    given = values[np.isfinite(values)]
+    if not len(given):
+        weights = np.ones(len(candidates))
+    elif given.min() >= 0 and given.any():
+        weights = values.clip(min=0)
+    else:
+        weights = np.exp(values - given.max())
     return weights / weights.sum()
 
 
 def feature_column(name: str, corpus: Corpus, arguments: dict[str, Any]) -> np.ndarray:
-    """A user's feature, a function of a question and one of its candidates, for every candidate of a corpus."""
-    function, values = user_code.bound(name, arguments), []
+    """A user's feature, a function of a question and a candidate, for a corpus's candidates."""
+    function = user_code.bound(name, arguments)
     questions = machine.progress(
         map(as_shown, corpus), total=len(corpus), desc=user_code.short(name), unit=" questions"
     )
+    values = []
     for i, question in enumerate(questions):
         for entity in corpus.candidates(i):
-            if not isinstance(value := function(question, entity), Real | np.bool_):
-                raise RclibError(
-                    f"{user_code.place(function)}: a feature should be a number, not {repr(value)[:40]}."
-                )
+            value = function(question, entity)
+            if not isinstance(value, Real | np.bool_):
+                place = user_code.place(function)
+                raise RclibError(f"{place}: a feature should be a number, not {value!r:.40}.")
             values.append(value)
     return np.array(values, np.float32)

@@ -12,6 +12,7 @@ from rclib.ingest.formats.records import read_table
 from rclib.ingest.formats.spreadsheets import as_text, as_typed
 from rclib.lab.analysis.mistakes import label_files
 from rclib.lab.analysis.mistakes.categories import UNANSWERABLE, category_of
+from rclib.lab.replies import CutOff, Refused, without_thoughts
 from rclib.util.errors import RclibError
 from rclib.util.storage import locked, write_text
 
@@ -37,6 +38,15 @@ class Counts:
     labelled: int = 0  # in this call or an earlier one
     unreadable: int = 0  # a reply was not in the form asked for
     inconsistent: int = 0  # the blind answer was wrong, but the category was an answerable one
+    cut_off: int = 0
+    refused: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"Model-labelled questions: {self.labelled}. Left without a label: "
+            f"{self.unreadable} unreadable, {self.inconsistent} inconsistent, "
+            f"{self.cut_off} cut off and {self.refused} refused."
+        )
 
 
 def label_with_chat(
@@ -58,7 +68,14 @@ def label_with_chat(
         if label_files.label_of(question, saved):
             counts.labelled += 1
             continue
-        replies = _ask(question, chat)
+        try:
+            replies = _ask(question, chat)
+        except CutOff:
+            counts.cut_off += 1
+            continue
+        except Refused:
+            counts.refused += 1
+            continue
         if replies is None:
             counts.unreadable += 1
             continue
@@ -76,28 +93,29 @@ def label_with_chat(
 
 
 def _ask(question: Question, chat: Chat) -> tuple[str, str, str] | None:
-    """The blind answer, whether it was confident, and the category. None if a reply cannot be read."""
+    """The blind answer, whether it was confident, and the category. None if one is unreadable."""
     instructions = INSTRUCTIONS.read_text(encoding="utf-8")
     split = instructions.index("STEP 2:")
-    step_1, step_2 = instructions[:split], instructions[split:]
+    step_1 = instructions[:split]
+    step_2 = instructions[split:]
 
     blind = f"{step_1}Passage: {question.passage}\n\nQuestion: {question.question}"
-    first_reply = chat([{"role": "user", "content": blind}])
+    first_reply = without_thoughts(chat([{"role": "user", "content": blind}]) or "")
     answer = _field(first_reply, "answer")
     confident = _field(first_reply, "confident")
     if answer not in question.candidates or confident not in ("yes", "no"):
         return None
 
     names = "; ".join(f"{marker} is {name}" for marker, name in question.names.items())
-    revealed = (
-        f"{step_2}\nRight answer: {' or '.join(question.answers)}\n\nNames: {names or 'not known'}"
-    )
+    answers = " or ".join(question.answers)
+    revealed = f"{step_2}\nRight answer: {answers}\n\nNames: {names or 'not known'}"
     messages = [
         {"role": "user", "content": blind},
         {"role": "assistant", "content": first_reply},
         {"role": "user", "content": revealed},
     ]
-    category = category_of(_field(chat(messages), "category"))
+    second_reply = without_thoughts(chat(messages) or "")
+    category = category_of(_field(second_reply, "category"))
     if category is None:
         return None
     return answer, confident, category
@@ -105,7 +123,7 @@ def _ask(question: Question, chat: Chat) -> tuple[str, str, str] | None:
 
 def _field(reply: str, name: str) -> str:
     """The value on the reply's line `name: value`, or "" if it gives none, or several."""
-    text = re.sub(r"[*`]", "", reply or "").lower()  # without Markdown's emphasis
+    text = re.sub(r"[*`]", "", reply).lower()  # without Markdown's emphasis
     found = re.findall(rf"^\s*{name}:(.*)$", text, re.MULTILINE)
     values = {value.strip().removesuffix(".") for value in found}
     if len(values) != 1:
@@ -114,17 +132,15 @@ def _field(reply: str, name: str) -> str:
 
 
 def _start_file(path: Path, model: str) -> None:
-    """Begin the file, or check that it holds this model's labels, so that no two sources are mixed."""
+    """Begin the file, or check that it holds this model's labels and no others."""
     if path.suffix.lower() != ".csv":
         raise RclibError(f"A chat model's labels are saved to a .csv file, which {path} is not.")
     heading = f"{TITLE}\n{','.join(COLUMNS)}\n"
     with locked(path):
         if label_files.is_blank(path):
             write_text(path, heading)
-    if not (
-        path.is_file()
-        and path.read_text(encoding="utf-8-sig", errors="replace").startswith(heading)
-    ):
+    content = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+    if not content.startswith(heading):
         raise RclibError(
             f"{path} holds something other than a chat model's labels. Name a new file."
         )

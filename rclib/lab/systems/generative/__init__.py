@@ -1,0 +1,1 @@
+"""Generative language models: one behind a chat server, or one that runs here."""
