@@ -48,7 +48,6 @@ dependencies:
   - spacy-model-en_core_web_sm
   # Language models
   - huggingface_hub>=1.3
-  - openai>=1.55.3
   - safetensors>=0.4.3
   - transformers>=5
   # Tests and checks

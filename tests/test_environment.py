@@ -22,7 +22,8 @@ REQUIRED = {
     *PROJECT["dependencies"],
     *(name for extra in PROJECT["optional-dependencies"].values() for name in extra),
 }
-ON_ANY_MACHINE = REQUIRED - set(PROJECT["optional-dependencies"]["cuda"])
+EXTRAS = PROJECT["optional-dependencies"]
+ON_ANY_MACHINE = REQUIRED - {*EXTRAS["cuda"], *EXTRAS["harness"]}
 
 # Stands in for micromamba, and leaves a `python` that only says how it was called.
 CONDA = """#!/bin/sh
