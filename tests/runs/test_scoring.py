@@ -208,7 +208,7 @@ def test_an_id_in_two_splits_needs_its_split(shared_ids, tmp_path):
     )
     score(
         shared_ids,
-        saved(tmp_path, [(i * 1.0, "@entity1", "Val") for i in range(4)], "id,prediction,split"),
+        saved(tmp_path, [(i * 1.0, "@entity1", "Val.") for i in range(4)], "id,prediction,split"),
         "mine",
     )
     _, notes = score(

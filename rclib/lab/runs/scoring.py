@@ -180,7 +180,8 @@ def _matched(
     unknown = []
     for line in lines:
         places = questions.get(line.id, [])
-        if named := _named_splits(line, by_file_name=splits_share_ids):
+        named = _named_splits(line, by_file_name=splits_share_ids)
+        if named:
             places = [(split, i) for split, i in places if split in named]
         if not places:
             unknown.append(line.id[:80] or "blank")
@@ -220,7 +221,8 @@ def _named_splits(line: Line, by_file_name: bool) -> set[str]:
     """The splits that a line's column `split`, or else its file's name, confines it to."""
     if PROBE_MARK in line.id:
         return set()
-    if given := _text(line.cells.get("split")).lower():
+    given = typed(_text(line.cells.get("split"))).lower().removesuffix(".")
+    if given:
         return {SPLIT_NAMES.get(given, given)}
     if not by_file_name:
         return set()

@@ -103,6 +103,7 @@ def test_a_server_with_less_room_sets_its_own_limit(server, reason):
     [
         error(429, "Slow down."),
         error(503, "Loading."),
+        error(500, "The model took too long."),
         (502, "<html>Bad gateway</html>"),
         error(200, "The provider is busy.", code=429),
         (200, {"error": "The upstream timed out."}),
@@ -151,6 +152,7 @@ def test_it_waits_as_long_as_the_server_asks(server):
     [
         (error(400, "The prompt was filtered.", code="content_filter"), "was filtered"),
         (error(403, "Your input was flagged."), "flagged"),
+        (error(429, "Request too large for this tier."), "this tier"),
         (error(400, "Too much.", code="context_length_exceeded"), "Too much"),
         (error(200, "No.", code="content_policy_violation"), "content_policy"),
         ((413, "<html>Request Entity Too Large</html>"), "Too Large"),

@@ -83,10 +83,11 @@ def test_a_long_prompt_loses_its_start_but_not_its_first_token_and_says_so(tmp_p
         model.log_probabilities(PROMPT, {"long": " rained" * 70})
 
 
-def test_an_encoder_decoder(tmp_path):
-    tokenizer, network = make_generative(tmp_path, PROMPT, "t5", "words", "$A </s>")
+@pytest.mark.parametrize(("template", "after"), [("$A </s>", EOS), ("$A", [])])
+def test_an_encoder_decoder(tmp_path, template, after):
+    tokenizer, network = make_generative(tmp_path, PROMPT, "t5", "words", template)
     scores = load_local_model(str(tmp_path)).log_probabilities(PROMPT, ENDINGS)
-    prompt = torch.tensor([encode(tokenizer, PROMPT) + EOS])
+    prompt = torch.tensor([encode(tokenizer, PROMPT) + after])
     for marker, score in scores.items():
         target = encode(tokenizer, marker) + EOS
         loss = network(prompt, labels=torch.tensor([target])).loss.item()

@@ -58,7 +58,7 @@ class ChatModel:
             if failure.status not in (*BAD_REQUEST, 500):
                 raise _stopping(failure) from None
             is_explained = server.FILTERED.search(failure.reason) or TOO_LONG.search(failure.reason)
-            if is_explained or has_greeted:
+            if has_greeted or (is_explained and failure.status != 500):
                 raise Refused(failure.reason) from None
             if not self._answers_a_greeting():
                 raise _stopping(failure) from None

@@ -47,7 +47,7 @@ class LocalModel:
         before, text, after = self._encode(prompt)
         if self.network.config.is_encoder_decoder:
             kept = self._fitted(text, len(before) + len(after), spare=0)
-            targets = [self.tokenizer.encode(ending.strip()) for ending in endings.values()]
+            targets = [self._whole_answer(ending) for ending in endings.values()]
             scores = self._decoder_scores(before + kept + after, targets)
         else:
             # `after` is an end-of-text token or nothing, and this text goes on.
@@ -63,9 +63,18 @@ class LocalModel:
         encoded = self.tokenizer(text, return_special_tokens_mask=True, verbose=False)
         tokens = encoded["input_ids"]
         own = [i for i, is_special in enumerate(encoded["special_tokens_mask"]) if not is_special]
+        if not own:
+            raise Refused(f"The model's tokenizer has no token for {text!r:.40}.")
         start = own[0]
         end = own[-1] + 1
         return tokens[:start], tokens[start:end], tokens[end:]
+
+    def _whole_answer(self, ending: str) -> Tokens:
+        """What a decoder writes: the ending by itself, and then the end of the text."""
+        before, text, after = self._encode(ending.strip())
+        if not after and self.tokenizer.eos_token_id is not None:
+            after = [self.tokenizer.eos_token_id]
+        return before + text + after
 
     def _split(self, prompt: str, endings: list[str]) -> tuple[Tokens, list[Tokens]]:
         """The prompt's tokens, and each ending's.
@@ -120,6 +129,9 @@ class LocalModel:
         return None
 
     def _decoder_scores(self, prompt: Tokens, targets: list[Tokens]) -> list[float]:
+        config = self.network.config
+        if getattr(config, "decoder_start_token_id", None) is None:
+            config.decoder_start_token_id = config.pad_token_id  # as in T5
         encoded = self.network.get_encoder()(input_ids=self._batch(prompt))
         scores = []
         for target in targets:

@@ -71,6 +71,8 @@ def complete(base_url: str, request: dict[str, Any], timeout: float) -> Completi
     except ValueError:
         body = response.text
     retry_after = _retry_after(response.headers)
+    if response.status_code == 429 and "request too large" in _reason(body).lower():
+        raise Failure(413, _reason(body))  # it alone is over a minute's tokens, so no wait helps
     if not response.ok:
         raise Failure(response.status_code, _reason(body) or response.reason, retry_after)
 
