@@ -23,7 +23,7 @@ def excerpt(question: Question, words: int) -> list[str]:
     return [passage[position] for position in overlap.tokens_of(sentences)]
 
 
-def as_prose(tokens: list[str], names: Mapping[str, str]) -> str:
+def spell_out(tokens: list[str], names: Mapping[str, str]) -> str:
     """Sentences with capitals and ordinary spacing, each after a space. `names` replace tokens."""
     bounds = [*sentence_starts(tokens), len(tokens)]
     pieces: list[str] = []
