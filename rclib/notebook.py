@@ -9,6 +9,7 @@ _MODULES = {
     ),
     "rclib.lab.analysis.mistakes": "breakdowns categories ceiling figures labels probes rules",
     "rclib.lab.report": "browser",
+    "rclib.lab.systems.pretrained": "int8",
 }
 _NAMES = {
     "rclib.lab.analysis.plots": "OURS PUBLISHED dots figure plain say show show_commands show_html show_source",
@@ -19,7 +20,9 @@ _NAMES = {
     "rclib.lab.systems.table": "ABLATIONS BASELINES own_variant",
     "rclib.features": "TEMPLATES",
     "rclib.lab.runs.provenance": "hardware",
-    "rclib.lab.systems.pretrained.hub": "NoModel",
+    "rclib.lab.systems.pretrained.hub": "NoModel locate_model",
+    "rclib.lab.systems.pretrained.excerpt": "excerpt spell_out",
+    "rclib.lab.systems.pretrained.prompts": "SURNAMES",
 }
 __all__ = sorted(name for names in (*_MODULES.values(), *_NAMES.values()) for name in names.split())
 

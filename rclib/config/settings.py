@@ -87,6 +87,7 @@ class Settings(Hyperparameters, TrainingConfig, DataConfig):
     seeds: Count = 5
     trained_on: Text | None = None
     pretrained: bool = False
+    reuse: bool = False
     train_missing: bool = False
     train_beyond: bool = True
     labels: Text | None = None
