@@ -13,6 +13,7 @@ _MODULES = {
     ),
     "rclib.lab.analysis.mistakes": "breakdowns categories ceiling figures labels probes rules",
     "rclib.lab.report": "browser",
+    "rclib.lab.systems.pretrained": "int8",
 }
 _NAMES = {
     "rclib.features": "TEMPLATES",
@@ -28,7 +29,9 @@ _NAMES = {
     ),
     "rclib.lab.launch.forecast": "warn_if_slow",
     "rclib.lab.runs.provenance": "hardware",
-    "rclib.lab.systems.pretrained.hub": "NoModel",
+    "rclib.lab.systems.pretrained.excerpt": "excerpt spell_out",
+    "rclib.lab.systems.pretrained.hub": "NoModel locate_model",
+    "rclib.lab.systems.pretrained.prompts": "SURNAMES",
     "rclib.lab.systems.table": "BASELINES",
     "rclib.lab.systems.variants": "ABLATIONS own_variant",
 }

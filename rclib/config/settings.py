@@ -26,6 +26,7 @@ class StudyConfig(Config):
     reuse: bool = False
     trained_on: Text | None = None
     pretrained: bool = False
+    reuse: bool = False
     train_missing: bool = False
     train_beyond: bool = True
     labels: Text | None = None
