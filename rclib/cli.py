@@ -268,7 +268,9 @@ def _parameters(changes: list[str] | None) -> dict[str, Any]:
     for change in changes or []:
         name, value = change.split(PAIR)
         if name in ("dataset", "force", "out"):
-            raise RclibError(f"`{name}` is an argument or an option of its own, not a -p parameter.")
+            raise RclibError(
+                f"`{name}` is an argument or an option of its own, not a -p parameter."
+            )
         parameters[name] = value
     return parameters
 

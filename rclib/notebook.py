@@ -28,7 +28,10 @@ _NAMES = {
         "table_2_rows"
     ),
     "rclib.lab.launch.forecast": "warn_if_slow",
+    "rclib.lab.replies": "CutOff Refused Shortened",
     "rclib.lab.runs.provenance": "hardware",
+    "rclib.lab.systems.generative.chat": "open_chat",
+    "rclib.lab.systems.generative.local": "load_local_model",
     "rclib.lab.systems.pretrained.excerpt": "excerpt spell_out",
     "rclib.lab.systems.pretrained.hub": "NoModel locate_model",
     "rclib.lab.systems.pretrained.prompts": "SURNAMES",

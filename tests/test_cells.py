@@ -34,9 +34,7 @@ def test_a_parameter_above_the_heading_or_with_none_counts(run, earlier, cell):
     assert run(*earlier, cell, SET_UP, "settings.hidden_size").result == 7
 
 
-@pytest.mark.parametrize(
-    "mistake", ["hiden_size = 7", "hidden_size = = 7", "hidden_size = -1"]
-)
+@pytest.mark.parametrize("mistake", ["hiden_size = 7", "hidden_size = = 7", "hidden_size = -1"])
 def test_after_a_mistake_nothing_shows_the_old_results_until_it_is_mended(run, mistake):
     assert run(HEAD + "hidden_size = 5", SET_UP, "settings.hidden_size").result == 5
     assert not run(HEAD + mistake, SET_UP).success

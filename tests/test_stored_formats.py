@@ -17,7 +17,9 @@ from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import open_questions
 from rclib.lab.analysis.mistakes.label_files import read_labels
 from rclib.lab.report import write_report
+from rclib.lab.runs.source import source_of
 from rclib.lab.runs.store import open_folder
+from rclib.lab.runs.upgrade import earlier_journal
 from rclib.util import machine
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format_1"
@@ -119,8 +121,15 @@ def test_stored_weights_answer_as_they_did(project, system):
 @pytest.mark.parametrize("project", ["70bd21f"], indirect=True)
 def test_a_users_stopped_reader_and_function_are_carried_on(project, capsys):
     study = Study("mine.yaml", reuse=True)
+    splits = study.data.scored.values()
     assert study.run("mine.py:Net", seed=7, epochs=3).history.epoch.tolist() == [1, 2, 3]
     assert "Resuming after update 3" in capsys.readouterr().err
+
+    # The name of a function's journal has its file's path, which is not where it was written.
+    spec = study.spec("mine.py:paid")
+    about = ({}, source_of(spec.code, with_rclib=False), [c.fingerprint for c in splits])
+    written = earlier_journal(study.store.folder, "paid", "/tmp/project/mine.py:paid", *about)
+    written.rename(earlier_journal(study.store.folder, "paid", spec.system, *about))
     Path("calls").write_text("." * 9)  # the ninth stops it
     study.run("mine.py:paid")
     assert len(Path("calls").read_text()) == 9 + 24 - 8

@@ -14,7 +14,7 @@ from rclib.data.corpus import Corpus
 from rclib.data.questions import Question
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import prepare
-from rclib.lab.runs.run import SHIPPED, Run, is_finished
+from rclib.lab.runs.run import SHIPPED
 from rclib.util.errors import RclibError
 from rclib.util.storage import file_digest, read_json
 
@@ -52,12 +52,6 @@ def as_shipped(splits: dict[str, Corpus], has_text: bool, notes: list[str]) -> S
     return Shipped("reference", "cnn", "rebuilt", splits, eval_kind, notes=notes, has_text=has_text)
 
 
-def shipped_run(system: str) -> Run | None:
-    """The shipped run of a system, if its weights are shipped too."""
-    folder = SHIPPED / "runs" / system
-    if system.isidentifier() and is_finished(folder):
-        return Run(folder)
-    return None
 
 
 def data_hash() -> str:

@@ -27,5 +27,5 @@ class Interrupted(KeyboardInterrupt):
     def _render_traceback_(self) -> list[str]:
         return [
             "Stopped. The work is saved up to its last checkpoint. "
-            "Run this cell again to go on from there."
+            "Run this cell again to go on from there. For your own code, first set reuse = True."
         ]

@@ -111,7 +111,9 @@ def test_a_difference_stays_within_100_points_and_keeps_its_width(study, tmp_pat
         compare(study, never, always).loc["always", "test difference"] == "+100.0 [+91.8, +100.0]"
     )
     assert compare(study, always, never).loc["never", "test difference"] == "-100.0 [-100.0, -91.8]"
-    with pytest.raises(RclibError, match="(?s)never has no run on these questions.*on other questions"):
+    with pytest.raises(
+        RclibError, match=r"(?s)never has no run on these questions.*on other questions"
+    ):
         compare("demo", "never", demo_passages=40)
 
 

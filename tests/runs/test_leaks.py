@@ -12,11 +12,11 @@ import torch
 from typer.testing import CliRunner
 
 from rclib import RclibError, Study, cli, compare, predict
+from rclib.data import articles
 from rclib.data.questions import Question
 from rclib.ingest.demo import demo_questions
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.report import write_report
-from rclib.data import articles
 from rclib.lab.runs.upkeep import remove_run
 from tests.runs.projects import NET, small, write_project, write_questions
 
@@ -158,10 +158,6 @@ def test_a_damaged_run_is_named_and_blocks_no_other(study, capsys):
         study.run("max_frequency")
 
 
-
-
-
-
 def test_a_sample_shows_its_n_and_is_compared_on_the_questions_that_both_have(tmp_path):
     study, dev = small(), small().data.dev
     right = {question.id: question.answer for question in dev}
@@ -265,8 +261,6 @@ def test_a_users_own_checkpoint_outlives_an_interrupt():
     with pytest.raises(KeyboardInterrupt):
         small().run(Slow)
     assert list(small().folder.glob("runs/Slow-*/mine.json"))
-
-
 
 
 @pytest.mark.parametrize("out", ["data/test.jsonl", "mine.yaml", "link.csv"])

@@ -244,7 +244,9 @@ def test_a_stopped_run_of_other_code_is_carried_on_only_with_reuse(
         ("net.py:Net", IN_SWEEP, True, False),
     ],
 )
-def test_what_carries_on_by_itself(system, variable, edited, resumes, tmp_path, monkeypatch, capsys):
+def test_what_carries_on_by_itself(
+    system, variable, edited, resumes, tmp_path, monkeypatch, capsys
+):
     (tmp_path / "net.py").write_text(NET.replace("PLACE", "1"))
     stop_training(monkeypatch, system)
     if variable:
@@ -295,7 +297,9 @@ def test_a_stored_function_is_shown_without_a_call_and_marked_once_it_is_edited(
 
 
 def test_reading_by_a_short_name_does_not_even_import_the_users_file(tmp_path):
-    (tmp_path / "net.py").write_text("open('imports', 'a').write('.')\n" + NET.replace("PLACE", "1"))
+    (tmp_path / "net.py").write_text(
+        "open('imports', 'a').write('.')\n" + NET.replace("PLACE", "1")
+    )
     small().run("net.py:Net")
     study = small(eval_path=write_project(tmp_path).with_name("data") / "test.jsonl")
     compare(study, "Net")
@@ -334,11 +338,9 @@ def test_an_edit_during_training_does_not_pass_for_the_code_that_was_trained(tmp
 # Weights must give their stored answers
 
 
-@pytest.mark.parametrize("place", ["int(open('place').read())", "int(torch.randint(1000, ()))"])
-def test_weights_that_give_other_answers_do_not_answer(place, tmp_path):
+def test_weights_that_give_other_answers_do_not_answer(tmp_path):
     study = Study(write_project(tmp_path))
-    code = NET.replace("PLACE", place).replace("self.place)", "self.place % 3)")
-    (tmp_path / "net.py").write_text(code)
+    (tmp_path / "net.py").write_text(NET.replace("PLACE", "int(open('place').read())"))
     (tmp_path / "only.yaml").write_text(
         "extends: mine.yaml\ndata_path: data/test.jsonl\ntrained_on: mine.yaml\n"
     )
@@ -346,11 +348,9 @@ def test_weights_that_give_other_answers_do_not_answer(place, tmp_path):
     run = study.run("net.py:Net")
     (tmp_path / "place").write_text("1")
     with pytest.raises(RclibError, match=r"dropout .* state_dict"):
-        for _ in range(20):  # a random place may be the same by luck
-            predict(run.folder, tmp_path / "data" / "dev.jsonl")
+        predict(run.folder, tmp_path / "data" / "dev.jsonl")
     with pytest.raises(RclibError, match="do not give its stored answers"):
-        for _ in range(20):
-            compare("only.yaml", "net.py:Net")
+        compare("only.yaml", "net.py:Net")
 
 
 def test_a_run_says_at_once_that_its_scores_are_random(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rclib import RclibError, Study, predict
+from rclib import RclibError, Study, compare, predict
 from rclib.lab.analysis.mistakes import probes
 from rclib.lab.runs import scoring
 from rclib.lab.runs.scoring import score
@@ -55,7 +55,7 @@ def test_a_systems_own_predictions_score_as_it_does_in_any_order(study, tmp_path
     )
     results = pd.read_csv(study.folder / "results.csv").set_index(["system", "split"]).accuracy
     assert results["My_model"].to_dict() == {"test": results["word_distance", "test"]}
-    assert not run.covers(study.data.dev) and study.extras() == [run]
+    assert not run.covers(study.data.dev) and study.extras() == [[run]]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -157,7 +157,7 @@ def test_a_file_for_another_split_adds_and_other_predictions_replace(study, tmp_
     score(study, saved(tmp_path, right(dev)), "a b")
     both, _ = score(study, saved(tmp_path, right(test)), "a b")
     assert study.results().accuracy.tolist() == [100, 100]
-    assert study.blend([both, study.run("max_frequency")]).accuracy(test) == 100
+    assert compare(study, "a b+max_frequency").iloc[0, 2].startswith("100.0")
 
     next(both.folder.glob("predictions/test-*")).write_bytes(b"cut")
     assert score(study, tmp_path / "p.csv", "a b")[0].accuracy(test) == 100
@@ -264,11 +264,15 @@ def record(tmp_path):
     )
 
 
+def text_scores(run, corpus):
+    return run.predictions(corpus)[["exact_match", "f1"]].mean().to_dict()
+
+
 def test_exact_match_and_f1_are_of_the_text_that_was_given(record, tmp_path):
     test = record.data.splits["test"]
     replies = ["the Tarn Harriers", "<think>Tarn?</think>Osk City.", "@entity2", "Moravec"]
     run, notes = score(record, saved(tmp_path, zip(test.ids, replies, strict=True)), "llm")
-    assert run.text_scores(test) == pytest.approx({"exact_match": 75, "f1": 100 * (3 + 2 / 3) / 4})
+    assert text_scores(run, test) == pytest.approx({"exact_match": 75, "f1": 100 * (3 + 2 / 3) / 4})
     assert (
         run.accuracy(test) == 75
         and "name no candidate, or several, counted as wrong: 1" in notes[0]
@@ -296,7 +300,7 @@ def test_the_layouts_of_superglue_and_squad(record, tmp_path):
     saved(tmp_path, by_idx, "idx,label", "e.csv")
     for file in ("a.json", "b.json", "c.jsonl", "d.jsonl", "e.csv"):
         run, notes = score(record, tmp_path / file, file[0])
-        assert notes == [] and run.accuracy(test) == 100 == run.text_scores(test)["f1"]
+        assert notes == [] and run.accuracy(test) == 100 == text_scores(run, test)["f1"]
     (tmp_path / "a.json").write_text('{"test-3-10": "Osk City", "test-3-10": "Tarn Harriers"}')
     with pytest.raises(RclibError, match="entry 2: 'test-3-10' has another prediction"):
         score(record, tmp_path / "a.json", "a")

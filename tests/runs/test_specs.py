@@ -26,8 +26,6 @@ def nth(question, place=0):
     return question.candidates[place]
 
 
-
-
 def test_reading_trains_nothing_and_writes_nothing(monkeypatch):
     study = small(train_missing=True)
     study.run("stanford_reader")
@@ -114,7 +112,9 @@ def test_an_argument_of_the_users_own_names_the_run(tmp_path):
     study = small(reuse=True)
     run = study.run(Sized, kernel_size=3)
     assert "kernel_size=3" in run.title and run.system.reader.kernel_size == 3
-    assert run == study.run(Sized, kernel_size="3") == small(system=Sized, kernel_size=3).find(Sized)
+    assert (
+        run == study.run(Sized, kernel_size="3") == small(system=Sized, kernel_size=3).find(Sized)
+    )
     assert run != study.run(Sized) == study.run(Sized, kernel_size=5)
     assert (
         compare("demo", "word_distance", nth, demo_passages=40, place="1").index[1]
@@ -173,8 +173,6 @@ def test_two_data_sets_of_one_base_name_share_nothing(tmp_path):
     ]
 
 
-
-
 def test_a_stored_run_is_found_by_its_arguments_and_takes_no_other_change(tmp_path):
     study = small()
     three, five = study.run(Sized, kernel_size=3), study.run(Sized)
@@ -183,12 +181,6 @@ def test_a_stored_run_is_found_by_its_arguments_and_takes_no_other_change(tmp_pa
     for changes, message in (({"trees": 9}, "no effect"), ({"epochs": 9}, "another `epochs`")):
         with pytest.raises(RclibError, match=message):
             compare(study, five, **changes)
-
-
-
-
-
-
 
 
 @pytest.mark.parametrize(

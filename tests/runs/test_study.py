@@ -1,7 +1,6 @@
 import json
 import shlex
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -12,10 +11,9 @@ from rclib.lab.analysis.recipes import command
 from rclib.lab.runs import inputs
 from rclib.lab.runs import store as runs
 from rclib.lab.systems import ranker
-from rclib.lab.systems.linear import log_loss
 from rclib.lab.systems.neural import NeuralSystem
-from tests.runs.projects import write_project
 from tests.made import ScriptedParser, question_file, write_files
+from tests.runs.projects import write_project
 
 DATA = {"demo_passages": 40, "train_missing": False, "parser": "none"}
 
@@ -84,8 +82,6 @@ def test_eval_path_is_only_scored(tmp_path):
     assert list(study.results().split) == ["dev", "test", "eval"]
 
 
-
-
 @pytest.mark.parametrize(
     "system", ["word_distance", "classifier", "stanford_reader", "stanford_reader_ensemble"]
 )
@@ -124,10 +120,6 @@ def test_a_users_text_stays_text_in_a_spreadsheet(tmp_path):
     assert (
         tmp_path / "out.csv"
     ).read_text() == "id,prediction,x\n'=1+1,@entity1,-1\na,'@SUM(A1),2\n"
-
-
-
-
 
 
 def test_results_list_one_run_of_each_system_under_its_title_and_no_variant():

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from rclib.config.settings import DATA, HYPERPARAMETERS, PARAMETERS, Settings
+from rclib.config.settings import DATA, PARAMETERS, Settings
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.formats.spreadsheets import write_csv
 from rclib.lab.analysis import tables
@@ -72,7 +72,7 @@ def _study(dataset: str | Path | Settings | Study, changes: dict[str, Any]) -> S
 # From what the caller names to runs
 
 
-def rows_of(study: Study, systems: Any, changes: dict[str, Any] = {}) -> list[Row]:
+def rows_of(study: Study, systems: Any, changes: dict[str, Any]) -> list[Row]:
     """A row for each of the systems, however it is named. `changes` must all have an effect."""
     listed = []
     for system in systems:
@@ -144,7 +144,9 @@ def _runs(study: Study, part: Part) -> list[Result]:
     spec = part
     if not spec.entry.learns:
         stored = None if spec.code else study.find(spec)
-        return [stored if stored and stored.can_answer and not stored.is_outdated else study.run(spec)]
+        return [
+            stored if stored and stored.can_answer and not stored.is_outdated else study.run(spec)
+        ]
     if spec.settings.trained_on or ("train" not in study.data.splits and study.data.has_text):
         first, *others = finding.each_seed(spec)  # `run` says so if there is none to answer
         return [study.run(first), *(study.run(each) for each in others if study.can_run(each))]

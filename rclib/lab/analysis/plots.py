@@ -85,19 +85,15 @@ def dots(
         )
 
 
-def say(text: str) -> None:
-    """Show prose that was computed from results. It is Markdown, so pass anything a user wrote through `plain`."""
-    display(Markdown(text))
+def say(text: object, bold: bool = False) -> None:
+    """Show a sentence that was computed from results. It stays text, whatever a user put in it."""
+    markup = f"<b>{plain(text)}</b>" if bold else plain(text)
+    show_html(f"<p>{markup}</p>")
 
 
-def plain(text: object, code: bool = False) -> str:
-    """Text that stays as it is in Markdown. With `code`, what is between backticks is set as code, as in a message.
-
-    Dollars are set apart, as JupyterLab takes two for a formula.
-    """
-    escaped = re.sub(r"[^\w\s.,;()%'-]|_|\n", lambda found: f"&#{ord(found[0])};", str(text))
-    escaped = re.sub("&#96;(.+?)&#96;", r"<code>\1</code>", escaped) if code else escaped
-    return escaped.replace("&#36;", "<span>&#36;</span>")
+def plain(text: object) -> str:
+    """Text as it must be written to stay text in `show_html`."""
+    return html.escape(str(text), quote=False)
 
 
 def show(table: pd.DataFrame, caption: str) -> None:
@@ -129,7 +125,8 @@ def show_source(*names: str) -> None:
     sources = (
         textwrap.dedent(inspect.getsource(pkgutil.resolve_name(f"rclib.{name}"))) for name in names
     )
-    say("```python\n" + re.sub(r"(?m)^@.*\n", "", "\n".join(sources)) + "```")
+    code = re.sub(r"(?m)^@.*\n", "", "\n".join(sources))
+    display(Markdown(f"```python\n{code}```"))
 
 
 def show_html(markup: str) -> None:

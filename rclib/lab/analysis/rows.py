@@ -125,7 +125,9 @@ def papers_row(study: Study, variant: str = "papers_recipe", **changes: Any) -> 
     ablated = dict(changes)
     if variant == "papers_tanh":
         ablated["attention"] = "tanh"
-    runs = [run for run in row.runs if published.is_papers_recipe(run.settings, study.data, ablated)]
+    runs = [
+        run for run in row.runs if published.is_papers_recipe(run.settings, study.data, ablated)
+    ]
     differences = {name: in_words(value) for name, value in ablated.items()}
     remarks = ["earlier code"] if any(run.is_outdated for run in runs) else []
     return replace(row, title=label(PAPERS_READER, differences, remarks), runs=runs)

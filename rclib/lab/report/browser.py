@@ -105,9 +105,7 @@ def _explained(
             run.predictions(corpus)["prediction"].to_dict() if run.scored(corpus).any() else {}
         )
         system: Any = None
-        if (
-            run.can_answer and run.record.kind != "function"
-        ):  # opening a function would call it
+        if run.can_answer and run.record.kind != "function":  # opening a function would call it
             with suppress(RclibError):  # its weights are damaged, or its code has changed
                 system = run.system
         if hasattr(system, "contributions"):

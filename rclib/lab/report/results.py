@@ -127,9 +127,15 @@ class Results:
         """A row of Table 2, unless one of its runs is gone, or it is of other data than `results.csv` is."""
         ids = lines[0]["run_names"].split()
         data_hashes = {
-            run.record.corpus for line in self.lines if (run := self.open(line["run"], line["system"]))
+            run.record.corpus
+            for line in self.lines
+            if (run := self.open(line["run"], line["system"]))
         }
-        runs = [run for id in ids if (run := self.open(id, lines[0].get("name", ""))) and run.record.corpus in data_hashes]
+        runs = [
+            run
+            for id in ids
+            if (run := self.open(id, lines[0].get("name", ""))) and run.record.corpus in data_hashes
+        ]
         if len(runs) < len(ids):
             return None
         row = ResultRow(lines[0]["system"], "", ids, runs, self.corpus)

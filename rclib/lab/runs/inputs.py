@@ -13,18 +13,18 @@ from rclib.util.errors import RclibError
 
 
 class Inputs(NamedTuple):
-    hashes: dict[str, Any] = {}  # of their content, for the key
-    chosen: dict[str, Any] = {}  # the settings that the machine has decided, such as `parser`
+    hashes: dict[str, Any]  # of their content, for the key
+    chosen: dict[str, Any]  # the settings that the machine has decided, such as `parser`
 
 
 def inputs_of(spec: Spec) -> Inputs:
     """It downloads what is missing, and fails if something cannot be had."""
     settings = spec.settings
     if spec.entry.neural and settings.init_from:
-        return Inputs({"weights": content_digest(Path(settings.init_from) / "weights.pt")})
+        return Inputs({"weights": content_digest(Path(settings.init_from) / "weights.pt")}, {})
     if spec.entry.neural and settings.embeddings != "random":
         vectors = locate_vectors(settings.embeddings, settings.embedding_dim)
-        return Inputs({"vectors": content_digest(vectors)})
+        return Inputs({"vectors": content_digest(vectors)}, {})
     if spec.system == "masked_lm":
         model: Any = spec.entry.make(settings)
         return Inputs(model.identity, {"lm_words": model.identity["words"]})
@@ -34,7 +34,7 @@ def inputs_of(spec: Spec) -> Inputs:
             return Inputs({}, {"parser": "none"})
         chosen = {"parser": parser.name, "parser_model": settings.parser_model}
         return Inputs({"parser": parser.identity}, chosen)
-    return Inputs()
+    return Inputs({}, {})
 
 
 def inputs_at_hand(spec: Spec) -> Inputs | None:

@@ -140,5 +140,7 @@ class Result(ABC):
         found = self.answers(corpus)
         if not found.included.any():
             reason = ": it was trained on their articles" if found.left_out else ""
-            raise RclibError(f"{self.title} scores none of these {len(corpus):,} questions{reason}.")
+            raise RclibError(
+                f"{self.title} scores none of these {len(corpus):,} questions{reason}."
+            )
         return 100 * float(found.correct[found.included].mean())

@@ -43,7 +43,9 @@ def list_runs(settings: Settings) -> pd.DataFrame:
     hidden = []  # these columns are shown only where they tell runs apart
     if len({run.record.corpus for run in runs}) < 2:
         hidden.append("data")
-    if len({(run.title, digest(run.record.inputs)) for run in runs}) == len({r.title for r in runs}):
+    if len({(run.title, digest(run.record.inputs)) for run in runs}) == len(
+        {r.title for r in runs}
+    ):
         hidden.append("inputs")
     return table[[name for name in COLUMNS if name in table and name not in hidden]]
 

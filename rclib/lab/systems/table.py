@@ -40,7 +40,7 @@ class System(Protocol):
 class Entry:
     title: str
     kind: Kind
-    code: Any = ""  # the user's class or function; or module.Class under rclib, imported when used
+    code: Any = ""  # the user's class or function; or module:Class under rclib, imported when used
     config: type[Config] = Config
     fixed: Mapping[str, Any] = field(default_factory=dict)  # the values that make it this system
     defaults: Mapping[str, Any] = field(default_factory=dict)  # as a user's signature gives them
@@ -87,20 +87,20 @@ HILL = {"relabel": False, "shuffle_entities": False}
 OVER_VOCABULARY = {"predict_over": "vocabulary"}
 
 PAPER = {  # the systems of its Table 2
-    "max_frequency": Entry("Maximum frequency", "rule", "lab.systems.baselines.MaxFrequency"),
+    "max_frequency": Entry("Maximum frequency", "rule", "lab.systems.baselines:MaxFrequency"),
     "exclusive_frequency": Entry(
-        "Exclusive frequency", "rule", "lab.systems.baselines.ExclusiveFrequency"
+        "Exclusive frequency", "rule", "lab.systems.baselines:ExclusiveFrequency"
     ),
     "frame_rules": Entry(
-        "Frame rules", "rule", "lab.systems.frames.FrameRules", configs.ParserConfig
+        "Frame rules", "rule", "lab.systems.frames:FrameRules", configs.ParserConfig
     ),
     "word_distance": Entry(
-        "Word distance", "rule", "lab.systems.baselines.WordDistance", configs.WordDistanceConfig
+        "Word distance", "rule", "lab.systems.baselines:WordDistance", configs.WordDistanceConfig
     ),
     "deep_lstm": Entry(
         "Deep LSTM Reader",
         "reader",
-        "lab.systems.readers.hermann.DeepLSTMReader",
+        "lab.systems.readers.hermann:DeepLSTMReader",
         configs.HermannConfig,
         fixed=HERMANN,
         defaults=OVER_VOCABULARY,
@@ -108,7 +108,7 @@ PAPER = {  # the systems of its Table 2
     "uniform_reader": Entry(
         "Uniform Reader",
         "reader",
-        "model.StanfordReader",
+        "model:StanfordReader",
         configs.StanfordConfig,
         fixed={**ATTENTIVE, "attention": "uniform"},
         defaults=OVER_VOCABULARY,
@@ -116,7 +116,7 @@ PAPER = {  # the systems of its Table 2
     "attentive_reader": Entry(
         "Attentive Reader",
         "reader",
-        "model.StanfordReader",
+        "model:StanfordReader",
         configs.StanfordConfig,
         fixed=ATTENTIVE,
         defaults=OVER_VOCABULARY,
@@ -124,7 +124,7 @@ PAPER = {  # the systems of its Table 2
     "impatient_reader": Entry(
         "Impatient Reader",
         "reader",
-        "lab.systems.readers.hermann.ImpatientReader",
+        "lab.systems.readers.hermann:ImpatientReader",
         configs.HermannConfig,
         fixed=HERMANN,
         defaults=OVER_VOCABULARY,
@@ -132,7 +132,7 @@ PAPER = {  # the systems of its Table 2
     "window_memnet": Entry(
         "Window MemNN",
         "reader",
-        "lab.systems.readers.memnets.WindowMemNet",
+        "lab.systems.readers.memnets:WindowMemNet",
         configs.MemNetConfig,
         fixed=HILL,
         defaults=OVER_VOCABULARY,
@@ -140,15 +140,15 @@ PAPER = {  # the systems of its Table 2
     "window_memnet_selfsup": Entry(
         "Window MemNN, self-supervised",
         "reader",
-        "lab.systems.readers.memnets.SelfSupervisedMemNet",
+        "lab.systems.readers.memnets:SelfSupervisedMemNet",
         configs.MemNetConfig,
         fixed={**HILL, "predict_over": "entities"},
     ),
     "classifier": Entry(
-        "Classifier", "fitted", "lab.systems.ranker.Classifier", configs.ClassifierConfig
+        "Classifier", "fitted", "lab.systems.ranker:Classifier", configs.ClassifierConfig
     ),
     "stanford_reader": Entry(
-        "Stanford reader", "reader", "model.StanfordReader", configs.StanfordConfig
+        "Stanford reader", "reader", "model:StanfordReader", configs.StanfordConfig
     ),
 }
 
@@ -158,23 +158,23 @@ BEYOND = {
     "attention_sum": Entry(
         "Attention Sum Reader",
         "reader",
-        "lab.systems.readers.pointers.AttentionSumReader",
+        "lab.systems.readers.pointers:AttentionSumReader",
         configs.AttentionSumConfig,
     ),
     "gated_attention": Entry(
         "Gated-Attention Reader",
         "reader",
-        "lab.systems.readers.pointers.GatedAttentionReader",
+        "lab.systems.readers.pointers:GatedAttentionReader",
         configs.GatedAttentionConfig,
     ),
     "match_reader": Entry(
-        "Match reader", "reader", "lab.systems.readers.match.MatchReader", configs.MatchConfig
+        "Match reader", "reader", "lab.systems.readers.match:MatchReader", configs.MatchConfig
     ),
     "best_from_scratch": Entry("Best from scratch", "blend", members=FROM_SCRATCH),
     "masked_lm": Entry(
         "Masked language model",
         "fitted",
-        "lab.systems.pretrained.masked_lm.MaskedLM",
+        "lab.systems.pretrained.masked_lm:MaskedLM",
         configs.MaskedLMConfig,
         pretrained=True,
     ),
@@ -221,7 +221,10 @@ def _users_entry(name: str) -> Entry:
     for argument, function in user_code.signature(code, skip=0 if kind == "reader" else 1):
         also_uses.append("predict_over" if argument.name == "outputs" else argument.name)
         has_default = argument.default is not argument.empty and argument.default is not None
-        can_set = argument.name in PARAMETERS and argument.name not in ("dataset", "vocabulary_size")
+        can_set = argument.name in PARAMETERS and argument.name not in (
+            "dataset",
+            "vocabulary_size",
+        )
         if has_default and can_set and user_code.is_users(function):
             defaults[argument.name] = argument.default
 
@@ -242,7 +245,9 @@ def _users_kind(code: Any) -> tuple[Kind, type[Config], list[str]]:
     """What kind of system some code is, its config, and any further parameters that it uses."""
     if not isinstance(code, type):
         return "function", configs.SampleConfig, []
-    bases = [f"{base.__module__}.{base.__name__}" for base in code.__mro__]  # torch is slow to import
+    bases = [
+        f"{base.__module__}.{base.__name__}" for base in code.__mro__
+    ]  # torch is slow to import
     if "rclib.model.StanfordReader" in bases:
         further = [*configs.OutputConfig.model_fields, *AttentionTrainingConfig.model_fields]
         return "reader", configs.OwnModuleConfig, [*further, "tanh_init"]
