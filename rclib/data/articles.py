@@ -310,5 +310,5 @@ def _from_rows(rows: np.ndarray, scored: list[Reading]) -> Iterator[Reading]:
     is_wanted = np.logical_or.reduceat(is_known.any(axis=1), starts)
     for start, end in zip(starts[is_wanted], ends[is_wanted], strict=True):
         shingles = rows[start:end, 1:]
-        is_sample = end - start == 1 and shingles.all()
+        is_sample = len(shingles) == 1 and 0 not in shingles
         yield Reading(int(rows[start, 0]), np.unique(shingles[shingles > 0]), is_sample)

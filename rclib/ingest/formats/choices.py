@@ -145,7 +145,7 @@ def _tokens(text: str, by_letter: bool) -> list[str]:
         text = re.sub(_UNSPACED_LETTER, r" \1 ", text)
     # Every second part is a word with combining marks, which the tokeniser would cut.
     parts = [text] if text.isascii() else re.split(_WORD_WITH_MARKS, text)
-    tokens = []
+    tokens: list[str] = []
     for i, part in enumerate(parts):
         tokens += [part] if i % 2 else tokenise(part)
     return [written(token) for token in tokens]

@@ -89,7 +89,7 @@ def unglue(text: str) -> str:
     """Markers and the gap as tokens of their own: `(@entity1's` becomes `( @entity1 's`."""
     if not _GLUED.search(text):
         return text
-    tokens = []
+    tokens: list[str] = []
     for token in text.split(" "):
         tokens += re.findall(_PIECE, token) if _GLUED.search(token) else [token]
     return " ".join(tokens)
