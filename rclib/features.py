@@ -143,7 +143,7 @@ def cooccurrence(x: Example, f: np.ndarray) -> None:
         else:
             continue
         for place in places_of(word, x.p.words):
-            sentence = sentence_at(x, place)
+            sentence = sentence_at(x.sentences, place)
             for i in range(x.sentences[sentence], x.sentences[sentence + 1]):
                 if x.p.entities[i] >= 0 and x.p.words[i] != word:
                     f[x.p.entities[i], column] = 1
@@ -263,7 +263,8 @@ def _templates_from(number: int, first_column: int) -> Any:
             template(x, f[:, first_column:end_column])
         apply_the_rest(x, is_wanted, f)
 
-    return LazyJit(apply, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    # It makes no arrays, so numba is spared counting the references to all those of x.
+    return LazyJit(apply, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 _apply_templates = _templates_from(0, 0)
@@ -294,7 +295,7 @@ def sentences_that_can_match(examples: Examples) -> np.ndarray:
             if not (is_head_of_gap or _depends_on_gap(x, j)):
                 continue
             for place in places_of(word, x.p.words):
-                sentence = sentence_at(x, place)
+                sentence = sentence_at(x.sentences, place)
                 entities = x.p.entities[x.sentences[sentence] : x.sentences[sentence + 1]]
                 if entities.max() >= 0:
                     can_match[first_sentence + sentence] = True

@@ -13,7 +13,8 @@ if TYPE_CHECKING:  # it loads pandas, which importing `features` should not
     from rclib.data.corpus import Corpus
 
 SOURCE_HASH = source_hash(Path(__file__))
-compiled = cached_jit(SOURCE_HASH, lazy=True)  # also for the functions elsewhere that call these
+# Also for the functions elsewhere that call these. `_nrt` lets them make arrays, whoever calls.
+compiled = cached_jit(SOURCE_HASH, lazy=True, _nrt=True)
 
 
 class Text(NamedTuple):
@@ -96,9 +97,9 @@ def _slice(text: Text, start: int, end: int) -> Text:
 
 
 @compiled
-def sentence_at(x: Example, position: int) -> Any:
-    """The number of the sentence that a position of the passage is in."""
-    return np.searchsorted(x.sentences, position, side="right") - 1
+def sentence_at(starts: np.ndarray, position: int) -> Any:
+    """Which sentence a position is in, given where the sentences start."""
+    return np.searchsorted(starts, position, side="right") - 1
 
 
 @compiled

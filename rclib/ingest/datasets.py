@@ -170,7 +170,7 @@ def _load(settings: Settings, notes: list[str]) -> Dataset:
     if settings.source == "demo" and not settings.data_path:
         return _demo(settings, notes)
     name = _download_name(settings)
-    path = downloads.obtain(name) if name else _on_this_machine(settings)
+    path = downloads.obtain(name) if name else source_at_hand(settings)
     if not path:
         raise RclibError(f"The data set '{settings.name}' needs a `data_path`.")
     if needs_rebuilding(path, settings):
@@ -273,7 +273,7 @@ def is_prepared(settings: Settings) -> bool:
     """Whether `load_dataset` would return without downloading or rebuilding anything."""
     if _missing(settings):
         return False
-    path = _on_this_machine(settings)
+    path = source_at_hand(settings)
     if not path or not needs_rebuilding(path, settings):
         return True
     tagger = require_parser(settings, "Rebuilding questions from stories")
@@ -286,7 +286,7 @@ def _download_name(settings: Settings) -> str | None:
     return "cbt" if settings.source.startswith("cbt_") else settings.source
 
 
-def _on_this_machine(settings: Settings) -> Path | None:
+def source_at_hand(settings: Settings) -> Path | None:
     name = _download_name(settings)
     if name:
         return downloads.available(name)
@@ -295,7 +295,7 @@ def _on_this_machine(settings: Settings) -> Path | None:
 
 def _missing(settings: Settings) -> list[str]:
     """The downloads that are needed and are not on this machine."""
-    path = _on_this_machine(settings)
+    path = source_at_hand(settings)
     name = _download_name(settings)
     missing = [name] if name and not path else []
     is_stories = needs_rebuilding(path, settings) if path else settings.source.endswith("_stories")

@@ -34,7 +34,6 @@ class Shipped(Dataset):
 
 
 def load_reference() -> Shipped:
-    require_shipped()
     whole = prepare(("reference", file_digest(QUESTIONS)), _blank_questions).corpus
     split_of = questions()["split"].to_numpy()
     splits = {split: whole.take(split_of == split) for split in _about()["fingerprints"]}
@@ -60,7 +59,6 @@ def data_hash() -> str:
 
 def questions() -> pd.DataFrame:
     """A row for each question, with its `split`, `id` and `rule_category`."""
-    require_shipped()
     return pd.read_parquet(QUESTIONS, columns=["split", "id", "rule_category"])
 
 
@@ -73,17 +71,10 @@ def table(name: str) -> pd.DataFrame:
     return pd.read_csv(file, dtype=text_columns)
 
 
-def require_shipped() -> None:
-    if not QUESTIONS.exists():
-        raise RclibError(
-            "The reference results come with a checkout: clone rclib's repository, and run "
-            "`make lab` there."
-        )
 
 
 @cache
 def _about() -> dict[str, Any]:
-    require_shipped()
     return read_json(SHIPPED / "data.json")
 
 

@@ -25,7 +25,7 @@ from filelock import FileLock, Timeout
 from rclib.util.errors import RclibError
 from rclib.util.machine import PACKAGE
 
-NOT_SOURCE = re.compile(r"(^|/)(\.|__pycache__/)|~$")
+NOT_SOURCE = re.compile(r"^\.|^__pycache__/|~$")
 
 
 class Damaged(RclibError):
@@ -208,11 +208,17 @@ def source_hash(*paths: Path) -> str:
     for path in paths:
         if not path.is_dir():
             hashes.append(_remembered_code_hash(path))
-        for file in sorted(path.rglob("*")):
-            name = file.relative_to(path).as_posix()
-            if not NOT_SOURCE.search(name) and file.is_file():
-                hashes.append([name, _remembered_code_hash(file)])
+        for file in _source_files(path):
+            hashes.append([file.relative_to(path).as_posix(), _remembered_code_hash(file)])
     return digest(hashes)
+
+
+def _source_files(folder: Path) -> list[Path]:
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not NOT_SOURCE.search(f"{name}/")]
+        files += [Path(parent, name) for name in names if not NOT_SOURCE.search(name)]
+    return sorted(file for file in files if file.is_file())
 
 
 def _remembered_code_hash(file: Path) -> str:

@@ -9,7 +9,7 @@ def test_a_dry_run_says_what_it_would_fetch_and_train_and_does_neither(capsys):
     chapters.run_chapters(Study("cnn_full"), [], dry_run=True)
     said = capsys.readouterr().out
     assert "cnn_stories" in said and "glove" in said.lower()
-    assert "train stanford_reader, about" in said and "In all, about" in said
+    assert "train stanford_reader: about" in said and "In all, about" in said
     assert not list(machine.outputs_dir().glob("*/runs/*")) and not list(
         machine.data_dir().glob("*")
     )
@@ -54,3 +54,24 @@ def test_with_trained_on_no_chapter_that_trains_is_run(monkeypatch):
     chapters.run_chapters(study, [], dry_run=False)
     assert ran == ["01", "04", "06", "07"]
     assert list(forecast.forecast(study, ran).work) == ["score masked_lm"]
+
+
+def test_stories_that_are_at_hand_are_not_taken_for_the_whole_corpus(tmp_path):
+    (tmp_path / "stories").mkdir()
+    (tmp_path / "stories" / "a.story").write_text("Ann met Bo.\n\n@highlight\n\nAnn met Bo")
+    study = Study("cnn_quick", data_path=tmp_path / "stories", splits="none", embeddings="random")
+    expected = forecast.forecast(study, ["02", "03"])
+    assert "train stanford_reader: no estimate" in str(expected)
+    assert "about" not in str(expected)
+
+
+def test_the_time_follows_the_questions_that_there_are():
+    studies = [Study("demo", demo_passages=n, device="cpu") for n in (20, 200)]
+    small, large = (forecast.forecast(study, ["03"]).seconds for study in studies)
+    assert large / small == pytest.approx(10, rel=0.3)
+
+
+def test_no_time_of_this_cpu_is_given_for_a_gpu():
+    said = str(forecast.forecast(Study("cnn_quick", device="cuda"), ["03"]))
+    assert "train stanford_reader on the GPU: no estimate" in said
+    assert "this CPU" not in said

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
+from itertools import pairwise
 
 import torch
 
@@ -30,17 +31,22 @@ def in_parallel(
 
 
 def in_slices(
-    work: Callable[[slice], None], count: int, operations: int = LEAST_THREADED_WORK
+    work: Callable[[slice], None],
+    count: int,
+    operations: int = LEAST_THREADED_WORK,
+    size: int | None = None,
 ) -> None:
-    """Call `work` on a slice of range(count) for each thread."""
-    threads = _threads_for(count, operations)
+    """Call `work` on slices that make up range(count).
 
-    def do_slice(thread: int) -> None:
-        start = thread * count // threads
-        stop = (thread + 1) * count // threads
-        work(slice(start, stop))
-
-    in_parallel(do_slice, threads, operations)
+    There is one for each thread, unless they are given a `size`. Short ones even out uneven work.
+    """
+    if size:
+        edges = [*range(0, count, size), count]
+    else:
+        threads = _threads_for(count, operations)
+        edges = [thread * count // threads for thread in range(threads + 1)]
+    slices = [slice(start, stop) for start, stop in pairwise(edges)]
+    in_parallel(lambda i: work(slices[i]), len(slices), operations)
 
 
 def _threads_for(count: int, operations: int) -> int:

@@ -11,7 +11,7 @@ from rclib.lab.runs.spec import refuse_unused
 from rclib.lab.runs.study import Study
 from rclib.util import machine
 
-WORTH_A_FORECAST = 600  # seconds
+WORTH_A_FORECAST = 300  # seconds
 
 
 def run_chapters(study: Study, notebooks: list[str], dry_run: bool) -> None:
@@ -29,10 +29,15 @@ def run_chapters(study: Study, notebooks: list[str], dry_run: bool) -> None:
     if dry_run:
         print(expected)
         return
-    if expected.downloads or sum(expected.work.values()) > WORTH_A_FORECAST:
+    if expected.downloads:
         print(expected, file=sys.stderr)
         warn_if_slow(study, numbers)
     print(study.data.describe(), file=sys.stderr)
+    if not expected.downloads:
+        expected = forecast(study, numbers)  # now that the questions are counted
+        if expected.seconds > WORTH_A_FORECAST:
+            print(expected, file=sys.stderr)
+            warn_if_slow(study, numbers)
     for labels in filter(None, (settings.labels, settings.other_labels)):
         read_labels(Path(labels), {id for each in study.data.scored.values() for id in each.ids})
     # Chapter 7 does without a language model that cannot be had.

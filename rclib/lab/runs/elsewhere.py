@@ -123,7 +123,7 @@ def _studies(study: "Study", settings: Settings) -> Iterator["Study"]:
     """Where to look. The shipped runs are `cnn_full`'s too."""
     origin = study.other(_carried_over(settings, settings.trained_on or settings.dataset))
     yield origin
-    if origin.settings.name == "cnn_full" and SHIPPED.exists():
+    if origin.settings.name == "cnn_full":
         yield study.other(_carried_over(settings, "reference"))
 
 

@@ -48,6 +48,5 @@ def inputs_at_hand(spec: Spec) -> Inputs | None:
 
 def reads_parses(spec: Spec) -> bool:
     if spec.system == "classifier":
-        templates = tuple(name for name in spec.settings.features if name in features.TEMPLATES)
-        return features.needs_parses(templates)
+        return features.needs_parses(spec.settings.features)
     return spec.system == "frame_rules"

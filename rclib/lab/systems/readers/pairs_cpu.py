@@ -20,6 +20,8 @@ from rclib.lab.systems.readers.pairs import FAR, PAIR_FEATURES, Clues, Texts, pa
 
 Array = np.ndarray
 
+SLICE = 16  # questions at a time for a thread: some have many more pairs than others
+
 
 class Layout(NamedTuple):
     """Where each question's pairs are in the list."""
@@ -60,7 +62,7 @@ class CompiledPairs:
             scratch = _scratch(texts)
             _find_clues(some.start, some.stop, self.layout, arrays, FAR, scratch, clues, counts)
 
-        in_slices(find, len(words))
+        in_slices(find, len(words), size=SLICE)
         self.features = torch.from_numpy(borrow(PAIR_FEATURES, N))
         columns = pair_features(Clues(*torch.from_numpy(table)))
         torch.stack(columns, out=self.features)
@@ -92,7 +94,7 @@ class _Evidence(torch.autograd.Function):
         B, _, n = worth.shape
         evidence = torch.zeros(B, M, n)
         arrays = arrays_of(features, weight, bias, worth, evidence)
-        in_slices(lambda some: _forward(some.start, some.stop, layout, *arrays), B)
+        in_slices(lambda some: _forward(some.start, some.stop, layout, *arrays), B, size=SLICE)
         return evidence
 
     @staticmethod
@@ -103,7 +105,8 @@ class _Evidence(torch.autograd.Function):
         d_bias = torch.zeros(bias.shape)
         d_worth = torch.zeros(worth.shape)
         arrays = arrays_of(features, weight, bias, worth, gradient, d_weight, d_bias, d_worth)
-        in_slices(lambda some: _backward(some.start, some.stop, ctx.layout, *arrays), len(bias))
+        B = len(bias)
+        in_slices(lambda some: _backward(some.start, some.stop, ctx.layout, *arrays), B, size=SLICE)
         return None, None, None, d_weight.sum(0), d_bias, d_worth
 
 
