@@ -1,5 +1,6 @@
 """Running a parser on all cores, with one loaded model in each process."""
 
+import gc
 import os
 import threading
 import time
@@ -53,6 +54,7 @@ def batches(items: Iterable[Job], size: int) -> Iterator[list[Job]]:
 def _start_worker(parser: Parser | None, parent: int) -> None:
     global _worker_parser
     _worker_parser = parser
+    gc.set_threshold(100_000)  # by default, the collector keeps walking the caches of words
     threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
 
 

@@ -11,7 +11,8 @@ def test_a_worked_example():
         ARTICLE, ["___ agrees with Quill.", "Vell heard @placeholder's view"], ListTagger()
     )
     assert result.passage == (
-        "@entity0 , @entity1 ( @entity2 ) -- sen. @entity3 did n't mince words at the @entity4 on monday . "
+        "@entity0 , @entity1 ( @entity2 ) -- sen. @entity3 did n't mince words "
+        "at the @entity4 on monday . "
         '" the old ferry is a $ 2.5 million rust - bucket , " @entity3 said . '
         "@entity7 , the board 's co-founder , agreed ."
     )

@@ -10,10 +10,12 @@ from rclib.ingest.sources.archives import members
 from tests.ingest.cloze.newsroom import story
 
 PARAGRAPHS = [
-    "The ferry to Brisk left on Monday with Mary-Louise Quill at the wheel, and came back with Tobin Ash, the "
-    "27-year-old co-founder of the Harbor Board. Nobody in Norland had expected it so soon.",
+    "The ferry to Brisk left on Monday with Mary-Louise Quill at the wheel, and came back with "
+    "Tobin Ash, the 27-year-old co-founder of the Harbor Board. Nobody in Norland had expected it "
+    "so soon.",
     "A short heading",
-    'Sen. Mara Quill said that the Harbor Board would have to pay. "It is a rust-bucket," she told Tobin Ash.',
+    "Sen. Mara Quill said that the Harbor Board would have to pay. "
+    '"It is a rust-bucket," she told Tobin Ash.',
 ]
 
 
