@@ -17,7 +17,7 @@ from rclib.util import machine
 from tests.ingest.cloze.newsroom import ARTICLE, story
 from tests.made import write_files
 
-NAMES = [f"{n:040x}" for n in range(6)]
+NAMES = [str(n) * 40 for n in range(6)]
 STORIES_OF = {"dev": [NAMES[4]], "test": [NAMES[1]], "wide": [NAMES[3], NAMES[0]]}
 REAL = "e" * 40
 
@@ -57,9 +57,9 @@ def shipped(stories, real, tmp_path, monkeypatch):
 
     rows = [(split, each.id, "") for split in splits for each in splits[split]]
     monkeypatch.setattr(reference, "QUESTIONS", tmp_path / "questions.parquet")
-    monkeypatch.setattr(reference_text, "CHECKSUMS", tmp_path / "checksums.parquet")
+    monkeypatch.setattr(reference_text, "CHECKSUMS", tmp_path / "checksums.json")
     pd.DataFrame(rows, columns=["split", "id", "rule_category"]).to_parquet(reference.QUESTIONS)
-    reference_text.write_checksums(splits.values())
+    reference_text.write_checksums(splits)
     return splits
 
 
@@ -93,12 +93,17 @@ def test_archives_in_the_data_folder_serve_whatever_else_they_hold(shipped, stor
     assert all(contents(data.splits[split]) == contents(shipped[split]) for split in shipped)
 
 
-def test_a_missing_or_changed_story_is_refused(shipped, stories):
+def test_a_missing_story_is_refused(shipped, stories):
     (stories / f"{NAMES[4]}.story").unlink()
+    problem = f"{len(shipped['dev'])} are missing, such as {NAMES[4]}"
+    with pytest.raises(RclibError, match=f"{problem}.*cnn_stories.tgz"):
+        load(data_path=stories)
+
+
+def test_one_changed_word_is_refused(shipped, stories):
     changed = stories / f"{NAMES[1]}.story"
     changed.write_text(changed.read_text().replace("mince", "waste"))
-    counts = f"{len(shipped['dev'])} are missing and {len(shipped['test'])} differ"
-    with pytest.raises(RclibError, match=f"{counts}, such as {NAMES[1]}.*cnn_stories.tgz"):
+    with pytest.raises(RclibError, match=r"the text differs.*start with 1\. "):
         load(data_path=stories)
 
 
@@ -127,17 +132,14 @@ def test_table_1_is_shipped_and_counts_the_shipped_questions():
         f"{sizes['dev']:,}",
         f"{sizes['test']:,}",
     ]
-    assert len(pd.read_parquet(reference_text.CHECKSUMS)) == sizes.sum()
 
 
 @pytest.mark.realdata
 def test_todays_code_still_gives_the_shipped_questions(real_data, tmp_path, monkeypatch):
-    """For the first hundredth of the stories, which are stored in the order of their names."""
-    table = reference.questions().join(pd.read_parquet(reference_text.CHECKSUMS))
-    table = table[(table["id"] < "03") | (table["split"] == "eval")]
+    """For the first sixteenth of the stories, which are stored in the order of their names."""
+    table = reference.questions()
+    table = table[table["id"].str.startswith("0") | (table["split"] == "eval")]
     monkeypatch.setattr(reference, "QUESTIONS", tmp_path / "questions.parquet")
-    monkeypatch.setattr(reference_text, "CHECKSUMS", tmp_path / "checksums.parquet")
     table.to_parquet(reference.QUESTIONS, index=False)
-    table.to_parquet(reference_text.CHECKSUMS, index=False)
     data = load(data_path=real_data / "cnn_stories", eval_path=real_data / "sample" / "cnn")
-    assert len(data.splits["wide"]) > 100 and len(data.splits["eval"]) == 553
+    assert len(data.splits["wide"]) > 1000 and len(data.splits["eval"]) == 553

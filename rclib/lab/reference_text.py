@@ -1,16 +1,16 @@
 """The data set `reference` with its text, made again from the user's copy of the CNN stories.
 
 A rebuilt question's id starts with the name of its story, and depends on no other story. So only
-those stories are rebuilt. A shipped checksum of each question shows that it came out the same.
+those stories are rebuilt. Shipped checksums show that their questions came out the same.
 """
 
+import hashlib
 import tempfile
-import zlib
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-
-import pandas as pd
+from typing import Any
 
 from rclib.config.settings import Settings
 from rclib.data.corpus import Corpus
@@ -29,7 +29,7 @@ from rclib.lab import reference
 from rclib.util import machine, storage
 from rclib.util.errors import RclibError
 
-CHECKSUMS = reference.QUESTIONS.with_name("checksums.parquet")  # a row for each shipped question
+CHECKSUMS = reference.QUESTIONS.with_name("checksums.json")
 REBUILT_SPLITS = ("dev", "test", "wide")
 STORIES_PER_JOB = 100
 
@@ -40,48 +40,51 @@ def with_text(settings: Settings) -> Dataset:
     The stories are at `data_path`, or are downloaded. The real questions are at `eval_path`, or in
     the data folder: they are never downloaded.
     """
-    shipped = reference.questions().assign(checksum=pd.read_parquet(CHECKSUMS)["checksum"])
+    shipped = reference.questions()
     rebuilt = shipped[shipped["split"] != "eval"]
-    real = shipped[shipped["split"] == "eval"]
+    real_ids = shipped[shipped["split"] == "eval"]["id"].tolist()
 
     eval_split = {}
     notes = []
     if settings.eval_path:
-        eval_split["eval"] = _real_corpus(real, Path(settings.eval_path), settings)
+        eval_split["eval"] = _real_corpus(real_ids, Path(settings.eval_path), settings)
     elif official := downloads.available("cnn"):
         try:
-            eval_split["eval"] = _real_corpus(real, official, settings)
+            eval_split["eval"] = _real_corpus(real_ids, official, settings)
         except RclibError as error:
             notes.append(f"The split eval is left out. {error}")
     else:
         notes.append(
-            f"The split eval is left out: its {len(real):,} real questions need cnn.tgz, in "
+            f"The split eval is left out: its {len(real_ids):,} real questions need cnn.tgz, in "
             f"{machine.data_dir()} or as `eval_path`."
         )
 
-    whole = _rebuilt_corpus(rebuilt, settings)
+    whole = _rebuilt_corpus(rebuilt["id"].tolist(), settings)
     splits = {split: whole.take(rebuilt["split"].to_numpy() == split) for split in REBUILT_SPLITS}
     for note in notes:
         print(note, file=machine.notices())
     return reference.as_shipped(splits | eval_split, has_text=True, notes=notes)
 
 
-def checksum(question: Question) -> int:
-    text = f"{question.passage}\n{question.question}\n{question.answer}"
-    return zlib.crc32(text.encode())
+def write_checksums(splits: Mapping[str, Iterable[Question]]) -> None:
+    """Ship the checksums of these splits."""
+    rebuilt = (question for split in REBUILT_SPLITS for question in splits[split])
+    checksums = {"rebuilt": _checksums(rebuilt), "real": _checksums(splits["eval"])}
+    storage.write_json(CHECKSUMS, checksums)
 
 
-def write_checksums(corpora: Iterable[Corpus]) -> None:
-    """Ship the checksums of these splits, which come in the order of the shipped questions."""
-    values = [checksum(question) for corpus in corpora for question in corpus]
-    table = pd.DataFrame({"checksum": values}, dtype="uint32")
-    table.to_parquet(CHECKSUMS, use_dictionary=False)
+def _checksums(questions: Iterable[Question]) -> dict[str, str]:
+    """A hash for each first character of the ids, so that a part can be checked by itself."""
+    hashes: dict[str, Any] = defaultdict(hashlib.sha256)
+    for each in questions:
+        hashes[each.id[0]].update(f"{each.passage}\n{each.question}\n{each.answer}\n".encode())
+    return {first: hashes[first].hexdigest()[:16] for first in sorted(hashes)}
 
 
-def _rebuilt_corpus(shipped: pd.DataFrame, settings: Settings) -> Corpus:
+def _rebuilt_corpus(ids: list[str], settings: Settings) -> Corpus:
     def read() -> list[Question]:
         path = Path(settings.data_path) if settings.data_path else _obtain_stories()
-        names = {question_id.rsplit("-", 2)[0] for question_id in shipped["id"]}
+        names = {question_id.rsplit("-", 2)[0] for question_id in ids}
         jobs = batches(_named_stories(story_paths(path), names), STORIES_PER_JOB)
         questions: list[Question] = []
         with machine.progress(total=len(names), desc="Rebuilding", unit=" stories") as bar:
@@ -92,7 +95,7 @@ def _rebuilt_corpus(shipped: pd.DataFrame, settings: Settings) -> Corpus:
             "They need the .story files of cnn_stories.tgz, as published. Name that archive as "
             f"`data_path`, or put it in {machine.data_dir()} in place of any other copy."
         )
-        return _checked(questions, shipped, path, remedy)
+        return _checked(questions, ids, "rebuilt", path, remedy)
 
     key = ("rebuilt reference", storage.file_digest(CHECKSUMS), cloze.RECIPE, settings.data_path)
     return prepare(key, read).corpus
@@ -128,11 +131,11 @@ def _rebuild(tagger: Parser, stories: list[Story]) -> tuple[int, list[Question]]
     return len(stories), questions
 
 
-def _real_corpus(shipped: pd.DataFrame, path: Path, settings: Settings) -> Corpus:
+def _real_corpus(ids: list[str], path: Path, settings: Settings) -> Corpus:
     def read() -> list[Question]:
-        questions = _real_questions(path, set(shipped["id"]), settings)
+        questions = _real_questions(path, set(ids), settings)
         remedy = "They are in cnn.tgz, the official CNN questions, under their file names."
-        return _checked(questions, shipped, path, remedy)
+        return _checked(questions, ids, "real", path, remedy)
 
     key = ("real reference", storage.file_digest(CHECKSUMS), str(path))
     return prepare(key, read).corpus
@@ -160,25 +163,18 @@ def _real_questions(path: Path, ids: set[str], settings: Settings) -> list[Quest
 
 
 def _checked(
-    questions: list[Question], shipped: pd.DataFrame, source: Path, remedy: str
+    questions: list[Question], ids: list[str], kind: str, source: Path, remedy: str
 ) -> list[Question]:
-    """The shipped questions from among these, in order. Each must be there, with its checksum."""
+    """The questions of these ids, in order. All must be there, with the checksums of their kind."""
+    problem = f"{source} does not give the {len(ids):,} shipped questions"
     by_id = {question.id: question for question in questions}
-    in_order = []
-    missing = []
-    different = []
-    for place, row in enumerate(shipped.itertuples()):
-        question = by_id.get(row.id)
-        if question is None:
-            missing.append(row.id)
-        elif checksum(question) != row.checksum:
-            different.append(row.id)
-        else:
-            in_order.append(replace(question, split=None, rank=("", place)))
-    if missing or different:
-        example = (different or missing)[0]
-        raise RclibError(
-            f"{source} does not give the {len(shipped):,} shipped questions: {len(missing):,} are "
-            f"missing and {len(different):,} differ, such as {example}. {remedy}"
-        )
+    missing = [name for name in ids if name not in by_id]
+    if missing:
+        raise RclibError(f"{problem}: {len(missing):,} are missing, such as {missing[0]}. {remedy}")
+    in_order = [replace(by_id[name], split=None, rank=("", i)) for i, name in enumerate(ids)]
+    expected = storage.read_json(CHECKSUMS)[kind]
+    different = [first for first, found in _checksums(in_order).items() if found != expected[first]]
+    if different:
+        where = f"among those whose ids start with {', '.join(different)}"
+        raise RclibError(f"{problem}: the text differs, {where}. {remedy}")
     return in_order

@@ -52,7 +52,7 @@ class SpacyParser(Parser):
         nlp = self._pipelines[component]
         documents = []
         for words in sentences:
-            one_sentence = [i == 0 for i in range(len(words))]
+            one_sentence: list[int | None] = [i == 0 for i in range(len(words))]
             documents.append(Doc(nlp.vocab, words, sent_starts=one_sentence))
         return nlp.pipe(documents, batch_size=64)
 

@@ -188,7 +188,7 @@ def _download_range(url: str, start: int, end: int, partial: Path) -> None:
 
 
 def _get(session: requests.Session, url: str, **headers: str) -> requests.Response:
-    reply = session.get(url, headers=HEADERS | headers, stream=True, timeout=TIMEOUT)
+    reply = session.get(url, headers={**HEADERS, **headers}, stream=True, timeout=TIMEOUT)
     reply.raise_for_status()
     return reply
 
