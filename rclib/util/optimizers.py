@@ -82,7 +82,7 @@ class Stack(NamedTuple):
 
 def matrices(module: nn.Module, vocabulary_size: int) -> Iterator[tuple[nn.Module, str, Tensor]]:
     """A module's matrices other than embeddings, each with its layer and its name there."""
-    embeddings = set()
+    embeddings: set[Tensor] = set()
     for layer in module.modules():
         if isinstance(layer, TABLES):
             embeddings.update(layer.parameters())

@@ -80,7 +80,7 @@ def _best_split(sizes: np.ndarray, members: np.ndarray) -> Split:
 
 class Captured(NamedTuple):
     graph: cuda.CUDAGraph
-    index: Tensor  # its input
+    batch_index: Tensor  # its input
     loss: Tensor  # its output
 
 
@@ -112,7 +112,7 @@ class Graphs:
         """The loss on a batch. Its gradients replace those in the weights' `grad`."""
         padded = self._padded(plan)
         captured = self.captured[padded.shape]
-        captured.index.copy_(self.batches.index(padded))
+        captured.batch_index.copy_(self.batches.index(padded))
         captured.graph.replay()
         return captured.loss
 
