@@ -74,15 +74,6 @@ class NeuralSystem:
             self.path = self.describe(trainer)
             return history
 
-    def first_losses(self, sample: Corpus) -> list[float]:
-        """The losses of three updates from the seed, with no pretrained weights or vectors."""
-        untrained = {"embeddings": "random", "init_from": None, "device": "cpu", "bfloat16": False}
-        settings = self.settings.but(
-            **untrained, batch_size=8, epochs=3, max_updates=3, eval_every=1
-        )
-        history = NeuralSystem(self.module_class, settings).fit(sample, sample.take([0]), None)
-        return [point["train_loss"] for point in history]
-
     def scores(self, corpus: Corpus) -> np.ndarray:
         with self.on_device():
             scores = self.wrapped.predict(self.batches(corpus), self.settings.batch_size)
