@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from rclib.config.settings import Settings
-from rclib.data.batches import Shape, cut
+from rclib.data.batches import Shape, plan_batches
 from rclib.data.questions import Question
 from rclib.data.vocabulary import PAD
 from rclib.ingest.prepare import corpus_of
@@ -119,7 +119,7 @@ def memory_network(w, one):
 
 def padded_batch(system, corpus, grouped):
     """All the questions in one batch, with every size padded, as for a CUDA graph."""
-    (whole,) = cut(corpus, len(corpus), grouped)
+    (whole,) = plan_batches(corpus, len(corpus), grouped)
     shape = Shape(*(size + 2 for size in whole.shape[:7]), padded=True)
     return system.batches(corpus).assemble(
         whole._replace(shape=shape if grouped else shape._replace(K=1))
@@ -268,7 +268,7 @@ def test_padding_a_batch_changes_no_loss(name, grouped):
         corpus_of(random_questions(2, passages=4)),
     )
     system.start(corpus)
-    tight = system.batches(corpus).assemble(cut(corpus, len(corpus), grouped=False)[0])
+    tight = system.batches(corpus).assemble(plan_batches(corpus, len(corpus), grouped=False)[0])
     losses = [
         system.wrapped.loss(batch).item()
         for batch in (tight, padded_batch(system, corpus, grouped))

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from rclib.config.settings import Settings
-from rclib.data.batches import Shape, cut
+from rclib.data.batches import Shape, plan_batches
 from rclib.data.questions import Question
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.readers import match
@@ -52,7 +52,7 @@ def texts_of(system, batch, monkeypatch):
 
 
 def batch_of(system, corpus, kind):
-    (whole,) = cut(corpus, len(corpus), grouped=kind != "ungrouped")
+    (whole,) = plan_batches(corpus, len(corpus), grouped=kind != "ungrouped")
     if kind == "padded":  # as for a CUDA graph
         whole = whole._replace(shape=Shape(*(size + 2 for size in whole.shape[:7]), padded=True))
     if kind == "excerpts":

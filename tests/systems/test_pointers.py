@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from rclib.config.settings import Settings
-from rclib.data.batches import cut
+from rclib.data.batches import plan_batches
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.systems.table import entry
 from tests.made import random_questions, who_won
@@ -21,7 +21,7 @@ def started(name, corpus, **changes):
 
 
 def batch_of(system, corpus):
-    return system.batches(corpus).assemble(cut(corpus, len(corpus), grouped=True)[0])
+    return system.batches(corpus).assemble(plan_batches(corpus, len(corpus), grouped=True)[0])
 
 
 def attention_sum(reader, b):

@@ -22,8 +22,8 @@ from rclib.lab.systems.pretrained.hub import locate_model, weights_file
 from rclib.lab.systems.pretrained.network import Model, load_tokenizer
 from rclib.lab.systems.pretrained.prompts import Prompt, Prompter
 from rclib.lab.systems.pretrained.tuning import tune
-from rclib.train import CHECKPOINT, save_tensors
 from rclib.util import machine
+from rclib.util.checkpoints import CHECKPOINT, save_tensors
 from rclib.util.errors import RclibError
 from rclib.util.storage import Damaged, digest, opened, read_json, source_hash, stored, write_json
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from rclib.config.settings import Settings
 from rclib.lab.systems.pretrained.network import Model
 from rclib.lab.systems.pretrained.prompts import Prompt
-from rclib.train import save_tensors
 from rclib.util import machine
+from rclib.util.checkpoints import save_tensors
 from rclib.util.errors import RclibError
 from rclib.util.storage import Damaged, opened
 
