@@ -3,6 +3,8 @@
 # `make bench BENCH=record` times it.
 extends: cnn_full
 
+classifier.train_fraction: 0.01   # as good on dev as 3%, with less to parse
+
 stanford_reader.hidden_size: 80
 stanford_reader.epochs: 2
 stanford_reader.batch_size: 224

@@ -21,6 +21,7 @@ from rclib import Study
 from rclib.data import articles
 from rclib.data.corpus import Corpus
 from rclib.data.questions import PLACEHOLDER, is_marker
+from rclib.lab import reference_text
 from rclib.lab.analysis.mistakes import rules
 from rclib.lab.runs.finding import on_data
 from rclib.lab.runs.record import FORMAT
@@ -51,6 +52,7 @@ def ship(study: Study) -> None:
             ship_run(study, run, SHIPPED / "runs")
     articles.save(SHIPPED / "articles.npz", articles.sketches(study.data.train))
     ship_questions(study)
+    reference_text.write_checksums(study.data.reported)
 
 
 def ship_run(study: Study, run: Run, runs: Path) -> None:

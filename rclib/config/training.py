@@ -43,7 +43,6 @@ class LoopConfig(LearningConfig):
     max_updates: Count | None = None
     eval_every: Count = 1000
     bfloat16: bool = True
-    mixed_precision: bool = False
 
 
 class AttentionTrainingConfig(Config):

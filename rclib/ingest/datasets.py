@@ -16,7 +16,7 @@ from rclib.ingest.prepare import Log, Prepared, prepare
 from rclib.ingest.rebuilt import Rebuilding, is_rebuilt, needs_rebuilding, official_lists
 from rclib.ingest.sources import downloads
 from rclib.ingest.splits import divide, hold_out, keep_apart, read_ids, set_aside_wide
-from rclib.ingest.vectors import own_glove
+from rclib.ingest.vectors import glove_file, own_glove
 from rclib.util import machine
 from rclib.util.errors import RclibError
 from rclib.util.storage import read_json, stamp
@@ -263,10 +263,10 @@ def open_questions(
 
 def to_download(settings: Settings) -> list[str]:
     """The files that a run would fetch. No host is asked."""
-    names = _missing(settings)
+    files = [downloads.DOWNLOADS[name].file for name in _missing(settings)]
     if settings.embeddings == "glove" and not own_glove(settings.embedding_dim):
-        names.append("glove")
-    return [downloads.DOWNLOADS[name].file for name in names]
+        files.append(glove_file(settings.embedding_dim))
+    return files
 
 
 def is_prepared(settings: Settings) -> bool:

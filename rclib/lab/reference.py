@@ -15,7 +15,6 @@ from rclib.data.questions import Question
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import prepare
 from rclib.lab.runs.run import SHIPPED
-from rclib.util.errors import RclibError
 from rclib.util.storage import file_digest, read_json
 
 QUESTIONS = SHIPPED / "questions.parquet"

@@ -21,7 +21,8 @@ def inputs_of(spec: Spec) -> Inputs:
     """It downloads what is missing, and fails if something cannot be had."""
     settings = spec.settings
     if spec.entry.neural and settings.init_from:
-        return Inputs({"weights": content_digest(Path(settings.init_from) / "weights.pt")}, {})
+        files = [Path(settings.init_from) / name for name in ("weights.pt", "buffers.pt")]
+        return Inputs({file.stem: content_digest(file) for file in files if file.exists()}, {})
     if spec.entry.neural and settings.embeddings != "random":
         vectors = locate_vectors(settings.embeddings, settings.embedding_dim)
         return Inputs({"vectors": content_digest(vectors)}, {})

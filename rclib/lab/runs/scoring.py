@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rclib.data.corpus import Corpus
-from rclib.data.questions import Question
+from rclib.data.questions import Question, is_marker
 from rclib.ingest.formats.cells import cells
 from rclib.ingest.formats.records import read_table
 from rclib.ingest.formats.split_names import SPLIT_NAMES, splits_in
@@ -27,6 +27,7 @@ from rclib.lab.runs.run import Run
 from rclib.lab.runs.study import Study
 from rclib.lab.systems.functions import Unusable, probabilities
 from rclib.lab.systems.generative.server import BLOCKED, BROKEN, CUT_OFF
+from rclib.util import machine
 from rclib.util.errors import RclibError
 
 # Columns, as rclib, SQuAD and SuperGLUE name them
@@ -60,6 +61,9 @@ def score(
     """Save each split in the file under `title`. Gives the run, and notes on what was wrong."""
     lines = list(_lines(path, study))
     splits = dict(study.data.reported)
+    if not study.data.has_text and not all(is_marker(line.reply) for line in lines):
+        with suppress(RclibError), machine.staying_offline():  # `export` has rebuilt the names
+            splits |= study.data_with_text.reported
     if any(PROBE_MARK in line.id for line in lines):
         splits |= probes()
 

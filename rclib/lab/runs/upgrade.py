@@ -31,6 +31,9 @@ def upgrade(record: dict[str, Any], folder: Path) -> dict[str, Any]:
     record["data_label"] = record["data"].removeprefix("Data: ").partition(". Questions:")[0]
     record["source_run"] = record.get("borrowed", "")
     record["pretrained"] = record.get("pretrained", False) or record["system"] == "masked_lm"
+    record.get("defaults", {}).pop("mixed_precision", None)
+    if record["settings"].pop("mixed_precision", False):  # it stays in the run's key and title
+        record["arguments"] = record.get("arguments", {}) | {"mixed_precision": True}
     if is_shipped:
         record["data_changes"] = {}  # they only said where the stories lay
     elif record["settings"] and "differences" not in record:  # its recipe is not known
