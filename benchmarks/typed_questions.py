@@ -1,6 +1,7 @@
-"""How many typed questions `rclib answer` gets right: with the shipped readout, with none fitted, and with no model.
+"""How many typed questions `rclib answer` gets right: with the shipped readout, none, or no model.
 
-The rule, fixed before the first measurement: the shipped readout becomes the default unless it gets fewer right.
+The rule, fixed before the first measurement: the shipped readout becomes the default unless it gets
+fewer right.
 """
 
 from pathlib import Path

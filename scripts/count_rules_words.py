@@ -1,6 +1,7 @@
 """Counts the word lists of the `rules` tagger from stories, with spaCy as the teacher.
 
-For maintainers: `python scripts/count_rules_words.py STORIES` rewrites rclib/ingest/parsers/rules_words.json.
+For maintainers: `python scripts/count_rules_words.py STORIES` rewrites
+rclib/ingest/parsers/rules_words.json.
 """
 
 import json

@@ -26,6 +26,7 @@ from rclib.ingest.cloze import build_cloze
 from rclib.lab.analysis.mistakes.label_files import save_label
 from rclib.lab.launch.starter import copy_out
 from rclib.lab.report import write_report
+from rclib.lab.runs import inputs
 from rclib.lab.systems import ranker
 from tests.ingest.cloze.newsroom import ListTagger
 from tests.made import ScriptedParser
@@ -48,7 +49,7 @@ FULL = 28  # the exit status of an attempt that was told of the full disk in a p
 
 def work(folder):
     """Write corpora, parses, readings, checkpoints, runs, tables, labels and reports."""
-    ranker.choose_parser = lambda *_: ScriptedParser()
+    ranker.choose_parser = inputs.choose_parser = lambda *_: ScriptedParser()
     ScriptedParser.name = "spacy"
     build_cloze(folder.parent / "stories", folder / "rebuilt", ListTagger())
     study = Study("demo", demo_passages=20, epochs=2, hidden_size=4, trees=3, device="cpu")

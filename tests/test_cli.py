@@ -27,7 +27,8 @@ def write(folder, **questions):
 
 
 def test_the_command_line_loads_no_heavy_library():
-    code = "import sys, rclib, rclib.cli; print({'torch', 'pandas', 'numpy', 'pydantic'} & set(sys.modules))"
+    code = "import sys, rclib, rclib.cli; "
+    code += "print({'torch', 'pandas', 'numpy', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -70,7 +70,7 @@ def test_a_kill_during_and_after_each_kind_of_write(clean):
         "dev-#.parquet",
     ]
     kinds += ["run.json", "results.csv", "labels.csv", "report.html", "published", "copy"]
-    kinds += ["#.npz", "tuned.pt", "readout.json", "blend.json", "checksum"]
+    kinds += ["#.npz", "tuned.pt", "readout.json", "started.json", "checksum"]
     assert {f"{when} {kind}" for when in ("during", "after") for kind in kinds} <= set(moments)
     assert_same(clean.with_name("killed"), clean)
 
@@ -87,13 +87,12 @@ import rclib, time
 from rclib.lab.systems.neural import NeuralSystem
 fit = NeuralSystem.fit
 def slowly(system, train, dev, folder):
-    if folder:  # the trial of a few updates has none
-        print("trains")
-        time.sleep(3)
+    print("trains")
+    time.sleep(3)
     return fit(system, train, dev, folder)
 NeuralSystem.fit = slowly
 study = rclib.Study("demo", demo_passages=20, epochs=1, hidden_size=4)
-print(study.run("stanford_reader").record["finished"])
+print(study.run("stanford_reader").record.finished)
 """
     first, second = (
         each.communicate()[0].split() for each in [start("-c", code), start("-c", code)]

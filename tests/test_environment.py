@@ -1,4 +1,4 @@
-"""The two lists of dependencies agree with each other and with the code, and the Makefile sets up from them."""
+"""The two lists of dependencies agree with the code, and the Makefile sets up from them."""
 
 import ast
 import os

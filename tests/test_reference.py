@@ -1,4 +1,4 @@
-"""The committed results are small, hold no news text, and are what the README and the manual say."""
+"""The committed results are small, hold no news text, and are what the manual says."""
 
 import re
 
@@ -60,7 +60,7 @@ def test_a_run_has_a_score_on_wide_only_if_it_was_trained_without_it():
     study = Study("reference")
     for run in map(Run, FULL.glob("runs/*")):
         assert bool(run.stored(study.data.splits["wide"])) == (
-            run.record["corpus"] == study.data_hash
+            run.record.corpus == study.data_hash
         ), run
         assert not run.record.get("edited")
 
@@ -91,7 +91,7 @@ def test_the_report_names_every_run_that_could_learn_from_wide():
     runs = list(map(Run, FULL.glob("runs/*")))
     without_score = [run for run in runs if not run.stored(study.data.splits["wide"])]
     named = tables.trained_on_wide(study)["training questions"]
-    assert sorted(named) == sorted(run.record["train_questions"] for run in without_score)
+    assert sorted(named) == sorted(run.record.train_questions for run in without_score)
 
 
 def test_each_shipped_ablation_has_three_seeds():

@@ -23,7 +23,7 @@ def first(question):
 
 def counts(question):
     """How often."""
-    return {word: question.passage.split().count(word) + BONUS for word in question.passage.split() if "@" in word}
+    return {word: question.passage.split().count(word) + BONUS for word in question.candidates}
 
 def scaled(p, q):
     return (p * q[:, None]).sum(2) / 4

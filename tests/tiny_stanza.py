@@ -1,4 +1,4 @@
-"""Tiny Stanza models, trained in seconds, so that tests run the real `stanza.Pipeline` without a download."""
+"""Tiny Stanza models, so that tests run the real `stanza.Pipeline` without a download."""
 
 import hashlib
 import importlib
@@ -10,7 +10,8 @@ from pathlib import Path
 from rclib.util import storage
 
 MODELS = ("pos", "lemma", "depparse", "ner")
-SMALL = "--hidden_dim 32 --num_layers 1 --word_emb_dim 24 --dropout 0.1 --word_dropout 0.1 --no_pretrain --no_char"
+SMALL = "--hidden_dim 32 --num_layers 1 --word_emb_dim 24 --dropout 0.1"
+SMALL += " --word_dropout 0.1 --no_pretrain --no_char"
 TRAINING = "--lr 0.01 --optim adam --max_steps 150 --eval_interval 150 --log_step 1000"
 SYNTAX = (
     f"{SMALL} {TRAINING} --lang en --tag_emb_dim 16 --deep_biaff_hidden_dim 32 --no_second_optim"
@@ -18,7 +19,7 @@ SYNTAX = (
 
 
 def train_tiny_stanza(treebank_dir: Path, out_dir: Path) -> Path:
-    """Train on the short sentences of a UD treebank, and return a folder for `choose_parser("stanza", model=...)`.
+    """Train on the short sentences of a UD treebank, and return a folder for `parser_model`.
 
     The tagger of names learns that each run of proper nouns is a PERSON.
     """

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
 class Config(BaseModel):
-    """Some parameters. Their defaults are the paper's for CNN, and `docs/parameters.md` describes each.
+    """Some parameters. The defaults are the paper's for CNN. See docs/parameters.md.
 
     A run's key has the values that differ from the defaults, so a default must never change.
     """

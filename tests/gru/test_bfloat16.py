@@ -101,7 +101,7 @@ def test_a_run_says_which_precision_it_had_and_a_parameter_turns_it_off(monkeypa
         "demo", demo_passages=40, hidden_size=16, epochs=2, optimizer="muon", device="cpu"
     )
     default, exact = study.run("stanford_reader"), study.run("stanford_reader", bfloat16=False)
-    assert default.record["path"] == "CPU, fused GRU, bfloat16 for the recurrent layers and Muon"
-    assert exact.record["path"] == "CPU, fused GRU, float32"
+    assert default.record.path == "CPU, fused GRU, bfloat16 for the recurrent layers and Muon"
+    assert exact.record.path == "CPU, fused GRU, float32"
     assert not default.history.train_loss.equals(exact.history.train_loss)
     np.testing.assert_allclose(default.history.train_loss, exact.history.train_loss, rtol=0.02)

@@ -83,7 +83,7 @@ def test_updates_match_the_cpu(variant, capsys):
 def test_the_path_asked_for_runs_and_is_recorded(changes, path):
     study = Study("demo", demo_passages=100, batch_size=8, device="cuda", **changes)
     run = study.run("stanford_reader")
-    assert path in run.record["path"]
+    assert path in run.record.path
 
 
 def test_muon_and_a_curriculum_learn_as_on_the_cpu():
@@ -98,7 +98,7 @@ def test_muon_and_a_curriculum_learn_as_on_the_cpu():
     on_card = study.run("stanford_reader", device="cuda", **recipe)
     on_cpu = entry("stanford_reader").make(on_card.settings.but(device="cpu"))
     curve = on_cpu.fit(study.data.train, study.data.dev, None)
-    assert ", CUDA graphs" in on_card.record["path"]
+    assert ", CUDA graphs" in on_card.record.path
     assert on_card.history.train_loss.iloc[-1] == pytest.approx(curve[-1]["train_loss"], rel=0.1)
 
 
@@ -125,7 +125,7 @@ def test_a_step_reads_nothing_back(optimizer):
 def test_a_reader_trained_on_the_card_answers_alike_on_the_cpu(system):
     study = Study("demo", demo_passages=100, epochs=1, device="cuda")
     run = study.run(system)
-    assert run.record["device"] == "cuda:0"
+    assert run.record.device == "cuda:0"
     np.testing.assert_allclose(
         Run(run.folder, PAPER).system.scores(study.data.dev), run.scores(study.data.dev), atol=0.01
     )

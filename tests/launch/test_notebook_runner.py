@@ -56,7 +56,7 @@ def test_changes_reach_this_interpreter_as_they_are(project, monkeypatch, capfd,
     )
     monkeypatch.setenv("JUPYTER_PATH", str(project / "jupyter"))
     code = (
-        "import sys; from rclib.config.files import notebook_settings; print('\\r50%', end='', file=sys.stderr)",
+        "import sys; from rclib import notebook_settings; print('\\r50%', end='', file=sys.stderr)",
         "print(repr([sys.executable, sorted(notebook_settings(globals()).changes.items())]))",
     )
     settings = load_settings(
@@ -73,7 +73,7 @@ def test_changes_reach_this_interpreter_as_they_are(project, monkeypatch, capfd,
 
 
 def test_a_failure_or_a_variant_leaves_the_chapter_alone(project):
-    code = "from rclib.util.errors import RclibError\nif 'seed' in dir(): raise RclibError('No.\\nTry this.')"
+    code = "from rclib import RclibError\nif 'seed' in dir(): raise RclibError('No.\\nTry this.')"
     notebook = write_notebook(project, "03_train", code)
     out = execute(notebook, load_settings("demo", system="stanford_reader"))
     good = out.read_bytes()
@@ -118,7 +118,8 @@ def wait_until(condition, seconds=60):
 def test_the_kernel_and_its_workers_end_with_their_parent(project, number, status):
     code = (
         "import os, pathlib, subprocess\nworker = subprocess.Popen(['sleep', '100'])\n"
-        "pathlib.Path('soon').write_text(f'{os.getpid()} {worker.pid}'); os.rename('soon', 'pids'); worker.wait()"
+        "pathlib.Path('soon').write_text(f'{os.getpid()} {worker.pid}'); "
+        "os.rename('soon', 'pids'); worker.wait()"
     )
     write_notebook(project, "01_data", code)
     script = (

@@ -11,7 +11,8 @@ from rclib.lab.launch import pool
 from rclib.lab.launch.grids import read_grid
 from rclib.lab.launch.sweeps import sweep
 from rclib.lab.runs.study import Study
-from rclib.lab.systems.table import PAPER, VARIANTS
+from rclib.lab.systems.table import PAPER
+from rclib.lab.systems.variants import variants_of
 from rclib.util import machine
 from rclib.util.errors import RclibError
 from rclib.util.storage import remove
@@ -58,7 +59,8 @@ def starts(seed):
 
 
 def start_sweep(grid, *options):
-    script = "import signal; signal.signal(2, signal.default_int_handler); from rclib.cli import main; main()"
+    script = "import signal; signal.signal(2, signal.default_int_handler); "
+    script += "from rclib.cli import main; main()"
     return subprocess.Popen(
         [sys.executable, "-c", script, "sweep", grid, *options], stdout=subprocess.PIPE, text=True
     )
@@ -139,7 +141,9 @@ def test_the_shipped_grids_cover_the_paper(name, memnets):
     }
     specs = {spec.title for task in tasks for spec in task.specs(Study(task.settings))}
     assert {
-        Study(name).spec(system, variant).title for variant, (system, _) in VARIANTS.items()
+        Study(name).spec(system, variant).title
+        for system in PAPER
+        for variant in variants_of(system)
     } <= specs
     assert (
         made.count(("stanford_reader", None))

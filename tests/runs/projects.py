@@ -13,7 +13,8 @@ class Net(torch.nn.Module):
         self.w, self.place = torch.nn.Parameter(torch.ones(1)), PLACE
 
     def forward(self, candidates):
-        return self.w * (torch.arange(candidates.shape[1]) == self.place).expand(len(candidates), -1)
+        is_chosen = torch.arange(candidates.shape[1]) == self.place
+        return self.w * is_chosen.expand(len(candidates), -1)
 """
 
 
@@ -45,6 +46,7 @@ def write_project(folder):
         write_questions(
             folder / "data" / f"{split}.jsonl", [q for q in questions if q.split == split]
         )
-    lines = "extends: demo\nsource: questions\ndata_path: data\nparser: none\nepochs: 1\nhidden_size: 4\ntrees: 5\n"
+    lines = "extends: demo\nsource: questions\ndata_path: data\n"
+    lines += "parser: none\nepochs: 1\nhidden_size: 4\ntrees: 5\n"
     (folder / "mine.yaml").write_text(lines)
     return folder / "mine.yaml"

@@ -23,7 +23,7 @@ from tests.runs.projects import NET, small, write_project, write_questions
 
 @pytest.fixture
 def study(tmp_path, monkeypatch):
-    """`mine.yaml`; and `only.yaml`, which is trained on it, and tested on its dev and 12 of its training questions."""
+    """`mine.yaml`; and `only.yaml`, which scores it on its dev and 12 training questions."""
     monkeypatch.chdir(tmp_path)
     study = Study(write_project(tmp_path))
     write_questions(

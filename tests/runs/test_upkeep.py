@@ -29,7 +29,7 @@ def chapter(study, name, source="", shown="", pdf=b""):
 
 @pytest.fixture
 def study(tmp_path):
-    """With a scored file that a table, two chapters and a figure show, and a table that does not show it."""
+    """With a scored file that a table, two chapters and a figure show."""
     study = fresh()
     own = study.run("word_distance")
     study.save_table("plain", study.results())

@@ -5,8 +5,7 @@ import pytest
 
 from rclib.data.questions import Question
 from rclib.ingest.prepare import corpus_of
-from rclib.lab.systems.blends import Blend
-from rclib.lab.systems.cascade import TOLERANCE, Cascade, lowest_threshold
+from rclib.lab.systems.blends import TOLERANCE, Blend, Cascade, lowest_threshold
 
 N = 1200
 
@@ -33,20 +32,23 @@ def corpus():
 
 
 @pytest.fixture
-def fitted(corpus, tmp_path):
+def fitted(corpus):
     skills = [
         ("match_reader", 1.2),
         ("match_reader", 1.2),
         ("attention_sum", 1),
         ("masked_lm", 1.7),
     ]
-    cascade = Cascade(
-        [StandIn(name, corpus, skill, seed) for seed, (name, skill) in enumerate(skills)]
-    )
-    cascade.fit(corpus, corpus.take(slice(N // 2)), tmp_path)
+    members = [StandIn(name, corpus, skill, seed) for seed, (name, skill) in enumerate(skills)]
+    cascade = Cascade(members, [member.name for member in members])
+    cascade.fit(corpus.take(slice(N // 2)))
     for member in cascade.members:
         member.asked.clear()
     return cascade
+
+
+def readers_of(cascade):
+    return Blend(cascade.members[:-1], cascade.names[:-1], cascade.readers)
 
 
 def test_only_the_unsure_reach_the_language_model_and_each_reader_reads_once(fitted, corpus):
@@ -60,7 +62,7 @@ def test_only_the_unsure_reach_the_language_model_and_each_reader_reads_once(fit
         and 0.1 < passed.mean() < 0.6
     )
     np.testing.assert_allclose(
-        scores, np.where(new.spread(passed), fitted.unhurried(new), fitted.readers.scores(new))
+        scores, np.where(new.spread(passed), fitted.unhurried(new), readers_of(fitted).scores(new))
     )
     fitted.members[-1].asked.clear()
     fitted.scores(new.take(~passed))
@@ -70,7 +72,8 @@ def test_only_the_unsure_reach_the_language_model_and_each_reader_reads_once(fit
 def test_dev_stays_within_half_a_point(fitted, corpus):
     dev = corpus.take(slice(N // 2))
     alone, cascade, whole = (
-        dev.accuracy(way(dev)) for way in (fitted.readers.scores, fitted.scores, fitted.unhurried)
+        dev.accuracy(way(dev))
+        for way in (readers_of(fitted).scores, fitted.scores, fitted.unhurried)
     )
     assert alone + 3 < whole <= cascade + 0.5 + 1e-9
 
@@ -90,14 +93,3 @@ def test_the_threshold_is_the_one_that_a_plain_search_finds(seed):
             break
         wanted = level if level > confidence.min() else 0
     assert lowest_threshold(confidence, alone, helped) == wanted
-
-
-def test_it_is_saved_and_a_plain_blend_opens_as_it_was(fitted, corpus, tmp_path):
-    plain = Blend(fitted.members)
-    plain.fit(corpus, corpus, tmp_path)
-    for system in (plain, fitted):
-        system.save(tmp_path)
-        opened = Cascade(fitted.members)
-        opened.load(tmp_path)
-        np.testing.assert_array_equal(opened.scores(corpus), system.scores(corpus))
-        assert opened.passed_on(corpus).all() == (system is plain)

@@ -65,7 +65,7 @@ def test_stanza_gives_every_parse_feature_and_triples(real_data, tiny_stanza):
         "dailymail", data_path=real_data / "sample" / "dailymail", parser_model=tiny_stanza
     )
     run = study.run("classifier")
-    assert run.record["inputs"]["parser"].startswith("stanza")
+    assert run.record.inputs["parser"].startswith("stanza")
     assert run.system.features(study.data.train)[list(PARSE_COLUMNS)].any().all()
     rules, back_off = (
         study.run(name).scores(study.data.dev) for name in ("frame_rules", "exclusive_frequency")

@@ -6,8 +6,8 @@ import pytest
 from rclib.config.files import load_settings
 from rclib.config.settings import Settings
 from rclib.ingest.prepare import corpus_of
-from rclib.lab.systems import frames, ranker
-from rclib.lab.systems.table import SYSTEMS, VARIANTS, entry
+from rclib.lab.systems import frames, ranker, variants
+from rclib.lab.systems.table import SYSTEMS, entry
 from tests.made import ScriptedParser, one, random_questions, who_did, who_won
 
 SMALL = Settings(
@@ -37,7 +37,8 @@ def scripted_parser(monkeypatch):
 
 
 def make(name, **changes):
-    system, varied = VARIANTS.get(name, (name, {}))
+    system = name if name in SYSTEMS else variants.owner(name)
+    varied = variants.variants_of(system).get(name, {})
     return entry(system).make(SMALL.but(**{**changes, **varied, **entry(system).fixed}))
 
 

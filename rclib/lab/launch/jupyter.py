@@ -1,4 +1,4 @@
-"""A Jupyter kernel that runs on this interpreter, needs no port, and ends with the process that started it."""
+"""A Jupyter kernel that runs on this interpreter, needs no port, and ends with its parent."""
 
 import sys
 from collections.abc import Mapping
@@ -9,7 +9,8 @@ from jupyter_client.manager import AsyncKernelManager
 
 from rclib.util import machine
 
-# ipykernel also watches its parent, but misses a death during start-up and leaves the kernel's workers running.
+# ipykernel also watches its parent, but misses a death during start-up, and leaves the kernel's
+# workers running.
 LAUNCHER = """
 import logging, os, signal, threading, time
 
@@ -21,7 +22,8 @@ def watch(parent):
 threading.Thread(target=watch, args=[int(os.environ["JPY_PARENT_PID"])], daemon=True).start()
 os.environ["JPY_PARENT_PID"] = "1"  # ipykernel then neither watches, nor prints how to connect
 # Shutting a kernel down starts with an interrupt, which a busy one would report as an error.
-logging.getLogger("IPKernelApp").addFilter(lambda record: "KeyboardInterrupt" not in record.getMessage())
+log = logging.getLogger("IPKernelApp")
+log.addFilter(lambda record: "KeyboardInterrupt" not in record.getMessage())
 
 from ipykernel.kernelapp import launch_new_instance
 launch_new_instance()
@@ -29,7 +31,7 @@ launch_new_instance()
 
 
 def kernel_manager(folder: Path, variables: Mapping[str, str]) -> type[AsyncKernelManager]:
-    """The class for papermill to use. Its sockets are files in `folder`, and `variables` go into its environment."""
+    """The class for papermill to use. Its sockets are in `folder`, and it has these `variables`."""
     command = [
         sys.executable,
         "-P",

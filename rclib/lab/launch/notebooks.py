@@ -27,20 +27,17 @@ class KernelDied(RclibError):
 
 def available() -> list[Path]:
     """The project's notebooks or, outside a project, rclib's own. In order."""
-    project, shipped = (
-        sorted(root.glob(f"notebooks/{NUMBERED}"))
-        for root in (machine.project_root(), machine.shipped())
-    )
-    return project or shipped
+    own = sorted(machine.project_root().glob(f"notebooks/{NUMBERED}"))
+    return own or sorted(machine.shipped().glob(f"notebooks/{NUMBERED}"))
 
 
 def chapters() -> list[Path]:
-    """The notebooks that make the report: all but those whose metadata has `"rclib": {"chapter": false}`."""
+    """The notebooks that make the report: all but those whose `metadata` has `chapter` false."""
     return [file for file in available() if metadata(file).get("chapter", True)]
 
 
 def metadata(file: Path) -> dict[str, Any]:
-    """A notebook's `rclib` metadata. `trains` and `needs_text` mark one that is of no use on some data."""
+    """A notebook's `rclib` metadata. `trains` and `needs_text` say what data it needs."""
     try:  # without nbformat, whose import takes seconds
         return json.loads(file.read_bytes())["metadata"].get("rclib", {})
     except (ValueError, KeyError, TypeError):
@@ -61,7 +58,7 @@ def _unreadable(file: Path) -> RclibError:
 
 
 def choose(numbers: Sequence[str]) -> list[Path]:
-    """The notebooks named as 3, 03, 03_train_nn or 03_train_nn.ipynb, in order. None named means the report's."""
+    """The notebooks named as 3, 03 or 03_train_nn.ipynb, in order. With none, the report's."""
     notebooks = available()
     chosen = set()
     for number in numbers:
@@ -80,23 +77,23 @@ def execute(
     env: Mapping[str, str] = {},
     log: TextIO | None = None,
 ) -> Path:
-    """Run a notebook, and return the path of the executed copy. One that fails goes to `failed/` beside that path."""
+    """Run a notebook, and return the path of the executed copy. A failed one goes to `failed/`."""
     import nbformat
     import papermill
     from nbclient.exceptions import DeadKernelError
 
-    out, log = out or _destination(notebook, settings), log or sys.stderr
+    out = out or _destination(notebook, settings)
+    log = log or sys.stderr
     failed = out.parent / "failed" / out.name
     print(f"Running {notebook.stem} on {settings.name}", file=log, flush=True)
-    with tempfile.TemporaryDirectory(
-        prefix="rclib-", dir="/tmp"
-    ) as scratch:  # a socket's path must be short
+    # papermill takes a path for a format string.
+    path = str(notebook).replace("{", "{{").replace("}", "}}")
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory(prefix="rclib-", dir="/tmp") as scratch:
         copy = Path(scratch, "executed.ipynb")
         try:
             executed = papermill.execute_notebook(
-                str(notebook)
-                .replace("{", "{{")
-                .replace("}", "}}"),  # papermill takes a path for a format string
+                path,
                 copy,
                 _for_papermill(settings),
                 kernel_name="python3",
@@ -109,8 +106,8 @@ def execute(
             )
         except DeadKernelError:
             raise KernelDied(
-                f"The kernel died while running {notebook.name}: it was killed, crashed or ran out of memory. "
-                "The same command carries on. For your own code, add `-p reuse true`."
+                f"The kernel died while running {notebook.name}: it was killed, crashed or ran "
+                "out of memory. The same command carries on. Your own code needs `-p reuse true`."
             ) from None
         except papermill.PapermillExecutionError as error:
             write_text(failed, copy.read_text(encoding="utf-8"))
@@ -118,9 +115,8 @@ def execute(
                 raise RclibError(error.evalue) from None
             error.add_note(f"The notebook, as far as it ran: {failed}")
             raise
-    executed.metadata.setdefault("rclib", {})["data"] = settings.model_dump(
-        include=set(DATA) - {"dataset"}
-    )
+    data = settings.model_dump(include=set(DATA) - {"dataset"})
+    executed.metadata.setdefault("rclib", {})["data"] = data
     write_text(out, nbformat.writes(executed) + "\n")
     remove(failed)
     return out
@@ -142,8 +138,9 @@ def _for_papermill(settings: Settings) -> dict[str, Any]:
 
 
 def _destination(notebook: Path, settings: Settings) -> Path:
-    """Another system or a variant is a side experiment, so its notebook does not replace the report's chapter."""
-    name, system = notebook.name, settings.system
+    """Another system or a variant is a side experiment, which does not replace the chapter."""
+    name = notebook.name
+    system = settings.system
     if settings.variant and name.startswith(("02", "03")):
         name = f"variants/{notebook.stem}-{settings.variant}.ipynb"
     elif system != settings.unchanged().system and name.startswith("03"):

@@ -1,4 +1,4 @@
-"""A sweep's tasks on this machine, several at a time. Each runs in its own kernel, which a thread waits for."""
+"""A sweep's tasks on this machine, several at a time. A thread waits for each one's kernel."""
 
 import os
 import sys
@@ -26,27 +26,38 @@ def threads(count: int) -> dict[str, str]:
 
 
 def slots(tasks: Sequence[Task], jobs: int | None) -> list[dict[str, str]]:
-    """The environment of each parallel job: its share of the cores, and a GPU if the tasks leave that choice open."""
-    cards, devices = [], {task.settings.device for task in tasks} - {"cpu"}
-    if devices and devices <= {"auto", "cuda"} and (found := len(gpus())):
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(found))))
-        cards = [card for card in visible.split(",") if card not in ("", "-1")]
-    count = min(len(tasks), jobs or len(cards) or min(machine.cores(), MOST_CPU_JOBS))
-    share = threads(max(1, machine.cores() // count))
-    return [
-        share | ({"CUDA_VISIBLE_DEVICES": cards[i % len(cards)]} if cards else {})
-        for i in range(count)
-    ]
+    """The environment of each parallel job: its share of the cores, and perhaps a GPU."""
+    cards = _cards_to_share(tasks)
+    count = jobs or len(cards) or min(machine.cores(), MOST_CPU_JOBS)
+    count = min(count, len(tasks))
+    environments = []
+    for n in range(count):
+        environment = threads(max(1, machine.cores() // count))
+        if cards:
+            environment["CUDA_VISIBLE_DEVICES"] = cards[n % len(cards)]
+        environments.append(environment)
+    return environments
+
+
+def _cards_to_share(tasks: Sequence[Task]) -> list[str]:
+    """The visible GPUs, if some tasks want one and none names its own."""
+    devices = {task.settings.device for task in tasks} - {"cpu"}
+    count = len(gpus()) if devices and devices <= {"auto", "cuda"} else 0
+    if count == 0:
+        return []
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    return [card for card in visible.split(",") if card not in ("", "-1")]
 
 
 def run_here(tasks: Sequence[Task], jobs: int | None, outcomes: dict[Path, Outcome]) -> None:
-    """Run the tasks, keeping `outcomes` up to date. After Ctrl-C, the kernels end when this process does."""
+    """Run the tasks, keeping `outcomes` up to date. Their kernels end when this process does."""
     free = SimpleQueue[dict[str, str]]()
     for slot in slots(tasks, jobs):
         free.put(slot)
 
     def run(task: Task) -> None:
-        slot, log, state = free.get(), task.out.with_suffix(".log"), "failed"
+        slot = free.get()
+        log = task.out.with_suffix(".log")
         print(f"started   {task.title}  {log}", file=sys.stderr)
         outcomes[task.out] = Outcome("interrupted", log)
         log.parent.mkdir(parents=True, exist_ok=True)
@@ -55,6 +66,7 @@ def run_here(tasks: Sequence[Task], jobs: int | None, outcomes: dict[Path, Outco
                 task.execute(slot, file)
                 state = "finished"
             except Exception as error:  # one failure does not stop the other tasks
+                state = "failed"
                 file.writelines(traceback.format_exception_only(error))
         outcomes[task.out] = Outcome(state, log)
         print(f"{state:9} {task.title}", file=sys.stderr)

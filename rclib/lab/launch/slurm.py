@@ -23,21 +23,18 @@ from rclib.util.storage import digest
 ENDS = {"finished", "failed", "cancelled", "timeout", "deadline", "preempted", "lost"}
 ENDS |= {"out_of_memory", "node_fail", "boot_fail"}
 WARNING_SECONDS = 60  # before the time limit, when a job puts itself back in the queue
-LONGEST_PAUSE = (
-    30  # seconds between polls of the queue; Slurm lists an ended job for five minutes by default
-)
+LONGEST_PAUSE = 30  # seconds between polls. By default, Slurm lists an ended job for five minutes.
 
 
 class Job(submitit.helpers.Checkpointable):
-    """What a node runs. A requeued job simply runs again, and training resumes from its checkpoint."""
+    """What a node runs. A requeued job runs again, and training carries on from its checkpoint."""
 
     def __call__(self, task: Task, cpus: int) -> None:
         try:
             task.execute(threads(cpus))
         except KernelDied:
-            time.sleep(
-                WARNING_SECONDS
-            )  # Slurm may be ending or requeueing the job, which an exit now would fail
+            # Slurm may be ending or requeueing the job, which an exit now would fail.
+            time.sleep(WARNING_SECONDS)
             raise
 
 
@@ -46,47 +43,52 @@ def run_on_slurm(
 ) -> None:
     """Submit the tasks and wait for them, keeping `outcomes` up to date. Ctrl-C cancels them."""
     folder = tasks[0].out.parent
-    texts = (options.partition, options.account, *options.sbatch, *options.sbatch.values())
-    if re.search(r"[%\\]", str(folder)) or not all(
-        str(text).isprintable() for text in (folder, *texts)
-    ):
-        raise RclibError(
-            f"Slurm would misread a line break in an option, or a line break, % or backslash in {str(folder)!r}. "
-            "Rename the data set, the grid or the folder, or put shell lines in `setup`."
-        )
-    name = re.sub(
-        r"[^\w.]+", "-", f"rclib-{folder.name}-{digest(folder)[:6]}"
-    )  # squeue would split it at a comma
-    if not shutil.which("squeue") or (queued := _squeue(name)) is None:
-        raise RclibError(
-            "Slurm does not answer. Try `squeue` to see why, or leave out --slurm to run here."
-        )
-    if active := sorted(
-        {job.partition("_")[0] for job, state in queued.items() if state not in ENDS}
-    ):
-        raise RclibError(
-            f"This sweep is still in the queue. Wait for it, or end it: scancel {' '.join(active)}"
-        )
+    _refuse_unsafe_text(folder, options)
+    # squeue would split a name at a comma.
+    name = re.sub(r"[^\w.]+", "-", f"rclib-{folder.name}-{digest(folder)[:6]}")
+    _refuse_if_queued(name)
+
     submitted = _submit(tasks, options, jobs, name, folder / "slurm")
     array = submitted[0].job_id.partition("_")[0]
-    print(
-        f"Submitted job {array}, logging to {folder / 'slurm'}. Ctrl-C cancels it.", file=sys.stderr
-    )
+    logs = folder / "slurm"
+    print(f"Submitted job {array}, logging to {logs}. Ctrl-C cancels it.", file=sys.stderr)
     try:
         _follow(name, list(zip(tasks, submitted, strict=True)), outcomes)
     except KeyboardInterrupt:
-        if subprocess.run(["scancel", array], check=False).returncode == 0:
-            outcomes |= {
-                task.out: Outcome("cancelled")
-                for task in tasks
-                if outcomes[task.out].state not in ENDS
-            }
+        is_cancelled = subprocess.run(["scancel", array], check=False).returncode == 0
+        for task in tasks:
+            if is_cancelled and outcomes[task.out].state not in ENDS:
+                outcomes[task.out] = Outcome("cancelled")
         raise
+
+
+def _refuse_unsafe_text(folder: Path, options: SlurmOptions) -> None:
+    texts = [folder, options.partition, options.account, *options.sbatch, *options.sbatch.values()]
+    is_printable = all(str(text).isprintable() for text in texts)
+    if not is_printable or re.search(r"[%\\]", str(folder)):
+        raise RclibError(
+            "Slurm would misread a line break in an option, or a line break, % or backslash in "
+            f"{str(folder)!r}. Rename the data set, the grid or the folder, or put shell lines in "
+            "`setup`."
+        )
+
+
+def _refuse_if_queued(name: str) -> None:
+    queued = _squeue(name) if shutil.which("squeue") else None
+    if queued is None:
+        raise RclibError(
+            "Slurm does not answer. Try `squeue` to see why, or leave out --slurm to run here."
+        )
+    active = {job.partition("_")[0] for job, state in queued.items() if state not in ENDS}
+    if active:
+        command = " ".join(["scancel", *sorted(active)])
+        raise RclibError(f"This sweep is still in the queue. Wait for it, or end it: {command}")
 
 
 def _submit(
     tasks: Sequence[Task], options: SlurmOptions, jobs: int | None, name: str, folder: Path
 ) -> list[Any]:
+    flags = {"requeue": True, **options.sbatch}
     executor = submitit.SlurmExecutor(folder, max_num_timeout=options.requeues)
     executor.update_parameters(
         job_name=name,
@@ -102,54 +104,56 @@ def _submit(
         array_parallelism=jobs or len(tasks),
         stderr_to_stdout=True,
         wckey=None,
-        additional_parameters={
-            k: v for k, v in {"requeue": True, **options.sbatch}.items() if v is not False
-        },
+        additional_parameters={flag: value for flag, value in flags.items() if value is not False},
     )
     try:
         return executor.map_array(Job(), tasks, [options.cpus] * len(tasks))
     except FailedJobError as error:
-        raise RclibError(
-            f"Slurm refused the jobs. See the grid's `slurm` options.\n{error}"
-        ) from None
+        message = f"Slurm refused the jobs. See the grid's `slurm` options.\n{error}"
+        raise RclibError(message) from None
 
 
 def _follow(name: str, jobs: Sequence[tuple[Task, Any]], outcomes: dict[Path, Outcome]) -> None:
     """Poll until every job has ended twice in a row: a pre-empted job looks ended for a moment."""
-    started, ended = time.monotonic(), 0
-    while ended < 2:
+    started = time.monotonic()
+    polls_ended = 0
+    while polls_ended < 2:
         time.sleep(min(LONGEST_PAUSE, 1 + (time.monotonic() - started) / 30))
-        if (queued := _squeue(name)) is None:
+        queued = _squeue(name)
+        if queued is None:
             print("Slurm does not answer. Still waiting.", file=sys.stderr)
             continue
         for task, job in jobs:
-            before, log = outcomes[task.out].state, job.paths.stdout
-            unlisted = (
-                before if before in ENDS else queued.get(job.job_id.partition("_")[0] + "_", "lost")
-            )
-            state = queued.get(job.job_id, unlisted)
+            before = outcomes[task.out].state
+            state = _state_of(job.job_id, queued, before)
             if state != before:
                 print(f"{state:9} {task.title}", file=sys.stderr)
+            log = job.paths.stdout
             outcomes[task.out] = Outcome(state, log if log.exists() else None)
-        ended = ended + 1 if all(outcomes[task.out].state in ENDS for task, _ in jobs) else 0
+        have_ended = all(outcomes[task.out].state in ENDS for task, _ in jobs)
+        polls_ended = polls_ended + 1 if have_ended else 0
+
+
+def _state_of(job_id: str, queued: dict[str, str], before: str) -> str:
+    if job_id in queued:
+        return queued[job_id]
+    if before in ENDS:
+        return before
+    # Jobs that were cancelled before they started share a line, as in 12_[3-5]. Its key is "12_".
+    return queued.get(job_id.partition("_")[0] + "_", "lost")
 
 
 def _squeue(name: str) -> dict[str, str] | None:
-    """The state of each job of this name. submitit would ask sacct, which says nothing without an accounting store."""
-    command = [
-        "squeue",
-        "--noheader",
-        "--array",
-        "--all",
-        "--states=all",
-        "--format=%i %T",
-        f"--name={name}",
-    ]
+    """The state of each job of this name.
+
+    submitit would ask sacct, which says nothing on a cluster with no accounting store.
+    """
+    command = ["squeue", "--noheader", "--array", "--all", "--states=all", "--format=%i %T"]
     variables = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
-    found = subprocess.run(command, capture_output=True, text=True, env=variables, check=False)
+    found = subprocess.run(
+        [*command, f"--name={name}"], capture_output=True, text=True, env=variables, check=False
+    )
     if found.returncode:
         return None
-    # Jobs that were cancelled before they started share a line, as in 12_[3-5]. Its key is "12_".
-    return dict(
-        re.findall(r"(?m)^(\w+)\S* (\w+)$", found.stdout.lower().replace("completed", "finished"))
-    )
+    lines = found.stdout.lower().replace("completed", "finished")
+    return dict(re.findall(r"(?m)^(\w+)\S* (\w+)$", lines))

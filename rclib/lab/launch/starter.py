@@ -1,4 +1,4 @@
-"""`rclib init`: a folder of one's own, with copies of the notebooks and data sets that rclib ships, and a guide."""
+"""`rclib init`: a folder of one's own, with copies of the notebooks and data sets."""
 
 from pathlib import Path
 
@@ -11,13 +11,14 @@ GUIDE = Path(__file__).with_name("starter_guide.md")
 
 
 def copy_out(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Copy the files that the folder lacks. Returns those, and those that it has in another form and keeps."""
-    copied, kept = [], []
+    """Copy the files that the folder lacks. Returns those, and those that differ and are kept."""
     root = machine.shipped()
-    targets = {
-        folder / file.relative_to(root): file for pattern in SHIPPED for file in root.glob(pattern)
-    }
-    for target, source in (targets | {folder / "README.md": GUIDE}).items():
+    sources = {folder / "README.md": GUIDE}
+    for pattern in SHIPPED:
+        sources |= {folder / file.relative_to(root): file for file in root.glob(pattern)}
+    copied = []
+    kept = []
+    for target, source in sources.items():
         content = source.read_bytes()
         if not target.exists():
             with atomic(target) as scratch:

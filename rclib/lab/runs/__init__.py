@@ -1,1 +1,1 @@
-"""Runs. Data flows one way: settings -> `spec` -> `fitting` -> a `run` in the `store` -> `results`."""
+"""From a name to a run: `spec`, then `finding` or `fitting`, the `store`, and `results`."""

@@ -59,6 +59,8 @@ def open_or_fit(study: "Study", spec: Spec) -> Run:
         if run and (started is None or started.time < run.record.finished):
             if spec.code or run.is_outdated:
                 _tell(f"Reusing the run {run.id}, as `reuse` is set.")
+            if is_writable(run.folder):
+                remove(run.folder / "started.json")  # left by a kill just as the run finished
             return with_every_split(study, run)
 
         source.refuse_stale_imports()

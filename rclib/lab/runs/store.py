@@ -66,7 +66,7 @@ class RunStore:
         """The unfinished runs with a key, newest first."""
         found = []
         for folder in self.folder.glob(f"{escape(key.rpartition('-')[0])}-*/"):
-            if is_finished(folder):
+            if is_finished(folder) or _is_empty(folder):
                 continue
             try:
                 started = upgrade_started(folder)
@@ -81,7 +81,7 @@ class RunStore:
         name = key.rpartition("-")[0]
         for attempt in count():
             folder = self.folder / (f"{name}-{digest(key, attempt)}" if attempt else key)
-            if not folder.exists():
+            if _is_empty(folder):
                 break
             if is_finished(folder):
                 read_record(folder)  # a damaged run is for the user to restore or delete
@@ -118,6 +118,11 @@ def _member_folder(blend: Path, id: str) -> Path:
     if blend.parent.parent.name == "reference":
         places += [SHIPPED / "runs" / id, SHIPPED / "runs" / id.rpartition("-")[0]]
     return next(filter(is_finished, places), places[0])
+
+
+def _is_empty(folder: Path) -> bool:
+    """It may be missing, or hold only the hidden scraps of a write that was killed."""
+    return not any(folder.glob("[!.]*"))
 
 
 def now() -> str:

@@ -70,7 +70,7 @@ def find_transfer(study: "Study", source: Result) -> Result | None:
 
 
 def evaluate_transfer(study: "Study", source: Result) -> Result:
-    """Have a run answer the study's questions, unless it has. Its training articles do not count."""
+    """Have a run answer the study's questions, unless it has. Training articles do not count."""
     if isinstance(source, Combination):
         members = [evaluate_transfer(study, member) for member in source.members]
         return source.of(members, _title(source, study))
