@@ -8,7 +8,7 @@ import numpy as np
 from rclib.data.questions import PLACEHOLDER, Question, sentence_starts
 from rclib.data.words import is_content, stem
 from rclib.lab.overlap import Overlap
-from rclib.lab.prose import spelt
+from rclib.lab.systems.pretrained.prompts import as_prose
 from rclib.lab.systems.pretrained.sentences import choose_sentences
 
 
@@ -28,7 +28,7 @@ def spell_out(tokens: list[str], names: Mapping[str, str]) -> str:
     bounds = [*sentence_starts(tokens), len(tokens)]
     pieces: list[str] = []
     for start, end in pairwise(bounds):
-        pieces.extend(spelt(tokens[start:end], names))
+        pieces.extend(as_prose(tokens[start:end], names))
     return "".join(pieces)
 
 
