@@ -66,6 +66,7 @@ def test_every_import_is_declared():
         "yaml": "pyyaml",
         "ruamel": "ruamel.yaml",
         "cuda": "cuda-bindings",
+        "thinc": "spacy",  # which it comes with
     }
     packages = {known_as.get(name, name.lower().replace("_", "-")) for name in outside}
     assert packages - {re.match(r"[\w.-]+", name)[0] for name in REQUIRED} == set()

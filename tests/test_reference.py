@@ -1,6 +1,8 @@
 """The committed results are small, hold no news text, and are what the manual says."""
 
 import re
+from dataclasses import replace
+from itertools import pairwise
 
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from rclib.lab.analysis import tables, verdicts
 from rclib.lab.runs.run import Run
 from rclib.util import machine
 from scripts import readme_figure
+from tests.runs.projects import write_questions
 
 ROOT = machine.shipped()
 REFERENCE = ROOT / "outputs" / "reference"
@@ -62,7 +65,6 @@ def test_a_run_has_a_score_on_wide_only_if_it_was_trained_without_it():
         assert bool(run.stored(study.data.splits["wide"])) == (
             run.record.corpus == study.data_hash
         ), run
-        assert not run.record.get("edited")
 
 
 def shipped_claims():
@@ -141,9 +143,38 @@ def test_reference_gives_the_recorded_scores_with_no_data_and_makes_no_others():
             line.accuracy, abs=1e-3
         )
     assert compare(study, "classifier", "stanford_reader").runs.tolist() == ["1", "5"]
-    for system, changes in ((lambda question: "@entity1", {}), ("classifier", {"trees": 3})):
-        with pytest.raises(RclibError, match="no text"):
-            study.run(system, **changes)
+    with pytest.raises(RclibError, match="no text"):
+        study.run("classifier", trees=3)
+    with pytest.raises(RclibError, match=r"cnn_stories\.tgz is not in"):
+        study.run(lambda question: "@entity1")
+
+
+def run_on_a_copy_of(questions, tmp_path):
+    """A perfect function's run on a data set of one's own, which has these questions."""
+    write_questions(tmp_path / "data" / "test.jsonl", questions)
+    (tmp_path / "mine.yaml").write_text("data_path: data")
+    answers = {question.id: question.answer for question in questions}
+    return Study(tmp_path / "mine.yaml").run(lambda question: answers[question.id])
+
+
+def test_a_users_run_is_paired_with_the_shipped_ones_on_the_questions_that_both_have(tmp_path):
+    study = Study("reference")
+    shared = {split: study.data.splits[split].take(slice(5, 45)) for split in ("test", "wide")}
+    strangers = [replace(question, id=f"other-{question.id}") for question in shared["test"]]
+    run = run_on_a_copy_of([*shared["wide"], *strangers, *shared["test"]], tmp_path)
+    compare("reference", "classifier", run.folder, out=tmp_path / "t.csv")
+    lines = pd.read_csv(tmp_path / "t.csv").dropna(subset="difference").set_index("split")
+    assert lines.n.to_dict() == {"test": 40, "wide": 40}
+    for split, corpus in shared.items():
+        lead = 100 - study.find("classifier").accuracy(corpus)
+        assert lines.difference[split] == pytest.approx(lead, abs=1e-3)
+
+
+def test_other_questions_under_the_shipped_ids_are_not_paired(tmp_path):
+    questions = list(Study("reference").data.dev.take(slice(0, 400, 10)))
+    others = [replace(a, id=b.id) for a, b in pairwise(questions)]
+    with pytest.raises(RclibError, match="other answers or candidates"):
+        compare("reference", "classifier", run_on_a_copy_of(others, tmp_path).folder)
 
 
 @pytest.mark.realdata

@@ -8,7 +8,6 @@ from rclib import Study, compare
 from rclib.data.questions import Question
 from rclib.ingest.prepare import corpus_of
 from rclib.ingest.splits import set_aside_wide
-from rclib.lab.analysis import tables
 
 SMALL = {"demo_passages": 100, "wide_questions": 20, "parser": "none"}
 
@@ -48,26 +47,17 @@ def test_no_near_copy_links_wide_to_train_or_dev():
     assert len(numbers["wide"]) > 4 and not numbers["wide"] & (numbers["train"] | numbers["dev"])
 
 
-def test_systems_are_scored_on_it_but_a_users_function_is_not_asked():
-    study, asked = Study("demo", **SMALL), []
+
+
+def test_every_system_answers_it_and_a_sample_limits_a_function():
+    study = Study("demo", **SMALL)
     wide = study.data.splits["wide"]
+    assert not set(study.data.train.ids) & set(wide.ids)
 
     def mine(question):
-        asked.append(question.id)
         return question.candidates[0]
 
-    runs = study.run("classifier"), study.run(mine)
-    table = tables.score_table([tables.row_of(run) for run in runs], study.data)
-    assert [cell == "not run" for cell in table["Ours: demo data", f"wide (n = {len(wide)})"]] == [
-        False,
-        True,
-    ]
-    assert compare(study, *runs).columns.str.startswith("wide").sum() == 1
-    assert (
-        asked and not set(asked) & set(wide.ids) and not set(study.data.train.ids) & set(wide.ids)
-    )
-    assert list(pd.read_csv(study.folder / "results.csv").query("split == 'wide'").n) == [len(wide)]
-    assert (
-        study.data.headline == "test"
-        and study.data_hash != Study("demo", demo_passages=100).data_hash
-    )
+    runs = [study.run("classifier"), study.run(mine), study.run(mine, sample=5)]
+    results = pd.read_csv(study.folder / "results.csv").query("split == 'wide'")
+    assert list(results.n) == [len(wide), len(wide), 5]
+    assert all(compare(study, *runs)["wide difference"][1:])

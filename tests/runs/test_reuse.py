@@ -280,6 +280,26 @@ def test_a_stopped_function_starts_afresh_unless_it_is_reused():
         assert len(asked) == calls
 
 
+def test_saved_answers_are_never_given_to_other_questions(tmp_path):
+    dataset = write_project(tmp_path)
+    test = tmp_path / "data" / "test.jsonl"
+    right = {q.id: q.answer for split in Study(dataset).data.scored.values() for q in split}
+    left = [len(right) - 2]
+
+    def oracle(question):
+        left[0] -= 1
+        if left[0] == 0:
+            raise ConnectionError
+        return right[question.id]
+
+    with pytest.raises(RclibError):
+        Study(dataset).run(oracle)
+    for _ in range(2):  # first it is stopped, and then finished
+        test.write_text("".join(test.read_text().splitlines(True)[1:]))
+        study = Study(dataset, reuse=True)
+        assert study.run(oracle).stored(study.data.splits["test"]).correct.all()
+
+
 # Reading
 
 

@@ -152,7 +152,7 @@ def test_scores_for_every_candidate_are_kept(study, tmp_path, form):
     assert (run.correct(dev) == own.correct(dev)).all()
 
 
-def test_a_file_for_another_split_adds_and_other_predictions_replace(study, tmp_path):
+def test_a_file_for_another_split_adds_and_other_predictions_replace(study, tmp_path, capsys):
     dev, test = study.data.scored.values()
     score(study, saved(tmp_path, right(dev)), "a b")
     both, _ = score(study, saved(tmp_path, right(test)), "a b")
@@ -166,7 +166,7 @@ def test_a_file_for_another_split_adds_and_other_predictions_replace(study, tmp_
 
     run, notes = score(study, saved(tmp_path, [(q.id, wrong(q)) for q in dev]), "a b")
     assert study.find("a_b") == run and run.accuracy(dev) == 0 and not run.covers(test)
-    assert notes == [f"These predictions replace those of {both.id}, on dev and test."]
+    assert f"replace those of {both.id}, on dev and test." in capsys.readouterr().err
 
 
 def test_two_splits_that_are_scored_at_once_are_both_kept(study, tmp_path):
@@ -280,7 +280,7 @@ def test_exact_match_and_f1_are_of_the_text_that_was_given(record, tmp_path):
     run, _ = score(
         record, saved(tmp_path, zip(test.ids, [*replies[:3], "Nobody"], strict=True)), "llm"
     )
-    assert run.text_scores(test) == {"exact_match": 75, "f1": 75}
+    assert text_scores(run, test) == {"exact_match": 75, "f1": 75}
     assert record.results().f1.tolist() == [75]
 
 

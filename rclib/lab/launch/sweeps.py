@@ -44,7 +44,8 @@ def sweep(
     counts = Counter(outcome.state for outcome in outcomes.values())
     print("\n" + ", ".join(f"{count} {state}" for state, count in counts.items()))
     if DONE in counts:
-        print("The sweep carried on past what it had done. `-p reuse false` runs your code afresh.")
+        advice = "Finished runs were kept. `-p reuse false` runs your own code afresh."
+        print(advice, file=sys.stderr)
     return dry_run or counts.keys() <= {"finished", DONE}
 
 

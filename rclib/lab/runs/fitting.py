@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from rclib.lab.runs.study import Study
 
 CHECKPOINT = "checkpoint.pt"
-JOURNAL = "answers.jsonl"
 IN_SWEEP = "RCLIB_IN_SWEEP"  # set in the environment of a sweep's notebooks
 REUSE = "`-p reuse true` (reuse=True in Python)"
 RANDOM_SCORES = (
@@ -53,6 +52,8 @@ def open_or_fit(study: "Study", spec: Spec) -> Run:
     key = f"{record.name}-{digest(spec.choices, inputs.hashes, study.data_hash)}"
     with locked(store.folder / key):
         finished = runs_of(study, spec)
+        if spec.entry.kind == "function":  # it has no weights to answer a new split with
+            finished = [run for run in finished if all(map(run.stored, study.data.scored.values()))]
         stopped = store.stopped(key)
         run = next((each for each in finished if _may_reuse(spec, each.record.source)), None)
         started = next((each for each in stopped if _may_carry_on(spec, each.source)), None)
@@ -142,14 +143,16 @@ def _has_work_in(folder: Path) -> bool:
 
 def _call(study: "Study", spec: Spec, record: Record, started: Started) -> None:
     """Put the questions to a user's function."""
-    journal = started.folder / JOURNAL
+    splits = study.data_with_text.reported
+    # The journal has the replies in order, so it holds only for these very questions.
+    asked = digest([corpus.fingerprint for corpus in splits.values()])
+    journal = started.folder / f"answers-{asked}.jsonl"
     if spec.settings.reuse and not journal.exists():
         fingerprints = [corpus.fingerprint for corpus in study.data.scored.values()]
         about = (spec.name, spec.system, spec.choices, started.source, fingerprints)
         if (earlier := earlier_journal(study.store.folder, *about)).exists():
             earlier.rename(journal)
 
-    splits = study.data_with_text.reported
     included = {name: study.sample(corpus, spec.settings.sample) for name, corpus in splits.items()}
     function: Any = spec.entry.make(spec.settings)
     with user_code.reporting_errors():

@@ -119,7 +119,7 @@ def _listed_for(study: "Study", system: str) -> list[tuple[Result, str]]:
     settings = study.settings
     others = settings.changes.keys() & {*PARAMETERS} - {*HYPERPARAMETERS}
     recipe = settings.unchanged().changed(**{name: settings.changes[name] for name in others})
-    for given in (recipe, settings):
+    for given in (recipe.changed(trained_on=None), settings):
         spec = make_spec(given, system)
         if not spec.code and (run := finding.find(study, spec)):
             listed = [run]

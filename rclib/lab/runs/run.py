@@ -2,7 +2,7 @@
 
 <system>-<hash>/
     started.json                    its key and source, until it is finished
-    checkpoint.pt, answers.jsonl    how far a reader or a function has got
+    checkpoint.pt, answers-*.jsonl  how far a reader or a function has got
     forest.txt, weights.pt, ...     the fitted system
     replay.npz                      its scores for a few dozen questions of dev
     articles.npz                    hashes of the articles that it was trained on

@@ -219,8 +219,7 @@ class Study:
         system = user_code.name_of(system)
         if isinstance(system, str) and not is_system(system):
             runs = finding.named(self, system)
-            of_seed = [run for run in runs if run.settings.seed == (seed or self.settings.seed)]
-            return next(iter(runs if len(runs) == 1 and seed is None else of_seed), None)
+            return next((run for run in runs if seed in (None, run.settings.seed)), None)
         spec = system if isinstance(system, Spec) and not variant else self.spec(system, variant)
         return finding.find(self, spec if seed is None else spec.with_seed(seed))
 

@@ -88,12 +88,13 @@ def evaluate_transfer(study: "Study", source: Result) -> Result:
 
 
 def _answer(source: Run, study: "Study", folder: Path) -> None:
+    if source.record.kind == "function":
+        raise RclibError(f"{source.id} answered other questions. Name its function instead.")
     if source.record.code and source.can_answer:
         _ = source.system  # which refuses if the user's code no longer gives that run's answers
-    is_slow = source.record.pretrained or source.record.kind == "function"
     for split, corpus in study.data.reported.items():
         if not file_of(folder, corpus):
-            sample = study.sample(corpus) if is_slow else np.ones(len(corpus), bool)
+            sample = study.sample(corpus, None if source.record.pretrained else len(corpus))
             answers = source.stored(corpus) or _held_out_answers(source, corpus, sample)
             answers.write(folder, split)
 
@@ -120,7 +121,10 @@ def _copy_answers(source: Run, study: "Study", folder: Path) -> None:
 
 
 def _id(source: Result, study: "Study") -> str:
-    return f"{source.name}{SUFFIX}-{digest(source.id, source.record.finished, study.data_hash)}"
+    key: list[Any] = [source.id, source.record.finished, study.data_hash]
+    if source.record.pretrained and study.settings.sample:
+        key.append(study.settings.sample)
+    return f"{source.name}{SUFFIX}-{digest(*key)}"
 
 
 def _title(source: Result, study: "Study") -> str:
