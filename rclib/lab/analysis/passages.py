@@ -1,53 +1,82 @@
-"""A question and its passage as HTML: entities in colour, attention as bars, the answer and each choice marked.
+"""A question and its passage as HTML, with its entities, attention, answer and choices marked.
 
-Styles are inline, and text either inherits the page's colour or sets its own background, so any theme can show it.
+Styles are inline, and text either inherits the page's colour or sets its own background, so any
+theme can show it.
 """
 
 import html
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from rclib.data.questions import PLACEHOLDER, Question, is_marker
 
+# The eye tells few colours apart, and a passage may have hundreds of entities. So a few entities
+# get a colour each, and all the others are grey.
+COLOURS = ("#fff176", "#81d4fa", "#ffb74d", "#a5dc7a", "#f8a5e8", "#66e6d2", "#ff9a94", "#b0b0ff")
+GREY = "#e4e4e4"
+COLOUR_LEGEND = "a colour stands for one entity, and grey for any other"
+
 CHIP = "color:#111;border-radius:3px;padding:0 2px"
 STYLES = {  # the example browser has a class for each
-    "entity": CHIP,
-    "gap": f"{CHIP};background:#ddd;font-weight:bold",
+    "entity": f"{CHIP};background:{GREY}",
+    "gap": f"{CHIP};background:#fff;border:1px dashed #111;font-weight:bold",
     "answer": "outline:2px solid #029e73;font-weight:bold",
     "chosen": "border-bottom:3px dotted #d55e00",
-    "attended": "border-top-style:solid;padding-top:3px",  # in the text's own colour, as every hue means an entity
-    "weight": "background:#333;color:#fff;border-radius:3px;padding:0 3px;margin-left:3px;font-size:.75em",
-    "passage": "line-height:2.1;max-width:60em;padding:.2em 1em;border-left:3px solid #8888;overflow-wrap:anywhere",
+    # The bar has the text's own colour, as every hue means an entity.
+    "attended": "border-top-style:solid;padding-top:3px",
+    "weight": (
+        "background:#333;color:#fff;border-radius:3px;padding:0 3px;margin-left:3px;font-size:.75em"
+    ),
+    "passage": (
+        "line-height:2.1;max-width:60em;padding:.2em 1em;border-left:3px solid #8888;"
+        "overflow-wrap:anywhere"
+    ),
 }
-LEGEND = {"answer": "the answer", "chosen": "a system's choice"}
 FAINTEST = 0.02  # of the heaviest weight; anything lighter gets no bar
-BARS, NUMBERS = 40, 5  # the most tokens that get a bar, and that have their weight printed
+MOST_BARS = 40
+MOST_NUMBERS = 5  # tokens that have their weight printed
 
 
 def text(raw: object) -> str:
-    """Escaped text. Each dollar gets an element of its own, so that no two of them enclose a formula."""
+    """Escaped text. Each dollar gets its own element, so that no two of them enclose a formula."""
     return html.escape(str(raw)).replace("$", "<span>&#36;</span>")
 
 
-def hue(marker: str) -> int:
-    """A marker's colour. Steps of the golden angle keep neighbouring numbers far apart."""
-    return int(marker.removeprefix("@entity")[-6:]) * 137 % 360
+def entity_colours(question: Question) -> dict[str, str]:
+    """The markers that have a colour: the question's own, and then those mentioned most."""
+    mentions = Counter(filter(is_marker, question.passage.split(" ")))
+    asked = [token for token in question.question.split(" ") if token in mentions]
+    commonest = [marker for marker, _ in mentions.most_common()]
+    distinct = dict.fromkeys(asked + commonest)
+    return dict(zip(distinct, COLOURS, strict=False))
 
 
 def percent(weight: float) -> str:
     """Rounded down, so that 100% means all."""
-    return f"{math.floor(1000 * weight + 1e-4) / 10:g}%" if weight >= 0.001 else "<0.1%"
+    if weight < 0.001:
+        return "<0.1%"
+    thousandths = math.floor(1000 * weight + 1e-4)
+    return f"{thousandths / 10:g}%"
 
 
 def attention_marks(weights: Iterable[float]) -> tuple[list[tuple[int, int, str]], str]:
-    """(position, thickness of its bar, printed weight or nothing) for the heaviest tokens; and what they hold."""
-    ranked = sorted(enumerate(map(float, weights)), key=lambda pair: -pair[1])[:BARS]
-    kept = [(i, weight) for i, weight in ranked if weight > FAINTEST * ranked[0][1]]
-    marks = [
-        (i, 1 + round(5 * w / kept[0][1]), percent(w) if n < NUMBERS else "")
-        for n, (i, w) in enumerate(kept)
-    ]
-    return marks, percent(sum(weight for _, weight in kept))
+    """The marks of the heaviest tokens, and the share of the attention that those tokens hold.
+
+    A mark is a position, the thickness of its bar, and its printed weight or nothing.
+    """
+    ranked = sorted(enumerate(map(float, weights)), key=lambda pair: -pair[1])
+    marks: list[tuple[int, int, str]] = []
+    held = 0.0
+    for position, weight in ranked[:MOST_BARS]:
+        heaviest = ranked[0][1]
+        if weight <= FAINTEST * heaviest:
+            break
+        thickness = 1 + round(5 * weight / heaviest)
+        number = percent(weight) if len(marks) < MOST_NUMBERS else ""
+        marks.append((position, thickness, number))
+        held += weight
+    return marks, percent(held)
 
 
 def passage_html(
@@ -56,54 +85,66 @@ def passage_html(
     choices: Mapping[str, str] = {},
     names: bool = False,
 ) -> str:
-    """`attention` has a weight for each passage token, from the first; `choices` maps a system to its marker."""
+    """`attention` has a weight for each token. `choices` maps a system to the marker it chose."""
+    colours = entity_colours(question)
     right = question.answers
-    marked = {"answer": right, "chosen": tuple(choices.values())}
 
     def word(token: str) -> str:
         if token == PLACEHOLDER:
-            return _styled("gap", token)
+            return _span(STYLES["gap"], token)
         if not is_marker(token):
             return text(token)
-        style = [CHIP, f"background:hsl({hue(token)},70%,85%)"]
-        style += [STYLES[kind] for kind, markers in marked.items() if token in markers]
-        name = question.names.get(token) if names else None
-        shown = f'{token}<span class="name"> ({text(name)})</span>' if name else token
-        return f'<span style="{";".join(style)}">{shown}</span>'
+        styles = [CHIP, f"background:{colours.get(token, GREY)}"]
+        if token in right:
+            styles.append(STYLES["answer"])
+        if token in choices.values():
+            styles.append(STYLES["chosen"])
+        shown = token
+        if names and question.names.get(token):
+            shown += f'<span class="name"> ({text(question.names[token])})</span>'
+        return _span(";".join(styles), shown)
 
     words = [word(token) for token in question.passage.split(" ")]
-    weights = [] if attention is None else list(attention)[: len(words)]
+    weights = [] if attention is None else list(attention)[: len(words)]  # less any padding
     marks, held = attention_marks(weights)
-    for i, thickness, number in marks:
-        bar = f'style="{STYLES["attended"]};border-top-width:{thickness}px" title="attention {weights[i]:.3f}"'
-        words[i] = f"<span {bar}>{words[i]}</span>" + (
-            _styled("weight", text(number)) if number else ""
-        )
+    for position, thickness, number in marks:
+        words[position] = _under_a_bar(words[position], weights[position], thickness, number)
 
-    verdicts = [f"<b>Answer:</b> {' or '.join(map(word, right))}"] if right else []
+    verdicts = []
+    if right:
+        verdicts.append(f"<b>Answer:</b> {' or '.join(map(word, right))}")
     for system, marker in choices.items():
-        mark = "" if not right else " (right)" if marker in right else " (wrong)"
-        verdicts.append(f"<b>{text(system)}:</b> {word(marker)}{mark}")
-    legend = ["one colour for each entity"]
-    legend += [_styled(kind, LEGEND[kind]) for kind, markers in marked.items() if markers]
+        verdict = f"<b>{text(system)}:</b> {word(marker)}"
+        if right:
+            verdict += " (right)" if marker in right else " (wrong)"
+        verdicts.append(verdict)
+
+    legend = [COLOUR_LEGEND]
+    if right:
+        legend.append(_span(STYLES["answer"], "the answer"))
+    if choices:
+        legend.append(_span(STYLES["chosen"], "a system's choice"))
     if marks:
-        legend.append(
-            f"{_styled('attended', 'attention')}, thicker where heavier: the bars hold {text(held)} of it"
-        )
-    paragraphs = (
+        bar = _span(STYLES["attended"], "attention")
+        legend.append(f"{bar}, thicker where heavier: the bars hold {text(held)} of it")
+
+    paragraphs = [
         f"<b>Question:</b> {' '.join(map(word, question.question.split(' ')))}",
         " ".join(words),
-        " ".join(
-            f'<span style="display:inline-block;margin-right:1.5em">{each}</span>'
-            for each in verdicts
-        ),
+        " ".join(_span("display:inline-block;margin-right:1.5em", each) for each in verdicts),
         f'<small style="opacity:.8">{" &middot; ".join(legend)}</small>',
-    )
-    body = "".join(
-        f'<p style="margin:.5em 0">{paragraph}</p>' for paragraph in paragraphs if paragraph
-    )
+    ]
+    body = "".join(f'<p style="margin:.5em 0">{each}</p>' for each in paragraphs if each)
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{STYLES["passage"]}">{body}</div>'
 
 
-def _styled(style: str, markup: str) -> str:
-    return f'<span style="{STYLES[style]}">{markup}</span>'
+def _under_a_bar(markup: str, weight: float, thickness: int, number: str) -> str:
+    style = f"{STYLES['attended']};border-top-width:{thickness}px"
+    marked = f'<span style="{style}" title="attention {weight:.3f}">{markup}</span>'
+    if number:
+        marked += _span(STYLES["weight"], text(number))
+    return marked
+
+
+def _span(style: str, markup: str) -> str:
+    return f'<span style="{style}">{markup}</span>'

@@ -21,31 +21,35 @@ from matplotlib.figure import Figure
 
 from rclib.util.storage import atomic, is_writable
 
-MARGIN_INCHES, LINE_INCHES = (
-    1.6,
-    0.16,
-)  # the height of a figure's title, axis and legend, and of a line of text
-
-OURS, PUBLISHED = "#0173b2", "#7f7f7f"
+OURS = "#0173b2"
+PUBLISHED = "#7f7f7f"
+MARGIN_INCHES = 1.6  # the height of a figure's title, axis and legend
+LINE_INCHES = 0.16  # the height of a line of text
+SPACE_IN_INTERVAL = re.compile(r"(?<=\d) (?=\[)|(?<=\d,) (?=[-+\d])")  # as in 73.6 [72.1, 75.1]
 
 
 class TitledFigure(Figure):
-    """When a notebook shows it, it is saved as a PDF, and its output carries that PDF and its title for the report."""
+    """When a notebook shows it, it is saved as a PDF. Its output has that PDF and its title."""
 
-    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
-        title, _break, data = self.get_suptitle().replace("\n", " ").partition(" Data: ")
-        self.savefig(
-            pdf := io.BytesIO(), format="pdf", metadata={"Title": title, "CreationDate": None}
-        )
-        folder = getattr(getattr(get_ipython(), "user_ns", {}).get("study"), "folder", None)
-        if isinstance(folder, Path) and is_writable(folder / "figures"):
-            name = "-".join(re.findall(r"\w+", title.lower()))[:80] or "figure"
-            with atomic(folder / "figures" / f"{name}.pdf") as scratch:
-                scratch.write_bytes(pdf.getvalue())
+    def _repr_mimebundle_(self, **_options: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        title, _, data = self.get_suptitle().replace("\n", " ").partition(" Data: ")
+        pdf = io.BytesIO()
+        self.savefig(pdf, format="pdf", metadata={"Title": title, "CreationDate": None})
+        _save_among_outputs(title, pdf.getvalue())
         alt = f"{title}. Data: {data}" if data else title
-        return {"text/plain": alt}, {
-            "rclib": {"alt": alt, "pdf": b64encode(pdf.getvalue()).decode()}
-        }
+        for_report = {"alt": alt, "pdf": b64encode(pdf.getvalue()).decode()}
+        return {"text/plain": alt}, {"rclib": for_report}
+
+
+def _save_among_outputs(title: str, pdf: bytes) -> None:
+    """In the folder of the notebook's `study`, if it has one."""
+    variables = getattr(get_ipython(), "user_ns", {})
+    folder = getattr(variables.get("study"), "folder", None)
+    if not isinstance(folder, Path) or not is_writable(folder / "figures"):
+        return
+    name = "-".join(re.findall(r"\w+", title.lower()))[:80] or "figure"
+    with atomic(folder / "figures" / f"{name}.pdf") as scratch:
+        scratch.write_bytes(pdf)
 
 
 def figure(title: str, data: str, columns: int = 1, height: float = 3.4, **options: Any) -> Any:
@@ -56,10 +60,10 @@ def figure(title: str, data: str, columns: int = 1, height: float = 3.4, **optio
     canvas, axes = plt.subplots(
         1, columns, figsize=size, layout="constrained", FigureClass=TitledFigure, **options
     )
-    canvas.suptitle(
-        f"{textwrap.fill(title, 90)}\n{textwrap.fill(f'Data: {data}', 95)}" if data else title,
-        size=10.5,
-    )
+    lines = textwrap.wrap(title, 90)
+    if data:
+        lines += textwrap.wrap(f"Data: {data}", 95)
+    canvas.suptitle("\n".join(lines), size=10.5)
     return axes
 
 
@@ -67,22 +71,20 @@ def dots(
     ax: Axes, table: pd.DataFrame, label: str | None = None, shift: float = 0, **style: Any
 ) -> None:
     """A dot and its interval for each row of a table with the columns value, low and high."""
-    rows, spread = (
-        [i + shift for i in range(len(table))],
-        [table.value - table.low, table.high - table.value],
-    )
-    style = {"marker": "o", "linestyle": "", "capsize": 3, **style}
-    ax.errorbar(
-        table.value, rows, xerr=[side.clip(lower=0) for side in spread], label=label, **style
-    )
+    rows = [row + shift for row in range(len(table))]
+    below = (table.value - table.low).clip(lower=0)
+    above = (table.high - table.value).clip(lower=0)
+    style = {"marker": "o", "linestyle": "", "capsize": 3} | style
+    ax.errorbar(table.value, rows, xerr=[below, above], label=label, **style)
+
     names = [textwrap.fill(str(name), 45) for name in table.index]
     ax.set_yticks(range(len(table)), names)
     ax.set_ylim(len(table) - 0.5, -0.5)
-    if isinstance(canvas := ax.figure, Figure):  # each row gets room for the longest name
+    canvas = ax.figure
+    if isinstance(canvas, Figure):  # each row gets room for the longest name
         lines = max((name.count("\n") + 1 for name in names), default=1)
-        canvas.set_figheight(
-            max(canvas.get_figheight(), MARGIN_INCHES + LINE_INCHES * lines * len(table))
-        )
+        needed = MARGIN_INCHES + LINE_INCHES * lines * len(table)
+        canvas.set_figheight(max(canvas.get_figheight(), needed))
 
 
 def say(text: object, bold: bool = False) -> None:
@@ -96,37 +98,47 @@ def plain(text: object) -> str:
     return html.escape(str(text), quote=False)
 
 
+def duration(seconds: float) -> str:
+    """A time, in the unit that suits it."""
+    if seconds < 2:
+        return "under two seconds"
+    if seconds < 120:
+        return f"{seconds:.0f} seconds"
+    if seconds < 2 * 3600:
+        return f"{seconds / 60:.1f} minutes"
+    return f"{seconds / 3600:.1f} hours"
+
+
 def show(table: pd.DataFrame, caption: str) -> None:
     """A table under a caption that names its data. Cells are text, and numbers get one decimal."""
-    body = (
-        table.astype(object)
-        .where(table.notna(), "")
-        .to_html(float_format="{:,.1f}".format, border=0)
-    )
-    body = re.sub(
-        r"(?<=\d) (?=\[)|(?<=\d,) (?=[-+\d])", "&nbsp;", body
-    )  # an interval stays on one line
+    cells = table.astype(object).where(table.notna(), "")
+    body = cells.to_html(float_format="{:,.1f}".format, border=0)
+    body = SPACE_IN_INTERVAL.sub("&nbsp;", body)  # so that it stays on one line
     show_html(f"<p><b>{html.escape(caption)}</b></p>{body}")
 
 
 def show_commands(commands: Sequence[str], otherwise: str = "") -> None:
     """The commands that make the missing runs, in a fold. If there are none, say `otherwise`."""
     if not commands:
-        return say(otherwise) if otherwise else None
+        if otherwise:
+            say(otherwise)
+        return
     listing = html.escape("\n".join(dict.fromkeys(commands)))
     show_html(
-        "<details><summary>Some runs are missing. These commands make them.</summary><p>The number is a notebook's, "
-        f"and each <code>-p NAME VALUE</code> sets a parameter in its first cell.</p><pre>{listing}</pre></details>"
+        "<details><summary>Some runs are missing. These commands make them.</summary>"
+        "<p>The number is a notebook's, and each <code>-p NAME VALUE</code> sets a parameter in "
+        f"its first cell.</p><pre>{listing}</pre></details>"
     )
 
 
 def show_source(*names: str) -> None:
-    """rclib's own functions, classes or methods, as in `model.StanfordReader.attend`, without their decorators."""
-    sources = (
-        textwrap.dedent(inspect.getsource(pkgutil.resolve_name(f"rclib.{name}"))) for name in names
-    )
-    code = re.sub(r"(?m)^@.*\n", "", "\n".join(sources))
-    display(Markdown(f"```python\n{code}```"))
+    """rclib's own code, named as in `model.StanfordReader.attend`, without its decorators."""
+    sources = []
+    for name in names:
+        code = pkgutil.resolve_name(f"rclib.{name}")
+        sources.append(textwrap.dedent(inspect.getsource(code)))
+    listing = re.sub(r"(?m)^@.*\n", "", "\n".join(sources))
+    display(Markdown(f"```python\n{listing}```"))
 
 
 def show_html(markup: str) -> None:
