@@ -7,7 +7,9 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
+    "rclib.data": "batches",
     "rclib.lab.analysis": (
+        "about_classifier about_data about_reader "
         "ablations claims costs curves evidence intervals published real_names recipes "
         "statistics tables verdicts"
     ),
@@ -28,6 +30,7 @@ _NAMES = {
         "PAPERS_READER difference ensemble_row exact_row papers_ensemble papers_row row_of "
         "table_2_rows"
     ),
+    "rclib.lab.asking.pasting": "PasteCells answer_options",
     "rclib.lab.launch.forecast": "warn_if_slow",
     "rclib.lab.replies": "CutOff Refused Shortened",
     "rclib.lab.runs.provenance": "hardware",

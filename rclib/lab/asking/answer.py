@@ -12,6 +12,7 @@ from rclib.data.corpus import Corpus
 from rclib.data.questions import Question
 from rclib.ingest.cloze.tokens import sentence_texts
 from rclib.ingest.prepare import corpus_of
+from rclib.lab.analysis.passages import passage_html, percent, text
 from rclib.lab.asking.choosing import choose_system
 from rclib.lab.asking.typed import anonymised, article_text, cloze_of, question_list
 from rclib.lab.overlap import overlaps, shared_words
@@ -20,22 +21,117 @@ from rclib.util.errors import RclibError
 
 @dataclass
 class Answer:
+    """In a notebook, it shows itself as the passage, with the answer and any attention marked."""
+
     asked: str  # the question as it was typed
     refusal: str = ""  # why it has no answer
     cloze: str = ""  # as a sentence with a gap
-    question: Question | None = None  # as the system saw it, with markers
     name: str | None = None
-    sentence: str | None = (
-        None  # of those that mention the name, the one that shares most with the question
-    )
-    ranking: pd.DataFrame = field(
-        default_factory=pd.DataFrame
-    )  # each name, its probability and its sentence
+    probability: float | None = None
+    marker: str | None = None  # what the name is in `question`
+    sentence: str | None = None  # of those with the name, the one most like the question
     system: str = ""
     note: str = ""  # what the system was trained on, or why it was used
+    # As the system saw it, with markers
+    question: Question | None = field(default=None, repr=False)
+    # Each name, its probability and its sentence
+    ranking: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    # A weight for each token of the passage, indexed by the tokens with the names put back
+    attention: pd.Series | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return as_text([self])
+
+    def _repr_html_(self) -> str:
+        return as_html([self])
+
+
+class Answers(list[Answer]):
+    """A list that shows itself as its answers do."""
+
+    def __str__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
+
+def answer(
+    article: str | Path,
+    question: Any,
+    dataset: str | Path | None = None,
+    system: Any = None,
+    **changes: Any,
+) -> Any:
+    """The `Answer` to a question about an article, which is its text or the `Path` of a file.
+
+    A list of questions, or the `Path` of a file with one on each line, gives a list. In it, a
+    question that cannot be answered has a `refusal`. If none can be, that is an error.
+    """
+    settings = load_settings(dataset or "cnn_rebuilt", **changes)
+    story = article_text(article)
+    is_single = isinstance(question, str)
+    answers = Answers(map(Answer, question_list([question] if is_single else question)))
+    for found in answers:
+        try:
+            found.cloze = cloze_of(found.asked, story)
+        except RclibError as error:
+            found.refusal = str(error)
+    accepted = [found for found in answers if not found.refusal]
+    if not accepted:
+        raise RclibError("\n".join(found.refusal for found in answers))
+
+    questions, starts = anonymised(story, [found.cloze for found in accepted], settings)
+    corpus = corpus_of(questions)
+    sentences = sentence_texts(story)
+    answerer = choose_system(system, dataset, changes)
+    scores = np.split(answerer.system.scores(corpus), corpus.offsets[1:-1])
+    for i, found in enumerate(accepted):
+        ranking = _ranking(corpus.take([i]), scores[i], sentences, starts)
+        ranking.insert(0, "name", ranking.marker.map(questions[i].names))
+        best = ranking.iloc[0]
+        found.name = best["name"]
+        found.probability = float(best["probability"])
+        found.marker = best["marker"]
+        found.sentence = best["sentence"]
+        found.system = answerer.name
+        found.note = answerer.note
+        found.question = questions[i]
+        found.ranking = ranking.drop(columns="marker")
+        if getattr(answerer.system, "attends", False):
+            found.attention = _by_token(answerer.system.attention(corpus, i), questions[i])
+    return answers[0] if is_single else answers
+
+
+def _ranking(
+    one: Corpus, scores: np.ndarray, sentences: list[str], starts: list[int]
+) -> pd.DataFrame:
+    """One question's candidates, likeliest first. Ties fall as they do in scoring."""
+    table = pd.DataFrame({"marker": one.candidates(0), "probability": scores})
+    table["sentence"] = [sentences[number] for number in _supporting_sentences(one, starts)]
+    table = table.iloc[one.shuffled]
+    return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+
+
+def _supporting_sentences(one: Corpus, starts: list[int]) -> np.ndarray:
+    """For each candidate, which of its sentences shares most with the question.
+
+    `starts` are the article's own, which may differ from those that the corpus found.
+    """
+    (overlap,) = overlaps(one)
+    bounds = np.array([*starts, len(overlap.words)])
+    shared = shared_words(one.store, overlap.words, overlap.question, bounds)
+    overlap = overlap._replace(bounds=bounds, shared=shared)
+    evidence = overlap.evidence.sum(axis=1)  # for each sentence
+    return np.where(overlap.mentioned, evidence[:, None], -1).argmax(axis=0)
+
+
+def _by_token(weights: np.ndarray, question: Question) -> pd.Series:
+    tokens = [question.names.get(token, token) for token in question.passage.split(" ")]
+    return pd.Series(weights[: len(tokens)], pd.Index(tokens, name="token"), name="attention")
+
+
+# Showing answers
 
 
 def as_text(answers: list[Answer], top: int = 5) -> str:
@@ -48,60 +144,34 @@ def as_text(answers: list[Answer], top: int = 5) -> str:
             continue
         if found.cloze != found.asked:
             lines.append(f"As a cloze: {found.cloze}")
-        lines += [
-            f"{100 * row.probability:5.1f}%  {row.name}"
-            for row in found.ranking.head(top).itertuples()
-        ]
+        for row in found.ranking.head(top).itertuples():
+            lines.append(f"{100 * row.probability:5.1f}%  {row.name}")
         lines.append(f"\nSupporting sentence: {found.sentence}\n")
-    return "\n".join(
-        [*lines, *{f"System: {found.system}. {found.note}" for found in answers if found.system}]
-    )
+    return "\n".join(lines + _systems(answers))
 
 
-def answer(
-    article: str | Path,
-    question: Any,
-    dataset: str | Path | None = None,
-    system: str | None = None,
-    **changes: Any,
-) -> Any:
-    """The `Answer` to a question about an article, which is its text or the `Path` of a file.
-
-    A list of questions, or the `Path` of a file with one on each line, gives a list, in which one that cannot be
-    answered has a `refusal`. If none can be, that is an error.
-    """
-    settings, text = load_settings(dataset or "cnn_rebuilt", **changes), article_text(article)
-    answers = list(
-        map(Answer, question_list([question] if isinstance(question, str) else question))
-    )
-    for found in answers:
-        try:
-            found.cloze = cloze_of(found.asked, text)
-        except RclibError as error:
-            found.refusal = str(error)
-    if not (accepted := [found for found in answers if not found.refusal]):
-        raise RclibError("\n".join(found.refusal for found in answers))
-
-    questions, starts = anonymised(text, [found.cloze for found in accepted], settings)
-    corpus, sentences = corpus_of(questions), np.array(sentence_texts(text), dtype=object)
-    name, note, fitted = choose_system(system, dataset, changes)
-    for i, scores in enumerate(np.split(fitted.scores(corpus), corpus.offsets[1:-1])):
-        one, found = corpus.take([i]), accepted[i]
-        table = pd.DataFrame(
-            {"name": map(questions[i].names.get, one.candidates(0)), "probability": scores}
-        )
-        table = table.assign(sentence=sentences[_supporting(one, starts)]).iloc[one.shuffled]
-        found.ranking = table.sort_values(
-            "probability", ascending=False, kind="stable", ignore_index=True
-        )
-        found.name, _, found.sentence = found.ranking.iloc[0]
-        found.question, found.system, found.note = questions[i], name, note
-    return answers[0] if isinstance(question, str) else answers
+def as_html(answers: list[Answer]) -> str:
+    """What a notebook shows. All that a user typed stays text."""
+    parts = [_one_as_html(found) for found in answers]
+    parts += [f"<p><small>{text(line)}</small></p>" for line in _systems(answers)]
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _supporting(corpus: Corpus, starts: list[int]) -> np.ndarray:
-    """For each candidate, which of its sentences shares most with the question. `starts` are the article's own."""
-    (x,) = overlaps(corpus)
-    bounds = np.array([*starts, len(x.words)])
-    x = x._replace(bounds=bounds, shared=shared_words(corpus.store, x.words, x.question, bounds))
-    return np.where(x.mentioned, x.evidence.sum(axis=1)[:, None], -1).argmax(axis=0)
+def _one_as_html(found: Answer) -> str:
+    lines = [f"<b>{text(found.asked)}</b>"]
+    if found.question is None:
+        return f"<p>{lines[0]}<br>Refused: {text(found.refusal)}</p>"
+    if found.cloze != found.asked:
+        lines.append(f"As a cloze: {text(found.cloze)}")
+    probability = percent(found.probability or 0)
+    lines.append(f"Answer: <b>{text(found.name)}</b>, with probability {text(probability)}")
+    lines.append(f"Supporting sentence: <i>{text(found.sentence)}</i>")
+    choices = {found.system: str(found.marker)}
+    passage = passage_html(found.question, found.attention, choices, names=True)
+    return f"<p>{'<br>'.join(lines)}</p>{passage}"
+
+
+def _systems(answers: list[Answer]) -> list[str]:
+    """A line for each system that answered."""
+    lines = [f"System: {found.system}. {found.note}" for found in answers if found.system]
+    return list(dict.fromkeys(lines))
