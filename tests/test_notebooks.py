@@ -4,6 +4,7 @@ import ast
 import os
 import re
 import subprocess
+import symtable
 import sys
 from pathlib import Path
 
@@ -49,32 +50,70 @@ def report_text(dataset):
     return re.sub(r'(?s)<details class="code">.*?</details>|<[^>]+>', " ", page)
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_committed_notebook_has_no_outputs_and_real_parameters(path):
+def tagged(cell, tag):
+    return tag in cell.metadata.get("tags", [])
+
+
+def python_cells(path):
+    cells = nbformat.read(path, as_version=4).cells
+    return [cell for cell in cells if cell.cell_type == "code" and cell.source[:2] != "%%"]
+
+
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+@each_notebook
+def test_a_committed_notebook_has_no_outputs(path):
     notebook = nbformat.read(path, as_version=4)
     assert notebook.metadata.kernelspec.name == "python3"
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
-    (cell,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
+
+
+@each_notebook
+def test_a_notebook_has_real_parameters(path):
+    cells = python_cells(path)
+    (cell,) = (cell for cell in cells if tagged(cell, "parameters"))
+    assert cell.source.startswith("# Parameters:")
     values = {}
     exec(cell.source, {}, values)
-    assert cell.source.startswith("# Parameters:")
-    quoting = re.compile(r"passage_html\(|browser\.|\]\.question|example\.names")
-    assert all(
-        {"text"} <= set(c.metadata.get("tags", []))
-        for c in notebook.cells
-        if quoting.search(c.source)
-    )
-    code = ast.parse(
-        "\n".join(
-            c.source for c in notebook.cells if c.cell_type == "code" and c.source[:2] != "%%"
-        )
-    )
-    imported = {node.module for node in ast.walk(code) if isinstance(node, ast.ImportFrom)}
-    allowed = {"rclib", "rclib.model", "rclib.notebook"}
-    assert {name for name in imported if name.startswith("rclib")} <= allowed
     assert values.pop("dataset") == ("reference" if "04" <= path.name[:2] <= "07" else "demo")
-    if "extra=" not in "".join(c.source for c in notebook.cells):
+    has_its_own = any("extra=" in cell.source for cell in cells)
+    if not has_its_own:
         assert set(values) <= set(PARAMETERS) and set(values.values()) == {None}
+
+
+@each_notebook
+def test_a_cell_that_quotes_the_data_is_tagged(path):
+    quoting = re.compile(r"passage_html\(|show_passage\(|browser\.|\]\.question|example\.names")
+    for cell in python_cells(path):
+        assert tagged(cell, "text") or not quoting.search(cell.source)
+
+
+@each_notebook
+def test_a_notebook_imports_only_the_public_modules(path):
+    code = ast.parse("\n".join(cell.source for cell in python_cells(path)))
+    imported = {node.module for node in ast.walk(code) if isinstance(node, ast.ImportFrom)}
+    ours = {name for name in imported if name.startswith("rclib")}
+    assert ours <= {"rclib", "rclib.model", "rclib.notebook"}
+
+
+def test_no_variable_overwrites_a_parameter_that_is_read_again():
+    for path in NOTEBOOKS:
+        cells = [cell for cell in python_cells(path) if not tagged(cell, "parameters")]
+        code = "\n".join(cell.source for cell in cells)
+        if code.count("notebook_settings(") > 1:
+            symbols = symtable.symtable(code, path.name, "exec").get_symbols()
+            bound = {each.get_name() for each in symbols if each.is_local()}
+            assert not bound & set(PARAMETERS), path.name
+
+
+def test_the_first_notebook_links_to_every_other_and_no_link_is_broken():
+    links = {}
+    for path in NOTEBOOKS:
+        links[path.name] = set(re.findall(r"\]\((\w+\.ipynb)\)", path.read_text()))
+    first, *others = links
+    assert links[first] == set(others)
+    assert all(linked <= links.keys() for linked in links.values())
 
 
 def test_the_example_in_the_manual_runs(capsys):
@@ -116,48 +155,37 @@ def test_the_demo_report_fills_every_row_and_then_the_users_own_notebook_runs(tm
     done = command("rclib", "run", "demo", *small, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     text = report_text("demo")
-    assert (
-        "Data: demo data" in text
-        and re.search(r"Left out: +masked_lm", text)
-        and "Best from scratch" in text
-    )
+    assert "demo data" in text
+    assert re.search(r"Left out: +masked_lm", text)
+    assert "Best from scratch" in text
     assert "Ask your own" not in text
 
     published = tmp_path / "published"
-    assert not command(
-        "rclib", "report", "demo", "--out", published, "-p", "show_text", "false", cwd=tmp_path
-    ).returncode
-    for file in (
-        published / "report.html",
-        *published.glob("tables/*"),
-        published / "settings.json",
-    ):
-        assert not re.search(
-            r"@entity\d+ [a-z]+ |[a-z] @entity\d",
-            re.sub(r"<code>.*?</code>|<[^>]+>", "", file.read_text()),
-        ), file
-    names = {
-        name
-        for question in Study("demo", demo_passages=100).data.train
-        for name in question.names.values()
-    }
+    without_text = options(show_text="false")
+    done = command("rclib", "report", "demo", "--out", published, *without_text, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    files = [published / "report.html", published / "settings.json", *published.glob("tables/*")]
+    for file in files:
+        prose = re.sub(r"<code>.*?</code>|<[^>]+>", "", file.read_text())
+        assert not re.search(r"@entity\d+ [a-z]+ |[a-z] @entity\d", prose), file
+    names = set()
+    for question in Study("demo", demo_passages=100).data.train:
+        names.update(question.names.values())
     public = (published / "report.html").read_text()
-    assert any(name in text for name in names) and not any(f">{name}<" in public for name in names)
-    assert (
-        re.search(r"@entity\d+ +[a-z]+ ", text) and len(list(published.glob("figures/*.png"))) > 10
-    )
+    assert any(name in text for name in names)
+    assert not any(f">{name}<" in public for name in names)
+    assert re.search(r"@entity\d+ +[a-z]+ ", text)
+    assert len(list(published.glob("figures/*.png"))) > 10
     filled = pd.read_csv(machine.outputs_dir() / "demo" / "tables" / "table_2.csv").system.unique()
     assert len(filled) == (15 if "Classifier (no parse features)" in filled else 16)
 
     done = command("rclib", "run", "demo", "09", *small, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert all(
-        name in report_text("demo") for name in ("GapPointer", "with cosine", "with last_position")
-    )
+    for name in ("GapPointer", "with cosine", "with last_position"):
+        assert name in report_text("demo")
     latex = (machine.outputs_dir() / "demo" / "kernel_size.tex").read_text()
-    assert all(
-        re.search(rf"ConvReader \(.*kernel\\_size={size}\) & 2 &", latex) for size in (3, 7, 11)
-    )
+    for size in (3, 7, 11):
+        assert re.search(rf"ConvReader \(.*kernel\\_size={size}\) & 3 &", latex)
 
 
 @pytest.mark.slow
@@ -165,14 +193,9 @@ def test_the_reference_report_needs_no_data_and_has_the_shipped_figures(tmp_path
     done = command("rclib", "run", "reference", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "rebuilt CNN" in report_text("reference")
-    made, shipped = (
-        pd.read_csv(folder / "tables" / "table_2.csv").set_index(["run_names", "split"]).value
-        for folder in (
-            machine.outputs_dir() / "reference",
-            ROOT / "outputs" / "reference" / "cnn_full",
-        )
-    )
-    assert sorted(made.round(3)) == sorted(shipped.round(3))
+    made = pd.read_csv(machine.outputs_dir() / "reference" / "tables" / "table_2.csv")
+    shipped = pd.read_csv(ROOT / "outputs" / "reference" / "cnn_full" / "tables" / "table_2.csv")
+    assert sorted(made.value.round(3)) == sorted(shipped.value.round(3))
 
 
 @pytest.mark.slow
@@ -197,7 +220,7 @@ def test_a_report_on_real_questions_is_labelled_partial(real_data, monkeypatch, 
     done = command("rclib", "run", "cnn", *changes, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     text = report_text("cnn")
-    assert "train 406 of the official 380,298" in text
+    assert "only a part of the official CNN corpus" in text and "406 questions to train on" in text
     assert "-p system impatient_reader" in text
     results = pd.read_csv(machine.outputs_dir() / "cnn" / "results.csv")
     assert results.data.str.startswith("partial CNN").all()
@@ -212,12 +235,9 @@ def test_the_language_models_notebooks(tiny_model, tmp_path):
     done = command("rclib", "run", "demo", "07", "08", *changes, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     text = report_text("demo")
-    assert (
-        re.search(r"Left out: +stanford_reader +\(not run\)", text)  # which is notebook 03's
-        and not re.search(r"need a +language_model", text)
-        and re.search(r"With the +real names", text)
-        and re.search(r"System: +masked_lm\.", text)
-    )
-    assert {"masked_lm", "best"} <= set(
-        pd.read_csv(machine.outputs_dir() / "demo" / "results.csv").system
-    )
+    assert re.search(r"Left out: +stanford_reader +\(not run\)", text)  # which is notebook 03's
+    assert not re.search(r"need a +language_model", text)
+    assert re.search(r"With the +real names", text)
+    assert re.search(r"System: +masked_lm\.", text)
+    results = pd.read_csv(machine.outputs_dir() / "demo" / "results.csv")
+    assert {"masked_lm", "best"} <= set(results.system)

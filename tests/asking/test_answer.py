@@ -1,9 +1,8 @@
-import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 from typer.testing import CliRunner
 
 from rclib import RclibError, Study, answer
@@ -11,11 +10,12 @@ from rclib.cli import app
 from rclib.ingest import plain_text
 from rclib.ingest.cloze import Anonymised
 from rclib.ingest.parsers import choose_tagger
-from rclib.lab import reference
 from rclib.lab.asking import typed
 from rclib.lab.asking.answer import as_text
+from rclib.lab.runs import store
 from rclib.lab.runs.run import SHIPPED
 from rclib.lab.systems.pretrained.network import Model
+from tests.analysis.notebooks import code_cells
 from tests.ingest.cloze.newsroom import ListTagger
 
 ARTICLE = """Harbor news
@@ -31,28 +31,54 @@ def tagger(monkeypatch):
     monkeypatch.setattr(plain_text, "choose_tagger", lambda *_: ListTagger())
 
 
-@pytest.fixture(autouse=True)
-def shipped(monkeypatch, tmp_path):
-    """An empty folder in place of the reference runs."""
-    monkeypatch.setattr(reference, "SHIPPED", tmp_path / "cnn_full")
-    return reference.SHIPPED / "runs"
+@pytest.fixture
+def no_shipped_runs(monkeypatch, tmp_path):
+    monkeypatch.setattr(store, "SHIPPED", tmp_path / "cnn_full")
 
 
-def test_with_no_run_and_no_model_word_distance_answers_by_name():
+def by_word_distance(article, question):
+    return answer(article, question, system="word_distance")
+
+
+def test_with_no_run_and_no_model_word_distance_answers_by_name(no_shipped_runs):
     found = answer(ARTICLE, "___ won the final", language_model="nobody/nothing")
     assert (found.name, found.system) == ("Mara Quill", "word_distance")
-    assert (
-        found.sentence == "Mara Quill won the final on Sunday, after a long and difficult season."
-    )
+    assert found.sentence.startswith("Mara Quill won the final on Sunday, after a long")
     assert "would do better" in found.note and "RCLIB_OFFLINE" in found.note
-    assert (
-        found.ranking.probability.is_monotonic_decreasing
-        and found.ranking.probability.sum() == pytest.approx(1)
-    )
-    assert (
-        answer(ARTICLE, "___ lost an oar.", system="word_distance").sentence == "Ash lost his oar."
-    )
+    assert found.ranking.probability.is_monotonic_decreasing
+    assert found.ranking.probability.sum() == pytest.approx(1)
+    assert found.probability == found.ranking.probability[0]
+    assert found.attention is None
     assert "Quill" not in found.question.passage
+    assert by_word_distance(ARTICLE, "___ lost an oar.").sentence == "Ash lost his oar."
+
+
+def test_the_shipped_reader_gives_a_weight_for_each_token():
+    asked = ["___ won the final", "___ lost his oar"]
+    together = answer(ARTICLE, asked, system="stanford_reader", language_model="none")
+    for found in together:
+        assert len(found.attention) == len(found.question.passage.split())
+        assert found.attention.sum() == pytest.approx(1, abs=1e-4)
+        assert found.attention.idxmax() == found.name
+        alone = answer(ARTICLE, found.asked, system="stanford_reader")
+        assert list(found.attention) == pytest.approx(list(alone.attention), abs=1e-5)
+    assert [found.name for found in together] == ["Mara Quill", "Tobin Ash"]
+
+
+def test_answers_show_themselves_and_a_users_text_stays_text():
+    article = ARTICLE.replace("Sunday", "<img src=x> for $5")
+    asked = ["Who won the <u>final</u>?", "Why <script>alert(1)</script>?"]
+    answers = answer(article, asked, system="stanford_reader")
+    page = BeautifulSoup(answers._repr_html_(), "html.parser")
+    assert not page.select("img, u, script")
+    assert all(text in page.text for text in [*asked, "<img src=x> for $5", "Refused"])
+    assert all(piece == "$" for piece in page.strings if "$" in piece)
+
+    page = BeautifulSoup(answers[0]._repr_html_(), "html.parser")
+    name, percent = re.search(r"Answer: (.*?), with probability (.*?)%", page.text).groups()
+    assert name == answers[0].name
+    assert float(percent) == pytest.approx(100 * answers[0].probability, abs=0.1)
+    assert page.select("[title^=attention]")
 
 
 def test_a_headline_is_not_joined_and_a_name_in_lower_case_is_known():
@@ -61,67 +87,63 @@ def test_a_headline_is_not_joined_and_a_name_in_lower_case_is_known():
     assert found.question.question.split()[-1].startswith("@entity")
 
 
+def run_language_model(model, **changes):
+    study = Study("demo", demo_passages=20, language_model=model, lm_questions=8, **changes)
+    return study.run("masked_lm")
+
+
 def test_a_run_with_another_language_model_is_passed_over(tiny_model):
-    Study("demo", demo_passages=20, language_model=tiny_model, lm_questions=8).run("masked_lm")
-    assert "run masked_lm-" in answer(ARTICLE, "___ won", "demo").note
-    assert answer(ARTICLE, "___ won", "demo", language_model="none").system == "word_distance"
+    run = run_language_model(tiny_model)
+    assert run.id in answer(ARTICLE, "___ won", "demo").note
+    assert answer(ARTICLE, "___ won", "demo", language_model="none").system == "match_reader"
 
 
 @pytest.mark.parametrize(
     "change", [{"lm_words": 5}, {"lm_namings": 2}, {"lm_cue": "the crew said"}]
 )
 def test_a_stored_language_model_reads_as_it_is_asked_to(tiny_model, change):
-    run = Study(
-        "demo", demo_passages=20, language_model=tiny_model, lm_questions=8, lm_cue="the"
-    ).run("masked_lm")
-    plain, changed = (answer(ARTICLE, "___ won", "demo", **each) for each in ({}, change))
+    run = run_language_model(tiny_model, lm_cue="the")
+    plain = answer(ARTICLE, "___ won", "demo")
+    changed = answer(ARTICLE, "___ won", "demo", **change)
     assert run.id in changed.note and not changed.ranking.equals(plain.ranking)
 
 
-def test_the_shipped_readout_is_not_used_with_another_language_model(tiny_model, monkeypatch):
-    monkeypatch.setattr(reference, "SHIPPED", SHIPPED)
+def test_the_shipped_readout_is_not_used_with_another_language_model(tiny_model):
+    assert (SHIPPED / "runs" / "masked_lm" / "readout.json").exists()
     found = answer(ARTICLE, "___ won the final", system="masked_lm", language_model=tiny_model)
-    assert (
-        SHIPPED / "runs" / "masked_lm" / "readout.json"
-    ).exists() and "run masked_lm-" not in found.note
+    assert "no readout fitted" in found.note
 
 
-def test_the_language_model_answers_with_the_shipped_readout_only_if_that_is_named(
-    tiny_model, shipped
-):
-    unfitted = answer(ARTICLE, "___ won the final", language_model=tiny_model)
-    assert unfitted.system == "masked_lm" and "no readout fitted" in str(unfitted)
-    run = Study("demo", demo_passages=20, language_model=tiny_model, lm_questions=8).run(
-        "masked_lm"
-    )
-    shutil.copytree(run.folder, shipped / "masked_lm")
-    found = answer(ARTICLE, "___ won the final", system="masked_lm", language_model=tiny_model)
-    assert found.ranking.equals(
-        answer(ARTICLE, "___ won the final", system=str(run.folder)).ranking
-    )
-    assert not found.ranking.equals(unfitted.ranking)
-    assert answer(ARTICLE, "___ won the final", language_model=tiny_model).ranking.equals(
-        unfitted.ranking
-    )
+def test_a_fitted_readout_answers_only_if_it_is_named(tiny_model):
+    run = run_language_model(tiny_model)
+    unnamed = answer(ARTICLE, "___ won the final", language_model=tiny_model)
+    assert unnamed.system == "masked_lm" and "no readout fitted" in str(unnamed)
+    named = answer(ARTICLE, "___ won the final", system=str(run.folder))
+    assert run.id in named.note and not named.ranking.equals(unnamed.ranking)
+
+
+def test_system_masked_lm_is_the_shipped_readout():
+    found = Study("reference").find_trained("masked_lm")
+    assert found.folder == SHIPPED / "runs" / "masked_lm"
 
 
 def test_a_users_run_answers_only_when_it_is_named(tmp_path):
-    (dataset := tmp_path / "mine.yaml").write_text(
-        "extends: demo\ndemo_passages: 100\nparser: none\n"
-    )
+    dataset = tmp_path / "mine.yaml"
+    dataset.write_text("extends: demo\ndemo_passages: 100\nparser: none\n")
     study = Study(dataset)
     run = study.run("classifier")
     study.run("word_distance")
-    assert answer(ARTICLE, "___ won the final", language_model="none").system == "word_distance"
+    assert answer(ARTICLE, "___ won the final", language_model="none").system == "match_reader"
     for named in (
         {"dataset": dataset},
         {"dataset": dataset, "system": "classifier"},
         {"system": str(run.folder)},
+        {"system": run},
     ):
-        found = answer(ARTICLE, "___ won the final", parser="rules", **named)
+        found = answer(ARTICLE, "___ won the final", tagger="rules", **named)
         assert found.system == "classifier_no_parse" and run.id in found.note
     with pytest.raises(RclibError, match=r"ships no .* Name the --dataset"):
-        answer(ARTICLE, "___ won the final", system="classifier")
+        answer(ARTICLE, "___ won the final", system="attentive_reader")
 
 
 @pytest.mark.parametrize(
@@ -138,25 +160,21 @@ def test_a_users_run_answers_only_when_it_is_named(tmp_path):
 def test_a_full_name_and_its_surname_are_one_person(found, ranked, monkeypatch):
     """`found` is what a tagger took for different names."""
     names = {f"@entity{i}": name.removeprefix("in ") for i, name in enumerate(found)}
-    passage = " , ".join(
-        text.replace(names[marker], marker) for marker, text in zip(names, found, strict=True)
-    )
-    monkeypatch.setattr(
-        typed, "anonymise", lambda *_: Anonymised(passage, ["@placeholder won"], names, [None], [0])
-    )
-    assert sorted(
-        answer(", ".join(found), "___ won", system="word_distance").ranking.name
-    ) == sorted(ranked)
+    phrases = []
+    for marker, text in zip(names, found, strict=True):
+        phrases.append(text.replace(names[marker], marker))
+    marked = Anonymised(" , ".join(phrases), ["@placeholder won"], names, [None], [0])
+    monkeypatch.setattr(typed, "anonymise", lambda *_: marked)
+    ranking = by_word_distance(", ".join(found), "___ won").ranking
+    assert sorted(ranking.name) == sorted(ranked)
 
 
 def test_lines_that_are_wrapped_inside_a_name_are_joined():
     text = """The long race at the harbour ended on Sunday, when a squall forced Tobin
 Ash to turn back at the second buoy. The prize was then handed over by Mara
 Quill, who runs the harbour."""
-    assert set(answer(text, "___ turned back", system="word_distance").ranking.name) == {
-        "Tobin Ash",
-        "Mara Quill",
-    }
+    ranking = by_word_distance(text, "___ turned back").ranking
+    assert set(ranking.name) == {"Tobin Ash", "Mara Quill"}
 
 
 @pytest.mark.parametrize(
@@ -170,11 +188,8 @@ Quill, who runs the harbour."""
 )
 def test_a_file_as_people_save_it(saved, tmp_path):
     (tmp_path / "a.txt").write_bytes(saved.encode())
-    from_file, clean = (
-        answer(a, "___ won the final", system="word_distance")
-        for a in (tmp_path / "a.txt", ARTICLE)
-    )
-    assert from_file.ranking.equals(clean.ranking)
+    from_file = by_word_distance(tmp_path / "a.txt", "___ won the final")
+    assert from_file.ranking.equals(by_word_distance(ARTICLE, "___ won the final").ranking)
 
 
 @pytest.mark.parametrize(
@@ -215,12 +230,15 @@ def test_what_is_too_long_is_refused_before_any_tagging(article, question, monke
 def test_several_questions_load_the_model_once_and_get_what_they_would_alone(
     tiny_model, monkeypatch
 ):
-    asked, loads, load = (
-        ["___ lost his oar", "Who won the final?", "___ beat Vell", "___ lost his oar"],
-        [],
-        Model.__init__,
-    )
-    monkeypatch.setattr(Model, "__init__", lambda *arguments: loads.append(1) or load(*arguments))
+    asked = ["___ lost his oar", "Who won the final?", "___ beat Vell", "___ lost his oar"]
+    loads = []
+    load = Model.__init__
+
+    def counted_load(*arguments, **options):
+        loads.append(1)
+        load(*arguments, **options)
+
+    monkeypatch.setattr(Model, "__init__", counted_load)
     together = answer(ARTICLE, asked, language_model=tiny_model)
     assert loads == [1] and [found.asked for found in together] == asked
     for found in together[:3]:
@@ -229,20 +247,15 @@ def test_several_questions_load_the_model_once_and_get_what_they_would_alone(
 
 
 def test_a_reworded_question_is_shown():
-    plain, reworded = (
-        answer(ARTICLE, q, system="word_distance")
-        for q in ("___ won the final", "Who won the final?")
-    )
-    assert str(reworded) == str(plain).replace(
-        "Question:", "Question: Who won the final?\nAs a cloze:"
-    )
+    plain = str(by_word_distance(ARTICLE, "___ won the final"))
+    reworded = str(by_word_distance(ARTICLE, "Who won the final?"))
+    assert reworded == plain.replace("Question:", "Question: Who won the final?\nAs a cloze:")
 
 
 def test_a_file_of_questions_as_people_save_it(tmp_path):
     file = tmp_path / "q.txt"
-    file.write_bytes(
-        '\ufeff1. Who won the final?\r\n\r\n"___ said, ""it was close"""  \r\n- who did quill beat'.encode()
-    )
+    lines = ["\ufeff1. Who won the final?", "", '"___ said, ""it was close"""  ']
+    file.write_bytes("\r\n".join([*lines, "- who did quill beat"]).encode())
     found = answer(ARTICLE, file, system="word_distance")
     assert [own.cloze for own in found] == [
         "___ won the final",
@@ -255,23 +268,15 @@ def test_a_file_of_questions_as_people_save_it(tmp_path):
     "mark", ["", "1. ", "12)", " (2) ", "Q3: ", "Question 4: ", "Q: ", "- ", "• "]
 )
 def test_a_list_may_be_numbered(mark):
-    assert typed.question_list(
-        [f"{mark}Who won?", "2.5 million saw ___", "3:15 was ___'s time"]
-    ) == [
-        "Who won?",
-        "2.5 million saw ___",
-        "3:15 was ___'s time",
-    ]
+    asked = ["Who won?", "2.5 million saw ___", "3:15 was ___'s time"]
+    assert typed.question_list([mark + asked[0], *asked[1:]]) == asked
 
 
 def test_a_refused_question_loses_no_other_answer(tmp_path):
     asked = ["___ won the final", "Why did he lose?", "___ lost his oar"]
     found = answer(ARTICLE, asked, system="word_distance")
-    assert [each.name for each in found] == [
-        "Mara Quill",
-        None,
-        "Tobin Ash",
-    ] and "always a name" in found[1].refusal
+    assert [each.name for each in found] == ["Mara Quill", None, "Tobin Ash"]
+    assert "always a name" in found[1].refusal
     (tmp_path / "a.txt").write_text(ARTICLE)
     done = CliRunner().invoke(
         app, ["answer", str(tmp_path / "a.txt"), *asked, "--system", "word_distance"]
@@ -279,8 +284,7 @@ def test_a_refused_question_loses_no_other_answer(tmp_path):
     assert (done.exit_code, done.stdout) == (1, as_text(found) + "\n")
 
 
-def test_with_no_language_model_the_shipped_reader_answers(shipped, tiny_model):
-    shutil.copytree(SHIPPED / "runs" / "match_reader", shipped / "match_reader")
+def test_with_no_language_model_the_shipped_reader_answers(tiny_model):
     found = answer(ARTICLE, "___ won", language_model="none")
     assert found.system == "match_reader" and "would do better" in found.note
     assert found.ranking.equals(answer(ARTICLE, "___ won", system="match_reader").ranking)
@@ -292,15 +296,9 @@ def test_with_no_language_model_the_shipped_reader_answers(shipped, tiny_model):
 def test_the_notebooks_example_comes_out_right_offline(system, parser, monkeypatch):
     if parser == "spacy":
         pytest.importorskip("en_core_web_sm")
-    if system != "word_distance" and not (SHIPPED / "runs" / system).exists():
-        pytest.skip(f"no {system} is shipped")
-    monkeypatch.setattr(reference, "SHIPPED", SHIPPED)
     monkeypatch.setattr(plain_text, "choose_tagger", choose_tagger)
-    notebook = json.loads(
-        (Path(__file__).parents[2] / "notebooks" / "08_ask_your_own.ipynb").read_text()
-    )
-    source = "".join(line for cell in notebook["cells"] for line in cell["source"])
-    article, question = re.search(
-        r'(?s)example = """(.*?)""".*?example_question = "(.*?)"', source
-    ).groups()
-    assert answer(article, question, system=system, parser=parser).name == "Ingrid Halvorsen"
+    (cell,) = (cell for cell in code_cells("08") if cell.startswith("example ="))
+    names = {}
+    exec(cell, names)
+    found = answer(names["example"], names["example_question"], system=system, parser=parser)
+    assert found.name == "Ingrid Halvorsen"

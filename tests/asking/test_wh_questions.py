@@ -51,15 +51,14 @@ def test_a_question_becomes_a_statement(question, cloze):
 
 
 def test_any_words_give_one_gap_or_nothing_and_keep_the_name():
-    rng, words = (
-        random.Random(0),
-        ["did", "is", "has", "not", "the", "of", "to", "up", "been", "win", "played", "'s"],
-    )
+    rng = random.Random(0)
+    words = ["did", "is", "has", "not", "the", "of", "to", "up", "been", "win", "played", "'s"]
     for _ in range(3000):
-        opening = rng.choice(["Who", "Where", "To whom", "Who's"])
         rest = [*rng.choices(words, k=rng.randrange(6)), "Ann"]
+        opening = rng.choice(["Who", "Where", "To whom", "Who's"])
         cloze = as_cloze(" ".join([opening, *rng.sample(rest, len(rest))]))
-        assert cloze is None or (cloze.count("___"), cloze.count("Ann")) == (1, 1)
-        assert (as_cloze(" ".join([rng.choice(["Which", "What", "Whose"]), *rest])) or "___").count(
-            "___"
-        ) == 1
+        assert cloze is None or cloze.count("___") == cloze.count("Ann") == 1
+
+        opening = rng.choice(["Which", "What", "Whose"])  # which may take the name for its noun
+        cloze = as_cloze(" ".join([opening, *rest]))
+        assert cloze is None or cloze.count("___") == 1

@@ -92,11 +92,11 @@ def plot_answers(rank: pd.Series, place: pd.Series, data: Dataset, label: str) -
         theirs = pd.Series(AMONG_THE_COMMONEST[corpus])
         source = f"Hermann et al., official {TITLES[corpus]}"
         left.plot(theirs, "D", color=PUBLISHED, label=source)
-    left.set(xticks=ranks, xlabel="N", ylim=(0, 104), ylabel="answers among the N commonest (%)")
+    left.set(xticks=ranks, xlabel="among the N commonest", ylim=(0, 104), ylabel="answers (%)")
     left.legend(loc="lower right")
 
     sns.histplot(100 * place, bins=20, binrange=(0, 100), stat="percent", color=OURS, ax=right)
-    right.set(xlabel="first mention, as % of the way through the passage", ylabel="answers (%)")
+    right.set(xlabel="first mention (% of the way through)", ylabel="answers (%)")
 
 
 def compare_with_eval(study: Study) -> None:

@@ -34,12 +34,15 @@ class Answerer(NamedTuple):
 def choose_system(system: Any, dataset: str | Path | None, changes: dict[str, Any]) -> Answerer:
     reading = {name: value for name, value in changes.items() if name in READING}
     others = {name: value for name, value in changes.items() if name not in READING}
+    if system and not _may_use_a_language_model(system):
+        others.pop("language_model", None)
     study = Study(dataset or "reference", **others)
     if system:
         return _named(study, system, reading)
-    for run in _best_runs(study) if dataset else []:
-        with suppress(NoModel):
-            return _loaded(run, reading)
+    if dataset:
+        for run in _best_runs(study):
+            with suppress(NoModel):
+                return _loaded(run, reading)
     try:
         # On typed questions the shipped readout did no better than none: see
         # benchmarks/typed_questions.py.
@@ -50,6 +53,13 @@ def choose_system(system: Any, dataset: str | Path | None, changes: dict[str, An
         return found._replace(note=f"{found.note} The language model would do better. {error}")
 
 
+def _may_use_a_language_model(system: Any) -> bool:
+    """Only of rclib's own systems is it known that they do not."""
+    if not isinstance(system, str) or system not in SYSTEMS:
+        return True
+    return "masked_lm" in (system, *SYSTEMS[system].members)
+
+
 def _named(study: Study, system: Any, reading: dict[str, Any]) -> Answerer:
     if system == "masked_lm" and not study.find_trained(study.spec(system)):
         return _unfitted(study.settings, reading)
@@ -57,11 +67,13 @@ def _named(study: Study, system: Any, reading: dict[str, Any]) -> Answerer:
         spec = study.spec(system)
         if spec.entry.learns and not study.find_trained(spec):
             raise RclibError(
-                f"rclib ships no {spec.title}. Name the --dataset of your run, or its folder."
+                f"rclib ships no weights for {spec.title}. "
+                "Name the --dataset of your run, or its folder."
             )
     chosen = choose(study, system, {})
     if isinstance(chosen, Spec):
-        return Answerer(chosen.name, "It needs no training.", chosen.entry.make(chosen.settings))
+        note = "It needs no training, and its probabilities are only shares of a score."
+        return Answerer(chosen.name, note, chosen.entry.make(chosen.settings))
     return _loaded(chosen, reading)
 
 
@@ -71,11 +83,11 @@ def _best_runs(study: Study) -> list[Result]:
     if not file.exists():
         return []
     dev = pd.read_csv(file).query("split == 'dev'")
-    baseline = max(dev.accuracy[dev.system == "word_distance"], default=0)
+    baseline = max(dev.accuracy[dev.system == "word_distance"], default=-math.inf)
     dev = dev[dev.accuracy > baseline].sort_values("accuracy", ascending=False, kind="stable")
     runs = []
     for line in dev.itertuples():
-        is_computed = "+" in line.run
+        is_computed = "+" in line.run  # from its members, as an ensemble or a blend is
         run = study.find_trained(line.system) if is_computed else study.store.open(line.run)
         if run and run.can_answer and not elsewhere.disagreements(run, study.settings.changes):
             runs.append(run)
@@ -83,7 +95,8 @@ def _best_runs(study: Study) -> list[Result]:
 
 
 def _unfitted(settings: Settings, reading: dict[str, Any]) -> Answerer:
-    system = SYSTEMS["masked_lm"].make(settings.but(**{"lm_cue": CUE} | reading))
+    changes = {"lm_cue": CUE} | reading
+    system = SYSTEMS["masked_lm"].make(settings.but(**changes))
     model = Path(settings.language_model).name
     return Answerer("masked_lm", f"It is {model} as pretrained, with no readout fitted.", system)
 
