@@ -74,7 +74,7 @@ def dots(
     rows = [row + shift for row in range(len(table))]
     below = (table.value - table.low).clip(lower=0)
     above = (table.high - table.value).clip(lower=0)
-    style = {"marker": "o", "linestyle": "", "capsize": 3} | style
+    style = {"marker": "o", "linestyle": "", "capsize": 3, **style}
     ax.errorbar(table.value, rows, xerr=[below, above], label=label, **style)
 
     names = [textwrap.fill(str(name), 45) for name in table.index]

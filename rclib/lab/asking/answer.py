@@ -12,7 +12,7 @@ from rclib.data.corpus import Corpus
 from rclib.data.questions import Question
 from rclib.ingest.cloze.tokens import sentence_texts
 from rclib.ingest.prepare import corpus_of
-from rclib.lab.analysis.passages import passage_html, percent, text
+from rclib.lab.analysis.passages import passage_html, text
 from rclib.lab.asking.choosing import choose_system
 from rclib.lab.asking.typed import anonymised, article_text, cloze_of, question_list
 from rclib.lab.overlap import overlaps, shared_words
@@ -163,8 +163,7 @@ def _one_as_html(found: Answer) -> str:
         return f"<p>{lines[0]}<br>Refused: {text(found.refusal)}</p>"
     if found.cloze != found.asked:
         lines.append(f"As a cloze: {text(found.cloze)}")
-    probability = percent(found.probability or 0)
-    lines.append(f"Answer: <b>{text(found.name)}</b>, with probability {text(probability)}")
+    lines.append(f"Answer: <b>{text(found.name)}</b>, with probability {found.probability:.1%}")
     lines.append(f"Supporting sentence: <i>{text(found.sentence)}</i>")
     choices = {found.system: str(found.marker)}
     passage = passage_html(found.question, found.attention, choices, names=True)
