@@ -1,11 +1,12 @@
 """One table of some systems, fit for a paper: accuracies, and paired differences from the first."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rclib.config.settings import DATA, PARAMETERS, Settings
+from rclib.config.settings import DATA, PARAMETERS, Settings, in_words
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.formats.spreadsheets import write_csv
 from rclib.lab.analysis import tables
@@ -19,6 +20,7 @@ from rclib.lab.runs.result import Result
 from rclib.lab.runs.results import TEXT_SCORES, notes_on
 from rclib.lab.runs.spec import Spec, refuse_unused, split_changes
 from rclib.lab.runs.study import Study
+from rclib.lab.runs.titles import label
 from rclib.lab.systems.table import ENSEMBLE, SYSTEMS
 from rclib.util import user_code
 from rclib.util.errors import RclibError, unknown
@@ -80,15 +82,38 @@ def rows_of(study: Study, systems: Any, changes: dict[str, Any]) -> list[Row]:
     if not listed:
         raise RclibError("Name the systems to compare. Differences are from the first.")
     parts = [_parts(study, system, changes) for system in listed]
-    _refuse_unused(study, [part for each in parts for part in each], changes)
+    all_parts = [part for each in parts for part in each]
+    _refuse_unused(study, all_parts, changes)
 
     rows = []
     for each in parts:
         runs = [run for part in each for run in _runs(study, part)]
         if len(each) > 1:
             runs = [blend(runs, lambda: study.data.dev)]
-        rows.append(row_of(*runs))
+        row = row_of(*runs)
+        if len(each) == 1 and isinstance(each[0], Spec):
+            row = _with_swept_values(row, each[0], all_parts)
+        rows.append(row)
     return with_distinct_titles(rows)
+
+
+def _with_swept_values(row: Row, spec: Spec, parts: list[Part]) -> Row:
+    """A value that the caller varies among a system's specs is in each title, even the default."""
+    siblings = [part for part in parts if isinstance(part, Spec) and part.name == spec.name]
+    defaults = {}
+    for name, value in spec.given.changes.items():
+        if name == "seed" or name in spec.differences or not spec.honours(name, value):
+            continue
+        if any(name in sibling.differences for sibling in siblings):
+            defaults[name] = in_words(value)
+    if not defaults:
+        return row
+    first = row.runs[0]
+    differences = dict(first.differences)
+    if len(row.runs) > 1:
+        differences.pop("seed", None)
+    remarks = ["earlier code"] if any(run.is_outdated for run in row.runs) else []
+    return replace(row, title=label(first.plain_title, differences | defaults, remarks))
 
 
 def _parts(study: Study, system: Any, changes: dict[str, Any]) -> list[Part]:
