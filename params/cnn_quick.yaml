@@ -3,6 +3,7 @@
 # `make bench BENCH=record` times it.
 extends: cnn_full
 
+with_frame_rules: false           # they parse every sentence
 classifier.train_fraction: 0.01   # as good on dev as 3%, with less to parse
 
 stanford_reader.hidden_size: 80

@@ -29,6 +29,7 @@ class StudyConfig(Config):
     reuse: bool = False
     train_missing: bool = False
     train_beyond: bool = True
+    with_frame_rules: bool = True
     labels: Text | None = None
     other_labels: Text | None = None
     show_text: bool = True

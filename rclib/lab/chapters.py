@@ -26,7 +26,9 @@ def chapter_specs(study: "Study", chapter: str) -> list[Spec]:
         specs.extend(each_seed(study.spec(system, variant)))
 
     if chapter == "02":
-        specs += map(study.spec, (*BASELINES, "frame_rules"))
+        specs += map(study.spec, BASELINES)
+        if settings.with_frame_rules:
+            specs.append(study.spec("frame_rules"))
         specs.append(study.spec("classifier", own_variant("classifier", settings.variant)))
     if chapter == "03":
         specs += [study.chosen(), study.spec("exclusive_frequency")]

@@ -5,9 +5,8 @@ import pytest
 
 from rclib import RclibError, Study
 from rclib.features import feature_table
-from rclib.lab.analysis import about_classifier, about_data, about_reader, orientation, statistics
+from rclib.lab.analysis import about_data, about_reader, orientation, statistics
 from rclib.lab.runs.run import SHIPPED
-from rclib.lab.systems.table import BASELINES
 from tests.analysis.notebooks import code_cells, kernel
 
 TINY = {"demo_passages": 30, "parser": "none"}
@@ -71,25 +70,6 @@ def test_the_measures_of_an_answer_are_the_classifiers_features():
         assert list(measured[statistics.ABOUT_THE_ANSWER]) == expected
 
 
-@pytest.mark.parametrize(
-    ("limit", "train_missing", "stored", "expected"),
-    [
-        (1000, False, None, ["frame_rules"]),
-        (5, True, None, ["frame_rules"]),
-        (5, False, "its stored run", ["its stored run"]),
-        (5, False, None, []),
-    ],
-)
-def test_frame_rules_wait_on_large_data(limit, train_missing, stored, expected, monkeypatch):
-    study = Study("demo", demo_passages=30, train_missing=train_missing)
-    said = []
-    monkeypatch.setattr(about_classifier, "QUICK_TO_PARSE", limit)
-    monkeypatch.setattr(about_classifier, "say", said.append)
-    monkeypatch.setattr(study, "can_run", lambda name: True)
-    monkeypatch.setattr(study, "run", lambda name: name)
-    monkeypatch.setattr(study, "find", lambda name: stored)
-    assert about_classifier.run_baselines(study) == [*BASELINES, *expected]
-    assert ("-p train_missing true" in "".join(said)) == (not expected)
 
 
 def test_the_settings_shown_are_those_that_differ_or_were_set():
@@ -107,3 +87,11 @@ def test_a_notebook_that_needs_text_neither_takes_nor_suggests_reference(monkeyp
     assert '"demo"' in said[0] and '"cnn_quick"' in said[-1] and "reference" not in said[-1]
     with pytest.raises(RclibError, match=r'needs text.*"demo"'):
         orientation.say_which_data(Study("reference"), needs_text=True)
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_frame_rules_can_be_left_out(wanted, monkeypatch):
+    study = Study("demo", with_frame_rules=wanted)
+    monkeypatch.setattr(study, "can_run", lambda name: True)
+    monkeypatch.setattr(study, "run", lambda name: name)
+    assert ("frame_rules" in about_classifier.run_baselines(study)) == wanted

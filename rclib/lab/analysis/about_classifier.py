@@ -8,25 +8,18 @@ from rclib.lab.runs.result import Result
 from rclib.lab.runs.study import Study
 from rclib.lab.systems.table import BASELINES, NO_PARSE
 
-QUICK_TO_PARSE = 5_000  # questions
-
 
 def run_baselines(study: Study) -> list[Result]:
-    """The baselines' runs. Frame rules parse every sentence, so on large data they wait."""
     runs = [study.run(name) for name in BASELINES]
-    questions = sum(len(corpus) for corpus in study.data.reported.values())
-    if not study.can_run("frame_rules"):
-        say("Frame rules are left out, as there is no parser.")
-    elif study.settings.train_missing or questions < QUICK_TO_PARSE:
-        runs.append(study.run("frame_rules"))
-    elif stored := study.find("frame_rules"):
-        runs.append(stored)
-    else:
+    if not study.settings.with_frame_rules:
         say(
-            f"Frame rules are left out, as parsing the passages of {questions:,} questions takes "
-            "many minutes. To run them, set train_missing = True in the parameters cell, or add "
-            "-p train_missing true to the command."
+            "Frame rules are left out, as they parse every sentence, which takes many minutes. "
+            "To run them, set with_frame_rules = True in the parameters cell."
         )
+    elif study.can_run("frame_rules"):
+        runs.append(study.run("frame_rules"))
+    else:
+        say("Frame rules are left out, as there is no parser.")
     return runs
 
 

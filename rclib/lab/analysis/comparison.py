@@ -76,7 +76,7 @@ def _study(dataset: str | Path | Settings | Study, changes: dict[str, Any]) -> S
 
 def rows_of(study: Study, systems: Any, changes: dict[str, Any]) -> list[Row]:
     """A row for each of the systems, however it is named. `changes` must all have an effect."""
-    listed = []
+    listed: list[Any] = []
     for system in systems:
         listed += system if isinstance(system, list | tuple) else [system]
     if not listed:

@@ -43,8 +43,8 @@ def command(study: Study, spec: Spec) -> str:
         changes["variant"] = spec.variant
     if notebook == "07":
         changes["train_beyond"] = True
-    if spec.system == "frame_rules" and not study.settings.train_missing:
-        changes["train_missing"] = True  # on large data, notebook 02 waits to be asked
+    if spec.system == "frame_rules" and not study.settings.with_frame_rules:
+        changes["with_frame_rules"] = True
     if "train" in study.data.splits and not study.can_run(spec):  # it needs a parser
         installed = choose_parser("auto")
         changes["parser"] = installed.name if installed else "stanza"  # which fetches its models
