@@ -26,7 +26,6 @@ class StudyConfig(Config):
     reuse: bool = False
     trained_on: Text | None = None
     pretrained: bool = False
-    reuse: bool = False
     train_missing: bool = False
     train_beyond: bool = True
     with_frame_rules: bool = True

@@ -1,9 +1,10 @@
 """The one list of the runs that each chapter shows, and making those that it lacks."""
 
+import os
 from typing import TYPE_CHECKING
 
 from rclib.lab.runs.finding import each_seed
-from rclib.lab.runs.fitting import with_every_split
+from rclib.lab.runs.fitting import IN_SWEEP, with_every_split
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.spec import Spec
 from rclib.lab.systems.pretrained.hub import NoModel
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from rclib.lab.runs.study import Study
 
 READER = "stanford_reader"
+COMMAND_BEGAN = "RCLIB_COMMAND_BEGAN"  # set by `rclib run`, in the environment of its notebooks
 
 
 def chapter_specs(study: "Study", chapter: str) -> list[Spec]:
@@ -75,9 +77,18 @@ def run_missing(study: "Study", chapter: str) -> None:
         is_transfer = spec.entry.learns and bool(spec.settings.trained_on)
         stored = None if is_transfer else study.find(spec)
         try:
-            if isinstance(stored, Run) and not stored.is_outdated:
+            if isinstance(stored, Run) and _is_fresh(stored, spec):
                 study.announce(with_every_split(study, stored))
             elif is_transfer or not is_slow or trains(study, chapter):
                 study.announce(study.make(spec))
         except NoModel as error:
             print(f"{spec.title} is left out. {error}", file=machine.notices())
+
+
+def _is_fresh(run: Run, spec: Spec) -> bool:
+    """A user's code is run again, unless an earlier chapter of this command has just run it."""
+    if run.is_outdated:
+        return False
+    if not spec.code or IN_SWEEP in os.environ:
+        return True
+    return COMMAND_BEGAN in os.environ and run.record.finished >= os.environ[COMMAND_BEGAN]

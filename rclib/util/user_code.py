@@ -17,11 +17,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import rclib
 from rclib.util import machine
 from rclib.util.errors import RclibError, unknown
 from rclib.util.storage import digest
 
 NAME = re.compile(r"(?s)(.+\.py|<here[ \w]*>):(\w+)")
+OWN_MODULE = re.compile(r"__|own_[0-9a-f]{16}$")  # a script, or a file that `load` has run
 LIBRARIES = (
     f"{machine.PACKAGE}/",
     "<frozen",
@@ -29,7 +31,9 @@ LIBRARIES = (
 )
 
 _passed: dict[str, Any] = {}
+_objects: dict[int, tuple[Any, str]] = {}  # see `described`
 _imported: dict[Path, ModuleType] = {}
+_there_before: set[str] = set()  # the modules that the user had imported
 
 
 def is_name(text: Any) -> bool:
@@ -82,6 +86,16 @@ def _register(code: Any) -> str:
     return name
 
 
+def described(value: Any) -> str:
+    """An argument that is an object, in words that tell it from others."""
+    text, addresses = re.subn(r" at 0x\w+", "", repr(value))
+    is_named = inspect.isfunction(value) and "<" not in value.__qualname__
+    if addresses == 0 or is_named:
+        return text
+    _, token = _objects.setdefault(id(value), (value, uuid.uuid4().hex[:6]))
+    return f"{text} {token}"
+
+
 def is_available(name: str) -> bool:
     return name in _passed or file_of(name).is_file()
 
@@ -105,10 +119,15 @@ def load(name: str) -> Any:
 
 
 def forget_files() -> None:
-    """Have `load` import the user's files, and the modules beside them, as they are now."""
+    """Have `load` import the user's files, and the modules beside them, as they are now.
+
+    A module that the user had imported stays, unless it has been edited.
+    """
     for file in _imported:
-        for module in modules_under(file.parent):
-            del sys.modules[module]
+        for module, path in modules_under(file.parent).items():
+            is_edited = not path.exists() or path.stat().st_mtime > rclib.IMPORTED_AT
+            if is_edited or module not in _there_before:
+                del sys.modules[module]
     _imported.clear()
 
 
@@ -118,6 +137,9 @@ def _import(file: Path) -> ModuleType:
         raise RclibError(f"{file} does not exist.")
     if any(other.parent != file.parent for other in _imported):
         forget_files()  # two folders may each have a module of one name
+    if not _imported:
+        _there_before.clear()
+        _there_before.update(sys.modules)
     module = ModuleType(f"own_{digest(file)}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module
@@ -135,7 +157,7 @@ def modules_under(folder: Path) -> dict[str, Path]:
     for name, module in sys.modules.copy().items():
         file = getattr(module, "__dict__", {}).get("__file__") or ""
         is_there = file.startswith(f"{folder}/") and file.endswith(".py")
-        if is_there and _is_users_file(file) and not name.startswith(("own_", "__")):
+        if is_there and _is_users_file(file) and not OWN_MODULE.match(name):
             found[name] = Path(file)
     return found
 

@@ -48,7 +48,7 @@ def test_a_hyperparameter_that_the_chosen_notebooks_would_ignore_is_refused():
 def test_with_trained_on_no_chapter_that_trains_is_run(monkeypatch):
     ran = []
     monkeypatch.setattr(
-        chapters, "execute", lambda notebook, settings: ran.append(notebook.name[:2])
+        chapters, "execute", lambda notebook, *_, **__: ran.append(notebook.name[:2])
     )
     study = Study("demo", demo_passages=20, trained_on="cnn_full", language_model="a/model")
     chapters.run_chapters(study, [], dry_run=False)

@@ -3,15 +3,20 @@
 import shutil
 import subprocess
 import sys
+import time
+from importlib import import_module
 
 import numpy as np
 import pytest
+import torch
 
 import rclib
 from rclib import RclibError, Study, compare, predict
 from rclib.lab.analysis.rows import table_2_rows
+from rclib.lab.chapters import COMMAND_BEGAN
 from rclib.lab.runs import source
 from rclib.lab.runs.fitting import IN_SWEEP
+from rclib.lab.runs.store import now
 from rclib.lab.systems.neural import NeuralSystem
 from rclib.util import machine
 from tests.made import write_files
@@ -377,3 +382,76 @@ def test_a_run_says_at_once_that_its_scores_are_random(tmp_path):
     noisy = NET.replace("PLACE", "1").replace("return ", "return torch.rand(candidates.shape) + ")
     (tmp_path / "net.py").write_text(noisy)
     assert "dropout" in small().run("net.py:Net").notes[0]
+
+
+# Relatives
+
+
+def test_a_later_chapter_runs_a_users_code_unless_this_command_has(tmp_path, monkeypatch):
+    (tmp_path / "m.py").write_text(ASK.format("int(open('k.txt').read())"))
+    study = small(system="m.py:ask")
+
+    def choices_after(place):
+        (tmp_path / "k.txt").write_text(str(place))
+        study.run_missing("06")
+        return set(study.find("m.py:ask").choices(study.data.dev))
+
+    assert [choices_after(place) for place in (0, 2)] == [{0}, {2}]
+    monkeypatch.setenv(COMMAND_BEGAN, now())
+    assert [choices_after(place) for place in (1, 0)] == [{1}, {1}]
+
+
+def test_seeds_of_two_objects_or_two_arguments_are_never_averaged():
+    def reader(place):
+        class Net(torch.nn.Module):
+            def __init__(self, config=""):
+                super().__init__()
+                self.w = torch.nn.Parameter(torch.ones(1))
+
+            def forward(self, candidates):
+                return self.w * (torch.arange(candidates.shape[1]) == place).expand_as(candidates)
+
+        return Net
+
+    study = small()
+    first, second = reader(0), reader(1)
+    for seed in (0, 1):
+        study.run(first, seed=seed)
+    newest = study.run(second)
+    assert study.extras() == [[newest]]
+    others = [study.run(second, config=f"/{name}/c.json", seed=n) for n, name in enumerate("ab")]
+    assert sorted(study.extras(), key=str) == sorted([[run] for run in (newest, *others)], key=str)
+
+
+def test_two_objects_as_arguments_are_two_keys():
+    class Choice:
+        def __init__(self, place):
+            self.place = place
+
+    def nth(question, choice=None):
+        return question.candidates[choice.place]
+
+    study = small()
+    specs = [study.spec(nth, choice=Choice(place)) for place in (0, 1)]
+    runs = [study.run(spec) for spec in specs]
+    assert [study.find(spec) for spec in specs] == runs
+
+
+def test_the_same_file_in_two_folders_is_two_systems(tmp_path):
+    study = small()
+    for folder in "ab":
+        write_files(tmp_path, {f"{folder}/net.py": NET.replace("PLACE", "1")})
+    runs = [study.run(f"{folder}/net.py:Net") for folder in "ab"]
+    assert [study.find(f"{folder}/net.py:Net") for folder in "ab"] == runs
+
+
+def test_a_module_that_the_user_imported_is_left_in_place(tmp_path, monkeypatch):
+    write_files(tmp_path, {"theirs.py": "", "own_rules.py": "K = 0"})
+    write_files(tmp_path, {"m.py": "from own_rules import K" + ASK.format("K")})
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(rclib, "IMPORTED_AT", time.time())
+    theirs = import_module("theirs")
+    small().run("m.py:ask")
+    (tmp_path / "own_rules.py").write_text("K = 2")
+    assert set(small().run("m.py:ask").choices(small().data.dev)) == {2}
+    assert sys.modules.pop("theirs") is theirs

@@ -313,3 +313,31 @@ def test_what_init_from_has_settled_cannot_be_changed(change):
     first = study.run("stanford_reader")
     with pytest.raises(RclibError, match="cannot be changed"):
         study.run("stanford_reader", init_from=first.folder, **change)
+
+
+def test_a_variant_does_not_take_the_name_of_a_users_run():
+    def plain(question):
+        return question.candidates[0]
+
+    study = small()
+    study.run("classifier", "plain")
+    run = study.run(plain)
+    assert study.find("plain") == run
+    assert compare(study, "plain").index[0] == "plain"
+
+
+def test_a_seed_that_is_named_is_that_seed_alone():
+    study = small()
+    runs = [study.run("stanford_reader", seed=seed) for seed in (0, 1, 7)]
+    specs = [study.spec("stanford_reader", seed=seed) for seed in (0, 1)]
+    assert compare(study, *specs).equals(compare(study, *runs[:2]))
+    assert compare(study, "stanford_reader").runs.item() == "3"
+
+
+def test_a_trial_on_other_data_does_not_stand_in_when_the_data_is_gone(tmp_path):
+    dataset = write_project(tmp_path)
+    recipes = Study(dataset).run("classifier")
+    (tmp_path / "data").rename(tmp_path / "moved")
+    (tmp_path / "moved" / "dev.jsonl").unlink()
+    Study(dataset, data_path=tmp_path / "moved").run("classifier")
+    assert Study(dataset).find_trained("classifier") == recipes

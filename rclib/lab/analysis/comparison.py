@@ -175,8 +175,7 @@ def _runs(study: Study, part: Part) -> list[Result]:
     if spec.settings.trained_on or ("train" not in study.data.splits and study.data.has_text):
         first, *others = finding.each_seed(spec)  # `run` says so if there is none to answer
         return [study.run(first), *(study.run(each) for each in others if study.can_run(each))]
-    further = spec.given.changes.keys().isdisjoint(["seed", "seeds"])
-    if runs := finding.seeds(study, spec, further):
+    if runs := finding.seeds_to_compare(study, spec):
         return runs
     advice = "" if study.is_reference else f" `{command(study, spec)}` makes it."
     existing = finding.what_exists(study, spec.name)
@@ -242,5 +241,7 @@ def _caption(rows: list[Row], data: Dataset) -> str:
     ]
     for row in rows:
         notes = [row.warning, *notes_on(row.runs[0], data)]
+        if row.system.endswith(ENSEMBLE):
+            notes.append(f"Of {len(row.runs[0].members)} seeds.")
         sentences += [f"{row.title}: {note}" for note in notes if note]
     return " ".join(sentences)

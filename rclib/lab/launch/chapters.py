@@ -4,10 +4,11 @@ import sys
 from pathlib import Path
 
 from rclib.lab.analysis.mistakes.label_files import read_labels
-from rclib.lab.chapters import chapter_specs
+from rclib.lab.chapters import COMMAND_BEGAN, chapter_specs
 from rclib.lab.launch.forecast import forecast, warn_if_slow
 from rclib.lab.launch.notebooks import choose, execute, metadata
 from rclib.lab.runs.spec import refuse_unused
+from rclib.lab.runs.store import now
 from rclib.lab.runs.study import Study
 from rclib.util import machine
 
@@ -48,8 +49,9 @@ def run_chapters(study: Study, notebooks: list[str], dry_run: bool) -> None:
         chosen = _without(chosen, "needs_text", "The shipped predictions come without the text")
     elif settings.trained_on or "train" not in study.data.splits:
         chosen = _without(chosen, "trains", "Nothing is trained here")
+    began = {COMMAND_BEGAN: now()}
     for notebook in chosen:
-        execute(notebook, settings)
+        execute(notebook, settings, env=began)
 
 
 def _without(notebooks: list[Path], flag: str, reason: str) -> list[Path]:

@@ -49,6 +49,10 @@ class Combination(Result):
         return next((member.warning for member in self.members if member.warning), "")
 
     @property
+    def notes(self) -> list[str]:
+        return [f"{each.plain_title}: {note}" for each in self.members for note in each.notes]
+
+    @property
     def can_answer(self) -> bool:
         return all(member.can_answer for member in self.members)
 

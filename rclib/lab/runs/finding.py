@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rclib.config.settings import DATA, in_words
 from rclib.lab.runs import source
 from rclib.lab.runs.combinations import blend, ensemble
 from rclib.lab.runs.inputs import inputs_at_hand
 from rclib.lab.runs.record import NAME_INPUTS, is_finished
 from rclib.lab.runs.result import Result
-from rclib.lab.runs.run import Run
+from rclib.lab.runs.run import Run, are_other_objects
 from rclib.lab.runs.spec import Spec, spec_like
 from rclib.lab.runs.titles import agrees
 from rclib.lab.runs.transfer import find_transfer
@@ -20,6 +21,7 @@ from rclib.lab.systems.table import ENSEMBLE, NO_PARSE, is_ours, is_system
 from rclib.lab.systems.variants import is_variant, owner
 from rclib.util import user_code
 from rclib.util.errors import RclibError
+from rclib.util.storage import digest
 
 if TYPE_CHECKING:
     from rclib.lab.runs.study import Study
@@ -75,6 +77,14 @@ def seeds(study: "Study", spec: Spec, further: bool = False) -> list[Result]:
     return one_for_each_seed([*asked, *runs] if further else asked, spec.settings.reuse)
 
 
+def seeds_to_compare(study: "Study", spec: Spec) -> list[Result]:
+    """All the seeds that there are, unless the caller has set `seed` or `seeds`."""
+    changes = spec.given.changes
+    if "seed" in changes and "seeds" not in changes:
+        return list(filter(None, [find(study, spec)]))
+    return seeds(study, spec, further="seeds" not in changes)
+
+
 def each_seed(spec: Spec) -> list[Spec]:
     """A spec for each seed that one asks for. A run's folder, as `trained_on`, has just its own."""
     trained_on = spec.settings.trained_on
@@ -89,7 +99,8 @@ def one_for_each_seed(runs: Sequence[Result], any_code: bool) -> list[Result]:
     by_seed: dict[int, Result] = {}
     for run in runs:
         same_source = source.are_alike(run.record.source, first.record.source)
-        same_code = same_source and run.is_outdated == first.is_outdated
+        other_objects = any(map(are_other_objects, run.record.code, first.record.code))
+        same_code = same_source and not other_objects and run.is_outdated == first.is_outdated
         if (same_code or any_code) and run.record.inputs == first.record.inputs:
             by_seed.setdefault(_seed(run), run)
     return [by_seed[seed] for seed in sorted(by_seed)]
@@ -100,15 +111,14 @@ def named(study: "Study", name: str) -> list[Result]:
 
     It is a system, a variant, an ensemble, a run's id or title, or the short name of a user's code.
     """
-    further = not {"seed", "seeds"} & study.settings.changes.keys()
     if spec := spec_named(study, name):
-        return seeds(study, spec, further)
+        return seeds_to_compare(study, spec)
     runs = on_data(study)
     if by_id := [run for run in runs if run.id == name]:
         return by_id
     runs = [run for run in runs if not run.members]
     if called := [run for run in runs if name in (run.name, run.plain_title)]:
-        return _by_short_name(study, name, called, further)
+        return _by_short_name(study, name, called)
     if titled := [run for run in runs if run.title == name]:
         return titled[:1]
     if titled := [run for run in runs if run.group_title == name]:
@@ -120,15 +130,16 @@ def named(study: "Study", name: str) -> list[Result]:
 
 
 def spec_named(study: "Study", name: str) -> Spec | None:
-    """The spec of a system or of a variant."""
+    """The spec of a system or, unless the user has a run of that name, of a variant."""
     if is_system(name):
         return study.spec(name)
-    if is_variant(name, study.settings.features):
+    is_users = any(run.name == name for run in study.store.runs(f"{name}-"))
+    if is_variant(name, study.settings.features) and not is_users:
         return study.spec(owner(name), name)
     return None
 
 
-def _by_short_name(study: "Study", name: str, runs: list[Result], further: bool) -> list[Result]:
+def _by_short_name(study: "Study", name: str, runs: list[Result]) -> list[Result]:
     """`runs` are those that are called so, newest first."""
     systems = {run.record.system for run in runs}
     files = sorted(each for each in systems if user_code.file_of(each).is_file())
@@ -137,7 +148,7 @@ def _by_short_name(study: "Study", name: str, runs: list[Result], further: bool)
     newest = runs[0]
     if newest.record.kind in ("predictions", "transfer"):
         return [newest]
-    found = seeds(study, spec_like(newest.record, study.settings), further)
+    found = seeds_to_compare(study, spec_like(newest.record, study.settings))
     return [run for run in found if run.name == newest.name]
 
 
@@ -147,9 +158,11 @@ def extras(study: "Study") -> list[list[Result]]:
     groups: dict[tuple, list[Result]] = {}
     for run in runs:
         if not is_ours(run.name) and not run.record.ablation:
-            shared = [(k, v) for k, v in run.differences.items() if k != "seed"]
+            choices = digest(run.record.choices | {"seed": None})
             files = [name for name in run.record.code if user_code.file_of(name).is_file()]
-            groups.setdefault((run.name, run.plain_title, *shared, *files), []).append(run)
+            groups.setdefault(
+                (run.name, run.plain_title, choices, _origin(run), *files), []
+            ).append(run)
     rows = []
     for group in groups.values():
         group.sort(key=lambda run: run.is_outdated)
@@ -168,9 +181,13 @@ def on_data(study: "Study", prefix: str = "") -> list[Result]:
 
 
 def is_on_data(run: Result, study: "Study") -> bool:
-    """A few shipped runs were trained on `wide` too. They count, and have no score there."""
-    is_shipped = isinstance(run, Run) and run.is_shipped
-    return is_shipped or study.data_hash in ("", run.record.corpus)
+    if isinstance(run, Run) and run.is_shipped:
+        return True  # a few were trained on `wide` too, and have no score there
+    if study.data_hash:
+        return run.record.corpus == study.data_hash
+    # The data is not on this machine, so it is known only by its parameters.
+    asked = {k: in_words(v) for k, v in study.settings.changes.items() if k in DATA}
+    return run.record.data_changes | {"eval_path": ""} == asked | {"eval_path": ""}
 
 
 def what_exists(study: "Study", name: str) -> str:
@@ -191,6 +208,11 @@ def what_exists(study: "Study", name: str) -> str:
     return "\n".join(lines)
 
 
+def _origin(run: Result) -> str:
+    """The data that a transfer was trained on, as far as the caller had changed it."""
+    return digest({k: v for k, v in run.differences.items() if k in DATA})
+
+
 def _seed(run: Result) -> int:
     return run.record.settings.get("seed", 0)
 
@@ -202,11 +224,7 @@ def _has_code_of(run: Run, spec: Spec) -> bool:
     for recorded, wanted in zip(run.record.code, spec.code, strict=True):
         if recorded == wanted or (user_code.is_passed(recorded) and user_code.is_passed(wanted)):
             continue
-        if Path(recorded).name != Path(wanted).name:
-            return False
-        users = {key: value for key, value in run.record.source.items() if key != "rclib"}
-        is_a_copy = bool(users) and source.is_unchanged(users, spec.code)
-        if user_code.is_available(recorded) and not is_a_copy:
+        if Path(recorded).name != Path(wanted).name or user_code.is_available(recorded):
             return False
     return True
 

@@ -61,7 +61,7 @@ class Run(Result):
         update = {"system": spec.system, "settings": self.record.settings | parts}
         run = Run(self.folder, self.study, self.record.model_copy(update=update))
         run.arguments = spec.settings.arguments
-        run.had_other_objects = any(map(_are_other_objects, self.record.code, spec.code))
+        run.had_other_objects = any(map(are_other_objects, self.record.code, spec.code))
         return run
 
     @property
@@ -198,9 +198,9 @@ def replay_sample(dev: Corpus) -> Corpus:
     return dev.take(np.unique(np.linspace(0, len(dev) - 1, REPLAYED).astype(int)))
 
 
-def _are_other_objects(recorded: str, named: str) -> bool:
+def are_other_objects(recorded: str, named: str) -> bool:
     """Whether two names are of different objects that this process was given."""
-    if not user_code.is_passed(recorded) or not user_code.is_available(recorded):
+    if not all(user_code.is_passed(n) and user_code.is_available(n) for n in (recorded, named)):
         return False
     first, second = (user_code.unwrapped(user_code.load(name)) for name in (recorded, named))
     return first != second

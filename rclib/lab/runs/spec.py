@@ -1,7 +1,6 @@
 """A spec: a system with every one of its hyperparameters. `merge` decides their values."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -165,7 +164,8 @@ def make_spec(settings: Settings, system: Any, variant: str | None = None, **cha
         arguments |= user_code.presets(code)
     spec = _with_arguments(spec, takes, arguments | given.arguments)
 
-    refuse_unused([spec], {name: given.changes[name] for name in changes if name not in EXECUTION})
+    general = [name for name in changes if name not in EXECUTION and "." not in name]
+    refuse_unused([spec], {name: given.changes[name] for name in general})
     return spec
 
 
@@ -218,8 +218,7 @@ def split_changes(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
 
 def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     """An object that JSON cannot hold becomes its description."""
-    text = json.dumps(values, default=lambda value: re.sub(r" at 0x\w+", "", repr(value)))
-    return json.loads(text)
+    return json.loads(json.dumps(values, default=user_code.described))
 
 
 def _inherited(folder: Path, given: Settings) -> dict[str, Any]:

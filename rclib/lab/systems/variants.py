@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rclib.config.settings import Settings
+from rclib.config.settings import HYPERPARAMETERS, Settings
 from rclib.features import TEMPLATES
-from rclib.lab.systems.table import entry, notebook_of
+from rclib.lab.systems.table import SYSTEMS, entry, notebook_of
 from rclib.util import user_code
 from rclib.util.errors import RclibError, unknown
 
@@ -113,6 +113,10 @@ def check_names(settings: Settings) -> None:
         scope = key.rpartition(".")[0]
         if scope and not is_variant(scope, settings.features):
             entry(scope)
+    for key in settings.changes:
+        scope, _, name = key.rpartition(".")
+        if scope in SYSTEMS and name in HYPERPARAMETERS and name not in SYSTEMS[scope].uses:
+            raise RclibError(f"`{name}` would have no effect on {scope}. Leave `{key}` out.")
     for name in (settings.system, settings.attention, *settings.features):
         if user_code.is_name(name):
             user_code.load(name)
