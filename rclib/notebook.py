@@ -19,6 +19,7 @@ _NAMES = {
     "rclib.features": "TEMPLATES",
     "rclib.ingest.datasets": "OFFICIAL_SIZES TITLES",
     "rclib.lab.analysis.mistakes.widget": "Labeller",
+    "rclib.lab.analysis.orientation": "say_which_data",
     "rclib.lab.analysis.passages": "passage_html",
     "rclib.lab.analysis.plots": (
         "OURS PUBLISHED dots figure plain say show show_commands show_html show_source"
