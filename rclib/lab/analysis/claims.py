@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from rclib.ingest.datasets import OFFICIAL_SIZES, Dataset
+from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis import published, verdicts
 from rclib.lab.analysis.evidence import Measured
 from rclib.lab.analysis.intervals import Estimate
-from rclib.lab.analysis.plots import plain, say, show
-from rclib.lab.analysis.rows import Row
-from rclib.lab.analysis.tables import NOT_RUN
+from rclib.lab.analysis.plots import say, show
+from rclib.lab.analysis.rows import SHIPPED, Row
+from rclib.lab.analysis.tables import note
 from rclib.lab.analysis.verdicts import (
     CONTRADICTED,
     NOT_YET_RUN,
@@ -24,7 +24,10 @@ from rclib.lab.analysis.verdicts import (
 from rclib.lab.runs.study import Study
 
 OUR_RECIPE = "Our recipe"
-FULL_SIZE = 0.9  # of the official number of training questions. A corpus rebuilt from all the stories has more.
+COLUMNS = [
+    *("conclusion", "claim", "is_main", "paper", "verdict", "reason", "measure"),
+    *("source", "split", "labels", "decides", "n", "value", "low", "high", "data", "shipped"),
+]
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,7 @@ class Claim:
     rule: verdicts.Rule = verdicts.exceeds
     figure: Estimate = verdicts.ZERO  # what the rule compares it with
     withheld: Verdict | None = None  # why the evidence may not decide, if it may not
-    findings: Mapping[str, Sequence[Measured]] = field(
-        default_factory=dict
-    )  # the same measure, of extensions
+    findings: Mapping[str, Sequence[Measured]] = field(default_factory=dict)  # of extensions
     is_main: bool = False  # whether its verdict is also that of its conclusion
 
 
@@ -60,7 +61,7 @@ def verdict_on(claim: Claim, data: Dataset) -> Verdict:
 
 
 def why_untestable(data: Dataset) -> str:
-    """Why systems that were trained on this data are no test of the paper, or "" if they are one."""
+    """Why systems trained on this data are no test of the paper, or "" if they are one."""
     if data.origin == "demo":
         return "this is generated text"
     if data.family is None or data.family not in published.TABLE_1:
@@ -69,9 +70,16 @@ def why_untestable(data: Dataset) -> str:
         return ""
     if "train" not in data.splits:
         return "nothing is trained on this data"
-    if len(data.train) < FULL_SIZE * OFFICIAL_SIZES[data.family]["train"]:
+    if not published.is_full_size(data):
         return "this is only part of the training set"
     return ""
+
+
+def is_real_cnn(data: Dataset) -> bool:
+    """Whether the headline questions are some of those that the paper speaks of."""
+    if data.headline == "eval":
+        return "real CNN" in data.eval_kind
+    return data.family == "cnn" and data.origin != "rebuilt"
 
 
 def missing(row: Row, seeds: int) -> Verdict | None:
@@ -97,30 +105,39 @@ class Chapter:
     def judge(self, claim: Claim) -> None:
         """Show a claim's estimates and its verdict, and keep it for `save`."""
         data = self.study.data
-        self.claims[claim.text] = claim
-        if any(_sources(claim).values()):
-            show(_readable(claim, data), f"{claim.measure} [95% interval]. Data: {data.label}")
+        # A conclusion has one main claim, however often its wording is changed.
+        self.claims[claim.conclusion if claim.is_main else claim.text] = claim
         verdict = verdict_on(claim, data)
-        say(f"The paper: {plain(claim.paper)}. Verdict: **{plain(verdict)}**.")
+        if _sources(claim):
+            caption = f"{claim.measure} [95% interval], on {data.label}. {note(data)}"
+            show(_readable(claim, data), caption.strip())
+        origin = ""
+        if any(each.is_shipped for each in claim.evidence):
+            origin = ", from the shipped predictions"
+        say(f"{claim.text}. The paper: {claim.paper}.")
+        say(f"Verdict{origin}: {verdict}.", bold=True)
 
     def table(self) -> pd.DataFrame:
-        """A line for each claim, source and set of questions. A claim with no estimate has one line."""
+        """A line for each claim, source and set of questions, or one for a claim that has none."""
         lines = [line for claim in self.claims.values() for line in _lines(claim, self.study.data)]
         return pd.DataFrame(lines, columns=COLUMNS).astype({"n": "Int64"}).set_index("conclusion")
 
     def save(self) -> None:
         self.study.save_table(self.table_name, self.table())
 
-
-COLUMNS = [
-    *("conclusion", "claim", "is_main", "paper", "verdict", "reason", "measure"),
-    *("source", "split", "labels", "decides", "n", "value", "low", "high", "data"),
-]
+    def summarise(self) -> None:
+        """Say how many claims got each verdict."""
+        words = [verdict_on(claim, self.study.data).word for claim in self.claims.values()]
+        counts = [f"{word}, {words.count(word)}" for word in verdicts.WORDS if word in words]
+        if counts:
+            say(f"The verdicts on this chapter's {len(words)} claims: {'; '.join(counts)}.")
 
 
 def _sources(claim: Claim) -> dict[str, Sequence[Measured]]:
-    findings = {f"Finding: {name}": found for name, found in claim.findings.items() if found}
-    return {verdicts.REPRODUCTION: claim.evidence, **findings}
+    """The estimates that there are, by where they come from."""
+    sources = {verdicts.REPRODUCTION: claim.evidence}
+    sources |= {f"Finding: {name}": found for name, found in claim.findings.items()}
+    return {source: found for source, found in sources.items() if found}
 
 
 def _lines(claim: Claim, data: Dataset) -> list[dict[str, Any]]:
@@ -137,21 +154,28 @@ def _lines(claim: Claim, data: Dataset) -> list[dict[str, Any]]:
     lines = []
     for source, found in _sources(claim).items():
         for each in found:
-            decides = source == verdicts.REPRODUCTION and each.name == claim.decided_on
-            where = {"split": each.split, "labels": each.labels, "data": data.label_of(each.split)}
-            figures = {"n": each.n, **each.estimate._asdict()}
-            lines.append({**about, "source": source, "decides": decides, **where, **figures})
-    return lines or [{**about, "decides": False, "data": data.label}]
+            line = {"source": source, "split": each.split, "labels": each.labels, "n": each.n}
+            line["decides"] = source == verdicts.REPRODUCTION and each.name == claim.decided_on
+            line["data"] = (each.data or data).label_of(each.split)
+            line["shipped"] = each.is_shipped
+            lines.append(about | line | each.estimate._asdict())
+    return lines or [about | {"decides": False, "data": data.label, "shipped": False}]
 
 
 def _readable(claim: Claim, data: Dataset) -> pd.DataFrame:
     """A row for each set of questions, and a column for each source."""
+    may_decide = not claim.withheld and not why_untestable(data)
     columns = {}
     for source, found in _sources(claim).items():
         cells = {}
         for each in found:
-            kind = f"{data.eval_kind}: " if each.split == "eval" else ""
-            role = " (decides)" if each.name == claim.decided_on else ""
-            cells[f"{kind}{each.name}, n = {each.n:,}{role}"] = f"{each.estimate}"
-        columns[source] = cells
-    return pd.DataFrame(columns).astype(object).fillna(NOT_RUN)
+            questions = f"{each.name}, n = {each.n:,}"
+            if each.split == "eval":
+                questions = f"{(each.data or data).eval_kind}: {questions}"
+            text = verdicts.in_enough_digits(each.estimate, claim.figure)
+            if may_decide and source == verdicts.REPRODUCTION and each.name == claim.decided_on:
+                text += " (decides)"
+            cells[questions] = text
+        is_marked = source.endswith(SHIPPED)
+        columns[source + SHIPPED if found[0].is_shipped and not is_marked else source] = cells
+    return pd.DataFrame(columns)

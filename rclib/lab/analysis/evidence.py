@@ -1,25 +1,26 @@
 """What a claim is judged on: one measure, taken on each set of questions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis import intervals
 from rclib.lab.analysis.intervals import Estimate
-from rclib.lab.analysis.mistakes.labels import Labels
-from rclib.lab.analysis.rows import Row, difference
+from rclib.lab.analysis.mistakes import rules
+from rclib.lab.analysis.mistakes.labels import Labels, authors_labels, model_labels
+from rclib.lab.analysis.rows import Row, ShippedQuestions, comparable, difference
 
 
 class Questions(NamedTuple):
     """A split or, with `labels`, its questions of some categories."""
 
+    data: Dataset
     split: str
-    corpus: Corpus
+    mask: np.ndarray  # which of the split's questions
     labels: str = ""  # who or what chose the categories
 
 
@@ -28,6 +29,11 @@ class Measured(NamedTuple):
     labels: str
     n: int
     estimate: Estimate
+    data: Dataset | None = None  # None for the study's own
+
+    @property
+    def is_shipped(self) -> bool:
+        return isinstance(self.data, ShippedQuestions)
 
     @property
     def name(self) -> str:
@@ -37,8 +43,13 @@ class Measured(NamedTuple):
         return self.split
 
 
-def splits(data: Dataset) -> list[Questions]:
-    return [Questions(split, corpus) for split, corpus in data.reported.items()]
+def splits(*datasets: Dataset) -> list[Questions]:
+    """Every split of a study's data, and of any shipped data. A row is measured on its own."""
+    found = []
+    for data in datasets:
+        for split, corpus in data.reported.items():
+            found.append(Questions(data, split, np.ones(len(corpus), bool)))
+    return found
 
 
 def in_categories(labels: Labels, categories: Collection[str], data: Dataset) -> list[Questions]:
@@ -46,27 +57,46 @@ def in_categories(labels: Labels, categories: Collection[str], data: Dataset) ->
     chosen = labels.categories[labels.categories.isin(categories)]
     found = []
     for split, part in chosen.groupby("split", sort=False):
-        positions = part.index.get_level_values("position").to_numpy()
-        found.append(Questions(split, data.splits[split].take(positions), labels.source))
+        mask = np.zeros(len(data.splits[split]), bool)
+        mask[part.index.get_level_values("position")] = True
+        found.append(Questions(data, split, mask, labels.source))
     return found
+
+
+class Labelled:
+    """Questions in the paper's categories: by a model, by the paper's authors, and by rule."""
+
+    def __init__(self, *datasets: Dataset) -> None:
+        self.label_sets = []
+        for data in datasets:
+            by_rule = rules.as_papers(rules.rule_labels(data, data.reported))
+            for labels in (model_labels(data), authors_labels(data), by_rule):
+                self.label_sets.append((labels, data))
+
+    def of_kind(self, *categories: str) -> list[Questions]:
+        """For each set of labels and each split, the questions of these categories."""
+        found = []
+        for labels, data in self.label_sets:
+            found += in_categories(labels, categories, data)
+        return found
 
 
 def accuracy(row: Row, sets: Sequence[Questions]) -> list[Measured]:
     """A system's accuracy, as the mean over its seeds."""
     found = []
-    for split, corpus, labels in sets:
-        if part := _answered(corpus, row):
-            found.append(Measured(split, labels, len(part), row.accuracy(part)))
+    for data, split, mask, labels in answered(sets, row):
+        estimate = intervals.accuracy(row.correct(data.splits[split])[mask])
+        found.append(Measured(split, labels, int(mask.sum()), estimate, data))
     return found
 
 
 def lead(a: Row, b: Row, sets: Sequence[Questions], *like: Row) -> list[Measured]:
     """a's accuracy less b's. See `rows.difference` for the interval, and for `like`."""
+    a, b = comparable(a, b)
     found = []
-    for split, corpus, labels in sets:
-        part = _answered(corpus, a, b)
-        if part and (estimate := difference(a, b, part, *like)):
-            found.append(Measured(split, labels, len(part), estimate))
+    for data, split, mask, labels in answered(sets, a, b):
+        if estimate := difference(a, b, data.splits[split], *like, within=mask):
+            found.append(Measured(split, labels, int(mask.sum()), estimate, data))
     return found
 
 
@@ -77,20 +107,21 @@ def gap(row: Row, first: Sequence[Questions], second: Sequence[Questions]) -> li
     for one in accuracy(row, first):
         if other := others.get(one.name):
             estimate = intervals.unpaired(one.estimate, other.estimate)
-            found.append(Measured(one.split, one.labels, one.n + other.n, estimate))
+            found.append(one._replace(n=one.n + other.n, estimate=estimate))
     return found
 
 
-def unanswerable_share(labels: Labels) -> list[Measured]:
+def unanswerable_share(labels: Labels, data: Dataset) -> list[Measured]:
     """The share of the labelled questions that are in the paper's last two categories."""
     found = []
     for split, part in labels.unanswerable.groupby("split", sort=False):
-        found.append(Measured(split, labels.source, len(part), intervals.accuracy(part.to_numpy())))
+        share = intervals.accuracy(part.to_numpy())
+        found.append(Measured(split, labels.source, len(part), share, data))
     return found
 
 
 def hardest(row: Row, labels: Labels, percent: float, data: Dataset) -> Labels:
-    """Of each split's labelled questions, those to whose answers a system gives least probability."""
+    """Of each split's labelled questions, those whose answers a system finds least probable."""
     kept = []
     for split, part in labels.categories.groupby("split", sort=False):
         corpus = data.splits[split].take(part.index.get_level_values("position").to_numpy())
@@ -101,6 +132,12 @@ def hardest(row: Row, labels: Labels, percent: float, data: Dataset) -> Labels:
             kept += list(part.index[np.argsort(of_answers, kind="stable")[:count]])
     is_kept = labels.categories.index.isin(kept)
     return Labels(labels.source, labels.categories[is_kept], labels.titles)
+
+
+def unanswerable_of_hardest(row: Row, percent: float, data: Dataset) -> list[Measured]:
+    """`unanswerable_share` of the model-labelled questions that a system finds `hardest`."""
+    questions = row.questions(data)
+    return unanswerable_share(hardest(row, model_labels(questions), percent, questions), questions)
 
 
 def probed(table: pd.DataFrame, system: str) -> list[Measured]:
@@ -118,6 +155,7 @@ def epochs_saved(a: Row, b: Row, data: Dataset) -> list[Measured]:
 
     The interval is Welch's, over seeds.
     """
+    a, b = comparable(a, b)
     if min(len(a.runs), len(b.runs)) < 2:
         return []
     target = min(run.history.dev_accuracy.max() for run in (*a.runs, *b.runs))
@@ -129,12 +167,19 @@ def epochs_saved(a: Row, b: Row, data: Dataset) -> list[Measured]:
     of_b = epochs_needed(b)
     low, high = stats.ttest_ind(of_b, of_a, equal_var=False).confidence_interval()
     saved = float(np.mean(of_b) - np.mean(of_a))
-    return [Measured("dev", "", len(data.dev), Estimate(saved, low, high))]
+    questions = a.questions(data)
+    return [Measured("dev", "", len(questions.dev), Estimate(saved, low, high), questions)]
 
 
-def _answered(corpus: Corpus, *rows: Row) -> Corpus:
-    """The questions that all the rows have stored answers to. Nothing is asked afresh."""
-    mask = np.ones(len(corpus), bool)
-    for row in rows:
-        mask &= row.scored(corpus) & all(run.stored(corpus) for run in row.runs)
-    return corpus.take(mask)
+def answered(sets: Sequence[Questions], *rows: Row) -> Iterator[Questions]:
+    """Of each set, the questions that all the rows have stored answers to. None is asked afresh."""
+    runs = [run for row in rows for run in row.runs]
+    for questions in sets:
+        corpus = questions.data.splits[questions.split]
+        if isinstance(questions.data, ShippedQuestions) != rows[0].is_shipped:
+            continue
+        if not all(run.stored(corpus) for run in runs):
+            continue
+        mask = np.all([questions.mask, *(row.scored(corpus) for row in rows)], axis=0)
+        if mask.any():
+            yield questions._replace(mask=mask)

@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
 def _bound(number: float, spec: str) -> str:
     text = format(number, spec.replace(".", "z."))
     if spec.startswith("+") and float(text) == 0 and abs(number) > 1e-9:
-        return format(number, "+.1g") if abs(number) >= 1e-4 else format(number, "+.4f")
+        return format(number, "+.1g" if abs(number) >= 1e-4 else "+.4f")
     return text
 
 

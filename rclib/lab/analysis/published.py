@@ -4,13 +4,14 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from rclib.config.settings import Settings
+from rclib.features import TEMPLATES
 from rclib.ingest.datasets import OFFICIAL_SIZES, Dataset
 from rclib.lab.analysis.intervals import Estimate, wilson
 
 CHEN, HERMANN, HILL = "Chen et al. 2016", "Hermann et al. 2015", "Hill et al. 2016"
 
-# Chen et al.'s Table 1: train, dev and test questions; then, as means over train, tokens and sentences per passage,
-# tokens per question, and entities.
+# Chen et al.'s Table 1: train, dev and test questions; then, as means over train, tokens and
+# sentences per passage, tokens per question, and entities.
 TABLE_1 = {
     "cnn": (*OFFICIAL_SIZES["cnn"].values(), 761.8, 32.3, 12.5, 26.2),
     "dailymail": (*OFFICIAL_SIZES["dailymail"].values(), 813.1, 28.9, 14.3, 26.2),
@@ -23,7 +24,8 @@ class Score(NamedTuple):
     dailymail: tuple[float, float] | None = None
 
 
-# Chen et al.'s Table 2, and three more rows of Hermann et al.'s. `original_ids` marks a reader without relabeling.
+# Chen et al.'s Table 2, and three more rows of Hermann et al.'s.
+# `original_ids` marks a reader without relabeling.
 TABLE_2 = {
     "max_frequency": Score(HERMANN, (30.5, 33.2), (25.6, 25.5)),
     "exclusive_frequency": Score(HERMANN, (36.6, 39.3), (32.7, 32.8)),
@@ -49,8 +51,11 @@ LATER = {
     "gated_attention": Score("Dhingra et al. 2017", (77.9, 77.9), (81.5, 80.9)),
 }
 
-# Chen et al.'s Tables 5 and 6: for each category of their 100 CNN dev questions, how many it has, and
-# how many of those the classifier and the reader got right.
+# Chen et al.'s Table 3: the classifier's accuracy on CNN dev without each template
+TABLE_3 = dict(zip(TEMPLATES, (67.1, 67.0, 63.7, 65.9, 60.5, 65.4, 66.0, 65.6), strict=True))
+
+# Chen et al.'s Tables 5 and 6: for each category of their 100 CNN dev questions, how many it has,
+# and how many of those the classifier and the reader got right.
 TABLE_6 = {
     "exact_match": (13, 13, 13),
     "paraphrasing": (41, 32, 39),
@@ -62,7 +67,7 @@ TABLE_6 = {
 FINAL_PERCENT = 20  # of the questions, for which their conclusion (vi) sees poor prospects
 SEEDS = 5  # behind each of their reader's scores
 
-# Their reader and its training. A run that was cut short, or changed in one of these, is not of their recipe.
+# Their reader and its training. A run that differs in one of these is not of their recipe.
 RECIPE = {
     "rnn": "gru",
     "attention": "bilinear",
@@ -84,9 +89,10 @@ RECIPE = {
 }
 HIDDEN_SIZES = {"cnn": 128, "dailymail": 256}
 LEAST_PATIENCE = 5  # epochs with no gain on dev, after which we let a run end early
+FULL_SIZE = 0.9  # of the official training questions. A corpus of all the stories has more.
 
-# Hill et al. on the Children's Book Test (dev, test). rclib hides the candidates behind markers, so the memory
-# network's row is their "candidates anonymised" one. The baselines do not depend on that.
+# Hill et al. on the Children's Book Test (dev, test). rclib hides the candidates behind markers, so
+# the memory network's row is their "candidates anonymised" one. The baselines do not depend on it.
 CBT: dict[str, dict[str, tuple[float | None, float]]] = {
     "cbt_ne": {
         "max_frequency": (29.9, 33.5),
@@ -107,25 +113,35 @@ def reference(family: str | None) -> str:
 
 
 def beside(data: Dataset) -> str | None:
-    """The corpus whose published figures belong beside a data set's, if any. The demo imitates CNN."""
+    """The corpus whose published figures belong beside a data set's. The demo imitates CNN."""
     corpus = "cnn" if data.origin == "demo" else data.family
     return corpus if corpus in TABLE_1 or corpus in CBT else None
 
 
 def accuracy(system: str, family: str | None, split: str, relabel: bool = True) -> float | None:
     """The published score of a system on the official dev or test set, if there is one."""
-    corpus, key = (
-        reference(family),
-        system if relabel or "stanford" not in system else f"{system} original_ids",
-    )
-    scores = (
-        CBT[corpus].get(key) if corpus in CBT else getattr((TABLE_2 | LATER).get(key), corpus, None)
-    )
-    return scores[("dev", "test").index(split)] if scores else None
+    corpus = reference(family)
+    if "stanford" in system and not relabel:
+        system += " original_ids"
+    if corpus in CBT:
+        scores = CBT[corpus].get(system)
+    else:
+        scores = getattr((TABLE_2 | LATER).get(system), corpus, None)
+    if scores is None:
+        return None
+    dev, test = scores
+    return {"dev": dev, "test": test}[split]
+
+
+def is_full_size(data: Dataset) -> bool:
+    """Whether a training set is about as large as that of the official corpus."""
+    if "train" not in data.splits or data.family not in OFFICIAL_SIZES:
+        return False
+    return len(data.train) >= FULL_SIZE * OFFICIAL_SIZES[data.family]["train"]
 
 
 def on_test(systems: Iterable[str], data: Dataset) -> Estimate:
-    """The best published test score among some systems, with the interval of the official test set.
+    """The best published test score of some systems, with the official test set's interval.
 
     It is CNN's, unless the data is Daily Mail.
     """
@@ -135,7 +151,7 @@ def on_test(systems: Iterable[str], data: Dataset) -> Estimate:
 
 
 def in_table_6(system: str, categories: Iterable[str]) -> Estimate:
-    """The published accuracy of `classifier` or `stanford_reader` on some of the paper's categories."""
+    """The published accuracy of `classifier` or `stanford_reader` on some categories."""
     column = {"classifier": 1, "stanford_reader": 2}[system]
     lines = [TABLE_6[category] for category in categories]
     questions = sum(line[0] for line in lines)
@@ -144,7 +160,7 @@ def in_table_6(system: str, categories: Iterable[str]) -> Estimate:
 
 
 def is_papers_recipe(settings: Settings, data: Dataset, ablated: Container[str] = ()) -> bool:
-    """Whether a reader is trained as the paper says, and to the end. The `ablated` settings may differ."""
+    """Whether a reader is trained as the paper says, to the end, but for what is `ablated`."""
     if settings.embeddings == "random":
         return False
     if settings.patience_epochs and settings.patience_epochs < LEAST_PATIENCE:

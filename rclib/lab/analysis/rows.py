@@ -1,8 +1,13 @@
-"""A row of a table: a system's runs, one for each seed. And the difference between two rows."""
+"""A row of a table: a system's runs, one for each seed. And the difference between two rows.
+
+On full-size rebuilt CNN, a chapter takes a row that has not been run from the shipped predictions.
+Such a row says so, is scored on the shipped questions, and is paired only with other shipped rows.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,15 +16,28 @@ from scipy.special import stdtrit
 from rclib.config.settings import in_words
 from rclib.data.corpus import Corpus
 from rclib.ingest.datasets import Dataset
+from rclib.lab import reference
 from rclib.lab.analysis import intervals, published
 from rclib.lab.analysis.intervals import Estimate
+from rclib.lab.runs import titles
 from rclib.lab.runs.combinations import ensemble
 from rclib.lab.runs.result import Result
+from rclib.lab.runs.spec import Spec, merge
 from rclib.lab.runs.study import Study
-from rclib.lab.runs.titles import label
 from rclib.lab.systems.table import ENSEMBLE, PAPER, WITH_ENSEMBLES
+from rclib.lab.systems.variants import PERCENTS
 
 PAPERS_READER = "Stanford reader, the paper's recipe"
+SHIPPED = " (shipped)"
+VARIANT_TITLES = {  # any other is its name, with spaces
+    "papers_recipe": "the paper's recipe",
+    "papers_tanh": "the paper's recipe with tanh attention",
+    "papers_loss": "the paper's loss",
+    "lstm": "LSTM",
+    "plain": "plain reading",
+    **{f"reader_{n}_percent": f"{n}% of train" for n in PERCENTS},
+    **{f"classifier_{n}_percent": f"{n}% of train" for n in (*PERCENTS, 100)},
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +48,8 @@ class Row:
     system: str
     runs: Sequence[Result]
     relabel: bool = True
+    shipped_data: Dataset | None = None  # its questions, if it stands in for a row of the study's
+    counterpart: "Row | None" = None  # the shipped row that would otherwise stand in for it
 
     @property
     def is_reader(self) -> bool:
@@ -37,24 +57,22 @@ class Row:
         return bool(self.runs) and "updates" in self.runs[0].history
 
     @property
+    def is_shipped(self) -> bool:
+        return bool(self.runs) and self.shipped_data is not None
+
+    @property
     def warning(self) -> str:
         return self.runs[0].warning if self.runs else ""
+
+    def questions(self, data: Dataset) -> Dataset:
+        """The data that it is scored on, in a study of `data`."""
+        return self.shipped_data or data
 
     def scored(self, corpus: Corpus) -> np.ndarray:
         """A mask of the questions that are in the score of all its runs."""
         if not self.runs:
             return np.zeros(len(corpus), bool)
         return np.all([run.scored(corpus) for run in self.runs], axis=0)
-
-    def parts(self, data: Dataset) -> dict[str, Corpus]:
-        """Its scored questions, for each split that has any. `wide` counts only if it is stored."""
-        parts = {}
-        for split, corpus in data.reported.items():
-            if split == "wide" and not all(run.stored(corpus) for run in self.runs):
-                continue
-            if part := corpus.take(self.scored(corpus)):
-                parts[split] = part
-        return parts
 
     def correct(self, corpus: Corpus) -> np.ndarray:
         """For each question, the share of the runs that get it right."""
@@ -65,28 +83,39 @@ class Row:
         return intervals.accuracy(self.correct(corpus)[self.scored(corpus)])
 
     def published(self, data: Dataset, split: str) -> float | None:
+        """The published score of its system, unless its runs are of a changed one."""
         corpus = published.beside(data)
-        is_changed = bool(self.runs) and bool(self.runs[0].record.code)
-        lacks_parses = bool(self.runs) and self.runs[0].record.settings.get("parser") == "none"
-        if corpus is None or is_changed or lacks_parses:
+        if corpus is None:
             return None
+        if self.runs:
+            record = self.runs[0].record
+            if record.code or record.settings.get("parser") == "none":
+                return None
         return published.accuracy(self.system, corpus, split, self.relabel)
 
 
-def difference(a: Row, b: Row, corpus: Corpus, *like: Row) -> Estimate | None:
-    """a less b, paired on the questions that both score.
+def difference(
+    a: Row, b: Row, corpus: Corpus, *like: Row, within: np.ndarray | None = None
+) -> Estimate | None:
+    """a less b, paired on the questions that both score, or on those of them `within` a mask.
 
     The interval is widened by how much a reader varies with its seed. That variance is pooled over
     a, b and any rows `like` them. If none has two seeds, it is left out.
     """
+    if a.is_shipped != b.is_shipped:
+        return None
     both = a.scored(corpus) & b.scored(corpus)
+    if within is not None:
+        both &= within
     if not both.any():
         return None
     gain = intervals.paired(a.correct(corpus)[both], b.correct(corpus)[both], corpus.passages[both])
     margin = max(gain.high - gain.value, gain.value - gain.low)  # one end may be cut at 100
 
-    squares, freedom = 0.0, 0
-    for row in {frozenset(row.runs): row for row in (a, b, *like)}.values():
+    pooled = {frozenset(row.runs): row for row in (a, b, *like) if row.is_shipped == a.is_shipped}
+    squares = 0.0
+    freedom = 0
+    for row in pooled.values():
         if len(row.runs) > 1 and row.scored(corpus)[both].all():
             accuracies = [100 * run.correct(corpus)[both].mean() for run in row.runs]
             squares += len(accuracies) * float(np.var(accuracies))
@@ -98,6 +127,9 @@ def difference(a: Row, b: Row, corpus: Corpus, *like: Row) -> Estimate | None:
     return intervals.around(gain.value, margin)
 
 
+# A study's own rows
+
+
 def row_of(*runs: Result) -> Row:
     """The row of one run, or of several that differ only in their seed."""
     first = next((run for run in runs if run.is_outdated), runs[0])
@@ -105,37 +137,152 @@ def row_of(*runs: Result) -> Row:
     return Row(title, first.record.system, runs, first.record.settings.get("relabel", True))
 
 
+def row_of_spec(spec: Spec, runs: Sequence[Result]) -> Row:
+    """A variant is called by its name, with only what differs from that variant's own recipe."""
+    row = row_of(*runs) if runs else Row(spec.title, spec.system, [], spec.settings.relabel)
+    if spec.variant is None:
+        return row
+    unchanged = spec.given.unchanged()
+    if spec.parts:  # a variant may be named after one of the user's features
+        unchanged = unchanged.but(features=spec.given.features)
+    recipe = merge(unchanged, spec.system, spec.entry, spec.variant).model_dump(mode="json")
+    differences = titles.differences(spec.hyperparameters, spec.arguments, recipe)
+    if len(runs) > 1:
+        differences.pop("seed", None)
+    system = runs[0].plain_title if runs else spec.plain_title
+    variant = VARIANT_TITLES.get(spec.variant, spec.variant.replace("_", " "))
+    return replace(row, title=titles.label(f"{system}, {variant}", differences, _remarks(runs)))
+
+
+def _remarks(runs: Sequence[Result]) -> list[str]:
+    return ["earlier code"] if any(run.is_outdated for run in runs) else []
+
+
 def exact_row(study: Study, system: Any, variant: str | None = None, **changes: Any) -> Row:
     """The stored runs with exactly these settings, over the seeds that the study asks for."""
     spec = study.spec(system, variant, **changes)
-    if runs := study.seeds(spec):
-        return row_of(*runs)
-    return Row(spec.title, spec.system, [], spec.settings.relabel)
+    return row_of_spec(spec, study.seeds(spec))
 
 
-def ensemble_row(members: Row) -> Row:
-    if len(members.runs) > 1:
-        return row_of(ensemble(members.runs))
-    return Row(f"{members.title}, ensemble", members.system + ENSEMBLE, [], members.relabel)
+# Shipped rows, for those that a study lacks
+
+
+class ShippedQuestions(reference.Shipped):
+    """The data set `reference`, as a study of other data shows it."""
+
+    @property
+    def label(self) -> str:
+        return super().label + SHIPPED
+
+    def label_of(self, split: str) -> str:
+        return super().label_of(split) + SHIPPED
+
+
+@lru_cache(maxsize=1)
+def shipped_study(study: Study) -> Study | None:
+    """The study whose runs may stand in for this one's, if this one is of full-size rebuilt CNN."""
+    data = study.data
+    is_rebuilt_cnn = data.family == "cnn" and data.origin == "rebuilt"
+    if not is_rebuilt_cnn or not published.is_full_size(data) or not reference.QUESTIONS.exists():
+        return None
+    shipped = Study("reference")
+    values = {field.name: getattr(shipped.data, field.name) for field in fields(Dataset)}
+    shipped.data = ShippedQuestions(**values)
+    return shipped
+
+
+def datasets_of(study: Study) -> list[Dataset]:
+    """The data that a study's rows may be scored on: its own, and then any shipped."""
+    shipped = shipped_study(study)
+    return [study.data, shipped.data] if shipped else [study.data]
+
+
+def own_or_shipped(study: Study, find: Callable[[Study], Row]) -> Row:
+    """The row that `find` gives for a study or, if that has no runs, for its `shipped_study`."""
+    own = find(study)
+    shipped = shipped_study(study)
+    if shipped is None:
+        return own
+    theirs = find(shipped)
+    title = theirs.title + SHIPPED if theirs.runs else own.title
+    return _either(own, replace(theirs, title=title, shipped_data=shipped.data))
+
+
+def _either(own: Row, shipped: Row) -> Row:
+    return replace(own, counterpart=shipped) if own.runs else shipped
+
+
+def as_shipped(row: Row) -> Row:
+    """The shipped row of the same system. It has no runs if there is none."""
+    if row.is_shipped:
+        return row
+    return row.counterpart or replace(row, runs=[])
+
+
+def comparable(*rows: Row) -> list[Row]:
+    """The rows as they are or, if any of them is shipped, all as shipped."""
+    if any(row.is_shipped for row in rows):
+        return [as_shipped(row) for row in rows]
+    return list(rows)
+
+
+def study_with_any(study: Study, systems: Iterable[str]) -> Study:
+    """The study itself if it has run any of these systems, or else its `shipped_study` if any."""
+    if any(study.find(system) for system in systems):
+        return study
+    return shipped_study(study) or study
+
+
+# The chapters' rows, each of which may be shipped
+
+
+def chapter_row(study: Study, system: Any, variant: str | None = None, **changes: Any) -> Row:
+    """`exact_row`, or the shipped one."""
+    return own_or_shipped(study, lambda each: exact_row(each, system, variant, **changes))
+
+
+def one_run_row(study: Study, system: str) -> Row:
+    """A system's first seed alone."""
+
+    def find(each: Study) -> Row:
+        run = each.find(system)
+        return row_of(run) if run else Row(system, system, [])
+
+    return own_or_shipped(study, find)
 
 
 def papers_row(study: Study, variant: str = "papers_recipe", **changes: Any) -> Row:
     """The reader's runs that follow the paper's recipe to its end. Only these decide a verdict."""
-    row = exact_row(study, "stanford_reader", variant, **changes)
     ablated = dict(changes)
     if variant == "papers_tanh":
         ablated["attention"] = "tanh"
-    runs = [
-        run for run in row.runs if published.is_papers_recipe(run.settings, study.data, ablated)
-    ]
     differences = {name: in_words(value) for name, value in ablated.items()}
-    remarks = ["earlier code"] if any(run.is_outdated for run in runs) else []
-    return replace(row, title=label(PAPERS_READER, differences, remarks), runs=runs)
+
+    def find(each: Study) -> Row:
+        row = exact_row(each, "stanford_reader", variant, **changes)
+        runs = [r for r in row.runs if published.is_papers_recipe(r.settings, each.data, ablated)]
+        title = titles.label(PAPERS_READER, differences, _remarks(runs))
+        return replace(row, title=title, runs=runs)
+
+    return own_or_shipped(study, find)
+
+
+def ensemble_row(members: Row) -> Row:
+    """The ensemble of a row's seeds. It has no runs unless there are two seeds or more."""
+    name, bracket, remarks = members.title.partition(" (")
+    row = replace(
+        members,
+        title=f"{name}, ensemble{bracket}{remarks}",
+        system=members.system + ENSEMBLE,
+        runs=[ensemble(members.runs)] if len(members.runs) > 1 else [],
+    )
+    if members.counterpart is None:
+        return row
+    return _either(row, ensemble_row(members.counterpart))
 
 
 def papers_ensemble(study: Study) -> Row:
-    members = papers_row(study)
-    return replace(ensemble_row(members), title=f"{members.title}, ensemble")
+    return ensemble_row(papers_row(study))
 
 
 def table_2_rows(study: Study) -> list[Row]:
@@ -143,28 +290,35 @@ def table_2_rows(study: Study) -> list[Row]:
 
     Of the paper's rows, one with no run is kept if it could be trained here.
     """
-    rows = [row for row in (papers_row(study), papers_ensemble(study)) if row.runs]
+    papers = papers_row(study)
+    rows = [row for row in (papers, ensemble_row(papers)) if row.runs]
     for system in PAPER:
-        for variant in ("original_ids", None) if system == "stanford_reader" else (None,):
-            rows.append(exact_row(study, system, variant))
+        variants = ["original_ids", None] if system == "stanford_reader" else [None]
+        for variant in variants:
+            row = chapter_row(study, system, variant)
+            rows.append(row)
             if system in WITH_ENSEMBLES:
-                rows.append(ensemble_row(rows[-1]))
+                rows.append(ensemble_row(row))
     rows += [row_of(*runs) for runs in study.extras()]
 
     can_train = "train" in study.data.splits and not study.settings.trained_on
-    shown: dict[Any, Row] = {}  # a run may be in two rows, as where the recipe is the paper's
+    return without_repeats(row for row in rows if row.runs or can_train)
+
+
+def without_repeats(rows: Iterable[Row]) -> list[Row]:
+    """A run may be in two rows, as where the recipe is the paper's. The first of them is kept."""
+    kept: dict[Result | str, Row] = {}
     for row in rows:
-        if row.runs or can_train:
-            shown.setdefault(row.runs[0] if row.runs else row.title, row)
-    return with_distinct_titles(shown.values())
+        kept.setdefault(row.runs[0] if row.runs else row.title, row)
+    return with_distinct_titles(kept.values())
 
 
 def with_distinct_titles(rows: Iterable[Row]) -> list[Row]:
     """Rows that share a title are told apart by their place, and the start of their run's hash."""
     rows = list(rows)
-    titles = [row.title for row in rows]
+    every_title = [row.title for row in rows]
     for n, row in enumerate(rows):
-        if titles.count(row.title) > 1 and row.runs:
+        if every_title.count(row.title) > 1 and row.runs:
             start = row.runs[0].id.rpartition("-")[2][:6]
             rows[n] = replace(row, title=f"{row.title} ({n + 1}: {start})")
     return rows

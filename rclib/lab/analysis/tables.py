@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rclib.ingest.datasets import TITLES, Dataset
 from rclib.lab.analysis import published
 from rclib.lab.analysis.intervals import Estimate, wilson
-from rclib.lab.analysis.rows import Row
+from rclib.lab.analysis.rows import SHIPPED, Row, ShippedQuestions
 from rclib.lab.runs.record import Record
 from rclib.lab.runs.result import Result
 from rclib.lab.runs.results import TEXT_SCORES, scores
@@ -18,7 +19,7 @@ from rclib.lab.systems.table import SYSTEMS
 NOT_RUN = "not run"
 COLUMNS = [
     *("system", "split", "n", "runs", "value", "low", "high", "seed_sd"),
-    *("run_names", "left_out", "warning", "notes", "name"),
+    *("run_names", "left_out", "warning", "notes", "name", "shipped"),
 ]
 WITHOUT_VECTORS = (  # published with no pretrained word vectors
     *("deep_lstm", "uniform_reader", "attentive_reader", "impatient_reader"),
@@ -28,25 +29,33 @@ WITHOUT_VECTORS = (  # published with no pretrained word vectors
 
 def long_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
     """A line for each row and split: the mean accuracy over its seeds, with a 95% interval."""
-    lines = []
-    for row in rows:
-        for split, answers in scores(row.runs, data).groupby("split", sort=False):
-            seeds_that_score = answers.groupby("question").run.transform("size")
-            answers = answers[seeds_that_score == len(row.runs)]
-            if answers.empty:
-                continue
-            n = len(answers) // len(row.runs)
-            by_seed = 100 * answers.groupby("run").correct.mean()
-            line = {"system": row.title, "split": split, "n": n, "runs": len(row.runs)}
-            line |= wilson(by_seed.mean(), n)._asdict()
-            line["seed_sd"] = by_seed.std()
-            line["run_names"] = " ".join(run.id for run in row.runs)
-            line["left_out"] = len(data.splits[str(split)]) - n
-            line["warning"] = row.warning
-            line["notes"] = " ".join(row.runs[0].notes)
-            line["name"] = row.system
-            lines.append(line | answers.filter(TEXT_SCORES).mean().to_dict())
+    lines = [line for row in rows for line in _lines(row, data)]
     return pd.DataFrame(lines, columns=None if lines else COLUMNS).set_index("system")
+
+
+def _lines(row: Row, data: Dataset) -> list[dict[str, Any]]:
+    questions = row.questions(data)
+    lines = []
+    for split, answers in scores(row.runs, questions).groupby("split", sort=False):
+        if row.is_shipped and split == "eval":  # the study's own eval may be anything
+            continue
+        seeds_that_score = np.bincount(answers.question)[answers.question]
+        answers = answers[seeds_that_score == len(row.runs)]
+        if answers.empty:
+            continue
+        n = len(answers) // len(row.runs)
+        by_seed = 100 * answers.groupby("run").correct.mean()
+        line = {"system": row.title, "split": split, "n": n, "runs": len(row.runs)}
+        line |= wilson(by_seed.mean(), n)._asdict()
+        line["seed_sd"] = by_seed.std()
+        line["run_names"] = " ".join(run.id for run in row.runs)
+        line["left_out"] = len(questions.splits[str(split)]) - n
+        line["warning"] = row.warning
+        line["notes"] = " ".join(row.runs[0].notes)
+        line["name"] = row.system
+        line["shipped"] = row.is_shipped
+        lines.append(line | answers.filter(TEXT_SCORES).mean().to_dict())
+    return lines
 
 
 def cells(line: Any, data: Dataset) -> dict[str, str]:
@@ -55,7 +64,8 @@ def cells(line: Any, data: Dataset) -> dict[str, str]:
     accuracy = Estimate(line.value, line.low, line.high)
     found = {heading(line.split, corpus): f"{accuracy}{coverage(line.n, corpus)}"}
     for name, title in zip(TEXT_SCORES, ("EM", "F1"), strict=True):
-        if pd.notna(value := getattr(line, name, None)):
+        value = getattr(line, name, None)
+        if pd.notna(value):
             found[f"{line.split} {title}"] = f"{value:.1f}"
     return found
 
@@ -65,56 +75,77 @@ def heading(split: str, questions: Sized) -> str:
 
 
 def coverage(n: int, questions: Sized) -> str:
-    """What follows a figure that is on only n of some questions."""
-    return f" (n = {n:,})" if n < len(questions) else ""
+    """What follows a figure that is on n questions, where those are not all of `questions`."""
+    return f" (n = {n:,})" if n != len(questions) else ""
 
 
-def score_table(rows: Sequence[Row], data: Dataset) -> pd.DataFrame:
+def name_of(data: Dataset, split: str) -> str:
+    """What a sentence or a column calls a split. What systems were trained on is left to `note`."""
+    if split != "eval":
+        return data.label_of(split)
+    name = f"{len(data.splits[split]):,} {data.eval_kind}"
+    return name + SHIPPED if isinstance(data, ShippedQuestions) else name
+
+
+def note(data: Dataset, shown: Iterable[Result | Row] = ()) -> str:
+    """What is said once for a table or a figure: the training data, and each warning."""
+    sentences = []
+    if "eval" in data.splits and ("train" in data.splits or not data.has_text):
+        sentences.append(f"Training data: {data.label}.")
+    warned: dict[str, list[str]] = {}
+    for each in shown:
+        if each.warning:
+            warned.setdefault(each.warning, []).append(each.title)
+    for warning, titles in warned.items():
+        sentences.append(f"{'; '.join(titles)}: {warning}")
+    return " ".join(sentences)
+
+
+def score_table(rows: Sequence[Row], data: Dataset, with_warnings: bool = True) -> pd.DataFrame:
     """Ours with 95% intervals and, in columns of their own, any published scores for this task."""
     family = published.beside(data)
     table = {}
     for row in rows:
-        measured = {line.split: line for line in long_table([row], data).itertuples()}
+        by_split = {line.split: line for line in long_table([row], data).itertuples()}
         line: dict[tuple[str, str], Any] = {}
         for split, corpus in data.reported.items():
-            ours = f"Ours: {data.eval_kind if split == 'eval' else data.label}"
+            kind = data.eval_kind if split == "eval" else data.label
             texts = {heading(split, corpus): NOT_RUN}
-            if split in measured:
-                texts = cells(measured[split], data)
-            line |= {(ours, name): text for name, text in texts.items()}
-        for split in ("dev", "test") if family else ():
-            line[f"Published: official {TITLES[str(family)]}", split] = row.published(data, split)
-        remarks = [row.warning, *(row.runs[0].notes if row.runs else [])]
-        if any(remarks):
-            line["Warning", ""] = " ".join(remarks).strip()
+            if split in by_split:
+                texts = cells(by_split[split], data)
+            for name, text in texts.items():
+                line[f"Ours: {kind}", name] = text
+        if family:
+            for split in ("dev", "test"):
+                line[f"Published: official {TITLES[family]}", split] = row.published(data, split)
+        if row.runs and with_warnings and (row.warning or row.runs[0].notes):
+            line["Warning", ""] = " ".join([row.warning, *row.runs[0].notes]).strip()
         table[row.title] = line
     return pd.DataFrame.from_dict(table, orient="index")
 
 
 def measured(study: Study, name: str, measure: Callable[[], pd.DataFrame]) -> pd.DataFrame:
-    """A table that needs the text: what `measure` returns, or the shipped one. It is saved."""
-    if study.data.has_text:
-        table = measure().reset_index()
-        if "split" not in table:
-            table["split"] = study.data.headline
-    else:
-        table = study.shipped_table(name).fillna({"warning": ""})
-    if len(table):
-        study.save_table(name, table.set_index(table.columns[0]))
+    """A table that needs the text: what `measure` returns, or the shipped one."""
+    if not study.data.has_text:
+        return study.shipped_table(name).fillna({"warning": ""})
+    table = measure().reset_index()
+    if "split" not in table:
+        table["split"] = study.data.headline
     return table
 
 
 def warning_of(runs: Iterable[Result | Row]) -> str:
-    """The warnings that must stand beside any figure of these runs, each after its run's title."""
+    """For a saved table: the warnings of these runs, each after its run's title."""
     return " ".join(f"{run.title}: {run.warning}" for run in runs if run.warning)
 
 
 def trained_on_wide(study: Study) -> pd.DataFrame:
     """The shipped runs that were made before `wide` was taken out of train, with their sizes."""
     sizes = {}
-    for run in study.store.runs() if study.is_reference else []:
-        if run.record.corpus != study.data_hash:
-            sizes[run.title] = run.record.train_questions
+    if study.is_reference:
+        for run in study.store.runs():
+            if run.record.corpus != study.data_hash:
+                sizes[run.title] = run.record.train_questions
     return pd.Series(sizes, name="training questions", dtype=int).sort_values().to_frame()
 
 

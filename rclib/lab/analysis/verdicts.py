@@ -7,6 +7,8 @@ interval of its own, and ours contradicts it only if the two intervals are apart
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from rclib.lab.analysis.intervals import Estimate
 
 SUPPORTED = "supported"
@@ -53,6 +55,17 @@ def exactly(value: float) -> Estimate:
 ZERO = exactly(0)
 
 
+def in_enough_digits(ours: Estimate, figure: Estimate) -> str:
+    """An estimate as text, with the decimals that show on which side of each threshold it lies."""
+    thresholds = [figure.value, figure.value + MARGIN, figure.low - MARGIN]
+    gaps = np.subtract.outer(ours, thresholds).round(9)
+    for decimals in (1, 2, 3):
+        shown_gaps = np.subtract.outer(np.round(ours, decimals), thresholds).round(9)
+        if np.array_equal(np.sign(gaps), np.sign(shown_gaps), equal_nan=True):
+            return f"{ours:.{decimals}f}"
+    return f"{ours:.4f}"
+
+
 def exceeds(ours: Estimate, figure: Estimate) -> Verdict:
     """For a claim that something is above a figure."""
     if ours.low >= figure.value + MARGIN:
@@ -63,7 +76,7 @@ def exceeds(ours: Estimate, figure: Estimate) -> Verdict:
 
 
 def reaches(ours: Estimate, figure: Estimate) -> Verdict:
-    """For a claim that something is as high as a figure. An interval that holds it is consistent."""
+    """For a claim that something is as high as a figure. To hold it is consistent."""
     verdict = exceeds(ours, figure)
     if verdict.word == UNDECIDED and ours.high >= figure.value + MARGIN:
         return Verdict(CONSISTENT)

@@ -14,9 +14,7 @@ from rclib.lab.analysis.mistakes.categories import (
     TITLES,
     UNANSWERABLE,
 )
-from rclib.lab.analysis.mistakes.chat_labels import (
-    label_with_chat as label_with_chat,  # for notebooks
-)
+from rclib.lab.analysis.mistakes.chat_labels import label_with_chat as label_with_chat
 from rclib.lab.analysis.mistakes.label_files import (
     DELIMITERS,
     is_blank,
@@ -24,12 +22,13 @@ from rclib.lab.analysis.mistakes.label_files import (
     label_of,
     read_rows,
 )
+from rclib.lab.analysis.tables import name_of
 from rclib.lab.runs.study import Study
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """A category for some scored questions. Here and in every table of questions, the index is (split, position)."""
+    """A category for some scored questions, indexed by (split, position)."""
 
     source: str  # who or what chose the categories
     categories: pd.Series
@@ -40,13 +39,16 @@ class Labels:
         return len(self.categories)
 
     def within(self, *splits: str) -> "Labels":
-        return replace(
-            self, categories=self.categories[self.categories.index.isin(splits, level="split")]
-        )
+        is_within = self.categories.index.isin(splits, level="split")
+        return replace(self, categories=self.categories[is_within])
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.categories.index.unique("split"))
 
     @property
     def unanswerable(self) -> pd.Series:
-        """For each question, whether it is in one of the two categories that the paper takes for unanswerable."""
+        """For each question, whether the paper takes its category for unanswerable."""
         return self.categories.isin(UNANSWERABLE)
 
     @property
@@ -56,40 +58,41 @@ class Labels:
         return pd.DataFrame(masks).assign(All=True).rename_axis(columns="category")
 
     def origin(self, data: Dataset) -> dict[str, str]:
-        """Where the categories came from and which questions they are of, as columns for a saved table."""
-        return {
-            "labels": self.source,
-            "data": "; ".join(map(data.label_of, self.categories.index.unique("split"))),
-        }
+        """For a saved table: where the categories came from, and which questions they are of."""
+        return {"labels": self.source, "data": "; ".join(map(data.label_of, self.splits))}
 
     def caption(self, data: Dataset) -> str:
-        return f"{self.origin(data)['data']} (n = {len(self):,}; {self.source})"
+        names = "; ".join(name_of(data, split) for split in self.splits)
+        return f"{names} (n = {len(self):,}; {self.source})"
 
 
 def by_question(columns: Mapping[str, np.ndarray]) -> pd.Series:
     """One array for each split, as one series."""
-    return pd.concat(
-        {split: pd.Series(values) for split, values in columns.items()}, names=["split", "position"]
-    )
+    series = {split: pd.Series(values) for split, values in columns.items()}
+    return pd.concat(series, names=["split", "position"])
 
 
 def file_labels(path: Path, data: Dataset, source: str) -> Labels:
-    """A file's labels, joined by id to the scored splits. An id with no hash goes to the last split that has it."""
-    ids = by_question({split: corpus.ids for split, corpus in reversed(data.scored.items())})
+    """A file's labels, joined by id to the scored splits.
+
+    An id with no hash goes to the last split that has it.
+    """
+    last_first = dict(reversed(data.scored.items()))
+    ids = by_question({split: corpus.ids for split, corpus in last_first.items()})
+    places = by_question({split: corpus.places for split, corpus in last_first.items()})
     rows = read_rows(path, set(ids))
     if not data.has_text:  # so no hash can match
         rows = {(id, ""): category for (id, _), category in rows.items()}
-    places = by_question({split: corpus.places for split, corpus in reversed(data.scored.items())})
+
     listed = {id for id, _ in rows}
     named = ids[ids.isin(listed) | places.isin(listed)]
-    given = pd.Series(
-        [label_of(data.splits[split][i], rows) for split, i in named.index],
-        named.index,
-        dtype=object,
-    )
-    matched = named[given.notna()]
-    repeated = matched.isin({id for id, hashed in rows if not hashed}) & matched.duplicated()
-    found = given.dropna()[~repeated]
+    categories = [label_of(data.splits[split][i], rows) for split, i in named.index]
+    given = pd.Series(categories, named.index, dtype=object).dropna()
+
+    matched = named.loc[given.index]
+    without_hash = {id for id, hashed in rows if not hashed}
+    is_repeat = matched.isin(without_hash) & matched.duplicated()
+    found = given[~is_repeat]
     note = f"Of the {len(rows):,} rows ({source}), {len(found):,} name a question scored here."
     return Labels(source, found, note=note)
 
@@ -102,18 +105,22 @@ def model_labels(data: Dataset) -> Labels:
     return file_labels(MODEL_LABELS, data, "model-labelled")
 
 
+def blind_answers() -> pd.DataFrame:
+    """For each model-labelled question, whether the model was `right` when blind, and `sure`."""
+    table = pd.read_csv(MODEL_LABELS, comment="#").eq("yes")
+    return pd.DataFrame({"right": table.blind_right, "sure": table.confident})
+
+
 def known_labels(data: Dataset) -> Labels:
-    """The categories that came with the questions of the headline split or, if it has none, of one before it."""
-    given = {
-        split: corpus.store.table["category"].to_numpy()[corpus.rows]
-        for split, corpus in data.scored.items()
-    }
-    split = next((split for split in reversed(given) if (given[split] != "").any()), data.headline)
-    known, generated = by_question({split: given[split]}), data.origin == "demo" and split != "eval"
-    return Labels(
-        "known by construction" if generated else "categories given with the data",
-        known[known != ""],
-    )
+    """The categories that came with the questions, of the last scored split that has any."""
+    for split, corpus in reversed(data.scored.items()):
+        given = by_question({split: corpus.store.table["category"].to_numpy()[corpus.rows]})
+        known = given[given != ""]
+        if len(known):
+            break
+    if data.origin == "demo" and split != "eval":
+        return Labels("known by construction", known)
+    return Labels("categories given with the data", known)
 
 
 def widget_file(study: Study) -> Path:
@@ -123,25 +130,23 @@ def widget_file(study: Study) -> Path:
 
 
 def own_labels(study: Study) -> list[Labels]:
-    """The user's labels: from the files that `labels` and `other_labels` name, and from the widget's if it has any."""
-    widget, settings, found = widget_file(study), study.settings, []
-    paths = dict.fromkeys(
-        Path(path) for path in (settings.labels or widget, settings.other_labels, widget) if path
-    )
+    """From the files that `labels` and `other_labels` name, and from the widget's if it has any."""
+    settings = study.settings
+    widget = widget_file(study)
+    named = [settings.labels or widget, settings.other_labels, widget]
+    paths = dict.fromkeys(Path(path) for path in named if path)
+    found = []
     for path in paths:
-        is_ambiguous = sum(other.name == path.name and not is_blank(other) for other in paths) > 1
-        source = (
-            f"labels in {path.parent.name}/{path.name}"
-            if is_ambiguous
-            else f"labels in {path.name}"
-        )
+        namesakes = [other for other in paths if other.name == path.name and not is_blank(other)]
+        source = f"labels in {path.name}"
+        if len(namesakes) > 1:
+            source = f"labels in {path.parent.name}/{path.name}"
         if is_model_labelled(path):
             source += ", model-labelled"
         if path != widget or not is_blank(path):
             found.append(file_labels(path, study.data, source))
         elif settings.labels:
             nothing = by_question({study.data.headline: np.array([], object)})
-            found.append(
-                Labels(source, nothing, note=f"There are no {source} yet, as the file is new.")
-            )
+            note = f"There are no {source} yet, as the file is new."
+            found.append(Labels(source, nothing, note=note))
     return found

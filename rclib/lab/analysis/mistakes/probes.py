@@ -1,9 +1,9 @@
-"""Tests of the claim that the task is single-sentence matching: take part of the text away, and ask again.
+"""Probes of whether the task is single-sentence matching: take text away, and ask again.
 
-No probe looks at the answer. The systems are not trained again, so they meet a kind of text that is new to them.
+No probe looks at the answer. No system is trained again, so each meets a new kind of text.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,36 +19,46 @@ from rclib.lab.analysis.mistakes.labels import Labels
 from rclib.lab.overlap import Overlap, overlaps
 from rclib.lab.runs.result import Result
 
-BEST, NO_QUESTION = "Best sentence", "No question"
+FULL = "Full passage"
+BEST = "Best sentence"
+BEST_THREE = "Best three sentences"
+WINDOWS = "Five-word windows"
+SHUFFLED = "Shuffled sentences"
+NO_QUESTION = "No question"
+PROBES = (BEST, BEST_THREE, WINDOWS, SHUFFLED, NO_QUESTION)
 SAMPLE = 600  # questions
 REACH = 2  # words on each side of a mention, which makes Hill et al.'s window of five
 
 
-def best_sentences(x: Overlap, n: int) -> np.ndarray:
-    """The n sentences that share most with the question, in their order. A word that few sentences have counts more.
+def best_sentences(overlap: Overlap, n: int) -> np.ndarray:
+    """The n sentences that share most with the question, in their order.
 
-    Only those compete that offer a candidate which the question does not name or, if none does, any candidate.
+    Only those compete that offer a candidate which the question does not name or, if none does,
+    any candidate.
     """
-    mentions = x.entities >= 0
-    offers = x.sentences_with(mentions & ~np.isin(x.entities, x.asked))
-    rivals = np.flatnonzero(offers if offers.any() else x.sentences_with(mentions))
-    return np.sort(rivals[np.argsort(-x.evidence[rivals].sum(axis=1), kind="stable")[:n]])
+    is_mention = overlap.entities >= 0
+    competes = overlap.sentences_with(is_mention & ~np.isin(overlap.entities, overlap.asked))
+    if not competes.any():
+        competes = overlap.sentences_with(is_mention)
+    rivals = np.flatnonzero(competes)
+    best_first = np.argsort(-overlap.evidence[rivals].sum(axis=1), kind="stable")
+    return np.sort(rivals[best_first[:n]])
 
 
-def windows(x: Overlap) -> np.ndarray:
-    """The positions near a mention. Windows that overlap run together."""
-    around = np.flatnonzero(x.entities >= 0)[:, None] + np.arange(-REACH, REACH + 1)
-    return np.unique(around.clip(0, len(x.words) - 1))
-
-
-# name -> the positions of the passage that are kept, in the order in which they are shown
-PROBES: dict[str, Callable[[Overlap, np.random.Generator], np.ndarray]] = {
-    BEST: lambda x, _: x.tokens_of(best_sentences(x, 1)),
-    "Best three sentences": lambda x, _: x.tokens_of(best_sentences(x, 3)),
-    "Five-word windows": lambda x, _: windows(x),
-    "Shuffled sentences": lambda x, rng: x.tokens_of(rng.permutation(len(x.shared))),
-    NO_QUESTION: lambda x, _: np.arange(len(x.words)),
-}
+def kept_tokens(overlap: Overlap, probe: str, passage: int) -> np.ndarray:
+    """The positions that a probe keeps, in the order shown. One passage has one shuffle."""
+    if probe == BEST:
+        return overlap.tokens_of(best_sentences(overlap, 1))
+    if probe == BEST_THREE:
+        return overlap.tokens_of(best_sentences(overlap, 3))
+    if probe == WINDOWS:  # those that overlap run together
+        mentions = np.flatnonzero(overlap.entities >= 0)
+        around = mentions[:, None] + np.arange(-REACH, REACH + 1)
+        return np.unique(around.clip(0, len(overlap.words) - 1))
+    if probe == SHUFFLED:
+        order = np.random.default_rng([0, passage]).permutation(len(overlap.shared))
+        return overlap.tokens_of(order)
+    return np.arange(len(overlap.words))
 
 
 def slug(probe: str) -> str:
@@ -67,50 +77,43 @@ def probe_sets(data: Dataset) -> dict[str, Corpus]:
 
 
 def reduced(corpus: Corpus, probe: str) -> Corpus:
-    """The questions as a probe shows them, with no answers and with ids of their own. One passage has one shuffle."""
-    lexicon, questions = corpus.store.lexicon, []
-    for i, x in enumerate(overlaps(corpus)):
-        kept = PROBES[probe](x, np.random.default_rng([0, corpus.passages[i]]))
-        asked = PLACEHOLDER if probe == NO_QUESTION else " ".join(lexicon[x.question])
+    """The questions as a probe shows them, with no answers and with ids of their own."""
+    lexicon = corpus.store.lexicon
+    questions = []
+    for i, overlap in enumerate(overlaps(corpus)):
+        kept = kept_tokens(overlap, probe, corpus.passages[i])
+        passage = " ".join(lexicon[overlap.words[kept]])
+        asked = PLACEHOLDER if probe == NO_QUESTION else " ".join(lexicon[overlap.question])
         id = f"{corpus.ids[i]}~{slug(probe)}"
         place = f"{corpus.places[i]}~{slug(probe)}"
-        passage = " ".join(lexicon[x.words[kept]])
         questions.append(Question(id, passage, asked, place="" if place == id else place))
     return corpus_of(questions)
 
 
-def measure(runs: Mapping[str, Result], sample: Corpus) -> pd.DataFrame:
-    """A line for each probe and system. A shorter passage has other candidates, so choices are compared as markers."""
-    answers, lines = [set(question.answers) for question in sample], []
-    for name, shown in (
-        {"Full passage": sample} | {name: reduced(sample, name) for name in PROBES}
-    ).items():
-        left = np.array(
-            [len(each.intersection(shown.candidates(i))) for i, each in enumerate(answers)]
-        )
-        about = {"probe": name, "n": len(sample), "tokens": shown.passage_lengths.mean()}
-        about |= {
-            "answer survives": 100 * np.mean(left > 0),
-            "random guess": 100 * np.mean(left / shown.candidate_counts),
-        }
+def measure(runs: Runs, sample: Corpus) -> pd.DataFrame:
+    """A line for each probe and system."""
+    answers = _answers(sample)
+    lines = []
+    for probe in (FULL, *PROBES):
+        shown = sample if probe == FULL else reduced(sample, probe)
+        left = _answers_left(shown, answers)
+        about = {"probe": probe, "n": len(sample), "tokens": shown.passage_lengths.mean()}
+        about["answer survives"] = 100 * np.mean(left > 0)
+        about["random guess"] = 100 * np.mean(left / shown.candidate_counts)
         for system, run in covering(runs, shown, with_own_code=True).items():
             right = _is_right(run, shown, answers)
-            scores = {
-                "accuracy": 100 * right.mean(),
-                "where it survives": 100 * right.sum() / max(1, sum(left > 0)),
-            }
-            change = (
-                {}
-                if shown is sample
-                else paired(right, run.correct(sample), sample.passages)._asdict()
-            )
-            lines.append({"system": system, **about, **scores, **change, "warning": run.warning})
+            line = {"system": system, **about, "accuracy": 100 * right.mean()}
+            line["where it survives"] = 100 * right.sum() / max(1, np.count_nonzero(left))
+            line["warning"] = run.warning
+            if probe != FULL:
+                line |= paired(right, run.correct(sample), sample.passages)._asdict()
+            lines.append(line)
     return pd.DataFrame(lines).set_index("system")
 
 
 def by_category(runs: Runs, label_sets: Sequence[Labels], data: Dataset) -> pd.DataFrame:
     """The best-sentence probe on labelled questions: a line for each system, split and category."""
-    lines = []
+    lines: list[dict[str, Any]] = []
     for labels in label_sets:
         for split, groups in labels.groups.groupby("split", sort=False):
             corpus = data.splits[split].take(groups.index.get_level_values("position").to_numpy())
@@ -124,12 +127,13 @@ def by_category(runs: Runs, label_sets: Sequence[Labels], data: Dataset) -> pd.D
 def _best_sentence_lines(
     runs: Runs, corpus: Corpus, groups: pd.DataFrame
 ) -> Iterator[dict[str, Any]]:
+    runs = {name: run for name, run in runs.items() if run.stored(corpus) and run.covers(corpus)}
+    if not runs:
+        return
     shown = reduced(corpus, BEST)
-    answers = [set(question.answers) for question in corpus]
-    survives = np.array(
-        [not each.isdisjoint(shown.candidates(i)) for i, each in enumerate(answers)]
-    )
-    for system, run in covering(covering(runs, corpus), shown, with_own_code=True).items():
+    answers = _answers(corpus)
+    survives = _answers_left(shown, answers) > 0
+    for system, run in covering(runs, shown, with_own_code=True).items():
         before = run.correct(corpus)
         after = _is_right(run, shown, answers)
         for category, members in groups.items():
@@ -146,7 +150,17 @@ def _best_sentence_lines(
                 }
 
 
+def _answers(corpus: Corpus) -> list[set[str]]:
+    """Each question's right answers, as markers, since a shorter passage has other candidates."""
+    pairs = zip(corpus.markers(corpus.answers), corpus.rows, strict=True)
+    return [{marker, *corpus.store.texts("other_answers", row)} for marker, row in pairs]
+
+
+def _answers_left(shown: Corpus, answers: Sequence[set[str]]) -> np.ndarray:
+    """For each question, how many of its right answers are still among the candidates."""
+    return np.array([len(each & set(shown.candidates(i))) for i, each in enumerate(answers)])
+
+
 def _is_right(run: Result, shown: Corpus, answers: Sequence[set[str]]) -> np.ndarray:
-    return np.array(
-        [marker in each for marker, each in zip(choices(run, shown), answers, strict=True)]
-    )
+    pairs = zip(choices(run, shown), answers, strict=True)
+    return np.array([marker in right for marker, right in pairs])

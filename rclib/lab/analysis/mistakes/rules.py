@@ -1,9 +1,12 @@
-"""Rule-made categories for every question, from the words that it shares with the sentences that name its answer.
+"""Rule-made categories, from the words that a question shares with its answer's sentences.
 
-Rules see words, not meaning: a paraphrase in new words has "no evidence", and a coreference error goes unnoticed.
+Rules see words, not meaning: a paraphrase in new words has "no evidence", and a coreference error
+goes unnoticed.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,11 +37,11 @@ NEIGHBOURS = 3  # words around the placeholder that an exact match repeats
 ONE_COVERS, TWO_COVER = 1 / 2, 2 / 3  # shares of the question's content words
 
 
-def rule_labels(data: Dataset, with_wide: bool = False) -> Labels:
-    """The rules need the text, so for the shipped results their categories are shipped too."""
-    splits = data.reported if with_wide else data.scored
+def rule_labels(data: Dataset, splits: Iterable[str] = ()) -> Labels:
+    """For some splits, or else the scored ones. Without the text, they are the shipped labels."""
+    splits = splits or data.scored
     if data.has_text:
-        found = {split: categories(corpus) for split, corpus in splits.items()}
+        found = {split: categories(data.splits[split]) for split in splits}
     else:
         shipped = reference.questions().set_index("split").rule_category
         found = {split: shipped[split].to_numpy() for split in splits}
@@ -50,64 +53,71 @@ def as_papers(labels: Labels) -> Labels:
     return Labels(labels.source, labels.categories.map(NEAREST))
 
 
+@lru_cache(maxsize=4)  # a data set's splits
 def categories(corpus: Corpus) -> np.ndarray:
     content = corpus.store.flags(is_content)
-    each = machine.progress(
-        overlaps(corpus), total=len(corpus), desc="Applying rules", unit=" questions"
-    )
-    return np.array(
-        [category(x, answer, content) for x, answer in zip(each, corpus.answers, strict=True)]
-    )
+    questions = zip(overlaps(corpus), corpus.answers, strict=True)
+    progress = machine.progress(questions, total=len(corpus), desc="Rules", unit=" questions")
+    return np.array([category(overlap, answer, content) for overlap, answer in progress])
 
 
-def category(x: Overlap, answer: int, content: np.ndarray) -> str:
-    """The first rule that holds."""
-    if is_exact_match(x, answer, content):
+def category(overlap: Overlap, answer: int, content: np.ndarray) -> str:
+    """The first rule that holds. `content` says which words of the lexicon are not stop words."""
+    if is_exact_match(overlap, answer, content):
         return "exact_match"
-    one = x.shared[x.sentences_with(x.entities == answer)].sum(axis=1).max()
-    if one and one >= ONE_COVERS * x.shared.shape[1]:
+    content_words = overlap.shared.shape[1]
+    with_answer = overlap.sentences_with(overlap.entities == answer)
+    in_one = overlap.shared[with_answer].sum(axis=1).max()
+    if in_one and in_one >= ONE_COVERS * content_words:
         return "one_sentence"
-    two = x.shared[best_pair(x, answer)].any(axis=0).sum()
-    if two and two >= TWO_COVER * x.shared.shape[1]:
+    in_two = overlap.shared[best_pair(overlap, answer)].any(axis=0).sum()
+    if in_two and in_two >= TWO_COVER * content_words:
         return "spread"
-    return "partial_overlap" if one else "no_evidence"
+    return "partial_overlap" if in_one else "no_evidence"
 
 
-def is_exact_match(x: Overlap, answer: int, content: np.ndarray) -> bool:
-    """Whether a mention of the answer stands in an unbroken run of the placeholder's neighbours, not all stop words."""
-    for mention in np.flatnonzero(x.entities == answer).tolist():
-        run = []
+def is_exact_match(overlap: Overlap, answer: int, content: np.ndarray) -> bool:
+    """Whether a mention of the answer has the placeholder's neighbours, not all stop words."""
+    words = overlap.words
+    question = overlap.question
+    for mention in np.flatnonzero(overlap.entities == answer).tolist():
+        matched = []
         for step in (-1, 1):
-            i, j = mention + step, x.gap + step
-            while (
-                0 <= i < len(x.words) and 0 <= j < len(x.question) and x.words[i] == x.question[j]
-            ):
-                run.append(x.words[i])
-                i, j = i + step, j + step
-        if len(run) >= min(NEIGHBOURS, len(x.question) - 1) and content[run].any():
+            i = mention + step
+            j = overlap.gap + step
+            while 0 <= i < len(words) and 0 <= j < len(question) and words[i] == question[j]:
+                matched.append(words[i])
+                i += step
+                j += step
+        if len(matched) >= min(NEIGHBOURS, len(question) - 1) and content[matched].any():
             return True
     return False
 
 
-def best_pair(x: Overlap, answer: int) -> list[int]:
-    """The sentence with the answer and the linked one that cover most of the question. The two may be the same.
+def best_pair(overlap: Overlap, answer: int) -> list[int]:
+    """The sentence with the answer, and the linked one, that cover most of the question.
 
-    Sentences are linked if they are neighbours, or mention the same entity.
+    Sentences are linked if they are neighbours, or mention the same entity. So one is linked to
+    itself, and wins a tie alone.
     """
-    has = x.mentioned.astype(np.float32)
-    own = np.flatnonzero(has[:, answer])
-    away = np.abs(own[:, None] - np.arange(len(has)))
-    linked = (has[own] @ has.T > 0) | (away == 1)
-    covered = (x.shared[own, None] | x.shared).sum(axis=2)
-    first, second = divmod(int(np.argmax(linked * (2 * covered + (away == 0)))), len(has))
-    return sorted({int(own[first]), second})
+    mentioned = overlap.mentioned.astype(np.float32)
+    with_answer = np.flatnonzero(mentioned[:, answer])
+    # Each of these is [sentence with the answer, any sentence].
+    distance = np.abs(with_answer[:, None] - np.arange(len(mentioned)))
+    is_linked = (mentioned[with_answer] @ mentioned.T > 0) | (distance == 1)
+    covered = (overlap.shared[with_answer, None] | overlap.shared).sum(axis=2)
+    merit = is_linked * (2 * covered + (distance == 0))
+    first, second = np.unravel_index(merit.argmax(), merit.shape)
+    return sorted({int(with_answer[first]), int(second)})
 
 
 def excerpt(corpus: Corpus, i: int) -> Question:
     """Question i with only the sentences that bear on it most, as in the paper's Table 4."""
-    (x,) = overlaps(corpus.take([i]))
-    sentences = best_pair(x, corpus.answers[i])
-    texts = [" ".join(corpus.store.lexicon[x.words[x.tokens_of([s])]]) for s in sentences]
-    return replace(
-        corpus[i], passage=(" … " if sentences[-1] - sentences[0] > 1 else " ").join(texts)
-    )
+    (overlap,) = overlaps(corpus.take([i]))
+    sentences = best_pair(overlap, corpus.answers[i])
+    texts = []
+    for sentence in sentences:
+        words = overlap.words[overlap.tokens_of([sentence])]
+        texts.append(" ".join(corpus.store.lexicon[words]))
+    separator = " … " if sentences[-1] - sentences[0] > 1 else " "
+    return replace(corpus[i], passage=separator.join(texts))
