@@ -1,4 +1,4 @@
-"""The notebooks' own code, for tests: their functions alone, or their cells run one at a time as in JupyterLab."""
+"""The notebooks' own code: their functions alone, or their cells run as in JupyterLab."""
 
 import ast
 from contextlib import contextmanager
@@ -15,9 +15,8 @@ from rclib.util import machine
 
 def code_cells(number):
     (path,) = (machine.shipped() / "notebooks").glob(f"{number}_*.ipynb")
-    return [
-        cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"
-    ]
+    cells = nbformat.read(path, as_version=4).cells
+    return [cell.source for cell in cells if cell.cell_type == "code"]
 
 
 def functions(number, **names):
@@ -34,7 +33,8 @@ def functions(number, **names):
 
 class Kernel:
     def __init__(self, shell):
-        self.shell, self.names = shell, shell.user_ns
+        self.shell = shell
+        self.names = shell.user_ns
 
     def run(self, cell):
         """What a cell shows, as text, and its error if it has one."""
@@ -49,7 +49,7 @@ class Kernel:
         return " ".join(shown).strip(), result.error_before_exec or result.error_in_exec
 
     def run_all(self, number, **parameters):
-        """Each cell's (text, error), with some parameters added to the first. An error does not stop the rest."""
+        """Each cell's (text, error), with some parameters added to the first."""
         first, *others = code_cells(number)
         first += "".join(f"\n{name} = {value!r}" for name, value in parameters.items())
         return [self.run(cell) for cell in (first, *others)]

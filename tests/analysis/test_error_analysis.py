@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,8 @@ from bs4 import BeautifulSoup
 from rclib.data.questions import Question
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
-from rclib.lab.analysis import intervals
-from rclib.lab.analysis.mistakes import breakdowns, ceiling, labels, probes, rules, widget
+from rclib.lab.analysis import claims, intervals
+from rclib.lab.analysis.mistakes import breakdowns, labels, probes, rules, widget
 from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS
 from rclib.lab.analysis.mistakes.label_files import read_labels, save_label
 from rclib.lab.analysis.mistakes.labels import (
@@ -23,9 +24,9 @@ from rclib.lab.analysis.mistakes.labels import (
 from rclib.lab.analysis.mistakes.widget import Labeller
 from rclib.lab.report import browser
 from rclib.lab.runs.predictions import Predictions
-from rclib.lab.runs.run import Run
 from rclib.lab.runs.study import Study
 from rclib.util import machine
+from tests.analysis.made_up import MadeUp
 from tests.analysis.notebooks import functions
 
 CHAPTER_6 = functions("06")
@@ -44,45 +45,28 @@ ASKED = {
 QUESTIONS = [Question(name, PASSAGE, *asked) for name, asked in ASKED.items()]
 
 
-class FirstMention(Run):
-    """Chooses the entity that comes first."""
-
-    can_answer, warning, title = True, "", "First"
-
-    def __init__(self):
-        self.name, self.id, self.system, self.record, self.members = (
-            "first",
-            "first",
-            None,
-            {"system": "first"},
-            [],
-        )
-
-    def scored(self, corpus):
-        return np.ones(len(corpus), bool)
-
-    def answers(self, corpus):
-        return Predictions(corpus, corpus.normalise(1 / (1 + corpus.candidate_numbers())))
+def first_mention(corpus):
+    return Predictions(corpus, corpus.normalise(1 / (1 + corpus.candidate_numbers())))
 
 
-class Stored(FirstMention):
-    """Its predictions for some questions, and no system."""
+def stored_for(*corpora):
+    """A run that has predictions for the questions of these corpora alone."""
+    known = {(corpus.store.fingerprint, row) for corpus in corpora for row in corpus.rows}
 
-    can_answer = False
+    def predict(corpus):
+        if all((corpus.store.fingerprint, row) in known for row in corpus.rows):
+            return first_mention(corpus)
+        return None
 
-    def __init__(self, *corpora):
-        super().__init__()
-        self.known = {(corpus.store.fingerprint, row) for corpus in corpora for row in corpus.rows}
-
-    def scored(self, corpus):
-        return np.array([(corpus.store.fingerprint, row) in self.known for row in corpus.rows])
-
-    def answers(self, corpus):
-        assert self.scored(corpus).any()
-        return super().answers(corpus)
+    return MadeUp("File", predict)
 
 
-RUNS = {"First": FirstMention()}
+RUNS = {"First": MadeUp("First", first_mention)}
+
+
+@pytest.fixture(autouse=True)
+def clicks_are_never_queued(monkeypatch):
+    monkeypatch.setattr(widget, "QUEUED", 0)
 
 
 def dataset(**splits):
@@ -150,8 +134,8 @@ def test_known_categories_come_from_the_last_split_that_has_any():
 
 
 def test_kappa_discounts_chance():
-    assert CHAPTER_6.kappa(pd.Series([*"aabb"]), pd.Series([*"abbb"])) == 0.5
-    assert np.isnan(CHAPTER_6.kappa(pd.Series(["a"]), pd.Series(["a"])))
+    assert breakdowns.kappa(pd.Series([*"aabb"]), pd.Series([*"abbb"])) == 0.5
+    assert np.isnan(breakdowns.kappa(pd.Series(["a"]), pd.Series(["a"])))
 
 
 def test_ranges_keep_ties_together():
@@ -198,7 +182,7 @@ def test_probes_have_ids_of_their_own_and_stored_predictions_serve_for_them():
     sets = probes.probe_sets(data)
     ids = [id for corpus in (data.dev, *sets.values()) for id in corpus.ids]
     assert len(set(ids)) == 30 and "spread~best-sentence" in ids
-    runs = {**RUNS, "File": Stored(data.dev, sets["no-question"])}
+    runs = {**RUNS, "File": stored_for(data.dev, sets["no-question"])}
     results = probes.measure(runs, probes.sample_of(data))
     assert (
         list(results.probe["File"]) == ["Full passage", probes.NO_QUESTION]
@@ -213,18 +197,15 @@ def held(markup):
 
 def test_a_run_on_one_split_is_counted_on_that_split_alone():
     data = dataset(dev=QUESTIONS, test=QUESTIONS[:2])
-    runs, ruled = {**RUNS, "File": Stored(data.dev)}, rules.rule_labels(data)
+    runs = {**RUNS, "File": stored_for(data.dev)}
+    ruled = rules.rule_labels(data)
     correct = breakdowns.outcomes(runs, data)
     assert breakdowns.counts(ruled.within("dev").groups, runs, data).loc["All", "File"] == 1
     assert "File" not in breakdowns.counts(ruled.groups, runs, data)
-    assert (
-        breakdowns.rates(ruled.groups, runs, data).loc["All", "File"]
-        == "20 [4, 62] (n = 5; 2 left out)"
-    )
+    assert breakdowns.rates(ruled.groups, runs, data).loc["All", "File"] == "20 [4, 62] (n = 5)"
     _, content = held(browser.browser_html(runs, data, [ruled], correct))
-    assert [question["choices"][1] for question in content["questions"]] == ["@entity7"] * 5 + [
-        None
-    ] * 2
+    choices = [question["choices"][1] for question in content["questions"]]
+    assert choices == ["@entity7"] * 5 + [None] * 2
 
 
 def test_the_browser_holds_all_that_fits_and_else_covers_the_categories(monkeypatch):
@@ -273,37 +254,43 @@ def test_the_manual_gives_the_model_labelled_figures():
 
 
 def test_only_real_cnn_questions_can_test_the_ceiling():
-    real, rebuilt = (
-        replace(dataset(dev=QUESTIONS), family="cnn", origin=each)
-        for each in ("partial", "rebuilt")
-    )
-    assert list(map(ceiling.is_real_cnn, (real, rebuilt, dataset(dev=QUESTIONS)))) == [
-        True,
-        False,
-        False,
-    ]
+    custom = dataset(dev=QUESTIONS)
+    assert claims.is_real_cnn(replace(custom, family="cnn", origin="partial"))
+    assert not claims.is_real_cnn(replace(custom, family="cnn", origin="rebuilt"))
+    assert not claims.is_real_cnn(custom)
 
 
 def test_no_click_labels_a_question_that_was_not_shown(tmp_path, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(widget, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(widget, "QUEUED", 0.1)
     labeller = Labeller(corpus_of(QUESTIONS), tmp_path / "labels.csv")
-    monkeypatch.setattr(widget, "DOUBLE_CLICK", 1e6)
-    on_screen = labeller.buttons
-    on_screen["exact_match"].click()
-    labeller.buttons["exact_match"].click()  # a double click, after a quick redraw
-    on_screen["paraphrasing"].click()  # one that waited for the kernel
-    assert (read_labels(labeller.path), labeller.at) == (
-        {labeller.sample.ids[0]: "paraphrasing"},
-        1,
-    )
-    monkeypatch.setattr(widget, "DOUBLE_CLICK", 0)
-    labeller.buttons["exact_match"].click()
-    labeller.back.click()
+
+    def click(button, after):
+        now[0] += after
+        button.click()
+
+    click(labeller.buttons["exact_match"], after=5)
+    click(labeller.buttons["paraphrasing"], after=0.01)  # it waited for the kernel
+    click(labeller.buttons["exact_match"], after=0.3)  # a double click
+    first = {labeller.sample.ids[0]: "exact_match"}
+    assert (read_labels(labeller.path), labeller.at) == (first, 1)
+
+    click(labeller.buttons["exact_match"], after=5)
     assert len(read_labels(labeller.path)) == 2
-    labeller.buttons[""].click()
-    assert (read_labels(labeller.path), labeller.at) == (
-        {labeller.sample.ids[0]: "paraphrasing"},
-        1,
-    )
+    click(labeller.back, after=5)
+    click(labeller.buttons[""], after=5)
+    assert (read_labels(labeller.path), labeller.at) == (first, 1)
+
+
+def test_the_widget_has_an_example_of_each_category_and_keeps_its_buttons(tmp_path):
+    labeller = Labeller(corpus_of(QUESTIONS), tmp_path / "labels.csv")
+    guide, _, _, choices, _ = labeller.children
+    assert guide.value.count("@placeholder") == 6
+    buttons = choices.children
+    buttons[0].click()
+    assert labeller.at == 1 and choices.children == buttons
+    assert not any(button.disabled for button in buttons)  # which would lose the focus
 
 
 def test_a_label_stays_with_its_question_in_a_new_file_and_under_another_seed(tmp_path):
@@ -317,7 +304,8 @@ def test_a_label_stays_with_its_question_in_a_new_file_and_under_another_seed(tm
         assert "0 labelled" in labeller.status.value
         for _ in study.data.dev:
             labeller.buttons[category].click()
-            labeller.skip.click(), labeller.back.click()
+            labeller.skip.click()
+            labeller.back.click()
     assert set(first.data.dev.ids) & set(second.data.dev.ids)
     for study, category in ((first, "exact_match"), (second, "partial_clue")):
         (found,) = labels.own_labels(study)
@@ -325,7 +313,8 @@ def test_a_label_stays_with_its_question_in_a_new_file_and_under_another_seed(tm
 
 
 def test_the_widget_saves_resumes_and_corrects(tmp_path):
-    corpus, file = corpus_of(QUESTIONS), tmp_path / "new" / "labels.csv"
+    corpus = corpus_of(QUESTIONS)
+    file = tmp_path / "new" / "labels.csv"
     first = Labeller(corpus, file, size=3)
     assert not file.parent.exists()
     first.buttons["exact_match"].click()

@@ -5,16 +5,17 @@ import pytest
 
 from rclib import Study
 from rclib.lab.analysis import costs
+from rclib.lab.runs.combinations import blend
 from tests.made import question_file, who_won, write_files
 
 
 def test_a_blends_time_is_the_sum_of_its_members(monkeypatch):
     study = Study("demo", demo_passages=20)
     runs = {name: study.run(name) for name in ("word_distance", "max_frequency")}
-    runs["blend"] = study.blend(list(runs.values()))
+    runs["blend"] = blend(list(runs.values()), lambda: study.data.dev)
     assert costs.seconds_per_question(runs["word_distance"], study.data.dev) > 0
     monkeypatch.setattr(costs, "seconds_per_question", lambda *_: 1 / 8)
-    timed = costs.table(runs, study.data.splits["test"], recorded=pd.DataFrame())
+    timed = costs.table(runs, study.data, recorded=pd.DataFrame())
     assert list(timed.questions_per_second) == pytest.approx([8, 8, 4])
     study.save_table("costs", timed.assign(split="test"))
     assert set(pd.read_csv(study.folder / "tables" / "costs.csv")) == set(
@@ -23,7 +24,7 @@ def test_a_blends_time_is_the_sum_of_its_members(monkeypatch):
 
     # Recorded speeds are kept, but not the accuracies that were recorded with them.
     recorded = timed.assign(questions_per_second=[3, 6, 99], value=0.0, hardware="another machine")
-    again = costs.table(runs, study.data.splits["test"], recorded)
+    again = costs.table(runs, study.data, recorded)
     assert list(again.questions_per_second) == pytest.approx([3, 6, 2])
     assert list(again.value) == list(timed.value) and set(again.hardware) == {"another machine"}
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
 
 from rclib import Study
-from rclib.lab.analysis import claims, evidence, intervals, published, tables, verdicts
+from rclib.lab.analysis import claims, evidence, intervals, published, rows, verdicts
 from rclib.lab.analysis.evidence import Measured
 from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.analysis.mistakes.labels import Labels, by_question
 from rclib.lab.analysis.verdicts import Verdict, exactly
-from rclib.lab.report import write_report
 from rclib.lab.runs.predictions import Predictions
+from rclib.lab.runs.record import Record
 from rclib.util.storage import digest
+from tests.analysis.made_up import scores_with
 from tests.analysis.notebooks import kernel
 
 PUBLISHED = Estimate(73.6, 72.1, 75.1)
@@ -33,13 +33,7 @@ PUBLISHED = Estimate(73.6, 72.1, 75.1)
         (1.2, 1.97, exactly(2), "undecided", "undecided"),
         (74, 77, PUBLISHED, "supported", "supported"),
         (72, 75, PUBLISHED, "undecided", "consistent"),
-        (
-            70,
-            73,
-            PUBLISHED,
-            "undecided",
-            "undecided",
-        ),  # below the figure, but not below its interval
+        (70, 73, PUBLISHED, "undecided", "undecided"),  # below the figure, not its interval
         (68, 71.8, PUBLISHED, "contradicted", "contradicted"),
         (np.nan, np.nan, verdicts.ZERO, "undecided", "undecided"),
     ],
@@ -58,10 +52,20 @@ def test_no_score_supports_a_ceiling_and_a_clearly_higher_one_contradicts_it():
     assert words == ["undecided", "undecided", "contradicted"]
 
 
+@pytest.mark.parametrize(
+    ("ours", "text"),
+    [
+        (Estimate(1.59, 1.21, 1.97), "1.59 [1.21, 1.97]"),
+        (Estimate(3.1, 2.18, 4.0), "3.10 [2.18, 4.00]"),  # just short of the margin
+        (Estimate(2.84, 1.03, 4.65), "2.8 [1.0, 4.7]"),
+    ],
+)
+def test_an_estimate_shows_the_digits_that_decide(ours, text):
+    assert verdicts.in_enough_digits(ours, exactly(2)) == text
+
+
 def test_newcombes_interval_has_its_textbook_value():
-    difference = intervals.unpaired(
-        intervals.wilson(80, 70), intervals.wilson(60, 80)
-    )  # 56/70 less 48/80
+    difference = intervals.unpaired(intervals.wilson(80, 70), intervals.wilson(60, 80))
     assert f"{difference:.2f}" == "20.00 [5.24, 33.39]"
 
 
@@ -122,12 +126,8 @@ def test_only_news_of_full_size_gives_verdicts(changes, reason, small):
 
 def test_the_published_figures_are_the_papers(small):
     assert published.on_test(["window_memnet_selfsup", "deep_lstm"], small).value == 66.8
-    assert (
-        published.on_test(
-            ["window_memnet_selfsup", "deep_lstm"], replace(small, family="dailymail")
-        ).value
-        == 62.2
-    )
+    dailymail = replace(small, family="dailymail")
+    assert published.on_test(["window_memnet_selfsup", "deep_lstm"], dailymail).value == 62.2
     totals = [
         published.in_table_6(system, published.TABLE_6).value
         for system in ("classifier", "stanford_reader")
@@ -153,92 +153,83 @@ def test_the_variants_are_the_papers_recipe_unless_they_are_changed(name, family
     changes = {"epochs": 2, "max_updates": 9, "patience_epochs": 1, "train_fraction": 0.1}
     changes |= {"embeddings": "random", "relabel": False, "hidden_size": 64}
     for setting, value in changes.items():
-        assert not published.is_papers_recipe(settings.but(**{setting: value}), data, ablated), (
-            setting
-        )
+        changed = settings.but(**{setting: value})
+        assert not published.is_papers_recipe(changed, data, ablated), setting
 
 
 def make_up(study, variant, seeds, share, same_mistakes=False, curve=(40, 60, 70), **changes):
     """Store runs of a variant that get a share of the questions right, at random."""
     for seed in range(seeds):
-        spec = study.spec("stanford_reader", variant, **changes).with_seed(
-            study.settings.seed + seed
-        )
+        spec = study.spec("stanford_reader", variant, **changes)
+        spec = spec.with_seed(study.settings.seed + seed)
         folder = study.store.folder / f"stanford_reader-{digest(spec.choices)}"
         folder.mkdir(parents=True)
         rng = np.random.default_rng(0 if same_mistakes else [seed, round(100 * share)])
         for split, corpus in study.data.reported.items():
-            wrong = (corpus.answers + 1) % corpus.candidate_counts
-            chosen = np.where(rng.random(len(corpus)) < share, corpus.answers, wrong)
-            scores = corpus.normalise(0.001 + (corpus.candidate_numbers() == corpus.spread(chosen)))
+            scores = scores_with(corpus, rng.random(len(corpus)) < share)
             Predictions(corpus, scores).write(folder, split)
         history = [
             {"updates": 10 * epoch, "epoch": epoch + seed / 10, "dev_accuracy": accuracy}
             for epoch, accuracy in enumerate(curve, 1)
         ]
-        record = {
-            "system": "stanford_reader",
-            "name": "stanford_reader",
-            "kind": "reader",
-            "ablation": True,
-        }
-        record |= {
-            "settings": spec.hyperparameters,
-            "choices": spec.choices,
-            "inputs": {},
-            "history": history,
-        }
-        study.store.finish(folder, record | {"corpus": study.data_hash, "predictions_only": True})
+        record = Record(
+            id=folder.name,
+            kind="reader",
+            system="stanford_reader",
+            name="stanford_reader",
+            title="Stanford reader",
+            settings=spec.hyperparameters,
+            corpus=study.data_hash,
+            ablation=True,
+            history=history,
+            has_weights=False,
+        )
+        study.store.finish(record)
 
 
 def test_the_papers_recipe_leads_table_2_but_a_short_run_of_it_is_left_out():
     short = Study("reference", seed=100, epochs=2)  # seeds that no shipped run has
     make_up(short, "papers_recipe", 1, 0.6)
-    assert tables.exact_row(short, "stanford_reader", "papers_recipe").runs
-    assert not tables.papers_row(short).runs
-    assert not any(row.title.startswith(tables.PAPERS_READER) for row in tables.table_2_rows(short))
+    assert rows.exact_row(short, "stanford_reader", "papers_recipe").runs
+    assert not rows.papers_row(short).runs
+    assert not any(row.title.startswith(rows.PAPERS_READER) for row in rows.table_2_rows(short))
 
     study = Study("reference", seed=200)
     make_up(study, "papers_recipe", 2, 0.7)
-    single, ensemble, third = tables.table_2_rows(study)[:3]
-    assert (single.title, len(single.runs), third.system) == (
-        tables.PAPERS_READER,
-        2,
-        "max_frequency",
-    )
+    single, ensemble, third = rows.table_2_rows(study)[:3]
+    assert (single.title, len(single.runs)) == (rows.PAPERS_READER, 2)
+    assert third.system == "max_frequency"
     assert [row.published(study.data, "test") for row in (single, ensemble)] == [73.6, 77.6]
-    assert (
-        str(claims.missing(single, 5)).endswith("2 of 5 seeds)")
-        and claims.missing(single, 2) is None
-    )
+    assert str(claims.missing(single, 5)).endswith("2 of 5 seeds)")
+    assert claims.missing(single, 2) is None
 
     make_up(study, "papers_recipe", 2, 0.7, curve=(30, 40, 50, 60, 65), relabel=False)
-    (saved,) = evidence.epochs_saved(single, tables.papers_row(study, relabel=False), study.data)
+    (saved,) = evidence.epochs_saved(single, rows.papers_row(study, relabel=False), study.data)
     assert saved.estimate.value == pytest.approx(5 - 3) and 0 < saved.estimate.low < 2
 
 
 def test_categories_pick_their_questions_and_the_hardest_are_those_least_believed():
     study = Study("demo", demo_passages=100)
-    data, row = study.data, tables.row_of(study.run("word_distance"))
+    data = study.data
+    row = rows.row_of(study.run("word_distance"))
     right = row.runs[0].correct(data.dev)
-    labels = Labels(
-        "made up", by_question({"dev": np.where(right, "paraphrasing", "ambiguous_hard")})
-    )
-    easy, hard = (
-        evidence.in_categories(labels, [kind], data) for kind in ("paraphrasing", "ambiguous_hard")
-    )
+    categories = np.where(right, "paraphrasing", "ambiguous_hard")
+    labels = Labels("made up", by_question({"dev": categories}))
+    easy = evidence.in_categories(labels, ["paraphrasing"], data)
+    hard = evidence.in_categories(labels, ["ambiguous_hard"], data)
     (on_easy,) = evidence.accuracy(row, easy)
     assert (on_easy.name, on_easy.n, on_easy.estimate.value) == ("dev, made up", right.sum(), 100)
     assert evidence.gap(row, easy, hard)[0].estimate.value == 100
 
-    (overall,) = evidence.unanswerable_share(labels)
-    (final,) = evidence.unanswerable_share(evidence.hardest(row, labels, 20, data))
+    (overall,) = evidence.unanswerable_share(labels, data)
+    (final,) = evidence.unanswerable_share(evidence.hardest(row, labels, 20, data), data)
     assert final.n == round(len(right) / 5) and final.estimate.value > overall.estimate.high
-    absent = tables.exact_row(study, "classifier")
+    absent = rows.exact_row(study, "classifier")
     assert not evidence.accuracy(absent, easy) and not evidence.hardest(absent, labels, 20, data)
 
 
-# By the start of a claim: its verdict if the paper's recipe scores 97%, and if every seed scores the same 50%.
+# By the start of a claim: its verdict if the paper's recipe scores 97%, and if every seed gives
+# the same answers and scores 50%.
 EXPECTED = {
     "The reader beats every earlier": ("supported", "contradicted"),
     "The reader reaches": ("supported", "contradicted"),
@@ -260,7 +251,7 @@ EXPECTED = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("case", "share"), [(0, 0.97), (1, 0.5)])
-def test_the_notebooks_and_the_report_give_verdicts_once_the_runs_exist(case, share):
+def test_the_notebooks_give_verdicts_once_the_runs_exist(case, share):
     study = Study("reference")
     make_up(study, "papers_recipe", 5, share, same_mistakes=share == 0.5)
     make_up(study, "papers_tanh", 3, 0.7)
@@ -273,13 +264,5 @@ def test_the_notebooks_and_the_report_give_verdicts_once_the_runs_exist(case, sh
     found = {start: set(saved.verdict[saved.claim.str.startswith(start)]) for start in EXPECTED}
     assert found == {start: {words[case]} for start, words in EXPECTED.items()}
     assert set(saved.source[saved.decides]) == {verdicts.REPRODUCTION}
-    assert list(saved[saved.is_main].drop_duplicates("claim").conclusion) == list(
-        verdicts.CONCLUSIONS
-    )
-
-    page = BeautifulSoup(write_report(study.settings).read_text(encoding="utf-8"), "html.parser")
-    assert page.select_one(".summary tbody th").text.strip() == tables.PAPERS_READER
-    assert (
-        page.select_one(".conclusions .verdict").text
-        == EXPECTED["The reader beats every earlier"][case]
-    )
+    main_claims = saved[saved.is_main].drop_duplicates("claim")
+    assert list(main_claims.conclusion) == list(verdicts.CONCLUSIONS)

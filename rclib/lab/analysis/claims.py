@@ -12,7 +12,6 @@ from rclib.lab.analysis.evidence import Measured
 from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.analysis.plots import say, show
 from rclib.lab.analysis.rows import SHIPPED, Row
-from rclib.lab.analysis.tables import note
 from rclib.lab.analysis.verdicts import (
     CONTRADICTED,
     NOT_YET_RUN,
@@ -109,8 +108,7 @@ class Chapter:
         self.claims[claim.conclusion if claim.is_main else claim.text] = claim
         verdict = verdict_on(claim, data)
         if _sources(claim):
-            caption = f"{claim.measure} [95% interval], on {data.label}. {note(data)}"
-            show(_readable(claim, data), caption.strip())
+            show(_readable(claim, data), f"{claim.measure} [95% interval]. Data: {data.label}")
         origin = ""
         if any(each.is_shipped for each in claim.evidence):
             origin = ", from the shipped predictions"

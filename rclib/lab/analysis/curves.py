@@ -9,7 +9,7 @@ import seaborn as sns
 from rclib.ingest.datasets import Dataset
 from rclib.lab.analysis import tables
 from rclib.lab.analysis.intervals import Estimate
-from rclib.lab.analysis.mistakes.figures import legend
+from rclib.lab.analysis.mistakes.figures import data_line, legend
 from rclib.lab.analysis.plots import figure, say, show
 from rclib.lab.analysis.rows import SHIPPED, Row, comparable
 
@@ -71,7 +71,7 @@ def _show_sizes(sizes: pd.DataFrame, data: Dataset) -> None:
     show(pd.DataFrame.from_dict(table, orient="index"), caption)
 
     title = "Accuracy against the size of the training set (bands: 95% intervals)"
-    ax = figure(title, data.label_of(data.headline))
+    ax = figure(title, data_line(data))
     for kind, curve in sizes[sizes.split == data.headline].groupby("system"):
         label = f"{kind}{SHIPPED}" if curve.shipped.any() else kind
         ax.plot(curve.questions, curve.accuracy, "o-", label=label)

@@ -74,6 +74,16 @@ class Row:
             return np.zeros(len(corpus), bool)
         return np.all([run.scored(corpus) for run in self.runs], axis=0)
 
+    def parts(self, data: Dataset) -> dict[str, Corpus]:
+        """Its scored questions, for each split that has any. `wide` counts only if it is stored."""
+        parts = {}
+        for split, corpus in self.questions(data).reported.items():
+            if split == "wide" and not all(run.stored(corpus) for run in self.runs):
+                continue
+            if part := corpus.take(self.scored(corpus)):
+                parts[split] = part
+        return parts
+
     def correct(self, corpus: Corpus) -> np.ndarray:
         """For each question, the share of the runs that get it right."""
         return np.mean([run.correct(corpus) for run in self.runs], axis=0)

@@ -147,7 +147,7 @@ def show_agreement(
     table = pd.crosstab(a, b).reindex(list(first.titles), columns=list(second.titles), fill_value=0)
     table = table.rename(index=dict(first.titles), columns=dict(second.titles))
     where = "; ".join(name_of(data, split) for split in a.index.unique("split"))
-    caption = f"Questions of {where}. Rows: {first.source}; columns: {second.source}"
+    caption = f"Counts on {where}. Rows: {first.source}; columns: {second.source}"
     show(table.rename_axis(index=None, columns=None), caption)
 
     if meaning:

@@ -91,6 +91,7 @@ def show_differences(table: pd.DataFrame, system: Row, baseline: Row, data: Data
     title = f"{system.title} less {baseline.title}"
     for source, part in table.groupby("labels", sort=False):
         part = part.assign(where=[tables.name_of(data, split) for split in part.split])
+        places = list(part["where"].unique())
         cells: dict[str, dict[str, str]] = {}
         for line in part.itertuples():
             gain = Estimate(line.value, line.low, line.high)
@@ -98,9 +99,9 @@ def show_differences(table: pd.DataFrame, system: Row, baseline: Row, data: Data
         caption = f"{title}, in points [paired 95% interval], by {source} category"
         show(pd.DataFrame.from_dict(cells, orient="index"), caption)
 
-        about = f"{data.label}. {tables.note(data, [system, baseline])}"
+        about = f"{'; '.join(places)}. {tables.note(data, [system, baseline])}"
         ax = figure(f"{title}, by {source} category", about, height=4)
-        grouped_dots(ax, part.set_index(["where", part.index]), part["where"].unique())
+        grouped_dots(ax, part.set_index(["where", part.index]), places)
         ax.axvline(0, color="black", linewidth=1)
         ax.set(xlabel="difference in accuracy (points), with paired 95% interval")
         legend(ax)

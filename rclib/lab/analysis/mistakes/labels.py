@@ -63,6 +63,8 @@ class Labels:
 
     def caption(self, data: Dataset) -> str:
         names = "; ".join(name_of(data, split) for split in self.splits)
+        if self.splits == ["eval"] and len(self) == len(data.splits["eval"]):  # its name has its n
+            return f"{names} ({self.source})"
         return f"{names} (n = {len(self):,}; {self.source})"
 
 
