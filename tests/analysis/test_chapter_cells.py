@@ -28,9 +28,9 @@ from rclib.model import StanfordReader
 
 
 class Mine(StanfordReader):
-    def forward(self, batch):
+    def attend(self, *tensors):
         Path(__file__).with_name("called").touch()
-        return super().forward(batch)
+        return super().attend(*tensors)
 """
 
 

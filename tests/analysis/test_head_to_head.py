@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from rclib import Study
+from rclib import Study, compare
 from rclib.lab.analysis.mistakes import head_to_head, rules
 from rclib.lab.runs.predictions import Predictions
 from rclib.util.errors import RclibError
@@ -48,6 +49,8 @@ def test_they_are_named_as_for_compare(study, half_of_dev):
         assert chosen(system=name) == ("Mine", "Word distance")
     blend = "word_distance+exclusive_frequency"
     assert chosen(system="Mine", baseline=blend)[1] == "Word distance + Exclusive frequency"
+    study.run("classifier", "only_frequency")
+    assert "only frequency" in chosen(system="only_frequency")[0]
     with pytest.raises(RclibError, match="has not been run"):
         chosen(baseline="tanh_attention")
 
@@ -58,7 +61,7 @@ def test_a_sample_of_one_split_is_compared_on_its_own_questions(study, half_of_d
     missed = ~baseline.runs[0].correct(data.dev)[::2]
     ruled = rules.rule_labels(data)
 
-    table = head_to_head.differences(system, baseline, [ruled], data)
+    table = head_to_head.differences(system, baseline, [ruled], study)
     assert set(table.split) == {"dev"}
     assert table.n["All"] == table.drop("All").n.sum() == len(missed)
     assert table.value["All"] == pytest.approx(100 * missed.mean())
@@ -70,6 +73,18 @@ def test_a_sample_of_one_split_is_compared_on_its_own_questions(study, half_of_d
     with kernel() as lab:
         text = lab.text("06", dataset="demo", system="Mine", **TINY)
     assert "Won, on demo data, dev" in text and "Mine does not answer all" in text
+
+
+@pytest.mark.slow
+def test_the_whole_difference_is_that_of_compare(tmp_path):
+    study = Study("reference", system="match_reader", baseline="tanh_attention")
+    system, baseline, _ = head_to_head.choose(study)
+    ruled = rules.rule_labels(study.data, ["wide"])
+    ours = head_to_head.differences(system, baseline, [ruled], study).loc["All"]
+    compare("reference", "tanh_attention", "match_reader", out=tmp_path / "table.csv")
+    theirs = pd.read_csv(tmp_path / "table.csv").query("split == 'wide'").iloc[-1]
+    expected = [theirs.difference, theirs.difference_low, theirs.difference_high]
+    assert [ours.value, ours.low, ours.high] == pytest.approx(expected, abs=1e-3)
 
 
 def test_without_text_the_questions_are_read_from_stories_at_hand_or_shown_by_id(

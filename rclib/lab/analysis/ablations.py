@@ -88,7 +88,10 @@ def measure(pairs: Pairs, data: Dataset, *like: Row) -> pd.DataFrame:
 
     A pair that has not been run has a line with no figures.
     """
-    measured = {name: _measure_pair(*comparable(*pair), data, like) for name, pair in pairs.items()}
+    measured = {}
+    for name, pair in pairs.items():
+        changed, base = comparable(*pair)
+        measured[name] = _measure_pair(changed, base, data, like)
     lines = {}
     for split in data.reported:
         for name in pairs:

@@ -1,8 +1,9 @@
 """What a notebook says first: which data it is on, and how to switch."""
 
-from rclib.ingest.datasets import TITLES, Dataset
+from rclib.ingest.datasets import OFFICIAL_SIZES, TITLES, Dataset
 from rclib.lab.analysis.plots import say
 from rclib.lab.runs.study import Study
+from rclib.util.errors import RclibError
 
 PURPOSES = {"train": "to train on", "dev": "to choose on (dev)", "test": "to test on"}
 OTHER_DATA = {
@@ -12,14 +13,28 @@ OTHER_DATA = {
 }
 
 
-def say_which_data(study: Study) -> None:
+def say_which_data(study: Study, needs_text: bool = False) -> None:
+    """A notebook that `needs_text` refuses `reference`, and does not suggest it."""
     name = study.settings.name
+    choices = []
+    for other, about in OTHER_DATA.items():
+        if other != name and not (needs_text and other == "reference"):
+            choices.append(f'"{other}" ({about})')
+    how_to_switch = (
+        f"To switch, set dataset in the parameters cell to {_listed(choices, 'or')}, "
+        "and run all the cells again."
+    )
+    if needs_text and study.is_reference:
+        raise RclibError(f'This notebook needs text, and "{name}" has none. {how_to_switch}')
+    if study.is_reference:
+        how_to_switch += " To see a run of your own, choose the data set that you made it on."
+
     say(f'This notebook is on the data set "{name}".', bold=True)
     say(f"{_what_it_is(study)} {_sizes(study.data)}")
     if study.data.origin == "custom":  # what was left out of a user's own files
         for note in study.data.notes:
             say(note)
-    say(_how_to_switch(study))
+    say(how_to_switch)
 
 
 def _what_it_is(study: Study) -> str:
@@ -38,8 +53,12 @@ def _what_it_is(study: Study) -> str:
     if data.origin == "official":
         return f"It is the official {corpus} corpus."
     if data.origin == "partial":
-        return f"It is a part of the official {corpus} corpus, so its figures are not the paper's."
-    return "Its questions are your own, so its figures cannot be compared with the paper's."
+        whole = OFFICIAL_SIZES[str(data.family)]["train"]
+        return (
+            f"It is only a part of the official {corpus} corpus, which has {whole:,} training "
+            "questions, so its figures do not reproduce the paper's."
+        )
+    return "Its questions are not known to be the paper's, so the figures may not be comparable."
 
 
 def _sizes(data: Dataset) -> str:
@@ -55,20 +74,6 @@ def _sizes(data: Dataset) -> str:
         size = len(data.splits["eval"])
         sentences.append(f"The split eval has {size:,} {data.eval_kind}, which are only scored.")
     return " ".join(sentences)
-
-
-def _how_to_switch(study: Study) -> str:
-    choices = []
-    for name, about in OTHER_DATA.items():
-        if name != study.settings.name:
-            choices.append(f'"{name}" ({about})')
-    advice = (
-        f"To switch, set dataset in the parameters cell to {_listed(choices, 'or')}, "
-        "and run all the cells again."
-    )
-    if study.is_reference:
-        return f"{advice} To see a run of your own, choose the data set that you made it on."
-    return advice
 
 
 def _listed(items: list[str], conjunction: str) -> str:

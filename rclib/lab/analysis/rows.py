@@ -25,7 +25,7 @@ from rclib.lab.runs.result import Result
 from rclib.lab.runs.spec import Spec, merge
 from rclib.lab.runs.study import Study
 from rclib.lab.systems.table import ENSEMBLE, PAPER, WITH_ENSEMBLES
-from rclib.lab.systems.variants import PERCENTS
+from rclib.lab.systems.variants import PERCENTS, is_variant
 
 PAPERS_READER = "Stanford reader, the paper's recipe"
 SHIPPED = " (shipped)"
@@ -153,8 +153,8 @@ def row_of_spec(spec: Spec, runs: Sequence[Result]) -> Row:
     if spec.variant is None:
         return row
     unchanged = spec.given.unchanged()
-    if spec.parts:  # a variant may be named after one of the user's features
-        unchanged = unchanged.but(features=spec.given.features)
+    if not is_variant(spec.variant):  # it is named after one of the user's features
+        unchanged = unchanged.but(features=merge(spec.given, spec.system, spec.entry).features)
     recipe = merge(unchanged, spec.system, spec.entry, spec.variant).model_dump(mode="json")
     differences = titles.differences(spec.hyperparameters, spec.arguments, recipe)
     if len(runs) > 1:

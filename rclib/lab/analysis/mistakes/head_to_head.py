@@ -16,8 +16,18 @@ from rclib.lab.analysis.mistakes.figures import grouped_dots, legend, show_note
 from rclib.lab.analysis.mistakes.labels import Labels
 from rclib.lab.analysis.passages import passage_html
 from rclib.lab.analysis.plots import figure, say, show, show_html
-from rclib.lab.analysis.rows import Row, difference, exact_row, papers_row, row_of, without_repeats
+from rclib.lab.analysis.rows import (
+    Row,
+    difference,
+    exact_row,
+    papers_row,
+    row_of,
+    row_of_spec,
+    with_distinct_titles,
+    without_repeats,
+)
 from rclib.lab.runs.study import Study
+from rclib.lab.systems.variants import is_variant, owner
 from rclib.util.errors import RclibError
 
 READER = "stanford_reader"
@@ -40,16 +50,15 @@ def choose(study: Study) -> tuple[Row, Row, list[Row]]:
         names["system"] = settings.system
     if settings.baseline:
         names["baseline"] = settings.baseline
-    named = {role: rows_of(study, [name], {})[0] for role, name in names.items()}
+    named = {role: _named_row(study, name) for role, name in names.items()}
 
     usual = {name: exact_row(study, name) for name in ALWAYS_SHOWN}
     others = [papers_row(study), *(row_of(*runs) for runs in study.extras())]
-    rows = [*usual.values(), *others]
-    rows = [row for row in rows if row.runs and not row.is_shipped]
-    for row in named.values():  # it may have more seeds than the row that is there
-        rows = [row if each.runs[0] == row.runs[0] else each for each in rows] + [row]
-    rows = without_repeats(rows)
-    by_run = {row.runs[0]: row for row in rows}
+    own = [row for row in (*usual.values(), *others) if row.runs and not row.is_shipped]
+    by_run = {row.runs[0]: row for row in without_repeats(own)}
+    by_run |= {row.runs[0]: row for row in named.values()}  # a named row may have further seeds
+    rows = with_distinct_titles(by_run.values())
+    by_run = dict(zip(by_run, rows, strict=True))
 
     first_seeds = {row.title: row.runs[0] for row in rows}
     best_first = [first_seeds[title] for title in breakdowns.ranked(first_seeds, study.data)]
@@ -61,10 +70,21 @@ def choose(study: Study) -> tuple[Row, Row, list[Row]]:
     return by_run[chosen["system"]], by_run[chosen["baseline"]], rows
 
 
+def _named_row(study: Study, name: str) -> Row:
+    (row,) = rows_of(study, [name], {})
+    if is_variant(name, study.settings.features):
+        return row_of_spec(study.spec(owner(name), name), row.runs)
+    return row
+
+
 def differences(
-    system: Row, baseline: Row, label_sets: Sequence[Labels], data: Dataset
+    system: Row, baseline: Row, label_sets: Sequence[Labels], study: Study
 ) -> pd.DataFrame:
     """A line for each set of labels, category and split, on the questions that both score."""
+    data = study.data
+    like = []  # as in `compare`, the reader's seeds stand in for those that a reader lacks
+    if any(row.is_reader and len(row.runs) == 1 for row in (system, baseline)):
+        like.append(exact_row(study, READER))
     lines = []
     for labels in label_sets:
         groups = {title: [category] for category, title in labels.titles.items()}
@@ -73,7 +93,7 @@ def differences(
             sets = evidence.in_categories(labels, categories, data)
             for _, split, mask, _ in evidence.answered(sets, system, baseline):
                 corpus = data.splits[split]
-                gain = difference(system, baseline, corpus, within=mask)
+                gain = difference(system, baseline, corpus, *like, within=mask)
                 assert gain is not None
                 ours = 100 * system.correct(corpus)[mask].mean()
                 theirs = 100 * baseline.correct(corpus)[mask].mean()
@@ -108,10 +128,12 @@ def show_differences(table: pd.DataFrame, system: Row, baseline: Row, data: Data
 
 
 def summary(table: pd.DataFrame, data: Dataset) -> str:
-    """The whole difference on the largest split, and the categories in which it is clear."""
+    """The whole difference on the largest test split, and the categories where it is clear."""
     ruled = table[table["labels"] == "rule-labelled"]
     if ruled.empty:
         return "The system and the baseline have no scored question in common."
+    if (ruled.split != "dev").any():
+        ruled = ruled[ruled.split != "dev"]
     ruled = ruled[ruled.split == ruled.split.iloc[ruled.n.argmax()]]
     whole = ruled.loc["All"]
     gain = Estimate(whole.value, whole.low, whole.high)
