@@ -11,7 +11,7 @@ _MODULES = {
         "ablations claims costs curves evidence intervals published real_names recipes "
         "statistics tables verdicts"
     ),
-    "rclib.lab.analysis.mistakes": "breakdowns categories ceiling figures labels probes rules",
+    "rclib.lab.analysis.mistakes": "breakdowns categories figures head_to_head labels probes rules",
     "rclib.lab.report": "browser",
     "rclib.lab.systems.pretrained": "int8",
 }
@@ -25,8 +25,8 @@ _NAMES = {
         "OURS PUBLISHED dots figure plain say show show_commands show_html show_source"
     ),
     "rclib.lab.analysis.rows": (
-        "PAPERS_READER difference ensemble_row exact_row papers_ensemble papers_row row_of "
-        "table_2_rows"
+        "PAPERS_READER chapter_row comparable datasets_of difference ensemble_row exact_row "
+        "one_run_row papers_ensemble papers_row row_of study_with_any table_2_rows"
     ),
     "rclib.lab.launch.forecast": "warn_if_slow",
     "rclib.lab.replies": "CutOff Refused Shortened",
