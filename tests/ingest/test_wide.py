@@ -9,7 +9,6 @@ from rclib.data.questions import Question
 from rclib.ingest.prepare import corpus_of
 from rclib.ingest.splits import set_aside_wide
 from rclib.lab.analysis import tables
-from rclib.lab.analysis.rows import row_of
 
 SMALL = {"demo_passages": 100, "wide_questions": 20, "parser": "none"}
 
@@ -58,7 +57,7 @@ def test_systems_are_scored_on_it_but_a_users_function_is_not_asked():
         return question.candidates[0]
 
     runs = study.run("classifier"), study.run(mine)
-    table = tables.score_table([row_of(run) for run in runs], study.data)
+    table = tables.score_table([tables.row_of(run) for run in runs], study.data)
     assert [cell == "not run" for cell in table["Ours: demo data", f"wide (n = {len(wide)})"]] == [
         False,
         True,
