@@ -17,24 +17,22 @@ TABLES = ROOT / "outputs" / "reference" / "cnn_full" / "tables"
 
 def shipped_scores() -> pd.DataFrame:
     """A row for each system and split, under the README's name for the system."""
+    # Table 2 comes first, as it has the means over seeds.
     table = pd.concat(pd.read_csv(TABLES / f"{name}.csv") for name in ("table_2", "beyond"))
-    table["system"] = table.system.replace(
-        {r" \(relabel=False.*": ", original ids", r" \(.*": ""}, regex=True
-    )
-    return table.drop_duplicates(
-        ["system", "split"]
-    )  # Table 2 comes first, as it has the means over seeds
+    shortened = {r" \(relabel=False.*": ", original ids", r" \(.*": ""}
+    table["system"] = table.system.replace(shortened, regex=True)
+    return table.drop_duplicates(["system", "split"])
+
+
+def published_score(row: pd.Series) -> float | None:
+    system = row.get("name") or row.run_names.partition("-")[0]
+    return published.accuracy(system, "cnn", "test", relabel="original ids" not in row.system)
 
 
 def scores() -> pd.DataFrame:
-    """A row for each system, best first: our accuracy on rebuilt test with its interval, and the published one."""
+    """A row for each system, best first: our accuracy on rebuilt test, and the published one."""
     table = shipped_scores().query("split == 'test'")
-    table["published"] = [
-        published.accuracy(
-            row.run_names.partition("-")[0], "cnn", "test", relabel="original ids" not in row.system
-        )
-        for row in table.itertuples()
-    ]
+    table["published"] = [published_score(row) for _, row in table.iterrows()]
     table["system"] = table.system.where(table.warning.isna(), table.system + " *")
     return table.set_index("system").sort_values("value", ascending=False)
 
@@ -57,7 +55,8 @@ def draw(table: pd.DataFrame, out: Path) -> None:
     ax.legend(loc="upper left", framealpha=1)
     figure.supxlabel(
         "* Pretrained, and may have seen these articles.\n"
-        "Our readers have newer training recipes than the published ones, and differ in size and in epochs.",
+        "Our readers have newer training recipes than the published ones, "
+        "and differ in size and in epochs.",
         fontsize=8,
     )
     figure.savefig(out, dpi=110)

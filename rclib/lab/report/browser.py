@@ -1,14 +1,14 @@
-"""Examples to read: one of each category, and a browser of them all that needs neither a kernel nor a network."""
+"""Examples to read: one of each category, and a browser of them all that needs no kernel."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rclib.data.corpus import Corpus
+from rclib.data.questions import Question
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.analysis.mistakes.labels import Labels
@@ -21,17 +21,25 @@ from rclib.util.errors import RclibError
 from rclib.util.storage import digest
 
 MAX_BYTES = 10_000_000
-ENTRY_BYTES = 1000  # a question with its attention and contributions, roughly
+ENTRY_BYTES = 1300  # a question with its colours, attention and contributions, roughly
+COLOUR_LEGEND = "one colour for each entity"
 
 Entry = dict[str, Any]  # a question, as browser.js reads it
+
+
+def entity_colours(question: Question) -> dict[str, str]:
+    return {
+        marker: f"hsl({137 * number % 360},70%,85%)"
+        for number, marker in enumerate(question.candidates)
+    }
 
 
 def table_4(labels: Labels, data: Dataset, seed: int = 0) -> str:
     """A question drawn from each category, with the sentences that bear on it most."""
     drawn = labels.categories.sample(frac=1, random_state=seed).drop_duplicates()
     examples = {
-        category: passage_html(excerpt(data.splits[split], i))
-        for (split, i), category in drawn.items()
+        category: passage_html(excerpt(data.splits[split], position))
+        for (split, position), category in drawn.items()
     }
     template = TEMPLATES.get_template("table_4.html")
     return template.render(caption=labels.caption(data), titles=labels.titles, examples=examples)
@@ -46,100 +54,140 @@ def browser_html(
     seed: int = 0,
 ) -> str:
     """Every labelled question, up to `size` of them and about `MAX_BYTES`."""
-    tags = pd.concat(
-        [each.categories.map(dict(each.titles)) + f" ({each.source})" for each in labels], axis=1
-    )
-    kinds = list(
-        dict.fromkeys(
-            f"{title} ({each.source})" for each in labels for title in each.titles.values()
-        )
-    )
+    kinds: list[str] = []  # such as `Exact match (rule-labelled)`
+    columns = []
+    for each in labels:
+        named = {category: f"{title} ({each.source})" for category, title in each.titles.items()}
+        kinds += [kind for kind in named.values() if kind not in kinds]
+        columns.append(each.categories.map(named))
+    kinds_by_question = pd.concat(columns, axis=1)
+
     passages: dict[str, int] = {}  # each is stored once, with its names
     held: dict[str, dict[int, Entry]] = {split: {} for split in data.scored}
     room = MAX_BYTES
-    for split, i in _varied(tags, correct.loc[tags.index], seed)[:size]:
-        question = data.splits[split][i]
+    for split, position in _varied(kinds_by_question, correct, seed)[:size]:
+        question = data.splits[split][position]
         passage = _json([question.passage, question.names])
-        room -= ENTRY_BYTES + (0 if passage in passages else len(passage.encode()))
+        room -= ENTRY_BYTES
+        if passage not in passages:
+            room -= len(passage.encode())
         if room < 0:
             break
-        held[split][i] = {
+        held[split][position] = {
             "id": question.id,
             "question": question.question,
             "answers": question.answers,
             "passage": passages.setdefault(passage, len(passages)),
+            "colours": entity_colours(question),
             "split": split,
-            "kinds": list(tags.loc[split, i].dropna()),
+            "kinds": list(kinds_by_question.loc[split, position].dropna()),
         }
-    entries = [
-        entry for split in held for entry in _explained(runs, data.splits[split], held[split])
-    ]
+
+    entries = []
+    for split, by_position in held.items():
+        if by_position:
+            entries += _explained(list(runs.values()), data.splits[split], by_position)
     about = {
         "systems": list(runs),
         "kinds": kinds,
         "splits": {split: data.label_of(split) for split in held},
+        "colourLegend": COLOUR_LEGEND,
     }
-    content = (
-        f'{{"about":{_json(about)},"passages":[{",".join(passages)}],"questions":{_json(entries)}}}'
+    content = _json(
+        {"about": about, "passages": list(map(json.loads, passages)), "questions": entries}
     )
-    template = TEMPLATES.get_template("browser.html", globals={"styles": STYLES})
-    return template.render(
-        about=about, content=content, key=digest(content), entries=entries, tags=tags, seed=seed
+    return TEMPLATES.get_template("browser.html").render(
+        about=about,
+        content=content,
+        key=digest(content),
+        styles=STYLES,
+        held=len(entries),
+        total=len(kinds_by_question),
+        seed=seed,
     )
 
 
-def _varied(tags: pd.DataFrame, correct: pd.DataFrame, seed: int) -> pd.Index:
-    """The questions in a random order that takes turns among the combinations of category and outcome."""
-    table = pd.concat([tags, correct], axis=1, ignore_index=True).sample(frac=1, random_state=seed)
-    return table.index[table.groupby(list(table), dropna=False).cumcount().argsort(kind="stable")]
+def _varied(kinds: pd.DataFrame, correct: pd.DataFrame, seed: int) -> pd.Index:
+    """A random order of the questions that takes turns among categories and outcomes."""
+    table = pd.concat([kinds, correct.loc[kinds.index]], axis=1, ignore_index=True)
+    table = table.sample(frac=1, random_state=seed)
+    turn = table.groupby(list(table), dropna=False).cumcount()
+    return table.index[turn.argsort(kind="stable")]
 
 
-def _explained(
-    runs: Mapping[str, Result], corpus: Corpus, entries: Mapping[int, Entry]
-) -> Iterator[Entry]:
-    """Add each system's stored choice, the attention of the first that has any, and any template contributions."""
-    rows = sorted(entries)
-    some, choices, shares, reader = corpus.take(rows), [], {}, None
-    for number, run in enumerate(runs.values() if rows else ()):
-        choices.append(
-            run.predictions(corpus)["prediction"].to_dict() if run.scored(corpus).any() else {}
-        )
-        system: Any = None
-        if run.can_answer and run.record.kind != "function":  # opening a function would call it
-            with suppress(RclibError):  # its weights are damaged, or its code has changed
-                system = run.system
+def _explained(runs: Sequence[Result], corpus: Corpus, held: Mapping[int, Entry]) -> list[Entry]:
+    """The entries with each system's stored choice, and with what explains it.
+
+    That is the attention of the first system that has any, and each template's contribution.
+    """
+    positions = sorted(held)
+    entries = [held[each] | {"choices": [], "ties": [], "shares": []} for each in positions]
+    questions = corpus.take(positions)
+    for number, run in enumerate(runs):
+        _add_choices(entries, run, corpus, positions)
+        system = _system_of(run)
         if hasattr(system, "contributions"):
-            shares[number] = system.contributions(some)
-        if reader is None and getattr(system, "attends", False):
-            reader, attention = number, _attention(system, some)
-    for i, row in enumerate(rows):
-        chosen = [column.get(row) for column in choices]
-        entry: Entry = entries[row] | {"choices": chosen, "shares": []}
-        if reader is not None:
-            entry["attention"] = [reader, *attention_marks(attention[i])]
-        for number, table in shares.items():
-            candidates = table.iloc[slice(*some.offsets[i : i + 2])].set_axis(some.candidates(i))
-            entry["shares"].append(
-                [number, " ".join(table), _compared(candidates, entry["answers"], chosen[number])]
-            )
-        yield entry
+            _add_contributions(entries, number, system.contributions(questions), questions)
+        if getattr(system, "attends", False) and "attention" not in entries[0]:
+            for entry, weights in zip(entries, _attention(system, questions), strict=True):
+                entry["attention"] = [number, *attention_marks(weights)]
+    return entries
+
+
+def _system_of(run: Result) -> Any:
+    """The fitted system, or None. Opening a user's function would call it."""
+    if not run.can_answer or run.record.kind == "function":
+        return None
+    try:
+        return run.system
+    except RclibError:  # its weights are damaged, or its code has changed
+        return None
+
+
+def _add_choices(entries: list[Entry], run: Result, corpus: Corpus, positions: list[int]) -> None:
+    """A run's choice, or None; and the other candidates that it scored exactly as high."""
+    choices = {}
+    scores = np.empty(0)
+    if run.scored(corpus).any():
+        choices = run.predictions(corpus)["prediction"].to_dict()
+        scores = run.scores(corpus)
+    for entry, position in zip(entries, positions, strict=True):
+        choice = choices.get(position)
+        tied = []
+        if choice:
+            start, end = corpus.offsets[position : position + 2]
+            by_marker = dict(zip(corpus.candidates(position), scores[start:end], strict=True))
+            top = by_marker.pop(choice, None)
+            tied = [marker for marker, score in by_marker.items() if score == top]
+        entry["choices"].append(choice)
+        entry["ties"].append(tied)
+
+
+def _add_contributions(
+    entries: list[Entry], system: int, table: pd.DataFrame, questions: Corpus
+) -> None:
+    """`table` has a row for each candidate, and a column for each template."""
+    for i, entry in enumerate(entries):
+        start, end = questions.offsets[i : i + 2]
+        shares = table.iloc[start:end].set_axis(questions.candidates(i))
+        compared = _compared(shares, entry["answers"], entry["choices"][system])
+        entry["shares"].append([system, " ".join(table.columns), compared])
 
 
 def _compared(shares: pd.DataFrame, answers: Sequence[str], choice: str | None) -> list[list[Any]]:
-    """The contributions for the answer and for its strongest rival. The system's stored choice wins a tie."""
+    """The contributions for the answer and its strongest rival. The stored choice wins a tie."""
     totals = shares.sum(axis=1)
     ranked = sorted(shares.index, key=lambda marker: (marker != choice, -totals[marker]))
-    pair = [m for m in ranked if m in answers][:1] + [m for m in ranked if m not in answers][:1]
-    return [[marker, *shares.loc[marker].round(2)] for marker in pair]
+    right = [marker for marker in ranked if marker in answers]
+    wrong = [marker for marker in ranked if marker not in answers]
+    return [[marker, *shares.loc[marker].round(2)] for marker in right[:1] + wrong[:1]]
 
 
 def _attention(reader: Any, corpus: Corpus) -> list[np.ndarray]:
-    """On a copy of the questions: each call looks up every word of their store, which may hold all of train."""
+    """It works on a copy, as each call looks up every word of a store that may hold all train."""
     with machine.empty_cache():
-        apart = corpus_of(corpus)
-        return [
-            reader.attention(apart, i)[:length] for i, length in enumerate(apart.passage_lengths)
-        ]
+        copy = corpus_of(corpus)
+        return [reader.attention(copy, i)[:length] for i, length in enumerate(copy.passage_lengths)]
 
 
 def _json(value: Any) -> str:

@@ -1,171 +1,360 @@
-"""What the report says before its chapters: the verdicts and the headline table, read from the saved tables."""
+"""What has been saved for a data set: its description, its tables, and a row for each system."""
 
+from dataclasses import dataclass, field
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from rclib.config.settings import Settings
 from rclib.ingest.datasets import TITLES
 from rclib.ingest.formats.spreadsheets import as_typed
-from rclib.lab.analysis import intervals, published
+from rclib.lab.analysis import published
+from rclib.lab.analysis.intervals import Estimate, wilson
 from rclib.lab.analysis.mistakes.categories import is_papers_task
 from rclib.lab.analysis.rows import PAPERS_READER
 from rclib.lab.analysis.tables import is_rising, training_notes
-from rclib.lab.analysis.verdicts import TABLES, UNTESTABLE
-from rclib.lab.report.verdicts import Line, conclusions
-from rclib.lab.runs.combinations import blend, ensemble
 from rclib.lab.runs.record import Record
 from rclib.lab.runs.result import Result
+from rclib.lab.runs.run import PRETRAINED
 from rclib.lab.runs.store import RunStore
-from rclib.lab.systems.table import ENSEMBLE, SYSTEMS
+from rclib.lab.systems.table import ENSEMBLE, is_ours
 from rclib.util.storage import opened, read_json
 
+Line = dict[str, Any]  # of a saved table. Its values are text.
+
 # Training aids that the paper did not use, each with the systems on which it has no effect
-AIDS = {"copy_init": ("deep_lstm", "window_memnet_selfsup"), "attention_loss": ("uniform_reader",)}
+AIDS = {
+    "copy_init": ("deep_lstm", "window_memnet_selfsup"),
+    "attention_loss": ("uniform_reader",),
+}
+# Relabeling is left out, as the paper has its reader both with and without.
+RECIPE = {name: value for name, value in published.RECIPE.items() if name != "relabel"}
 
 
+class Column(NamedTuple):
+    """A set of questions."""
+
+    split: str
+    data: str  # its full label
+    name: str  # its short one, such as `rebuilt test`
+    n: int
+
+
+class Score(NamedTuple):
+    estimate: Estimate
+    n: int
+    line: Line
+
+
+@dataclass
 class ResultRow:
-    """A row of the headline table: one run, or the mean of several seeds. `runs` is empty if the run is gone."""
+    """One run, the mean of several seeds, an ensemble or a blend."""
 
-    def __init__(
-        self, title: str, system: str, ids: list[str], runs: list[Result], corpus: str | None
-    ) -> None:
-        run = runs[0] if runs else None
-        self.title, self.ids = title, ids
-        self.record = run.record.model_dump(exclude_defaults=True) if run else {}
-        self.label, self.warning = (run.group_title, run.warning) if run else (title, "")
-        self.system, self.settings = (
-            self.record.get("system", system),
-            self.record.get("settings", {}),
-        )
-        self.has_papers_recipe = title.startswith(PAPERS_READER)
-        self.relabels = self.settings.get("relabel", True)
-        self.published = [
-            corpus and published.accuracy(self.system, corpus, s, self.relabels)
-            for s in ("dev", "test")
-        ]
-        self.made_by = [
-            self.record.get(key, "not recorded") for key in ("commit", "versions", "hardware")
-        ]
-        self.scores: dict[str, Line] = {}  # by column
+    title: str
+    system: str
+    ids: list[str]  # one for each seed. That of an ensemble or a blend joins its members' with +.
+    records: list[Record]  # of its seeds or its members. There are none if a run is gone.
+    warning: str = ""
+    notes: str = ""
+    scores: dict[Column, Score] = field(default_factory=dict)
 
-        parts = [part.record for part in run.members or [run]] if run else []
-        self.aids = [
-            aid
-            for aid in AIDS
-            if any(p.settings.get(aid) and p.system not in AIDS[aid] for p in parts)
-        ]
-        self.training = list(dict.fromkeys(note for part in parts for note in training_notes(part)))
-        self.is_stopped = any(map(_is_stopped, parts))
-        self.is_rising = any(is_rising(each.record.history) for each in runs)
+    @property
+    def is_combination(self) -> bool:
+        return "+" in self.ids[0]
 
-    def add(self, column: str, line: Line, accuracy: float) -> None:
-        self.scores[column] = line | intervals.wilson(accuracy, int(line["n"]))._asdict()
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.records[0].settings if self.records else {}
+
+    @property
+    def has_papers_recipe(self) -> bool:
+        return self.title.startswith(PAPERS_READER)
+
+    @property
+    def is_papers_system(self) -> bool:
+        return self.system in ("classifier", "stanford_reader")
+
+    @property
+    def is_neural(self) -> bool:
+        return any("epochs" in record.settings for record in self.records)
+
+    @property
+    def has_our_recipe(self) -> bool:
+        """Whether it is one of rclib's networks, and was not trained as its authors trained it."""
+        if self.has_papers_recipe or not self.is_neural or not is_ours(self.system):
+            return False
+        if self.system.removesuffix(ENSEMBLE) != "stanford_reader" or self.additions:
+            return True
+        return any(self.settings.get(name, value) != value for name, value in RECIPE.items())
+
+    @property
+    def has_original_ids(self) -> bool:
+        return self.system.startswith("stanford_reader") and not self.settings.get("relabel", True)
+
+    @property
+    def is_pretrained(self) -> bool:
+        return PRETRAINED in self.warning
+
+    @property
+    def cautions(self) -> list[str]:
+        """What stands beside its score, apart from pretraining, which a table notes once."""
+        warning = self.warning.replace(PRETRAINED, "").strip()
+        return [text for text in (warning, self.notes) if text]
+
+    @property
+    def additions(self) -> list[str]:
+        """What its training had that no published recipe for it has."""
+        found = []
+        for record in self.records:
+            found += training_notes(record)
+            for aid, unaffected in AIDS.items():
+                if record.settings.get(aid) and record.system not in unaffected:
+                    found.append(aid)
+        return list(dict.fromkeys(found))
+
+    @property
+    def budget(self) -> list[str]:
+        """In words, how much training it had."""
+        if not self.records:
+            return [f"its run, {self.ids[0]}, is deleted or damaged"]
+        stopped = [record for record in self.records if _is_stopped(record)]
+        if self.is_combination:
+            words = [f"{len(self.records)} members"]
+            if stopped:
+                words.append("has a member that max_updates stopped")
+            return words
+
+        settings = self.settings
+        words = []
+        if self.is_neural:
+            words.append("one seed" if len(self.ids) == 1 else f"mean of {len(self.ids)} seeds")
+            if "hidden_size" in settings:
+                words.append(f"{settings['hidden_size']} units")
+            if stopped:
+                epochs = stopped[0].history[-1]["epoch"]
+                most = settings["max_updates"]
+                words.append(f"stopped by max_updates = {most:,}, after {epochs:.2g} epochs")
+            else:
+                words.append(_epochs(self.records))
+            if not stopped and any(is_rising(record.history) for record in self.records):
+                words.append("still rising")
+        if settings.get("train_fraction", 1) < 1:
+            percent = 100 * settings["train_fraction"]
+            words.append(f"fitted on {percent:g}% of the training passages")
+        return words
+
+    def covers(self, column: Column) -> bool:
+        """Whether it has a score on all of a column's questions."""
+        return column in self.scores and self.scores[column].n == column.n
+
+    def accuracy(self, column: Column) -> float:
+        return self.scores[column].estimate.value
 
 
 class Results:
-    """The rows of the saved Table 2 that still hold, and then the runs in `results.csv` that it lacks."""
+    """`rows` has those of the saved Table 2 that still hold, and then the rest of `results.csv`."""
 
     def __init__(self, settings: Settings) -> None:
-        folder, self.about = settings.folder, dict[str, Any]()
-        if (file := folder / "data.json").exists():
-            with opened(file):
-                self.about = {**read_json(file)}
-        family = self.about.get("family")
-        self.is_news = is_papers_task(family, self.about.get("origin"))
-        self.corpus = (
-            published.reference(family) if self.is_news or family in published.CBT else None
-        )
-        self.corpus_title = TITLES.get(self.corpus or "")
-        judged = {
-            number: _read(folder / "tables" / f"{name}.csv", "verdict")
-            for number, name in TABLES.items()
-        }
-        self.unjudged = [number for number, lines in judged.items() if not lines]  # chapters
-        self.claim_lines = [line for lines in judged.values() for line in lines]
-        self.conclusions = conclusions(self.claim_lines)
-        self.lines = _read(folder / "results.csv", "run")
-        self.has_news = self.is_news or any("real CNN" in line["data"] for line in self.lines)
-        self.store = RunStore(settings)
+        self.folder = settings.folder
+        self.is_shipped = settings.source == "reference"
+        self._store = RunStore(settings)
+        self._stored: dict[str, Result | None] = {}
 
-        # A column for each set of questions, described by the line that covers most of them
-        self.columns: dict[str, Line] = {}
-        for line in self.lines:
-            column = line["column"] = f"{line['split']} {line['data']}"
-            self.columns[column] = max(
-                self.columns.get(column, line), line, key=lambda each: int(each["n"])
-            )
-        table = _read(folder / "tables" / "table_2.csv", "run_names")
-        saved = (
-            self._saved_row(list(lines)) for _, lines in groupby(table, lambda line: line["system"])
-        )
-        self.rows = list(filter(None, saved))
-        for line in self.lines:
+        about = _read_about(self.folder / "data.json")
+        self.name = settings.name
+        self.label: str = about.get("label") or settings.name
+        self.description: str = about.get("description") or f"Data set: {settings.name}."
+        self.origin: str | None = about.get("origin")
+        self.family: str | None = about.get("family")
+        self.has_train_split = "no train split" not in self.description
+        self.is_news = is_papers_task(self.family, self.origin)
+        self.corpus = ""  # the one whose published scores belong beside ours
+        if self.is_news or self.family in published.CBT:
+            self.corpus = published.reference(self.family)
+        self.corpus_title = TITLES.get(self.corpus, "")
+
+        self._lines = _read_table(self.folder / "results.csv", "run")
+        self.has_news = self.is_news or any("real CNN" in line["data"] for line in self._lines)
+        self._columns = self._find_columns()
+        self.columns = list(self._columns.values())
+        self.rows = self._rows_of_table_2()
+        for line in self._lines:
             self._add(line)
 
+    def table(self, name: str, *columns: str) -> list[Line]:
+        """The lines of a table that a notebook saved. It is damaged if it lacks these columns."""
+        return _read_table(self.folder / "tables" / f"{name}.csv", *columns)
+
+    def name_of(self, line: Line) -> str:
+        """The short name of the questions that a line is about."""
+        if line["split"] != "eval":
+            return f"rebuilt {line['split']}" if self.origin == "rebuilt" else line["split"]
+        for name in ("real CNN", "real Daily Mail"):
+            if name in line["data"]:
+                return name
+        return "eval"
+
+    def column_of(self, line: Line) -> Column | None:
+        """None if the line is about other data than the present results are."""
+        for column in self.columns:
+            if column.split == line["split"] and column.data.startswith(line["data"]):
+                return column
+        return None
+
     @property
-    def why_no_verdicts(self) -> str:
-        """The reason, if every claim cannot be tested here for the same one."""
-        reasons = {line["reason"] for line in self.claim_lines}
-        words = {line["verdict"] for line in self.claim_lines}
-        return reasons.pop() if words == {UNTESTABLE} and len(reasons) == 1 else ""
+    def main_column(self) -> Column | None:
+        """The questions on which the summary compares systems."""
+        for split in ("test", "eval", "dev"):
+            for column in self.columns:
+                if column.split == split and column.n:
+                    return column
+        return None
 
-    def open(self, id: str, name: str) -> Result | None:
-        """A run or, for ids that are joined by +, the ensemble or the blend of that name."""
-        members = [run for run in map(self.store.open, id.split("+")) if run]
-        if len(members) <= id.count("+"):
+    def published(self, row: ResultRow, split: str) -> float | None:
+        """The score on the official dev or test set, if the row's system is a published one."""
+        has_users_code = any(record.code for record in row.records)
+        lacks_parses = row.settings.get("parser") == "none"
+        if not self.corpus or has_users_code or lacks_parses:
             return None
-        if len(members) == 1:
-            return members[0]
-        if name.endswith(ENSEMBLE):
-            return ensemble(members)
-        return blend(members, _no_questions, name if name in SYSTEMS else "")
+        return published.accuracy(row.system, self.corpus, split, not row.has_original_ids)
 
-    def _saved_row(self, lines: list[Line]) -> ResultRow | None:
-        """A row of Table 2, unless one of its runs is gone, or it is of other data than `results.csv` is."""
-        ids = lines[0]["run_names"].split()
-        data_hashes = {
-            run.record.corpus
-            for line in self.lines
-            if (run := self.open(line["run"], line["system"]))
-        }
-        runs = [
-            run
-            for id in ids
-            if (run := self.open(id, lines[0].get("name", ""))) and run.record.corpus in data_hashes
-        ]
-        if len(runs) < len(ids):
-            return None
-        row = ResultRow(lines[0]["system"], "", ids, runs, self.corpus)
-        for line in lines:
-            same = [
-                new
-                for new in self.lines
-                if new["split"] == line["split"] and new["data"].startswith(line["data"])
-            ]
-            if not same or any(new["run"] in ids and new["n"] != line["n"] for new in same):
-                return None
-            row.add(same[0]["column"], line, float(line["value"]))
-        return row
+    @property
+    def has_published(self) -> bool:
+        return any(self.published(row, "test") for row in self.rows)
+
+    def ranked(self, column: Column) -> list[ResultRow]:
+        """The rows that cover a column, from the highest score down."""
+        rows = [row for row in self.rows if row.covers(column)]
+        return sorted(rows, key=lambda row: -row.accuracy(column))
+
+    def is_highest(self, row: ResultRow, column: Column) -> bool:
+        if not row.covers(column):
+            return False
+        return row.accuracy(column) == self.ranked(column)[0].accuracy(column)
+
+    @property
+    def records(self) -> list[Record]:
+        """Those of all the runs behind the rows."""
+        by_id = {record.id: record for row in self.rows for record in row.records}
+        return list(by_id.values())
+
+    @property
+    def records_by_maker(self) -> list[list[Record]]:
+        """The same, grouped by the commit, versions and hardware that made them."""
+        groups: dict[tuple[str, ...], list[Record]] = {}
+        for record in self.records:
+            groups.setdefault((record.commit, record.versions, record.hardware), []).append(record)
+        return list(groups.values())
+
+    @property
+    def additions(self) -> list[str]:
+        return list(dict.fromkeys(each for row in self.rows for each in row.additions))
+
+    # Making the rows
+
+    def _find_columns(self) -> dict[tuple[str, str], Column]:
+        """By split and label. Each has as many questions as the run that answered most."""
+        columns: dict[tuple[str, str], Column] = {}
+        for line in self._lines:
+            key = (line["split"], line["data"])
+            if key not in columns or int(line["n"]) > columns[key].n:
+                columns[key] = Column(*key, self.name_of(line), int(line["n"]))
+        return columns
+
+    def _open(self, id: str) -> Result | None:
+        if id not in self._stored:
+            self._stored[id] = self._store.open(id)
+        return self._stored[id]
+
+    def _runs(self, id: str) -> list[Result]:
+        """The run of that id, or the members of an ensemble or a blend, unless one is gone."""
+        runs = []
+        for part in id.split("+"):
+            run = self._open(part)
+            if run is None:
+                return []
+            runs += run.members or [run]
+        return runs
+
+    def _row(self, title: str, name: str, ids: list[str]) -> ResultRow:
+        """A row with no scores yet. `name` is the system's, as the saved table has it."""
+        seeds = [self._runs(id) for id in ids]
+        if not all(seeds):
+            return ResultRow(title, name, ids, [])
+        runs = [run for members in seeds for run in members]
+        stored = self._open(ids[0])
+        if stored:
+            system = stored.record.system
+        elif name.endswith(ENSEMBLE):
+            system = runs[0].record.system + ENSEMBLE
+        else:
+            system = name
+        ids = ["+".join(run.id for run in members) for members in seeds]
+        warning = next((run.warning for run in runs if run.warning), "")
+        return ResultRow(title, system, ids, [run.record for run in runs], warning=warning)
+
+    def _rows_of_table_2(self) -> list[ResultRow]:
+        present_data = set()
+        for line in self._lines:
+            present_data.update(run.record.corpus for run in self._runs(line["run"]))
+
+        rows = []
+        for title, group in groupby(self.table("table_2", "run_names"), itemgetter("system")):
+            lines = list(group)
+            row = self._row(title, lines[0].get("name", ""), lines[0]["run_names"].split())
+            if not row.records or any(each.corpus not in present_data for each in row.records):
+                continue
+            row.notes = lines[0].get("notes", "")
+            for line in lines:
+                column = self.column_of(line)
+                if column and not self._is_rescored(row, line, column):
+                    row.scores[column] = _score(float(line["value"]), line)
+            if len(row.scores) == len(lines):
+                rows.append(row)
+        return rows
+
+    def _is_rescored(self, row: ResultRow, saved: Line, column: Column) -> bool:
+        """Whether `results.csv` has one of the row's runs on another number of these questions."""
+        return any(
+            line["run"] in row.ids and self.column_of(line) == column and line["n"] != saved["n"]
+            for line in self._lines
+        )
 
     def _add(self, line: Line) -> None:
-        """A line of `results.csv`. One that an earlier version wrote has no label, so its run gives one."""
-        id, n, run = line["run"], int(line["n"]), self.open(line["run"], line["system"])
+        """Take in a line of `results.csv`, which is newer than Table 2."""
+        run = self._open(line["run"])
         label = line.get("label") or (run.title if run else line["system"])
-        if not (row := next((row for row in self.rows if id in row.ids), None)):
-            self.rows.append(
-                row := ResultRow(label, line["system"], [id], [run] if run else [], self.corpus)
-            )
-        if row.ids == [id]:
-            row.label, row.warning = label, line.get("warning") or row.warning
-            if n:  # from the count of right answers, so that the figure is not rounded twice
-                row.add(line["column"], line, 100 * (round(float(line["accuracy"]) * n / 100) / n))
+        new = self._row(label, line["system"], [line["run"]])
+        row = next((row for row in self.rows if new.ids[0] in row.ids), new)
+        if row is new:
+            self.rows.append(row)
+
+        # A run that differs from the recipe never passes under a title that does not say so.
+        if run and len(row.ids) > 1:
+            label = run.group_title
+        differences = label.partition(" (")[2].removesuffix(")")
+        if differences not in row.title and not row.has_papers_recipe:
+            row.title = label
+        row.warning = line.get("warning") or row.warning
+        row.notes = row.notes or line.get("notes", "")
+
+        n = int(line["n"])
+        column = self._columns[line["split"], line["data"]]
+        if n and len(row.ids) == 1:
+            right = round(float(line["accuracy"]) * n / 100)  # so that it is not rounded twice
+            row.scores[column] = _score(100 * (right / n), line)
 
 
-def _no_questions() -> NoReturn:
-    raise AssertionError("The report takes a blend's scores from the saved tables.")
+def estimate_of(line: Line, value: str = "value") -> Estimate:
+    return Estimate(float(line[value]), float(line["low"]), float(line["high"]))
+
+
+def _score(accuracy: float, line: Line) -> Score:
+    n = int(line["n"])
+    return Score(wilson(accuracy, n), n, line)
 
 
 def _is_stopped(record: Record) -> bool:
@@ -173,12 +362,27 @@ def _is_stopped(record: Record) -> bool:
     return bool(most) and any(point.get("updates", 0) >= most for point in record.history)
 
 
-def _read(file: Path, column: str) -> list[Line]:
-    """The lines of a table, as text, or none if there is no such file. It is damaged if it lacks `column`."""
+def _epochs(records: list[Record]) -> str:
+    """How long some seeds were trained. They may end early, once dev stops gaining."""
+    planned = records[0].settings["epochs"]
+    ends = [record.history[-1].get("epoch", planned) for record in records if record.history]
+    if ends and round(min(ends)) < planned:
+        return f"ended after {sum(ends) / len(ends):.3g} of {planned} epochs"
+    return "1 epoch" if planned == 1 else f"{planned} epochs"
+
+
+def _read_about(file: Path) -> dict[str, Any]:
+    if not file.exists():
+        return {}
+    with opened(file):
+        return {**read_json(file)}
+
+
+def _read_table(file: Path, *columns: str) -> list[Line]:
     if not file.exists():
         return []
     with opened(file, "Delete it, and run the notebooks again."):
         table = pd.read_csv(file, dtype=str, keep_default_na=False)
-        if column not in table:
+        if not set(columns) <= set(table):
             raise ValueError(file)
         return table.map(as_typed).to_dict("records")
