@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from bs4 import BeautifulSoup
 
 from rclib import Study
 from rclib.lab.analysis.mistakes.probes import probe_sets
@@ -14,84 +13,90 @@ from rclib.lab.runs.upkeep import remove_run
 from rclib.lab.systems.table import SYSTEMS
 from rclib.util.storage import read_json, write_json, write_text
 from tests.made import who_won
+from tests.report.saved import page, text_of, words_of
+
+pytestmark = pytest.mark.slow
 
 TITLE = "My <i>model</i>"
 
 
-@pytest.mark.slow
-def test_a_users_data_and_systems_are_analysed_published_and_removed(tmp_path):
-    rows = [
-        {"id": f"q{q.id}", "split": "test", "passage": f"{q.passage} day {q.id} of the regatta ."}
-        | {"question": q.question, "answer": q.answer}
-        for q in who_won(0, 30)
-    ]
-    write_text(tmp_path / "races.jsonl", "\n".join(map(json.dumps, rows)))
-    write_text(
-        tmp_path / "races.yaml",
-        f"data_path: {tmp_path / 'races.jsonl'}\nparser: none\nlanguage_model: none\n",
-    )
-    write_text(tmp_path / "mine.py", "def opener(question):\n    return question.candidates[0]\n")
+@pytest.fixture
+def races(tmp_path):
+    """A study of test questions alone, with a user's function and a file of their predictions."""
+    lines = []
+    for question in who_won(0, 30):
+        row = {
+            "id": f"q{question.id}",
+            "split": "test",
+            "passage": f"{question.passage} day {question.id} of the regatta .",
+            "question": question.question,
+            "answer": question.answer,
+        }
+        lines.append(json.dumps(row))
+    write_text(tmp_path / "races.jsonl", "\n".join(lines))
+    settings = f"data_path: {tmp_path / 'races.jsonl'}\nparser: none\nlanguage_model: none\n"
+    write_text(tmp_path / "races.yaml", settings)
     study = Study(tmp_path / "races.yaml")
-    study.run(f"{tmp_path / 'mine.py'}:opener")
-    probes = probe_sets(study.data)
-    lines = [f"{q.id},{q.answer}" for q in study.data.splits["test"]]
-    lines += [f"{id},@entity0" for id in probes["no-question"].ids]
-    write_text(tmp_path / "mine.csv", "\n".join(["id,prediction", *lines]))
-    score(study, tmp_path / "mine.csv", TITLE, lambda: probes)
-    for notebook in notebooks.choose(["06", "07"]):
-        notebooks.execute(notebook, study.settings)
 
-    page = BeautifulSoup(write_report(study.settings).read_text(encoding="utf-8"), "html.parser")
-    assert page.h1.text == "Reading comprehension on races"
-    assert not any("Published" in cell.text for cell in page.select("th"))
-    assert [row.th.text for row in page.select("#results tbody tr")][2:] == [TITLE, "opener"]
+    write_text(tmp_path / "mine.py", "def opener(question):\n    return question.candidates[0]\n")
+    study.run(f"{tmp_path / 'mine.py'}:opener")
+
+    probes = probe_sets(study.data)
+    lines = ["id,prediction"]
+    lines += [f"{question.id},{question.answer}" for question in study.data.splits["test"]]
+    lines += [f"{id},@entity0" for id in probes["no-question"].ids]
+    write_text(tmp_path / "mine.csv", "\n".join(lines))
+    score(study, tmp_path / "mine.csv", TITLE, lambda: probes)
+    return study
+
+
+def published_files(study, out):
+    write_report(study.settings.but(show_text=False), out)
+    return {file.name: file.read_bytes() for file in out.rglob("*.*")}
+
+
+def test_a_users_data_and_systems_are_analysed_published_and_removed(races, tmp_path):
+    for notebook in notebooks.choose(["06", "07"]):
+        notebooks.execute(notebook, races.settings)
+
+    report = page(races.settings)
+    assert report.h1.text == "Reading comprehension on races"
+    assert f"“{TITLE}”, 100.0%" in text_of(report, "#abstract")
+    assert "Published" not in text_of(report, "th")
+    assert words_of(report, "#results .name")[2:] == [TITLE, "opener"]
     by_rule = next(
-        table for table in page.select("#chapter-06 table") if "No evidence" in table.text
+        each for each in report.select("#chapter-06 table") if "No evidence" in each.text
     )
     assert by_rule.select("tr")[-1].find("td", {"data-column": TITLE}).text.startswith("100")
-    assert json.loads(page.select_one(".example-browser script").text)["about"]["systems"][2:] == [
-        TITLE,
-        "opener",
-    ]
-    assert page.select_one("section#chapter-07")
-    assert "Appendix A" not in page.text and "The ceiling is" not in page.text
-    assert f"{TITLE},No question" in (study.folder / "tables" / "probes.csv").read_text(
-        encoding="utf-8"
-    )
+    browsed = json.loads(report.select_one(".example-browser script").text)
+    assert browsed["about"]["systems"][2:] == [TITLE, "opener"]
+    assert report.select_one("section#chapter-07")
+    assert "Appendix A" not in report.text and "The ceiling is" not in report.text
+    probes = (races.folder / "tables" / "probes.csv").read_text(encoding="utf-8")
+    assert f"{TITLE},No question" in probes
 
-    def published(name):
-        out = write_report(study.settings.but(show_text=False), tmp_path / name).parent
-        return {file.name: file.read_bytes() for file in out.rglob("*.*")}
-
-    files = published("before")
-    assert "regatta" in str(page) and not any(b"regatta" in content for content in files.values())
+    files = published_files(races, tmp_path / "before")
+    assert "regatta" in str(report) and b"regatta" not in b"".join(files.values())
     assert files["06-1.pdf"].startswith(b"%PDF") and b"opener" in files["rule_categories.csv"]
-    remove_run(study.settings, "opener")
-    files = published("after")
-    assert "results.csv" in files and not any(b"opener" in content for content in files.values())
+    remove_run(races.settings, "opener")
+    files = published_files(races, tmp_path / "after")
+    assert "results.csv" in files and b"opener" not in b"".join(files.values())
 
 
-@pytest.mark.slow
 def test_chapter_7_is_made_from_stored_predictions_and_says_which_were_cut_short(tiny_model):
-    small = {
-        "demo_passages": 30,
-        "max_updates": 1,
-        "language_model": str(tiny_model),
-        "lm_questions": 8,
-    }
-    study = Study("demo", **small, train_missing=False, train_beyond=False)
+    small = {"demo_passages": 30, "max_updates": 1, "lm_questions": 8}
+    study = Study(
+        "demo", language_model=str(tiny_model), train_missing=False, train_beyond=False, **small
+    )
     for name in SYSTEMS["best"].members:
-        run = study.run(name)
-        write_json(
-            run.folder / "run.json", read_json(run.folder / "run.json") | {"predictions_only": True}
-        )
+        file = study.run(name).folder / "run.json"
+        write_json(file, read_json(file) | {"has_weights": False})
     notebooks.execute(notebooks.choose(["07"])[0], study.settings)
 
-    page = BeautifulSoup(write_report(study.settings).read_text(encoding="utf-8"), "html.parser")
-    chapter = " ".join(each.text for each in page.select("#chapter-07 p"))
-    assert "stopped by max_updates = 1" in page.select_one("#results").text
-    assert (
-        "The powers in Best blend" in chapter
-        and "of the questions to the language model" in chapter
-    )
+    report = page(study.settings)
+    chapter = text_of(report, "#chapter-07 p")
+    assert "stopped by max_updates = 1" in text_of(report, "#results")
+    assert "Later systems" in words_of(report, "#findings h3")
+    assert "The powers in Best blend" in chapter
+    assert "of the questions to the language model" in chapter
     assert "No real CNN questions are scored here" in chapter

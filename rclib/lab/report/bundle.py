@@ -21,7 +21,7 @@ FIGURES_ONLY = {
     *("claims_results", "claims_ablations", "claims_analysis"),
     *("rule_categories", "model_categories", "probes", "probe_categories"),
     *("beyond", "beyond_categories", "beyond_unanswerable", "costs", "ceiling", "unsolved"),
-    "real_names",
+    *("real_names", "head_to_head", "wins_and_losses"),
 }
 # The fields of a run's record that are published
 RECORDED = {

@@ -17,7 +17,7 @@ from rclib.lab.report.charts import (
     in_figures,
 )
 from rclib.lab.report.opening import listed, score_in_prose, score_plot
-from rclib.lab.report.results import Line, Results, estimate_of
+from rclib.lab.report.results import Line, Results, estimate_of, marked
 from rclib.lab.systems.table import BEYOND, PAPER
 
 WHAT_IT_IS = {
@@ -84,7 +84,7 @@ def _later_systems(results: Results) -> Finding | None:
     for line in _present(results, "ceiling", "passes"):
         relation = "clearly above" if line["passes"] == "True" else "not clearly above"
         sentence = (
-            f"On {results.name_of(line)}, “{line['system']}” scores "
+            f"On {marked(results.name_of(line), line)}, “{line['system']}” scores "
             f"{in_figures(estimate_of(line))}, which is {relation} the paper's mark of {mark}%"
         )
         if line["warning"]:
@@ -135,9 +135,9 @@ def _training_size(results: Results) -> Finding | None:
     for line in _present(results, "training_size", "system", "questions", "accuracy"):
         if results.column_of(line) == column and float(line["questions"]):
             point = Point(round(float(line["questions"])), estimate_of(line, "accuracy"))
-            points.setdefault(line["system"], []).append(point)
+            points.setdefault(marked(line["system"], line), []).append(point)
     curves = [
-        Curve(name, OURS if name == "classifier" else EXTENSION, sorted(some))
+        Curve(name, OURS if name.startswith("classifier") else EXTENSION, sorted(some))
         for name, some in points.items()
         if len({point.size for point in some}) > 1
     ]
@@ -228,7 +228,7 @@ def _effects(
     lines: Sequence[Line], key: str, names: dict[str, str], kind: str, caption: str
 ) -> DotPlot:
     rows = [
-        DotRow(_name(line[key], names), [Mark(kind, estimate_of(line))], line.get("warning", ""))
+        DotRow(_name(line, key, names), [Mark(kind, estimate_of(line))], line.get("warning", ""))
         for line in sorted(lines, key=lambda line: float(line["value"]))
     ]
     return DotPlot(caption, rows, {}, is_difference=True, reference=0)
@@ -237,8 +237,9 @@ def _effects(
 def _with_effect(line: Line, key: str, names: dict[str, str]) -> str:
     """Such as `position (+0.2)`."""
     points = in_digits(float(line["value"]), is_difference=True)
-    return f"{_name(line[key], names)} ({points})"
+    return f"{_name(line, key, names)} ({points})"
 
 
-def _name(identifier: str, names: dict[str, str]) -> str:
-    return names.get(identifier, identifier.replace("_", " "))
+def _name(line: Line, key: str, names: dict[str, str]) -> str:
+    identifier = line[key]
+    return marked(names.get(identifier, identifier.replace("_", " ")), line)

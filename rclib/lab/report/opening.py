@@ -76,7 +76,9 @@ def _the_two_systems(results: Results) -> str:
     rows = []
     for system in ("classifier", "stanford_reader"):
         scored = [row for row in results.rows if row.system == system and column in row.scores]
-        scored.sort(key=lambda row: (not row.has_papers_recipe, row.has_original_ids))
+        scored.sort(
+            key=lambda row: (row.has_original_ids, row.is_shipped, not row.has_papers_recipe)
+        )
         rows += scored[:1]
     if not rows:
         return f"Neither of their two systems has a score on {column.name} yet."
@@ -101,6 +103,8 @@ def _in_prose(row: ResultRow) -> str:
 def score_in_prose(row: ResultRow, column: Column) -> str:
     """A score, with whatever must stand beside it."""
     remarks = [text.removesuffix(".") for text in _cautions(row, column)]
+    if row.is_shipped:
+        remarks.append(f"from rclib's shipped predictions, on {row.scores[column].n:,} questions")
     if row.is_pretrained:
         remarks.append(PRETRAINED.lower().removesuffix("."))
     score = f"{row.accuracy(column):.1f}%"
@@ -108,7 +112,7 @@ def score_in_prose(row: ResultRow, column: Column) -> str:
 
 
 def _cautions(row: ResultRow, column: Column) -> list[str]:
-    if row.covers(column):
+    if row.covers(column) or row.is_shipped:
         return row.cautions
     return [f"n = {row.scores[column].n:,}", *row.cautions]
 
@@ -130,7 +134,12 @@ def _the_verdicts(verdicts: Verdicts) -> str:
             verb = "is" if count == 1 else "are"
             predicate = f"{verb} {verdict}"
         parts.append(f"{COUNTS[count]} {predicate}")
-    return f"Of the paper's six conclusions, which only its own recipe can test, {listed(parts)}."
+    sentence = (
+        f"Of the paper's six conclusions, which only its own recipe can test, {listed(parts)}"
+    )
+    if any(each.main and each.main.is_shipped for each in verdicts.conclusions):
+        sentence += ", with rclib's shipped predictions standing in for missing runs"
+    return f"{sentence}."
 
 
 def _the_best(results: Results) -> str:
@@ -140,10 +149,13 @@ def _the_best(results: Results) -> str:
     best, *others = results.ranked(column)
     if not others:
         return (
-            f"Only “{best.title}” has answered all of {column.name}, "
+            f"Only “{best.title}” has been run here on all of {column.name}, "
             f"and it scores {score_in_prose(best, column)}."
         )
-    sentence = f"The highest score on {column.name} is that of “{best.title}”, "
+    scope = "The highest score"
+    if any(column in row.scores and not row.covers(column) for row in results.rows):
+        scope = "Of the systems that were run here on every question, the highest score"
+    sentence = f"{scope} on {column.name} is that of “{best.title}”, "
     sentence += score_in_prose(best, column)
     from_scratch = [row for row in others if is_ours(row.system) and not row.is_pretrained]
     if best.is_pretrained and from_scratch:
@@ -205,6 +217,8 @@ def score_plot(results: Results, rows: Sequence[ResultRow], column: Column) -> D
         caption += " The published scores are on real news, so the two cannot be compared."
     elif has_published and results.origin != "official":
         caption += " The published scores are on other questions."
+    if any(row.is_shipped for row in rows):
+        caption += " Shipped rows were not run here, and are on rclib's own rebuilt questions."
     if any(row.is_pretrained for row in rows):
         caption += f" † {PRETRAINED}"
     return DotPlot(caption, dots, legend)

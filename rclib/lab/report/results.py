@@ -1,6 +1,8 @@
 """What has been saved for a data set: its description, its tables, and a row for each system."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from rclib.config.files import load_settings
 from rclib.config.settings import Settings
 from rclib.ingest.datasets import TITLES
 from rclib.ingest.formats.spreadsheets import as_typed
@@ -59,6 +62,7 @@ class ResultRow:
     records: list[Record]  # of its seeds or its members. There are none if a run is gone.
     warning: str = ""
     notes: str = ""
+    is_shipped: bool = False  # it stands in for a run that is missing, and is on other questions
     scores: dict[Column, Score] = field(default_factory=dict)
 
     @property
@@ -148,7 +152,7 @@ class ResultRow:
 
     def covers(self, column: Column) -> bool:
         """Whether it has a score on all of a column's questions."""
-        return column in self.scores and self.scores[column].n == column.n
+        return not self.is_shipped and column in self.scores and self.scores[column].n == column.n
 
     def accuracy(self, column: Column) -> float:
         return self.scores[column].estimate.value
@@ -159,9 +163,8 @@ class Results:
 
     def __init__(self, settings: Settings) -> None:
         self.folder = settings.folder
-        self.is_shipped = settings.source == "reference"
-        self._store = RunStore(settings)
-        self._stored: dict[str, Result | None] = {}
+        self.is_reference = settings.source == "reference"
+        self._own_runs = _runs_by_id(settings)
 
         about = _read_about(self.folder / "data.json")
         self.name = settings.name
@@ -222,6 +225,10 @@ class Results:
         return published.accuracy(row.system, self.corpus, split, not row.has_original_ids)
 
     @property
+    def has_shipped_rows(self) -> bool:
+        return any(row.is_shipped for row in self.rows)
+
+    @property
     def has_published(self) -> bool:
         return any(self.published(row, "test") for row in self.rows)
 
@@ -264,71 +271,56 @@ class Results:
                 columns[key] = Column(*key, self.name_of(line), int(line["n"]))
         return columns
 
-    def _open(self, id: str) -> Result | None:
-        if id not in self._stored:
-            self._stored[id] = self._store.open(id)
-        return self._stored[id]
-
-    def _runs(self, id: str) -> list[Result]:
-        """The run of that id, or the members of an ensemble or a blend, unless one is gone."""
-        runs = []
-        for part in id.split("+"):
-            run = self._open(part)
-            if run is None:
-                return []
-            runs += run.members or [run]
-        return runs
-
-    def _row(self, title: str, name: str, ids: list[str]) -> ResultRow:
-        """A row with no scores yet. `name` is the system's, as the saved table has it."""
-        seeds = [self._runs(id) for id in ids]
-        if not all(seeds):
-            return ResultRow(title, name, ids, [])
-        runs = [run for members in seeds for run in members]
-        stored = self._open(ids[0])
-        if stored:
-            system = stored.record.system
-        elif name.endswith(ENSEMBLE):
-            system = runs[0].record.system + ENSEMBLE
-        else:
-            system = name
-        ids = ["+".join(run.id for run in members) for members in seeds]
-        warning = next((run.warning for run in runs if run.warning), "")
-        return ResultRow(title, system, ids, [run.record for run in runs], warning=warning)
+    @cached_property
+    def _shipped_runs(self) -> dict[str, Result]:
+        return _runs_by_id(load_settings("reference"))
 
     def _rows_of_table_2(self) -> list[ResultRow]:
-        present_data = set()
+        present_data: set[str] = set()
         for line in self._lines:
-            present_data.update(run.record.corpus for run in self._runs(line["run"]))
+            present_data.update(run.record.corpus for run in _parts(line["run"], self._own_runs))
 
         rows = []
-        for title, group in groupby(self.table("table_2", "run_names"), itemgetter("system")):
-            lines = list(group)
-            row = self._row(title, lines[0].get("name", ""), lines[0]["run_names"].split())
-            if not row.records or any(each.corpus not in present_data for each in row.records):
-                continue
-            row.notes = lines[0].get("notes", "")
-            for line in lines:
-                column = self.column_of(line)
-                if column and not self._is_rescored(row, line, column):
-                    row.scores[column] = _score(float(line["value"]), line)
-            if len(row.scores) == len(lines):
+        for _, lines in groupby(self.table("table_2", "run_names"), itemgetter("system")):
+            if row := self._saved_row(list(lines), present_data):
                 rows.append(row)
         return rows
 
-    def _is_rescored(self, row: ResultRow, saved: Line, column: Column) -> bool:
-        """Whether `results.csv` has one of the row's runs on another number of these questions."""
-        return any(
-            line["run"] in row.ids and self.column_of(line) == column and line["n"] != saved["n"]
-            for line in self._lines
-        )
+    def _saved_row(self, lines: list[Line], present_data: set[str]) -> ResultRow | None:
+        """A row of Table 2, unless a run is gone, or it is of other data than `results.csv` is."""
+        first = lines[0]
+        stored = self._shipped_runs if is_shipped(first) else self._own_runs
+        row = _new_row(first["system"], first.get("name", ""), first["run_names"].split(), stored)
+        row.is_shipped = is_shipped(first)
+        row.notes = first.get("notes", "")
+        if not row.records:
+            return None
+
+        for line in lines:
+            if column := self.column_of(line):
+                row.scores[column] = _score(float(line["value"]), line)
+        if row.is_shipped:
+            return row if row.scores else None
+        is_of_present_data = all(record.corpus in present_data for record in row.records)
+        if not is_of_present_data or len(row.scores) < len(lines) or self._is_rescored(row):
+            return None
+        return row
+
+    def _is_rescored(self, row: ResultRow) -> bool:
+        """Whether `results.csv` has one of the row's runs on another number of questions."""
+        for line in self._lines:
+            saved = row.scores.get(self._columns[line["split"], line["data"]])
+            if saved and line["run"] in row.ids and int(line["n"]) != saved.n:
+                return True
+        return False
 
     def _add(self, line: Line) -> None:
         """Take in a line of `results.csv`, which is newer than Table 2."""
-        run = self._open(line["run"])
+        run = self._own_runs.get(line["run"])
         label = line.get("label") or (run.title if run else line["system"])
-        new = self._row(label, line["system"], [line["run"]])
-        row = next((row for row in self.rows if new.ids[0] in row.ids), new)
+        new = _new_row(label, line["system"], [line["run"]], self._own_runs)
+        own_rows = [row for row in self.rows if not row.is_shipped]
+        row = next((row for row in own_rows if new.ids[0] in row.ids), new)
         if row is new:
             self.rows.append(row)
 
@@ -346,6 +338,51 @@ class Results:
         if n and len(row.ids) == 1:
             right = round(float(line["accuracy"]) * n / 100)  # so that it is not rounded twice
             row.scores[column] = _score(100 * (right / n), line)
+
+
+def _runs_by_id(settings: Settings) -> dict[str, Result]:
+    """Of two with one id, the newer is kept."""
+    return {run.id: run for run in reversed(RunStore(settings).runs())}
+
+
+def _parts(id: str, stored: Mapping[str, Result]) -> list[Result]:
+    """The run of that id, or the members of an ensemble or a blend, unless one is gone."""
+    runs = []
+    for part in id.split("+"):
+        if part not in stored:
+            return []
+        runs += stored[part].members or [stored[part]]
+    return runs
+
+
+def _new_row(title: str, name: str, ids: list[str], stored: Mapping[str, Result]) -> ResultRow:
+    """A row with no scores yet. `name` is the system's, as the saved table has it."""
+    seeds = [_parts(id, stored) for id in ids]
+    if not all(seeds):
+        return ResultRow(title, name, ids, [])
+    runs = [run for parts in seeds for run in parts]
+    if ids[0] in stored:
+        system = stored[ids[0]].record.system
+    elif name.endswith(ENSEMBLE):
+        system = runs[0].record.system + ENSEMBLE
+    else:
+        system = name
+    return ResultRow(
+        title,
+        system,
+        ids=["+".join(run.id for run in parts) for parts in seeds],
+        records=[run.record for run in runs],
+        warning=next((run.warning for run in runs if run.warning), ""),
+    )
+
+
+def is_shipped(line: Line) -> bool:
+    """Whether a chapter took a line from the shipped predictions, for want of a run."""
+    return line.get("shipped") == "True"
+
+
+def marked(name: str, line: Line) -> str:
+    return f"{name} (shipped)" if is_shipped(line) else name
 
 
 def estimate_of(line: Line, value: str = "value") -> Estimate:

@@ -16,7 +16,7 @@ from rclib.lab.analysis.verdicts import (
     exactly,
 )
 from rclib.lab.report.charts import EXTENSION, OURS, PUBLISHED, DotPlot, DotRow, Mark, in_figures
-from rclib.lab.report.results import Line, Results, estimate_of
+from rclib.lab.report.results import Line, Results, estimate_of, is_shipped, marked
 
 NOT_JUDGED = "not yet judged"  # in place of a verdict, until its chapter has been run
 SYMBOLIC = ("max_frequency", "exclusive_frequency", "frame_rules", "word_distance")
@@ -44,6 +44,11 @@ class JudgedClaim:
     @property
     def is_difference(self) -> bool:
         return "%" not in self.measure
+
+    @property
+    def is_shipped(self) -> bool:
+        """Whether its verdict rests on the shipped predictions, and not on runs made here."""
+        return any(map(is_shipped, self.evidence))
 
     def figures(self, line: Line) -> str:
         return in_figures(estimate_of(line), self.is_difference)
@@ -92,6 +97,7 @@ class Verdicts:
         self.conclusions = [
             Conclusion(number, text, _claims(lines, number)) for number, text in CONCLUSIONS.items()
         ]
+        self.has_shipped = any(map(is_shipped, lines))
         self.has_labels = any(line["labels"] for line in lines)
 
         self.why_none = ""  # why no claim can be tested on this data
@@ -113,7 +119,8 @@ class Verdicts:
 
     def questions(self, line: Line) -> str:
         """Such as `real CNN, model-labelled`."""
-        return ", ".join(filter(None, [self.results.name_of(line), line["labels"]]))
+        name = marked(self.results.name_of(line), line)
+        return f"{name}, {line['labels']}" if line["labels"] else name
 
     def picture(self, conclusion: Conclusion) -> DotPlot | None:
         """The estimates of its main claim, under the figure that the paper gives."""
