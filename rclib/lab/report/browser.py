@@ -8,12 +8,17 @@ import numpy as np
 import pandas as pd
 
 from rclib.data.corpus import Corpus
-from rclib.data.questions import Question
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
 from rclib.lab.analysis.mistakes.labels import Labels
 from rclib.lab.analysis.mistakes.rules import excerpt
-from rclib.lab.analysis.passages import STYLES, attention_marks, passage_html
+from rclib.lab.analysis.passages import (
+    COLOUR_LEGEND,
+    STYLES,
+    attention_marks,
+    entity_colours,
+    passage_html,
+)
 from rclib.lab.report.markup import TEMPLATES
 from rclib.lab.runs.result import Result
 from rclib.util import machine
@@ -22,16 +27,8 @@ from rclib.util.storage import digest
 
 MAX_BYTES = 10_000_000
 ENTRY_BYTES = 1300  # a question with its colours, attention and contributions, roughly
-COLOUR_LEGEND = "one colour for each entity"
 
 Entry = dict[str, Any]  # a question, as browser.js reads it
-
-
-def entity_colours(question: Question) -> dict[str, str]:
-    return {
-        marker: f"hsl({137 * number % 360},70%,85%)"
-        for number, marker in enumerate(question.candidates)
-    }
 
 
 def table_4(labels: Labels, data: Dataset, seed: int = 0) -> str:
