@@ -60,9 +60,8 @@ def test_the_abstract_and_its_picture_keep_ours_apart_from_the_published():
         "The highest score on rebuilt test is that of “Stanford reader”, 76.0%.",
     ]
     assert alternatives(report.header) == [
-        "Measured here, with our own recipe: 76.0 [73.3, 78.5]. "
-        "Published, on official CNN test: 73.6.",
-        "Measured here: 70.0 [67.1, 72.8]. Published, on official CNN test: 67.9.",
+        "Ours, with our own recipe: 76.0 [73.3, 78.5]. Published, on official CNN test: 73.6.",
+        "Ours: 70.0 [67.1, 72.8]. Published, on official CNN test: 67.9.",
     ]
     assert "not reproduced here" in text_of(report, "#limits")
     assert "rclib run demo 04 05 06" in text_of(report, "#verdict")

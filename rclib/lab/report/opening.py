@@ -206,8 +206,8 @@ def score_plot(results: Results, rows: Sequence[ResultRow], column: Column) -> D
         dots.append(DotRow(label, marks, "; ".join(_cautions(row, column))))
 
     legend = {
-        OURS: "Measured here",
-        EXTENSION: "Measured here, with our own recipe",
+        OURS: "Ours",
+        EXTENSION: "Ours, with our own recipe",
         PUBLISHED: f"Published, on {_official(results, column)}",
     }
     where = column.name if results.origin == "rebuilt" else f"{results.label}, {column.name}"
