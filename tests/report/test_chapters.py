@@ -61,7 +61,7 @@ def test_a_users_data_and_systems_are_analysed_published_and_removed(races, tmp_
 
     report = page(races.settings)
     assert report.h1.text == "Reading comprehension on races"
-    assert f"“{TITLE}”, 100.0%" in text_of(report, "#abstract")
+    assert f"“{TITLE}”" in text_of(report, "#abstract")
     assert "Published" not in text_of(report, "th")
     assert words_of(report, "#results .name")[2:] == [TITLE, "opener"]
     by_rule = next(

@@ -133,6 +133,11 @@ def test_the_best_pretrained_score_comes_with_the_best_from_scratch():
     )
 
 
+def test_a_tie_for_the_highest_score_names_both():
+    store_results(CLASSIFIER, "mine,test,1000,70,d,m,Mine,,", **REBUILT)
+    assert abstract(page())[4].endswith("is that of “Classifier” and “Mine”, 70.0%.")
+
+
 def test_a_conclusion_has_its_verdict_and_findings_never_give_one():
     store_both_systems()
     lead = "ii,A beats <B>,True,'+5,supported,,The lead in points,Reproduction"

@@ -26,7 +26,7 @@ from rclib.util.errors import RclibError
 from rclib.util.storage import digest
 
 MAX_BYTES = 10_000_000
-ENTRY_BYTES = 1300  # a question with its colours, attention and contributions, roughly
+ENTRY_BYTES = 1000  # a question with its colours, attention and contributions, roughly
 
 Entry = dict[str, Any]  # a question, as browser.js reads it
 
@@ -118,7 +118,9 @@ def _explained(runs: Sequence[Result], corpus: Corpus, held: Mapping[int, Entry]
     That is the attention of the first system that has any, and each template's contribution.
     """
     positions = sorted(held)
-    entries = [held[each] | {"choices": [], "ties": [], "shares": []} for each in positions]
+    entries: list[Entry] = []
+    for position in positions:
+        entries.append(held[position] | {"choices": [], "ties": [], "shares": []})
     questions = corpus.take(positions)
     for number, run in enumerate(runs):
         _add_choices(entries, run, corpus, positions)

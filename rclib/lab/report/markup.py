@@ -125,4 +125,4 @@ TEMPLATES.filters |= {
     "thousands": lambda number: f"{int(number):,}",
     "lower_first": lambda text: text[:1].lower() + text[1:],
 }
-TEMPLATES.tests["marker"] = is_marker
+TEMPLATES.globals["is_marker"] = is_marker

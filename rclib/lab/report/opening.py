@@ -155,7 +155,8 @@ def _the_best(results: Results) -> str:
     scope = "The highest score"
     if any(column in row.scores and not row.covers(column) for row in results.rows):
         scope = "Of the systems that were run here on every question, the highest score"
-    sentence = f"{scope} on {column.name} is that of “{best.title}”, "
+    leaders = [f"“{row.title}”" for row in (best, *others) if results.is_highest(row, column)]
+    sentence = f"{scope} on {column.name} is that of {listed(leaders)}, "
     sentence += score_in_prose(best, column)
     from_scratch = [row for row in others if is_ours(row.system) and not row.is_pretrained]
     if best.is_pretrained and from_scratch:
