@@ -13,7 +13,9 @@ _MODULES = {
         "ablations claims costs curves evidence intervals published real_names recipes "
         "statistics tables verdicts"
     ),
-    "rclib.lab.analysis.mistakes": "breakdowns categories figures head_to_head labels probes rules",
+    "rclib.lab.analysis.mistakes": (
+        "breakdowns categories ceiling figures head_to_head labels probes rules"
+    ),
     "rclib.lab.report": "browser",
     "rclib.lab.systems.pretrained": "int8",
 }

@@ -78,7 +78,7 @@ def ship_report() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_report(reference.settings, Path(scratch))
         shutil.rmtree(SHIPPED / "figures")
-        without_pdfs = shutil.ignore_patterns("*.pdf")
+        without_pdfs = shutil.ignore_patterns("*.pdf", "wins_and_losses.csv")
         shutil.copytree(scratch, SHIPPED, ignore=without_pdfs, dirs_exist_ok=True)
 
 

@@ -21,7 +21,7 @@ class StudyConfig(Config):
 
     system: Text = "stanford_reader"
     variant: Text | None = None
-    baseline: Text | None = None
+    baseline_system: Text | None = None
     seeds: Count = 5
     reuse: bool = False
     trained_on: Text | None = None
@@ -35,7 +35,7 @@ class StudyConfig(Config):
     article: Text | None = None
     question: Text | None = None
 
-    @field_validator("system", "baseline", mode="before")
+    @field_validator("system", "baseline_system", mode="before")
     @classmethod
     def _name_of_code(cls, value: Any) -> Any:
         return user_code.name_of(value)
@@ -193,7 +193,7 @@ def with_absolute_paths(values: Mapping[str, Any], folder: Path | None) -> dict[
 def _absolute(name: str, value: Any, folder: Path | None) -> Any:
     if name == "features" and value:
         return [user_code.name_of(each, folder) for each in feature_list(value)]
-    if name in ("system", "baseline", "attention"):
+    if name in ("system", "baseline_system", "attention"):
         return user_code.name_of(value, folder)
     text = as_text(value)
     if not isinstance(text, str) or not text or text in NOT_PATHS:

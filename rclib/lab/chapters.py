@@ -46,7 +46,7 @@ def chapter_specs(study: "Study", chapter: str) -> list[Spec]:
     if chapter == "06":
         specs += map(study.spec, ("exclusive_frequency", "word_distance", "classifier"))
     if chapter in ("04", "06"):
-        named = (settings.system, settings.baseline)
+        named = (settings.system, settings.baseline_system)
         specs += [study.spec(system) for system in named if is_system(system)]
     if chapter == "07":
         without = ("masked_lm", "best") if settings.language_model == "none" else ()

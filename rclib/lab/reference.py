@@ -50,8 +50,6 @@ def as_shipped(splits: dict[str, Corpus], has_text: bool, notes: list[str]) -> S
     return Shipped("reference", "cnn", "rebuilt", splits, eval_kind, notes=notes, has_text=has_text)
 
 
-
-
 def data_hash() -> str:
     return _about()["hash"]
 
@@ -68,8 +66,6 @@ def table(name: str) -> pd.DataFrame:
         return pd.DataFrame()
     text_columns = {"questions": str} if name == "real_names" else None
     return pd.read_csv(file, dtype=text_columns)
-
-
 
 
 @cache

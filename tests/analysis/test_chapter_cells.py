@@ -109,7 +109,7 @@ def test_the_seeds_of_a_users_reader_are_one_row_and_only_the_probes_call_it(tmp
     assert not (tmp_path / "called").exists()
 
     with kernel() as lab:
-        lab.text("06", **UNTRAINED, system="Mine", baseline="word_distance")
+        lab.text("06", **UNTRAINED, system="Mine", baseline_system="word_distance")
         assert len(lab.names["system_row"].runs) == 3
     assert len(saved(study, "rule_categories").filter(like="Mine").columns) == 1
     assert set(saved(study, "head_to_head").baseline) == {"Word distance"}

@@ -10,8 +10,8 @@ from bs4 import BeautifulSoup
 from rclib.data.questions import Question
 from rclib.ingest.datasets import Dataset
 from rclib.ingest.prepare import corpus_of
-from rclib.lab.analysis import claims, intervals
-from rclib.lab.analysis.mistakes import breakdowns, labels, probes, rules, widget
+from rclib.lab.analysis import intervals
+from rclib.lab.analysis.mistakes import breakdowns, ceiling, labels, probes, rules, widget
 from rclib.lab.analysis.mistakes.categories import AUTHORS_LABELS, MODEL_LABELS
 from rclib.lab.analysis.mistakes.label_files import read_labels, save_label
 from rclib.lab.analysis.mistakes.labels import (
@@ -255,9 +255,9 @@ def test_the_manual_gives_the_model_labelled_figures():
 
 def test_only_real_cnn_questions_can_test_the_ceiling():
     custom = dataset(dev=QUESTIONS)
-    assert claims.is_real_cnn(replace(custom, family="cnn", origin="partial"))
-    assert not claims.is_real_cnn(replace(custom, family="cnn", origin="rebuilt"))
-    assert not claims.is_real_cnn(custom)
+    assert ceiling.is_real_cnn(replace(custom, family="cnn", origin="partial"))
+    assert not ceiling.is_real_cnn(replace(custom, family="cnn", origin="rebuilt"))
+    assert not ceiling.is_real_cnn(custom)
 
 
 def test_no_click_labels_a_question_that_was_not_shown(tmp_path, monkeypatch):

@@ -70,8 +70,6 @@ def test_the_measures_of_an_answer_are_the_classifiers_features():
         assert list(measured[statistics.ABOUT_THE_ANSWER]) == expected
 
 
-
-
 def test_the_settings_shown_are_those_that_differ_or_were_set():
     table = about_reader.settings_that_matter(Study("demo", batch_size=32).chosen())
     assert list(table.loc["hidden_size"])[:2] == ["32", "128"]

@@ -39,7 +39,7 @@ def half_of_dev(study):
 
 def test_unnamed_they_are_the_best_that_have_been_run_and_never_the_same(study):
     assert chosen() == ("Word distance", "Exclusive frequency")
-    assert chosen(baseline="word_distance") == ("Exclusive frequency", "Word distance")
+    assert chosen(baseline_system="word_distance") == ("Exclusive frequency", "Word distance")
     classifier = study.run("classifier")
     assert chosen(system="max_frequency") == ("Maximum frequency", classifier.title)
 
@@ -48,11 +48,11 @@ def test_they_are_named_as_for_compare(study, half_of_dev):
     for name in ("Mine", half_of_dev.id, str(half_of_dev.folder)):
         assert chosen(system=name) == ("Mine", "Word distance")
     blend = "word_distance+exclusive_frequency"
-    assert chosen(system="Mine", baseline=blend)[1] == "Word distance + Exclusive frequency"
+    assert chosen(system="Mine", baseline_system=blend)[1] == "Word distance + Exclusive frequency"
     study.run("classifier", "only_frequency")
     assert "only frequency" in chosen(system="only_frequency")[0]
     with pytest.raises(RclibError, match="has not been run"):
-        chosen(baseline="tanh_attention")
+        chosen(baseline_system="tanh_attention")
 
 
 def test_a_sample_of_one_split_is_compared_on_its_own_questions(study, half_of_dev):
@@ -77,7 +77,7 @@ def test_a_sample_of_one_split_is_compared_on_its_own_questions(study, half_of_d
 
 @pytest.mark.slow
 def test_the_whole_difference_is_that_of_compare(tmp_path):
-    study = Study("reference", system="match_reader", baseline="tanh_attention")
+    study = Study("reference", system="match_reader", baseline_system="tanh_attention")
     system, baseline, _ = head_to_head.choose(study)
     ruled = rules.rule_labels(study.data, ["wide"])
     ours = head_to_head.differences(system, baseline, [ruled], study).loc["All"]

@@ -47,8 +47,6 @@ def test_no_near_copy_links_wide_to_train_or_dev():
     assert len(numbers["wide"]) > 4 and not numbers["wide"] & (numbers["train"] | numbers["dev"])
 
 
-
-
 def test_every_system_answers_it_and_a_sample_limits_a_function():
     study = Study("demo", **SMALL)
     wide = study.data.splits["wide"]

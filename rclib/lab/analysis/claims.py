@@ -74,13 +74,6 @@ def why_untestable(data: Dataset) -> str:
     return ""
 
 
-def is_real_cnn(data: Dataset) -> bool:
-    """Whether the headline questions are some of those that the paper speaks of."""
-    if data.headline == "eval":
-        return "real CNN" in data.eval_kind
-    return data.family == "cnn" and data.origin != "rebuilt"
-
-
 def missing(row: Row, seeds: int) -> Verdict | None:
     """The verdict `not yet run`, if a row of the paper's recipe has too few seeds."""
     if len(row.runs) < seeds:

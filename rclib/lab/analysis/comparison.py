@@ -13,7 +13,14 @@ from rclib.lab.analysis import tables
 from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.analysis.markup import latex, markdown
 from rclib.lab.analysis.recipes import command
-from rclib.lab.analysis.rows import Row, difference, exact_row, row_of, with_distinct_titles
+from rclib.lab.analysis.rows import (
+    Row,
+    difference,
+    exact_row,
+    row_of,
+    row_of_spec,
+    with_distinct_titles,
+)
 from rclib.lab.runs import elsewhere, finding
 from rclib.lab.runs.combinations import blend
 from rclib.lab.runs.result import Result
@@ -90,10 +97,10 @@ def rows_of(study: Study, systems: Any, changes: dict[str, Any]) -> list[Row]:
         runs = [run for part in each for run in _runs(study, part)]
         if len(each) > 1:
             runs = [blend(runs, lambda: study.data.dev)]
-        row = row_of(*runs)
         if len(each) == 1 and isinstance(each[0], Spec):
-            row = _with_swept_values(row, each[0], all_parts)
-        rows.append(row)
+            rows.append(_with_swept_values(row_of_spec(each[0], runs), each[0], all_parts))
+        else:
+            rows.append(row_of(*runs))
     return with_distinct_titles(rows)
 
 

@@ -40,7 +40,7 @@ CHANGED = ["id", "split", "position", "outcome", "rule_category", "answer", "cho
 
 
 def choose(study: Study) -> tuple[Row, Row, list[Row]]:
-    """The rows that `system` and `baseline` name, and all the rows that chapter 6 shows.
+    """The rows that `system` and `baseline_system` name, and all the rows that chapter 6 shows.
 
     Left unnamed, they are the reader and the classifier, or else the best that have been run.
     """
@@ -48,8 +48,8 @@ def choose(study: Study) -> tuple[Row, Row, list[Row]]:
     names = {}
     if settings.system != READER:
         names["system"] = settings.system
-    if settings.baseline:
-        names["baseline"] = settings.baseline
+    if settings.baseline_system:
+        names["baseline"] = settings.baseline_system
     named = {role: _named_row(study, name) for role, name in names.items()}
 
     usual = {name: exact_row(study, name) for name in ALWAYS_SHOWN}
