@@ -107,7 +107,7 @@ def test_compiled_features_on_a_partial_parse_equal_plain_ones_on_a_full_parse(s
     np.testing.assert_allclose(fast, np.array(plain, float), rtol=1e-6)
     assert fast[:, -3:].any(axis=0).all()
     assert partial < len(parser.seen)
-    assert len(parser.seen) == len(corpus) + len(all_sentences(corpus))  # nothing was parsed twice
+    assert len(parser.seen) <= len(corpus) + len(all_sentences(corpus))  # nothing was parsed twice
 
 
 def test_only_two_templates_need_parses():

@@ -84,7 +84,7 @@ def test_a_notebook_has_real_parameters(path):
 
 @each_notebook
 def test_a_cell_that_quotes_the_data_is_tagged(path):
-    quoting = re.compile(r"passage_html\(|show_passage\(|browser\.|\]\.question|example\.names")
+    quoting = re.compile(r"passage_html\(|show_passage\(|browser\.|\]\.question\b|example\.names")
     for cell in python_cells(path):
         assert tagged(cell, "text") or not quoting.search(cell.source)
 

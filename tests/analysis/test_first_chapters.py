@@ -5,7 +5,7 @@ import pytest
 
 from rclib import RclibError, Study
 from rclib.features import feature_table
-from rclib.lab.analysis import about_data, about_reader, orientation, statistics
+from rclib.lab.analysis import about_classifier, about_data, about_reader, orientation, statistics
 from rclib.lab.runs.run import SHIPPED
 from tests.analysis.notebooks import code_cells, kernel
 

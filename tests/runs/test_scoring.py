@@ -164,7 +164,7 @@ def test_a_file_for_another_split_adds_and_other_predictions_replace(study, tmp_
     with pytest.raises(RclibError, match="already stored as a_b"):
         score(study, tmp_path / "p.csv", "a+b")
 
-    run, notes = score(study, saved(tmp_path, [(q.id, wrong(q)) for q in dev]), "a b")
+    run, _ = score(study, saved(tmp_path, [(q.id, wrong(q)) for q in dev]), "a b")
     assert study.find("a_b") == run and run.accuracy(dev) == 0 and not run.covers(test)
     assert f"replace those of {both.id}, on dev and test." in capsys.readouterr().err
 
