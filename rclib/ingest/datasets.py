@@ -1,6 +1,7 @@
 """A data set: its splits, ready to use, and a label that says what they are."""
 
 import hashlib
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -183,8 +184,10 @@ def _load(settings: Settings, notes: list[str]) -> Dataset:
 
     has_candidates = "choices" in found.kinds
     splits = divide(found.corpus, settings.split_seed, notes, has_candidates)
-    for note in notes:  # what was passed over or left out must not wait for someone to ask
-        print(note, file=machine.notices())
+    # What was passed over, left out or split at random must not wait for someone to ask.
+    if machine.UNATTENDED not in os.environ:  # `rclib run` has said it
+        for note in notes:
+            print(note, file=machine.notices())
     origin, family = _origin(found, path, settings.source.removesuffix("_stories"))
     if family and origin == "partial" and _is_official(splits, found.left_out, family):
         origin = "official"
