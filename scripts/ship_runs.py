@@ -28,7 +28,6 @@ from rclib.lab.runs.record import FORMAT
 from rclib.lab.runs.run import SHIPPED, Run
 from rclib.lab.systems.table import WITH_ENSEMBLES
 from rclib.lab.systems.variants import PAPERS_RECIPE
-from rclib.util import user_code
 from rclib.util.storage import atomic, read_json, stored, write_json
 
 # The language model's are only its readout.
@@ -63,8 +62,10 @@ def ship_run(study: Study, run: Run, runs: Path) -> None:
         record = run.record.model_copy(update={"format": FORMAT, "source": {}, "data_changes": {}})
         record.is_rounded = True
         record.has_weights = has_weights or record.kind == "rule"  # which needs none
-        if user_code.is_name(record.system):
-            record.system = f"<here>:{user_code.short(record.system)}"
+        if record.kind == "function":  # a notebook's, which is then known by its name alone
+            record.kind = "predictions"
+            record.system = record.name
+            record.differences = {}
         if has_weights:
             run.system.save(scratch, **{"half": True} if record.kind == "reader" else {})
             drop_indents(scratch)

@@ -60,7 +60,7 @@ def _read_lines(file: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
     if file in seen:
         raise RclibError(f"{file} extends itself.")
     own = with_absolute_paths(_flattened(read_yaml(file)), file.parent)
-    lines = {}
+    lines: dict[str, Any] = {}
     if base := own.pop("extends", None):
         lines = _read_lines(_find_file(str(base), file.parent), (*seen, file))
     try:

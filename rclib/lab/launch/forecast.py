@@ -131,7 +131,7 @@ def _size_to_download(settings: Settings) -> Size | None:
 
 
 def _specs_to_train(study: Study, chapters: Collection[str], has_train: bool) -> list[Spec]:
-    wanted = {}
+    wanted: dict[str, Spec] = {}
     for chapter in chapters:
         if trains(study, chapter):
             wanted |= {spec.title: spec for spec in chapter_specs(study, chapter)}

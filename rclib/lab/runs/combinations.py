@@ -34,7 +34,7 @@ class Combination(Result):
 
     @property
     def differences(self) -> dict[str, str]:
-        found = {}
+        found: dict[str, str] = {}
         for member in self.members:
             found |= member.differences
         found.pop("seed", None)

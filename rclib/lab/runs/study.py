@@ -68,6 +68,9 @@ class Study:
     @cached_property
     def data_hash(self) -> str:
         """Of the questions that systems learn from or, with none, of those they are tested on."""
+        return self._hash_of_data()
+
+    def _hash_of_data(self) -> str:
         if self.is_reference:
             return reference.data_hash()
         splits = self.data.splits
@@ -278,11 +281,11 @@ class Study:
 class _StudyToRead(Study):
     """A trained system needs no corpus. Data that is not on this machine is not compared."""
 
-    @cached_property
-    def data_hash(self) -> str:
+    def _hash_of_data(self) -> str:
+        """It is "" if the data is not at hand."""
         try:
             is_at_hand = self.is_reference or is_prepared(self.settings)
-            return Study.data_hash.func(self) if is_at_hand else ""
+            return super()._hash_of_data() if is_at_hand else ""
         except RclibError:
             return ""
 
