@@ -138,7 +138,7 @@ def test_the_examples_of_adding_things_run(tmp_path):
 def test_papermill_refuses_a_data_set_given_as_a_file_of_parameters(tmp_path):
     (tmp_path / "mine.yaml").write_text('{"extends": "cnn", "data_path": "mine.jsonl"}')
     done = command("papermill", NOTEBOOKS[1], "out.ipynb", "-f", "mine.yaml", cwd=tmp_path)
-    assert done.returncode and "give it as `dataset`" in done.stderr
+    assert done.returncode and "Give that file as `dataset`" in done.stderr
     assert not (machine.outputs_dir() / "demo").exists()
 
 
@@ -156,7 +156,7 @@ def test_the_demo_report_fills_every_row_and_then_the_users_own_notebook_runs(tm
     assert done.returncode == 0, done.stderr
     text = report_text("demo")
     assert "demo data" in text
-    assert re.search(r"Left out: +masked_lm", text)
+    assert "have not been run: masked_lm, best." in text
     assert "Best from scratch" in text
     assert "Ask your own" not in text
 
@@ -235,7 +235,7 @@ def test_the_language_models_notebooks(tiny_model, tmp_path):
     done = command("rclib", "run", "demo", "07", "08", *changes, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     text = report_text("demo")
-    assert re.search(r"Left out: +stanford_reader +\(not run\)", text)  # which is notebook 03's
+    assert "have not been run: stanford_reader." in text  # which is notebook 03's
     assert not re.search(r"need a +language_model", text)
     assert re.search(r"With the +real names", text)
     assert re.search(r"System: +masked_lm\.", text)
