@@ -52,6 +52,24 @@ control:
   epochs: 12
   seeds: 3
 
+# The reader of `cnn_quick`, which is the budget of each step in chapter 5's two walks
+quick:
+  hidden_size: 80
+  epochs: 2
+  batch_size: 224
+  learning_rate: 0.008
+  cooldown: 0.7
+  dropout: 0
+  trained_words: 500
+  copy_init: true
+  attention_loss: 1
+  eval_every: 525
+  curriculum: [
+    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 20, 20, 20, 20, 20, 20, 20, 20,
+    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 50, 50, 50, 100, 100, 0,
+  ]
+  seeds: 3
+
 # Less data needs more passes.
 reader_1_percent: {epochs: 20, seeds: 1}
 reader_3_percent: {epochs: 14, seeds: 1}

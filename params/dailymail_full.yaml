@@ -5,3 +5,4 @@ held_out: none
 wide_questions: 0   # its test split is larger than `wide` would be
 papers_recipe.hidden_size: 256
 eval_every: 10000   # dev is sixteen times the size of CNN's
+quick.eval_every: 10000

@@ -110,6 +110,7 @@ class StanfordConfig(HermannConfig, AttentionTrainingConfig):
     attention: Text = "bilinear"
     tanh_init: Literal["paired", "xavier"] = "paired"
     output_layer: bool = False
+    single_sentences: bool = False
 
     @field_validator("attention", mode="before")
     @classmethod

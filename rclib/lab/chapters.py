@@ -3,13 +3,19 @@
 import os
 from typing import TYPE_CHECKING
 
+from rclib.config.settings import lines_for
 from rclib.lab.runs.finding import each_seed
 from rclib.lab.runs.fitting import IN_SWEEP, with_every_split
 from rclib.lab.runs.run import Run
 from rclib.lab.runs.spec import Spec
 from rclib.lab.systems.pretrained.hub import NoModel
 from rclib.lab.systems.table import BASELINES, BEYOND, PAPER, is_system
-from rclib.lab.systems.variants import READER_VARIANTS, classifier_variants, own_variant
+from rclib.lab.systems.variants import (
+    QUICK_VARIANTS,
+    READER_VARIANTS,
+    classifier_variants,
+    own_variant,
+)
 from rclib.util import machine
 
 if TYPE_CHECKING:
@@ -41,7 +47,9 @@ def chapter_specs(study: "Study", chapter: str) -> list[Spec]:
             add_seeds(READER, variant)
     if chapter == "05":
         specs += [study.spec("classifier", name) for name in classifier_variants(settings.features)]
-        specs += [study.spec(READER, name) for name in READER_VARIANTS]
+        for name in READER_VARIANTS:
+            if name not in QUICK_VARIANTS or has_walks(study):
+                specs.append(study.spec(READER, name))
         add_seeds(READER, "papers_tanh")
     if chapter == "06":
         specs += map(study.spec, ("exclusive_frequency", "word_distance", "classifier"))
@@ -58,6 +66,11 @@ def chapter_specs(study: "Study", chapter: str) -> list[Spec]:
     for spec in specs:
         distinct.setdefault(repr((spec.name, sorted(spec.choices.items()))), spec)
     return list(distinct.values())
+
+
+def has_walks(study: "Study") -> bool:
+    """Whether the data set's file gives a budget to the walks between readers."""
+    return bool(lines_for("quick", study.settings.file_lines))
 
 
 def trains(study: "Study", chapter: str) -> bool:

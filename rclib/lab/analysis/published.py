@@ -72,6 +72,7 @@ RECIPE = {
     "rnn": "gru",
     "attention": "bilinear",
     "output_layer": False,
+    "single_sentences": False,
     "predict_over": "entities",
     "relabel": True,
     "shuffle_entities": False,

@@ -29,6 +29,7 @@ from rclib.util.errors import RclibError
 FIXED_BY_WEIGHTS = (
     *("embedding_dim", "hidden_size", "rnn", "attention", "output_layer", "hops", "question_flag"),
     *("predict_over", "vocabulary_size", "embeddings", "embedding_init", "tanh_init", "copy_init"),
+    "single_sentences",
 )
 NUMBERING = ("relabel", "shuffle_entities", "shuffled_markers")  # it has these too, unless changed
 

@@ -27,6 +27,7 @@ from rclib.gru.cuda.fused import tf32
 from rclib.ingest.vectors import locate_vectors, read_vectors
 from rclib.lab.systems.readers.attention import UserAttention
 from rclib.lab.systems.readers.layers import copy_init, favour_markers
+from rclib.lab.systems.readers.sentences import SentenceReader
 from rclib.train import History, Trainer, train
 from rclib.util import checkpoints, machine, storage, user_code
 from rclib.util.errors import RclibError
@@ -57,6 +58,8 @@ class NeuralSystem:
     wrapped: Reader  # the module, as the training loop calls it
 
     def __init__(self, module_class: Any, settings: Settings) -> None:
+        if module_class is model.StanfordReader and settings.single_sentences:
+            module_class = SentenceReader
         self.module_class = module_class
         self.settings = settings
         self.device = choose_device(settings.device)

@@ -50,11 +50,57 @@ ABLATIONS: dict[str, Changes] = {
     "lstm": {"rnn": "lstm"},
 }
 
+# Two walks between readers. Each step keeps the changes of those before it. The variant `quick` is
+# at one end of both, and a data set's lines for it give every step its size and its length.
+STEPS_TO_ATTENTIVE: dict[str, Changes] = {
+    "walk_shuffled_markers": {"relabel": False, "shuffle_entities": True, "shuffled_markers": 40},
+    "walk_lstm": {"rnn": "lstm"},
+    "walk_random_vectors": ABLATIONS["random_embeddings"],
+    "walk_tanh": {"attention": "tanh", "tanh_init": "xavier"},
+    "walk_output_layer": {"output_layer": True},
+    "walk_vocabulary": {"predict_over": "vocabulary"},
+}
+# Each of these steps gives some parameters the values of `quick`, in place of the paper's.
+STEPS_FROM_PAPERS_RECIPE = {
+    "walk_papers_training": [],
+    "walk_curriculum": ["curriculum"],
+    "walk_muon": ["optimizer", "learning_rate", "bilinear_rate", "weight_decay", "batch_size"],
+    "walk_frozen_words": ["trained_words"],
+    "walk_cooldown": ["cooldown"],
+}
+
+
+def walk_variants() -> dict[str, Changes]:
+    variants: dict[str, Changes] = {"quick": {}}
+    changes: Changes = {}
+    for step, change in STEPS_TO_ATTENTIVE.items():
+        changes = changes | change
+        variants[step] = changes
+
+    changes = PAPERS_RECIPE
+    for step, ours in STEPS_FROM_PAPERS_RECIPE.items():
+        changes = {name: value for name, value in changes.items() if name not in ours}
+        variants[step] = changes
+    return variants
+
+
+# With a curriculum of excerpts, a reader would have little context to lose.
+CONTEXT: dict[str, Changes] = {
+    "whole_passages": {"curriculum": ()},
+    "single_sentences": {"curriculum": (), "single_sentences": True},
+}
+QUICK_VARIANTS = walk_variants() | CONTEXT
+
 # A variant also takes a data set's lines for the variant that it is compared with.
-COMPARED_WITH = dict.fromkeys(ABLATIONS, "control") | {"papers_tanh": "papers_recipe"}
+COMPARED_WITH = {
+    **dict.fromkeys(ABLATIONS, "control"),
+    **dict.fromkeys(QUICK_VARIANTS, "quick"),
+    "papers_tanh": "papers_recipe",
+}
 
 READER_VARIANTS: dict[str, Changes] = {
     **ABLATIONS,
+    **QUICK_VARIANTS,
     "relabeled_ids": {"relabel": True, "shuffle_entities": False},
     "papers_recipe": PAPERS_RECIPE,
     "papers_tanh": {**PAPERS_RECIPE, "attention": "tanh", "tanh_init": "xavier"},
