@@ -11,7 +11,7 @@ _MODULES = {
     "rclib.lab.analysis": (
         "about_classifier about_data about_reader "
         "ablations claims costs curves evidence intervals published real_names recipes "
-        "statistics tables verdicts"
+        "statistics tables template_grid verdicts walks"
     ),
     "rclib.lab.analysis.mistakes": (
         "breakdowns categories ceiling figures head_to_head labels probes rules"

@@ -12,6 +12,7 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -23,16 +24,18 @@ from rclib.data.corpus import Corpus
 from rclib.data.questions import PLACEHOLDER, is_marker
 from rclib.lab import reference_text
 from rclib.lab.analysis.mistakes import rules
+from rclib.lab.analysis.published import is_papers_recipe
 from rclib.lab.runs.finding import on_data
 from rclib.lab.runs.record import FORMAT
 from rclib.lab.runs.run import SHIPPED, Run
 from rclib.lab.systems.table import WITH_ENSEMBLES
-from rclib.lab.systems.variants import PAPERS_RECIPE
+from rclib.util.checkpoints import load_tensors, save_tensors
 from rclib.util.storage import atomic, read_json, stored, write_json
 
 # The language model's are only its readout.
 WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader", "masked_lm")
 STEPS = 16  # to which the log of a probability is rounded: that moves it by at most 3%
+VECTOR_STEPS = 64  # to which a word vector's values are rounded. Their spread is about 0.5.
 LEAST = 1e-4
 LEAST_AVERAGED = 0.02
 BLANK = "_"
@@ -56,7 +59,9 @@ def ship(study: Study) -> None:
 
 def ship_run(study: Study, run: Run, runs: Path) -> None:
     is_recipe = run.name in WITH_WEIGHTS and not run.differences and not (runs / run.name).exists()
-    has_weights = is_recipe or (has_papers_recipe(run) and run.settings.seed == 0)
+    is_papers = run.name == "stanford_reader" and is_papers_recipe(run.settings, study.data)
+    is_plain = not run.differences
+    has_weights = is_recipe or (is_papers and run.settings.seed == 0)
     with atomic(runs / (run.name if is_recipe else run.id)) as scratch:
         scratch.mkdir()
         record = run.record.model_copy(update={"format": FORMAT, "source": {}, "data_changes": {}})
@@ -69,6 +74,7 @@ def ship_run(study: Study, run: Run, runs: Path) -> None:
         if has_weights:
             run.system.save(scratch, **{"half": True} if record.kind == "reader" else {})
             drop_indents(scratch)
+            compress_weights(scratch)
             if run.settings.train_fraction == 1:
                 record.articles = "../../articles.npz"  # one file serves them all
             else:
@@ -77,11 +83,11 @@ def ship_run(study: Study, run: Run, runs: Path) -> None:
 
         for split, corpus in study.data.reported.items():
             if answers := run.stored(corpus):
+                least = least_kept(run, split, is_papers)
                 scores = Run(scratch).system.scores(corpus) if has_weights else answers.scores
-                scores = rounded(corpus, scores, least_kept(run, split))
-                replace(answers, scores=scores).write(scratch, split)
+                replace(answers, scores=rounded(corpus, scores, least)).write(scratch, split)
                 if split == "wide" or not has_weights:
-                    drop_ids(scratch, split)
+                    drop_columns(scratch, split, with_probabilities=least < 1 or is_plain)
 
 
 def drop_indents(folder: Path) -> None:
@@ -92,9 +98,24 @@ def drop_indents(folder: Path) -> None:
             smaller.write_text(text, encoding="utf-8")
 
 
-def drop_ids(folder: Path, split: str) -> None:
-    """They are most of a file's size, and questions.parquet has them in the same order."""
-    columns = ["prediction", "probabilities", "position"]
+def compress_weights(folder: Path) -> None:
+    """Round a reader's word vectors, which are most of its weights, so that its zip compresses."""
+    for file in folder.glob("weights.pt"):
+        weights = load_tensors(file)
+        weights["E.weight"] = (weights["E.weight"] * VECTOR_STEPS).round() / VECTOR_STEPS
+        save_tensors(weights, file)
+        with ZipFile(file) as archive:
+            members = {name: archive.read(name) for name in archive.namelist()}
+        with stored(file) as smaller, ZipFile(smaller, "w", ZIP_DEFLATED) as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+
+
+def drop_columns(folder: Path, split: str, with_probabilities: bool) -> None:
+    """The ids are most of a file's size, and questions.parquet has them in the same order."""
+    columns = ["prediction", "position"]
+    if with_probabilities:
+        columns.append("probabilities")
     if split != "wide":
         columns.append("correct")
     for file in folder.glob(f"predictions/{split}-*.parquet"):
@@ -103,22 +124,17 @@ def drop_ids(folder: Path, split: str) -> None:
             pq.write_table(table, smaller, **COMPRESSION)
 
 
-def least_kept(run: Run, split: str) -> float:
-    """The probability below which a candidate's is dropped.
+def least_kept(run: Run, split: str, is_papers: bool) -> float:
+    """The probability below which a candidate's is dropped. The chosen one's never is.
 
     A blend multiplies them, and an ensemble only averages.
     """
-    is_recipe = run.differences.keys() <= {"seed"} or has_papers_recipe(run)
+    is_recipe = run.differences.keys() <= {"seed"} or is_papers
     if split != "wide" and (not run.differences or (run.name in WITH_WEIGHTS and is_recipe)):
         return LEAST
-    in_table_2 = is_recipe or not run.settings.relabel
+    has_original_ids = not (run.settings.relabel or run.settings.shuffle_entities)
+    in_table_2 = is_recipe or has_original_ids
     return LEAST_AVERAGED if in_table_2 and run.name in WITH_ENSEMBLES else 1
-
-
-def has_papers_recipe(run: Run) -> bool:
-    wanted = PAPERS_RECIPE | {"attention": "bilinear"}
-    same = (getattr(run.settings, name) == value for name, value in wanted.items())
-    return run.name == "stanford_reader" and all(same)
 
 
 def rounded(corpus: Corpus, scores: np.ndarray, least: float) -> np.ndarray:

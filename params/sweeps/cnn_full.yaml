@@ -45,6 +45,41 @@ runs:
     system: stanford_reader
     variant: [reader_1_percent, reader_3_percent, reader_10_percent, reader_30_percent]
 
+  # Table 3 with other readings, and with no parser
+  - notebook: "02"
+    parser: none
+  - notebook: "02"
+    parser: none
+    variant:
+      - without_in_question
+      - without_frequency
+      - without_position
+      - without_ngram_match
+      - without_word_distance
+      - without_cooccurrence
+  - notebook: "02"
+    parser: none
+    plain_distance: [nearest, aligned]
+    variant:
+      - plain
+      - plain_without_in_question
+      - plain_without_frequency
+      - plain_without_position
+      - plain_without_ngram_match
+      - plain_without_word_distance
+      - plain_without_cooccurrence
+  - notebook: "02"
+    plain_distance: aligned
+    variant:
+      - plain
+      - plain_without_in_question
+      - plain_without_frequency
+      - plain_without_position
+      - plain_without_ngram_match
+      - plain_without_word_distance
+      - plain_without_cooccurrence
+      - plain_without_dependency_match
+
   # The paper's own recipe, relabeling, and the three differences from the Attentive Reader
   - notebook: "03"
     system: stanford_reader
@@ -62,6 +97,32 @@ runs:
     system: stanford_reader
     variant: [control, original_ids, tanh_attention]
     epochs: 24   # twice theirs, to see whether dev has stopped rising
+
+  - notebook: "03"
+    system: stanford_reader
+    variant: papers_recipe
+    single_sentences: true
+    seed: [0, 1, 2]
+
+  # The two walks, and context between sentences
+  - notebook: "03"
+    system: stanford_reader
+    variant:
+      - quick
+      - walk_shuffled_markers
+      - walk_lstm
+      - walk_random_vectors
+      - walk_tanh
+      - walk_output_layer
+      - walk_vocabulary
+      - walk_papers_training
+      - walk_curriculum
+      - walk_muon
+      - walk_frozen_words
+      - walk_cooldown
+      - whole_passages
+      - single_sentences
+    seed: [0, 1, 2]
 
   # The other rows of Table 2
   - notebook: "03"

@@ -24,6 +24,7 @@ class ParserConfig(Config):
 class ClassifierConfig(ParserConfig, LearningConfig):
     features: tuple[str, ...] = TEMPLATES
     plain_templates: bool = False
+    plain_distance: Literal["nearest", "aligned"] = "nearest"
     trees: Count = 1000
     leaves: Annotated[int, Number, Field(ge=2, le=4096)] = 10
     shrinkage: Rate = 0.1

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 from rclib.ingest.datasets import Dataset
@@ -138,16 +137,6 @@ def unanswerable_of_hardest(row: Row, percent: float, data: Dataset) -> list[Mea
     """`unanswerable_share` of the model-labelled questions that a system finds `hardest`."""
     questions = row.questions(data)
     return unanswerable_share(hardest(row, model_labels(questions), percent, questions), questions)
-
-
-def probed(table: pd.DataFrame, system: str) -> list[Measured]:
-    """What a system loses with the best sentence alone, from the table of `probes.by_category`."""
-    found = []
-    for line in table.itertuples():
-        if line.system == system and line.category == "All":
-            estimate = Estimate(line.value, line.low, line.high)
-            found.append(Measured(line.split, line.labels, line.n, estimate))
-    return found
 
 
 def epochs_saved(a: Row, b: Row, data: Dataset) -> list[Measured]:

@@ -75,7 +75,7 @@ def dots(
     below = (table.value - table.low).clip(lower=0)
     above = (table.high - table.value).clip(lower=0)
     style = {"marker": "o", "linestyle": "", "capsize": 3, **style}
-    ax.errorbar(table.value, rows, xerr=[below, above], label=label, **style)
+    ax.errorbar(table.value, rows, xerr=[below.to_numpy(), above.to_numpy()], label=label, **style)
 
     names = [textwrap.fill(str(name), 45) for name in table.index]
     ax.set_yticks(range(len(table)), names)

@@ -35,6 +35,7 @@ VARIANT_TITLES = {  # any other is its name, with spaces
     "papers_loss": "the paper's loss",
     "lstm": "LSTM",
     "plain": "plain reading",
+    "quick": "our quickest recipe",
     **{f"reader_{n}_percent": f"{n}% of train" for n in PERCENTS},
     **{f"classifier_{n}_percent": f"{n}% of train" for n in (*PERCENTS, 100)},
 }

@@ -56,9 +56,37 @@ class Finding(NamedTuple):
 
 
 def findings(results: Results) -> list[Finding]:
-    makers = (_later_systems, _earlier_networks, _training_size, _templates, _reader_changes)
+    makers = [_walk, _later_systems, _earlier_networks, _training_size, _templates, _reader_changes]
     found = [make(results) for make in makers]
     return [finding for finding in found if finding]
+
+
+def _walk(results: Results) -> Finding | None:
+    """Chapter 5's walk from the Stanford reader to the Attentive Reader."""
+    lines = _present(results, "walk_to_attentive", "step", "change", "change_high")
+    if len(lines) < 2:
+        return None
+    where = marked(results.name_of(lines[0]), lines[0])
+    first = estimate_of(lines[0]).value
+    last = estimate_of(lines[-1]).value
+    sentences = [
+        "The paper's reader is far ahead of its parent, the Attentive Reader.",
+        "We turned the one into the other, a change at a time, each with the same short training.",
+        f"On {where}, that leads from {first:.1f}% to {last:.1f}%.",
+    ]
+    losses = [line for line in lines if line["change_high"] and float(line["change_high"]) < 0]
+    losses.sort(key=lambda line: float(line["change"]))
+    named = []
+    for line in losses:
+        points = in_digits(float(line["change"]), is_difference=True)
+        named.append(f"{line['step'].removeprefix('+ ')} ({points})")
+    if named:
+        sentences.append(f"The clear losses come with {listed(named)}.")
+    sentences.append("Longer training, or another order of the steps, could change their shares.")
+
+    rows = [DotRow(line["step"], [Mark(EXTENSION, estimate_of(line))]) for line in lines]
+    caption = f"Accuracy in % on {where}, with 95% intervals. Each step keeps those above it."
+    return Finding("From one reader to the other", sentences, "05", DotPlot(caption, rows, {}))
 
 
 def _later_systems(results: Results) -> Finding | None:
@@ -182,6 +210,12 @@ def _templates(results: Results) -> Finding | None:
             "The paper describes each kind in one line, and with a plainer reading of those "
             f"lines, {_largest_losses(plain)}."
         )
+    grid = _present(results, "table_3_grid", "reading", "parser", "template")
+    unparsed = [
+        line for line in grid if (line["reading"], line["parser"]) == ("plain", "no parser")
+    ]
+    if unparsed:
+        sentences.append(f"With that reading and no parser, {_largest_losses(unparsed)}.")
     sentences.append("In the paper, n-gram match and frequency mattered most.")
     caption = f"The change in accuracy on {where} without a feature, in points, with 95% intervals."
     plot = _effects(removed, "template", TEMPLATES, OURS, caption)

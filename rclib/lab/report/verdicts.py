@@ -149,14 +149,6 @@ class Verdicts:
             rows.append(DotRow(self.questions(line), [Mark(kind, estimate_of(line))]))
         return rows
 
-    def answer_survives(self, estimate: Line) -> float | None:
-        """For an estimate of the probe with one sentence: in %, how often that has the answer."""
-        for line in self.results.table("probe_categories", "category", "answer survives"):
-            is_same = all(line[name] == estimate[name] for name in ("split", "labels"))
-            if is_same and line["category"] == "All":
-                return float(line["answer survives"])
-        return None
-
 
 def _claims(lines: Sequence[Line], conclusion: str) -> list[JudgedClaim]:
     claims: dict[str, JudgedClaim] = {}

@@ -156,9 +156,20 @@ def _from_rows(table: pa.Table, corpus: Corpus, positions: np.ndarray) -> Predic
     answered = np.zeros(len(corpus), bool)
     answered[positions] = table["prediction"].to_numpy() != ""
     scores = uniform(corpus)
-    scores[corpus.spread(included)] = table["probabilities"].combine_chunks().flatten().to_numpy()
+    scores[corpus.spread(included)] = _probabilities(table, corpus.take(positions))
     texts = None
     if "text" in table.column_names:
         texts = np.full(len(corpus), None)
         texts[positions] = table["text"].to_pylist()
     return Predictions(corpus, scores, answered, included, texts)
+
+
+def _probabilities(table: pa.Table, corpus: Corpus) -> np.ndarray:
+    """To save space, a shipped file may have only the predictions. Those then count as certain."""
+    if "probabilities" in table.column_names:
+        return table["probabilities"].combine_chunks().flatten().to_numpy()
+    store = corpus.store
+    first_candidates = corpus.spread(store.candidate_starts[corpus.passages])
+    candidates = store.candidates[first_candidates + corpus.candidate_numbers()]
+    predicted = pd.Index(store.lexicon).get_indexer(table["prediction"].to_numpy())
+    return candidates == corpus.spread(predicted)

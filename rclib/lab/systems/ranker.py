@@ -27,8 +27,9 @@ from rclib.util.storage import opened, stored
 
 REMEDY = "Delete the folder of that run, and run it again."
 # The plainest reading of the paper has one word distance, and one indicator for "another entity or
-# verb". `plain_templates` leaves these columns out.
-RICHER_COLUMNS = ("near_distance", "aligned_distance", "any_mention_distance", "with_verbs")
+# verb". Of these columns, `plain_templates` keeps only the one that `plain_distance` names.
+RICHER_COLUMNS = (*COLUMNS["word_distance"], "with_verbs")
+PLAIN_DISTANCES = {"nearest": "distance", "aligned": "aligned_distance"}
 
 
 def needed_parses(corpus: Corpus, parser: Parser) -> Parses:
@@ -56,7 +57,10 @@ class Classifier:
 
         self.columns = feature_names(self.templates, parsed=self.parser is not None)
         if settings.plain_templates:
-            self.columns = [name for name in self.columns if name not in RICHER_COLUMNS]
+            left_out = set(RICHER_COLUMNS) - {PLAIN_DISTANCES[settings.plain_distance]}
+            self.columns = [name for name in self.columns if name not in left_out]
+        elif settings.plain_distance != "nearest":
+            raise RclibError("`plain_distance` has no effect without `plain_templates`.")
         self.columns += list(self.own)
         if len(set(self.columns)) < len(self.columns):
             raise RclibError(
