@@ -39,7 +39,7 @@ def chapter_specs(study: "Study", chapter: str) -> list[Spec]:
             specs.append(study.spec("frame_rules"))
         specs.append(study.spec("classifier", own_variant("classifier", settings.variant)))
     if chapter == "03":
-        specs += [study.chosen(), study.spec("exclusive_frequency")]
+        specs += [*study.chosen_seeds(), study.spec("exclusive_frequency")]
     if chapter in ("04", "05"):
         for system in PAPER:
             add_seeds(system)

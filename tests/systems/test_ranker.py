@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rclib import Study
+from rclib import RclibError, Study
 from rclib.config.settings import Settings
 from rclib.data.questions import Question
 from rclib.features import PARSE_COLUMNS
@@ -71,6 +71,16 @@ def test_stanza_gives_every_parse_feature_and_triples(real_data, tiny_stanza):
         study.run(name).scores(study.data.dev) for name in ("frame_rules", "exclusive_frequency")
     )
     assert (rules != back_off).any()
+
+
+def test_the_plain_reading_can_take_the_aligned_distance():
+    corpus = Study("demo", demo_passages=40).data.dev
+    rich = Classifier(Settings(parser="none")).features(corpus)
+    settings = Settings(parser="none", plain_templates=True, plain_distance="aligned")
+    distances = Classifier(settings).features(corpus).filter(like="distance")
+    assert distances.equals(rich[["aligned_distance"]])
+    with pytest.raises(RclibError, match="without `plain_templates`"):
+        Classifier(settings.but(plain_templates=False))
 
 
 @needs_spacy

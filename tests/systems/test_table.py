@@ -25,6 +25,7 @@ READER_VARIANTS = (
     "whole_vocabulary",
     "original_ids",
     "lstm",
+    "single_sentences",
 )
 SINGLE = [name for name in SYSTEMS if not SYSTEMS[name].members]  # blends have tests of their own
 TRAINED = [name for name in SINGLE if SYSTEMS[name].learns and name != "masked_lm"]

@@ -103,6 +103,11 @@ class Study:
         refuse_unused([spec], {k: v for k, v in changes.items() if k in spec.entry.uses})
         return spec
 
+    def chosen_seeds(self) -> list[Spec]:
+        """The `chosen` spec or, if the caller has set `seeds`, one for each seed."""
+        spec = self.chosen()
+        return finding.each_seed(spec) if "seeds" in self.settings.changes else [spec]
+
     # Making runs
 
     def run(self, system: Any, variant: str | None = None, **changes: Any) -> Result:
