@@ -6,7 +6,6 @@ hand but have not been counted yet.
 
 import os
 import sys
-import time
 from collections.abc import Collection
 from functools import cache
 from statistics import fmean
@@ -29,7 +28,7 @@ REBUILDING = 0.0007
 PARSING = 0.008
 LANGUAGE_MODEL = 1.0
 
-SHARE_OF_PEAK = 0.65  # a reader's speed, against that of a large matrix product
+SHARE_OF_PEAK = 0.75  # a reader's speed, against that of a small matrix product in float32
 SECOND_CORE = 0.7  # n cores are n ** SECOND_CORE times as fast as one
 SHORTEST_EXCERPT = 30  # tokens: a sentence
 HOUR = 3600
@@ -183,15 +182,10 @@ def _reader_operations(settings: Settings, train: float, size: Size) -> float:
 
 @cache
 def _peak() -> float:
-    """Operations a second that a reader could use, from the timing of a matrix product."""
-    matrix = np.ones((768, 768), np.float32)
-    times = []
-    for _ in range(5):
-        began = time.perf_counter()
-        matrix @ matrix
-        times.append(time.perf_counter() - began)
-    on_all_cores = 2 * len(matrix) ** 3 / min(times)
-    return on_all_cores / machine.cores() ** (1 - SECOND_CORE)
+    """Operations a second on all cores, from the timing of the kernels' own matrix product."""
+    from rclib.gru.cpu.precision import product_rate  # it imports torch, which is slow
+
+    return product_rate(bfloat16=False) * machine.cores() ** SECOND_CORE
 
 
 def _on_all_cores(seconds: float) -> float:
