@@ -32,7 +32,7 @@ def test_days_on_a_cpu_are_said_at_once_with_the_alternatives(
     dataset, gpus, is_said, monkeypatch, capfd
 ):
     monkeypatch.setattr(forecast, "gpus", lambda: gpus)
-    monkeypatch.setattr(forecast, "_peak", lambda: 100e9)
+    monkeypatch.setattr(forecast, "_peak", lambda: 50e9)
     forecast.warn_if_slow(Study(dataset))
     said = capfd.readouterr().err
     assert (
