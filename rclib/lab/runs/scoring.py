@@ -161,7 +161,8 @@ def _line(place: str, row: dict[str, Any]) -> Line:
         is_cut_off = True
     if is_cut_off:
         reply = ""
-    return Line(place, _text(id), reply, is_cut_off, finish in (*BLOCKED, *BROKEN), row)
+    is_left_out = bool(BLOCKED.search(finish)) or finish in BROKEN
+    return Line(place, _text(id), reply, is_cut_off, is_left_out, row)
 
 
 def _text(cell: Any) -> str:

@@ -159,6 +159,11 @@ def test_it_waits_as_long_as_the_server_asks(server):
         ((422, {"detail": "It mentions the temperature in Osk."}), "Osk"),
         (error(500, "The tokenizer crashed."), "crashed"),
         (reply("@entity1", "content_filter"), "withheld"),
+        (reply("", "content_filter: PROHIBITED_CONTENT"), "withheld"),
+        (reply("", "sensitive"), "withheld"),
+        ((200, {"choices": [], "blockReason": "PROHIBITED_CONTENT"}), "PROHIBITED"),
+        (error(502, "It was flagged by the content filter."), "flagged"),
+        (error(502, "The maximum context length is exceeded."), "context length"),
         (reply(None, refusal="I cannot help with that."), "cannot help"),
     ],
 )
@@ -203,3 +208,10 @@ def test_no_server_and_wrong_settings(server, monkeypatch):
     with pytest.raises(RclibError, match="OPENAI_API_KEY") as stop:
         ask(server)
     assert "half" not in str(stop.value)
+
+
+def test_a_quota_that_does_not_pass_is_not_met_with_try_again(server):
+    server.respond = lambda request: error(429, "You exceeded your current quota.")
+    with pytest.raises(RclibError, match="quota and credit") as stop:
+        ask(server)
+    assert "try again" not in str(stop.value)

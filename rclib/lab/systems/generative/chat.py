@@ -55,10 +55,11 @@ class ChatModel:
         try:
             return self._negotiate(messages, room)
         except Failure as failure:
-            if failure.status not in (*BAD_REQUEST, 500):
-                raise _stopping(failure) from None
             is_explained = server.FILTERED.search(failure.reason) or TOO_LONG.search(failure.reason)
-            if has_greeted or (is_explained and failure.status != 500):
+            is_from_gateway = is_explained and failure.status > 500
+            if failure.status not in (*BAD_REQUEST, 500) and not is_from_gateway:
+                raise _stopping(failure) from None
+            if has_greeted or (is_explained and failure.status in BAD_REQUEST):
                 raise Refused(failure.reason) from None
             if not self._answers_a_greeting():
                 raise _stopping(failure) from None
@@ -167,6 +168,8 @@ def _stopping(failure: Failure) -> RclibError:
     """The error that ends the run. It says to try again only if that can help."""
     if failure.may_pass and failure.retry_after:
         advice = f"It asks you to try again in {failure.retry_after:,.0f} seconds."
+    elif failure.may_pass and server.QUOTA.search(failure.reason):
+        advice = "Check the account's quota and credit."
     elif failure.may_pass:
         advice = "That may pass: try again later."
     elif failure.status in (402, 429):

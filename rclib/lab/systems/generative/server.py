@@ -20,11 +20,12 @@ from rclib.util.errors import RclibError
 NO_RESPONSE = 0  # in place of a status
 RATE_LIMIT = re.compile(r"rate.?limit|too many requests|overloaded|busy|unavailable", re.I)
 NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit)", re.I)
+QUOTA = re.compile(r"quota|billing", re.I)  # which may be a minute's, or the account's
 FILTERED = re.compile(r"content.?(filter|policy|management)|moderation|flagged|prohibited", re.I)
 
 # Values of finish_reason
 CUT_OFF = ("length", "max_tokens", "model_length")
-BLOCKED = ("content_filter", "safety", "refusal", "recitation")
+BLOCKED = re.compile(r"content.?filter|safety|sensitive|refusal|recitation|prohibited|blocklist")
 BROKEN = ("error", "abort", "insufficient_system_resource")
 
 
@@ -84,13 +85,15 @@ def complete(base_url: str, request: dict[str, Any], timeout: float) -> Completi
             raise Failure(_status_of(body), _reason(body), retry_after)
         case {"choices": [dict() as choice, *_]}:
             return _completion(choice)
+        case dict() if FILTERED.search(str(body)):  # such as Gemini's promptFeedback
+            raise Failure(400, _reason(body))
     raise Failure(502, f"the response is no chat completion: {_reason(body)}", retry_after)
 
 
 def _completion(choice: dict[str, Any]) -> Completion:
     message = choice.get("message") or {}
     finish = str(choice.get("finish_reason")).lower()
-    if finish in BLOCKED or message.get("refusal"):
+    if BLOCKED.search(finish) or message.get("refusal"):
         raise Refused(_without_key(message.get("refusal") or f"The reply was withheld: {finish}."))
     if finish in BROKEN or not (message or finish in CUT_OFF):
         raise Failure(502, f"the reply broke off (finish_reason: {finish})")
