@@ -52,7 +52,7 @@ def test_with_no_article_it_says_that_the_example_is_used(lab):
 @pytest.mark.parametrize("gap", [" ", ""])
 def test_text_on_the_first_line_is_kept_as_it_is(lab, gap):
     article = f"%%text article{gap}Mara Quill paid $dataset for {{1+1}} keys.\nTobin Ash lost one."
-    shown, error = run(lab, article, f"%%text questions{gap}Who paid for keys?")
+    shown, error = run(lab, article, f"%%text questions:{gap}Who paid for keys?")
     assert error is None
     assert "Answer: Mara Quill" in shown and "paid $dataset for {1+1} keys." in shown
 

@@ -14,7 +14,7 @@ from rclib.lab.analysis.plots import say
 from rclib.util.errors import RclibError
 
 PROMPT = "(Paste over this line.)"
-FIRST_LINE = re.compile(r"(?P<name>article|questions?)(?P<text>.*)")  # what follows %%text
+FIRST_LINE = re.compile(r"(?P<name>article|question)(s\b)?:?(?P<text>.*)")  # what follows %%text
 HOW_TO_MEND = (
     'A paste cell must start with the line "%%text article" or "%%text questions". '
     "Put that line at the top, with your text below it, and run the cell again."
