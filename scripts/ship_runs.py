@@ -27,6 +27,7 @@ from rclib.lab.analysis.mistakes import rules
 from rclib.lab.analysis.published import is_papers_recipe
 from rclib.lab.runs.finding import on_data
 from rclib.lab.runs.record import FORMAT
+from rclib.lab.runs.result import LEAST_AVERAGED, LEAST_MULTIPLIED
 from rclib.lab.runs.run import SHIPPED, Run
 from rclib.lab.systems.table import WITH_ENSEMBLES
 from rclib.util.checkpoints import load_tensors, save_tensors
@@ -36,8 +37,6 @@ from rclib.util.storage import atomic, read_json, stored, write_json
 WITH_WEIGHTS = ("stanford_reader", "classifier", "match_reader", "masked_lm")
 STEPS = 16  # to which the log of a probability is rounded: that moves it by at most 3%
 VECTOR_STEPS = 64  # to which a word vector's values are rounded. Their spread is about 0.5.
-LEAST = 1e-4
-LEAST_AVERAGED = 0.02
 BLANK = "_"
 COMPRESSION = {"compression": "brotli", "compression_level": 11}
 # Dictionary encoding stores each passage once, if its page is large enough for all of them.
@@ -60,12 +59,15 @@ def ship(study: Study) -> None:
 def ship_run(study: Study, run: Run, runs: Path) -> None:
     is_recipe = run.name in WITH_WEIGHTS and not run.differences and not (runs / run.name).exists()
     is_papers = run.name == "stanford_reader" and is_papers_recipe(run.settings, study.data)
-    is_plain = not run.differences
     has_weights = is_recipe or (is_papers and run.settings.seed == 0)
     with atomic(runs / (run.name if is_recipe else run.id)) as scratch:
         scratch.mkdir()
         record = run.record.model_copy(update={"format": FORMAT, "source": {}, "data_changes": {}})
         record.is_rounded = True
+        record.least_kept = {
+            corpus.fingerprint: least_kept(run, split, is_papers)
+            for split, corpus in study.data.reported.items()
+        }
         record.has_weights = has_weights or record.kind == "rule"  # which needs none
         if record.kind == "function":  # a notebook's, which is then known by its name alone
             record.kind = "predictions"
@@ -83,11 +85,11 @@ def ship_run(study: Study, run: Run, runs: Path) -> None:
 
         for split, corpus in study.data.reported.items():
             if answers := run.stored(corpus):
-                least = least_kept(run, split, is_papers)
+                least = record.least_kept[corpus.fingerprint]
                 scores = Run(scratch).system.scores(corpus) if has_weights else answers.scores
                 replace(answers, scores=rounded(corpus, scores, least)).write(scratch, split)
                 if split == "wide" or not has_weights:
-                    drop_columns(scratch, split, with_probabilities=least < 1 or is_plain)
+                    drop_columns(scratch, split, with_probabilities=least < 1 or is_plain(run))
 
 
 def drop_indents(folder: Path) -> None:
@@ -124,14 +126,19 @@ def drop_columns(folder: Path, split: str, with_probabilities: bool) -> None:
             pq.write_table(table, smaller, **COMPRESSION)
 
 
+def is_plain(run: Run) -> bool:
+    """Whether it is the first seed of a system's own recipe, or a notebook's function."""
+    return not run.differences or run.record.kind == "function"
+
+
 def least_kept(run: Run, split: str, is_papers: bool) -> float:
     """The probability below which a candidate's is dropped. The chosen one's never is.
 
     A blend multiplies them, and an ensemble only averages.
     """
     is_recipe = run.differences.keys() <= {"seed"} or is_papers
-    if split != "wide" and (not run.differences or (run.name in WITH_WEIGHTS and is_recipe)):
-        return LEAST
+    if split != "wide" and (is_plain(run) or (run.name in WITH_WEIGHTS and is_recipe)):
+        return LEAST_MULTIPLIED
     has_original_ids = not (run.settings.relabel or run.settings.shuffle_entities)
     in_table_2 = is_recipe or has_original_ids
     return LEAST_AVERAGED if in_table_2 and run.name in WITH_ENSEMBLES else 1
@@ -140,7 +147,9 @@ def least_kept(run: Run, split: str, is_papers: bool) -> float:
 def rounded(corpus: Corpus, scores: np.ndarray, least: float) -> np.ndarray:
     """Scores of few distinct values, which compress well, and which give the same answers."""
     chosen = corpus.candidate_numbers() == corpus.spread(corpus.best(scores))
-    levels = np.round(np.log((scores * (chosen | (scores >= least))).clip(LEAST)) * STEPS)
+    levels = np.round(
+        np.log((scores * (chosen | (scores >= least))).clip(LEAST_MULTIPLIED)) * STEPS
+    )
     levels[chosen] += corpus.best(levels) != corpus.best(scores)
     return np.exp(levels / STEPS).astype(np.float32)
 

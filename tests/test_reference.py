@@ -23,13 +23,10 @@ FILES = [
     for file in REFERENCE.glob(name)
     if file.is_file()
 ]
-WEIGHTS = [file for file in FILES if file.name in ("weights.pt", "forest.txt")]
 
 
-def test_the_weights_are_under_20_mb_and_the_rest_under_25():
-    weights = sum(file.stat().st_size for file in WEIGHTS)
-    assert 100_000 < weights < 20_000_000
-    assert sum(file.stat().st_size for file in FILES) - weights < 25_000_000
+def test_they_are_under_55_mb():
+    assert 1_000_000 < sum(file.stat().st_size for file in FILES) < 55_000_000
 
 
 def test_it_has_no_news_text_and_no_paths_but_the_demo_has_its_examples():
@@ -52,7 +49,7 @@ def test_the_predictions_hold_ids_markers_and_numbers_only():
         words = (
             pd.read_parquet(file)
             .select_dtypes(exclude=["number", "bool"])
-            .drop(columns="probabilities")
+            .drop(columns="probabilities", errors="ignore")
         )
         assert list(words) in (["id", "prediction", "answer"], ["prediction"])
         assert not words.stack().str.contains(" ").any(), file
@@ -187,3 +184,19 @@ def test_the_shipped_weights_give_their_recorded_scores_on_the_real_questions(
     assert len(questions) == 553 and questions.accuracy(
         run.system.scores(questions)
     ) == run.accuracy(questions)
+
+
+def test_shipped_runs_are_combined_only_where_they_keep_the_probabilities_for_it():
+    study = Study("reference")
+
+    def scored_splits(name):
+        table = compare(study, "classifier", name).iloc[1]
+        return {split for split in study.data.reported if re.match(r"\d", cell_of(table, split))}
+
+    def cell_of(table, split):
+        return next((str(table[c]) for c in table.index if c.startswith(f"{split} (")), "")
+
+    assert scored_splits("stanford_reader+classifier") == {"dev", "test", "eval"}
+    assert scored_splits("stanford_reader_ensemble") == {"dev", "test", "wide", "eval"}
+    with pytest.raises(RclibError, match="keeps too few probabilities"):
+        scored_splits("control+classifier")

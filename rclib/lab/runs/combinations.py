@@ -65,7 +65,8 @@ class Combination(Result):
         return np.concatenate([member.articles for member in self.members])
 
     def stored(self, corpus: Corpus) -> Predictions | None:
-        if all(member.stored(corpus) for member in self.members):
+        is_stored = all(member.stored(corpus) for member in self.members)
+        if is_stored and not self.lacks_probabilities(corpus):
             return self.answers(corpus)
         return None
 
@@ -80,6 +81,8 @@ class Combination(Result):
         return self._answers[corpus.fingerprint]
 
     def scored(self, corpus: Corpus, with_own_code: bool = False) -> np.ndarray:
+        if self.lacks_probabilities(corpus):
+            return np.zeros(len(corpus), bool)
         return np.all([member.scored(corpus, with_own_code) for member in self.members], axis=0)
 
 

@@ -61,6 +61,7 @@ class Record(BaseModel):
     # Its files
     has_weights: bool = True
     is_rounded: bool = False  # whether its weights and predictions are, as a shipped run's
+    least_kept: dict[str, float] = {}  # by corpus: a shipped run has no lower probabilities
     store: str = ""  # the prepared corpus that has the questions of `replay.npz`
     articles: str = "articles.npz"
 

@@ -13,7 +13,12 @@ from rclib.data.corpus import Corpus
 from rclib.lab.runs.predictions import Predictions
 from rclib.lab.runs.record import Record
 from rclib.lab.runs.titles import label
+from rclib.lab.systems.table import ENSEMBLE
 from rclib.util.errors import RclibError
+
+# The probabilities that a member must have kept. An ensemble averages, and a blend multiplies.
+LEAST_AVERAGED = 0.02
+LEAST_MULTIPLIED = 1e-4
 
 
 class Result(ABC):
@@ -113,6 +118,20 @@ class Result(ABC):
         rclib's own systems answer new questions as they are asked. A user's reader does so only
         `with_own_code`, and a user's function never.
         """
+
+    def least_kept(self, corpus: Corpus) -> float:
+        """The probability below which those of the candidates that it did not choose are lost."""
+        if corpus.fingerprint in self.record.least_kept:
+            return self.record.least_kept[corpus.fingerprint]
+        return 0 if corpus.parent is None else self.least_kept(corpus.parent)
+
+    def lacks_probabilities(self, corpus: Corpus) -> bool:
+        """Whether it is an ensemble or a blend, and a member has lost too many for that."""
+        needed = LEAST_AVERAGED if self.name.endswith(ENSEMBLE) else LEAST_MULTIPLIED
+        return any(
+            member.least_kept(corpus) > needed or member.lacks_probabilities(corpus)
+            for member in self.members
+        )
 
     def covers(self, corpus: Corpus, with_own_code: bool = False) -> bool:
         return bool(self.scored(corpus, with_own_code).all())

@@ -53,6 +53,14 @@ def scores(runs: Iterable[Result], data: Dataset, only_stored: bool = False) -> 
 def notes_on(run: Result, data: Dataset) -> list[str]:
     """The run's own notes, and how many questions it leaves out."""
     notes = list(run.notes)
+    too_coarse = [
+        split
+        for split, corpus in data.reported.items()
+        if run.lacks_probabilities(corpus) and all(each.stored(corpus) for each in run.members)
+    ]
+    if too_coarse:
+        splits = ", ".join(too_coarse)
+        notes.append(f"A shipped member keeps too few probabilities for a score on {splits}.")
     for split, corpus in data.reported.items():
         if count := run.left_out(corpus):
             notes.append(
