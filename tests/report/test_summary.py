@@ -257,16 +257,16 @@ def test_a_walk_names_only_its_clear_losses_and_keeps_its_order():
         "walk_to_attentive",
         "step,value,low,high,change,change_high,split,data",
         "Start,70,69,71,,,test,d",
-        "+ small,68,67,69,-2,-1,test,d",
-        "+ unclear,67.5,66,69,-0.5,0.4,test,d",
-        "+ large,62,61,63,-5.5,-4,test,d",
+        "small,68,67,69,-2,-1,test,d",
+        "unclear,67.5,66,69,-0.5,0.4,test,d",
+        "large,62,61,63,-5.5,-4,test,d",
     )
     report = page()
     (said,) = words_of(report, "#findings .beside > div > p")
     assert "from 70.0% to 62.0%" in said
     assert "The clear losses come with large (−5.5) and small (−2.0)." in said
     drawn = text_of(report, "#findings figure")
-    assert drawn.index("Start") < drawn.index("+ small") < drawn.index("+ large")
+    assert drawn.index("Start") < drawn.index("small") < drawn.index("large")
 
 
 def test_the_shipped_tables_give_each_conclusion_a_picture():

@@ -57,4 +57,4 @@ def draw(walk: pd.DataFrame, title: str, data: Dataset) -> None:
             label += f" ({step.change:+.1f})"
         ax.annotate(label, (step.high, height), (6, 0), textcoords="offset points", va="center")
     ax.margins(x=0.2)
-    ax.set(xlabel="accuracy (%), with 95% interval, and the change from the step above")
+    ax.set(xlabel="accuracy in %, with 95% interval (and the step's change)")

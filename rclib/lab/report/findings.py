@@ -79,7 +79,7 @@ def _walk(results: Results) -> Finding | None:
     named = []
     for line in losses:
         points = in_digits(float(line["change"]), is_difference=True)
-        named.append(f"{line['step'].removeprefix('+ ')} ({points})")
+        named.append(f"{line['step']} ({points})")
     if named:
         sentences.append(f"The clear losses come with {listed(named)}.")
     sentences.append("Longer training, or another order of the steps, could change their shares.")

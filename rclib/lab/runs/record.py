@@ -111,7 +111,7 @@ def choices_of(
             value = user_code.short(value)
         elif name == "features":
             value = list(map(user_code.short, value))
-        if name not in (*by_content, "parser_model") and value != DEFAULTS[name]:
+        if name not in (*by_content, "parser_model") and value != DEFAULTS.get(name):
             choices[name] = value
     return choices | dict(arguments)
 
