@@ -9,6 +9,7 @@ import pytest
 
 from rclib import RclibError, Study, compare
 from rclib.lab.analysis import tables, verdicts
+from rclib.lab.analysis.rows import papers_row
 from rclib.lab.runs.run import Run
 from rclib.util import machine
 from scripts import readme_figure
@@ -175,7 +176,7 @@ def test_other_questions_under_the_shipped_ids_are_not_paired(tmp_path):
 
 
 @pytest.mark.realdata
-@pytest.mark.parametrize("system", ["stanford_reader", "match_reader"])
+@pytest.mark.parametrize("system", sorted(file.parent.name for file in FULL.glob("*/*/weights.pt")))
 def test_the_shipped_weights_give_their_recorded_scores_on_the_real_questions(
     system, real_data, tmp_path
 ):
@@ -200,3 +201,11 @@ def test_shipped_runs_are_combined_only_where_they_keep_the_probabilities_for_it
     assert scored_splits("stanford_reader_ensemble") == {"dev", "test", "wide", "eval"}
     with pytest.raises(RclibError, match="keeps too few probabilities"):
         scored_splits("control+classifier")
+
+
+def test_the_papers_reader_is_shipped_and_says_where_it_was_trained_when_it_scores_other_data():
+    study = Study("demo", demo_passages=20, trained_on="cnn_full")
+    study.run("stanford_reader", "papers_recipe")
+    row = papers_row(study)
+    assert row.title == "Stanford reader, the paper's recipe, trained on rebuilt CNN"
+    assert len(row.runs) == 1

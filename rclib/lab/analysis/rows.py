@@ -272,7 +272,8 @@ def papers_row(study: Study, variant: str = "papers_recipe", **changes: Any) -> 
     def find(each: Study) -> Row:
         row = exact_row(each, "stanford_reader", variant, **changes)
         runs = [r for r in row.runs if published.is_papers_recipe(r.settings, each.data, ablated)]
-        title = titles.label(PAPERS_READER, differences, _remarks(runs))
+        origin = runs[0].plain_title.removeprefix("Stanford reader") if runs else ""  # a transfer's
+        title = titles.label(PAPERS_READER + origin, differences, _remarks(runs))
         return replace(row, title=title, runs=runs)
 
     return own_or_shipped(study, find)
