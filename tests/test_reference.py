@@ -99,13 +99,19 @@ def test_each_shipped_ablation_has_three_seeds():
     assert len(arms) >= 4 and (arms.runs >= 3).all()
 
 
-def test_the_readme_quotes_every_system_that_has_been_run():
-    measured = readme_figure.shipped_scores().pivot(index="system", columns="split", values="value")
-    readme = (ROOT / "README.md").read_text(encoding="utf-8").replace("**", "")
-    rows = re.findall(r"^\| ([^|(]+?)(?: \(.*\))? \| ([\d.]+) \| ([\d.]+) \|", readme, re.M)
-    assert {name: (test, real) for name, test, real in rows} == {
-        name: (f"{row['test']:.1f}", f"{row['eval']:.1f}") for name, row in measured.iterrows()
-    }
+def quoted_scores(page):
+    """By system, the scores on rebuilt test and on the real questions in a page's first table."""
+    text = (ROOT / page).read_text(encoding="utf-8").replace("**", "")
+    table = text[text.index("| Accuracy (%) |") :].partition("\n\n")[0]
+    rows = re.findall(r"^\| ([^|(]+?)(?: \(.*\))? \| ([\d.]+) \| ([\d.]+) \|", table, re.M)
+    return {name: (test, real) for name, test, real in rows}
+
+
+def test_the_manual_quotes_every_system_that_has_been_run_and_the_readme_some():
+    table = readme_figure.shipped_scores().pivot(index="system", columns="split", values="value")
+    measured = {name: (f"{row.test:.1f}", f"{row['eval']:.1f}") for name, row in table.iterrows()}
+    assert quoted_scores("docs/results.md") == measured
+    assert set() < quoted_scores("README.md").items() < measured.items()
 
 
 def test_every_link_in_the_manual_leads_somewhere():
