@@ -22,6 +22,7 @@ FIGURES_ONLY = {
     *("rule_categories", "model_categories", "probes", "probe_categories"),
     *("beyond", "beyond_categories", "beyond_unanswerable", "costs", "ceiling", "unsolved"),
     *("real_names", "head_to_head", "wins_and_losses"),
+    *("table_3_grid", "walk_to_attentive", "walk_to_our_recipe"),
 }
 # The fields of a run's record that are published
 RECORDED = {
