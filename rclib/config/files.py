@@ -71,7 +71,7 @@ def _read_lines(file: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
 
 def _flattened(values: dict[str, Any]) -> dict[str, Any]:
     """A block of lines under `deep_lstm:` means `deep_lstm.epochs` and so on."""
-    lines = {}
+    lines: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, dict) and key not in PARAMETERS:
             lines |= {f"{key}.{name}": each for name, each in value.items()}
