@@ -26,7 +26,7 @@ def test_the_training_cell_takes_up_a_changed_parameter():
     tiny = TINY | {"hidden_size": 4, "optimizer": "adam"}
     with kernel() as lab:
         assert "epochs=1" in lab.text("03", **tiny, epochs=1)
-        shown = run_again(lab, "03", "study.chosen()", **tiny, epochs=2)
+        shown = run_again(lab, "03", "study.chosen_seeds()", **tiny, epochs=2)
         assert lab.names["run"].history.epoch.max() == 2
     assert "epochs=2" in shown and "epochs=1" not in shown and "minutes" not in shown
 

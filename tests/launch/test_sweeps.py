@@ -12,7 +12,7 @@ from rclib.lab.launch.grids import read_grid
 from rclib.lab.launch.sweeps import sweep
 from rclib.lab.runs.study import Study
 from rclib.lab.systems.table import PAPER
-from rclib.lab.systems.variants import variants_of
+from rclib.lab.systems.variants import QUICK_VARIANTS, variants_of
 from rclib.util import machine
 from rclib.util.errors import RclibError
 from rclib.util.storage import remove
@@ -125,6 +125,11 @@ def test_a_fault_anywhere_starts_nothing(block, keys, message):
     assert not machine.outputs_dir().exists()
 
 
+def test_the_grid_of_cnn_full_has_three_seeds_of_each_step_of_the_walks():
+    variants = [task.settings.variant for task in read_grid(SHIPPED / "cnn_full.yaml", {})[0]]
+    assert {variants.count(name) for name in QUICK_VARIANTS} == {3}
+
+
 @pytest.mark.parametrize(("name", "memnets"), [("cnn", 11), ("dailymail", 11), ("cnn_rebuilt", 3)])
 def test_the_shipped_grids_cover_the_paper(name, memnets):
     tasks = read_grid(SHIPPED / f"{name}.yaml", {})[0]
@@ -143,7 +148,7 @@ def test_the_shipped_grids_cover_the_paper(name, memnets):
     assert {
         Study(name).spec(system, variant).title
         for system in PAPER
-        for variant in variants_of(system)
+        for variant in variants_of(system).keys() - QUICK_VARIANTS.keys()
     } <= specs
     assert (
         made.count(("stanford_reader", None))
