@@ -241,7 +241,7 @@ EXPECTED = {
     "Relabeling raises": ("cannot be tested here", "cannot be tested here"),
     "On paraphrases": ("supported", "contradicted"),
     "Its lead on paraphrases": ("supported", "contradicted"),
-    "The reader works mainly": ("not yet run", "not yet run"),
+    "With single sentences": ("supported", "contradicted"),
     "The reader does worse": ("undecided", "undecided"),
     "On single-sentence": ("supported", "contradicted"),
     "Systems are unlikely": ("contradicted", "undecided"),
@@ -255,6 +255,7 @@ def test_the_notebooks_give_verdicts_once_the_runs_exist(case, share):
     study = Study("reference")
     make_up(study, "papers_recipe", 5, share, same_mistakes=share == 0.5)
     make_up(study, "papers_tanh", 3, 0.7)
+    make_up(study, "papers_recipe", 3, share - 0.15, single_sentences=True)
     for number in verdicts.TABLES:
         with kernel() as lab:
             lab.text(number)
