@@ -25,9 +25,9 @@ from rclib.data.questions import PLACEHOLDER, is_marker
 from rclib.lab import reference_text
 from rclib.lab.analysis.mistakes import rules
 from rclib.lab.analysis.published import is_papers_recipe
+from rclib.lab.runs.combinations import LEAST_AVERAGED, LEAST_MULTIPLIED
 from rclib.lab.runs.finding import on_data
 from rclib.lab.runs.record import FORMAT
-from rclib.lab.runs.result import LEAST_AVERAGED, LEAST_MULTIPLIED
 from rclib.lab.runs.run import SHIPPED, Run
 from rclib.lab.systems.table import WITH_ENSEMBLES
 from rclib.util.checkpoints import load_tensors, save_tensors
@@ -147,10 +147,11 @@ def least_kept(run: Run, split: str, is_papers: bool) -> float:
 def rounded(corpus: Corpus, scores: np.ndarray, least: float) -> np.ndarray:
     """Scores of few distinct values, which compress well, and which give the same answers."""
     chosen = corpus.candidate_numbers() == corpus.spread(corpus.best(scores))
-    levels = np.round(
-        np.log((scores * (chosen | (scores >= least))).clip(LEAST_MULTIPLIED)) * STEPS
-    )
-    levels[chosen] += corpus.best(levels) != corpus.best(scores)
+    is_kept = chosen | (scores >= least)
+    kept = np.where(is_kept, scores, 0).clip(LEAST_MULTIPLIED)
+    levels = np.round(np.log(kept) * STEPS)
+    lost_its_lead = corpus.best(levels) != corpus.best(scores)  # by a tie that rounding made
+    levels[chosen] += lost_its_lead
     return np.exp(levels / STEPS).astype(np.float32)
 
 

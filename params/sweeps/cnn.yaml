@@ -57,6 +57,26 @@ runs:
     system: stanford_reader
     variant: papers_tanh
     seed: [0, 1, 2]
+  - notebook: "03"
+    system: stanford_reader
+    variant: papers_recipe
+    single_sentences: true
+    seed: [0, 1, 2]
+  - notebook: "03"
+    system: stanford_reader
+    variant: papers_recipe
+    output_layer: true
+    seed: [0, 1, 2]
+  - notebook: "03"
+    system: stanford_reader
+    variant: papers_recipe
+    predict_over: vocabulary
+    seed: [0, 1, 2]
+  - notebook: "03"
+    system: stanford_reader
+    variant: papers_recipe
+    relabel: false
+    seed: [0, 1, 2]
 
   # The reader with one thing changed
   - notebook: "03"

@@ -80,7 +80,7 @@ runs:
       - plain_without_cooccurrence
       - plain_without_dependency_match
 
-  # The paper's own recipe, relabeling, and the three differences from the Attentive Reader
+  # The paper's own recipe, which alone gives verdicts
   - notebook: "03"
     system: stanford_reader
     variant: papers_recipe
@@ -91,18 +91,22 @@ runs:
     seed: [0, 1, 2]
   - notebook: "03"
     system: stanford_reader
+    variant: papers_recipe
+    single_sentences: true
+    seed: [0, 1, 2]
+
+  # Our recipe, with one thing changed
+  - notebook: "03"
+    system: stanford_reader
     variant: [control, original_ids, tanh_attention, output_layer, whole_vocabulary]
     seed: [0, 1, 2]
   - notebook: "03"
     system: stanford_reader
-    variant: [control, original_ids, tanh_attention]
-    epochs: 24   # twice theirs, to see whether dev has stopped rising
-
+    variant: [dot_attention, shuffled_ids, random_embeddings, uniform_start, lstm]
   - notebook: "03"
     system: stanford_reader
-    variant: papers_recipe
-    single_sentences: true
-    seed: [0, 1, 2]
+    variant: [control, original_ids, tanh_attention]
+    epochs: 24   # twice theirs, to see whether dev has stopped rising
 
   # The two walks, and context between sentences
   - notebook: "03"

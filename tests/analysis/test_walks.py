@@ -54,7 +54,7 @@ def test_a_step_is_measured_from_the_one_before_and_a_missing_one_leaves_a_gap()
     data = Study("demo", demo_passages=400).data
     shares = {"a": [80, 82], "b": [70, 72], "c": [], "d": [50, 52], "e": [45, 47]}
     rows = {step: row("stanford_reader", *seeds) for step, seeds in shares.items()}
-    walk = walks.on_split(rows, data, "test")
+    walk = walks.on_split(rows, walks.changes(rows, data), data, "test")
     assert walk.value.to_dict() == pytest.approx({"a": 81, "b": 71, "d": 51, "e": 46}, abs=0.5)
     assert walk.change.dropna().to_dict() == pytest.approx({"b": -10, "e": -5}, abs=0.8)
 

@@ -23,7 +23,7 @@ READER = "stanford_reader,test,1000,76,d,s,Stanford reader,,"
 TABLE_2 = "system,split,n,value,run_names,data,name,notes,shipped"
 CLAIMS = (
     "conclusion,claim,is_main,paper,verdict,reason,measure,"
-    "source,split,labels,decides,value,low,high,data,shipped"
+    "source,split,labels,decides,value,low,high,decimals,data,shipped"
 )
 
 
@@ -94,7 +94,7 @@ def test_a_shipped_row_is_never_passed_off_as_run_here():
     id = read_record(SHIPPED / "runs" / "stanford_reader").id
     line = f"Stanford reader (shipped),test,3281,75.6,{id},d,stanford_reader,,True"
     store_table("table_2", TABLE_2, line)
-    claim = "i,A,True,1,supported,,In %,Reproduction,test,,True,75,74,76,d,True"
+    claim = "i,A,True,1,supported,,In %,Reproduction,test,,True,75,74,76,1,d,True"
     store_table("claims_results", CLAIMS, claim)
     report = page()
     _, _, scores, verdicts, best = abstract(report)
@@ -141,13 +141,15 @@ def test_a_tie_for_the_highest_score_names_both():
 def test_a_conclusion_has_its_verdict_and_findings_never_give_one():
     store_both_systems()
     lead = "ii,A beats <B>,True,'+5,supported,,The lead in points,Reproduction"
+    gain = "ii,F gains 2,False,'+2,undecided,,The gain in points,Reproduction"
     store_table(
         "claims_results",
         CLAIMS,
-        f"{lead},test,,True,3,1,5,d,",
-        f"{lead},eval,model-labelled,False,-0.01,-4,-0.04,9 real CNN,",
-        "i,C wins,True,69,not yet run,0 seeds,Score in %,Finding: Our recipe,test,,,76,73,79,d,",
-        "ii,E matters,False,much,cannot be tested here,no E,The loss,,,,False,,,,d,",
+        f"{lead},test,,True,3,1,5,1,d,",
+        f"{lead},eval,model-labelled,False,-0.01,-4,-0.04,1,9 real CNN,",
+        f"{gain},test,,True,1.97,1,3,2,d,",
+        "i,C wins,True,69,not yet run,0 seeds,Score in %,Finding: Our recipe,test,,,76,73,79,1,d,",
+        "ii,E matters,False,much,cannot be tested here,no E,The loss,,,,False,,,,,d,",
     )
     report = page()
     assert words_of(report, "h3 .verdict") == ["not yet run", "supported", *["not yet judged"] * 4]
@@ -162,15 +164,18 @@ def test_a_conclusion_has_its_verdict_and_findings_never_give_one():
     second = report.select_one("#conclusion-ii")
     assert "Main claim: a beats <B>. In the paper: +5." in text_of(second, "p")
     assert "gives +3.0 [+1.0, +5.0] on rebuilt test, which decides." in text_of(second, "p")
-    assert words_of(second, ".decides") == ["+3.0 [+1.0, +5.0] rebuilt test"]
+    assert words_of(second, ".decides") == [
+        "+3.0 [+1.0, +5.0] rebuilt test",
+        "+1.97 [+1.00, +3.00] rebuilt test",
+    ]
     assert "[−4.0, −0.04] real CNN, model-labelled" in text_of(second, ".estimate")
-    assert text_of(second, "summary").endswith("1 supported, 1 cannot be tested here")
+    assert text_of(second, "summary").endswith("1 supported, 1 undecided, 1 cannot be tested here")
     assert words_of(report, "#verdict code") == ["rclib run demo 05 06"]
 
 
 def test_too_few_seeds_decide_nothing():
     store_both_systems()
-    claim = "i,A,True,1,not yet run,2 of 5 seeds,In %,Reproduction,test,,True,75,74,76,d,"
+    claim = "i,A,True,1,not yet run,2 of 5 seeds,In %,Reproduction,test,,True,75,74,76,1,d,"
     store_table("claims_results", CLAIMS, claim)
     conclusion = page().select_one("#conclusion-i")
     assert "gives 75.0" in text_of(conclusion, "p") and "decides" not in str(conclusion)
@@ -187,7 +192,7 @@ def test_too_few_seeds_decide_nothing():
 )
 def test_data_that_can_test_no_claim_says_why(about, reason):
     store_results(CLASSIFIER, **about)
-    claim = "i,A,True,1,cannot be tested here,it is small,B,,,,False,,,,d,"
+    claim = "i,A,True,1,cannot be tested here,it is small,B,,,,False,,,,,d,"
     store_table("claims_results", CLAIMS, claim)
     report = page()
     assert abstract(report)[3].endswith(f"cannot be tested here, as {reason}.")
@@ -255,11 +260,11 @@ def test_a_walk_names_only_its_clear_losses_and_keeps_its_order():
     store_both_systems()
     store_table(
         "walk_to_attentive",
-        "step,value,low,high,change,change_high,split,data",
-        "Start,70,69,71,,,test,d",
-        "small,68,67,69,-2,-1,test,d",
-        "unclear,67.5,66,69,-0.5,0.4,test,d",
-        "large,62,61,63,-5.5,-4,test,d",
+        "step,runs,value,low,high,change,change_high,split,data",
+        "Start,3,70,69,71,,,test,d",
+        "small,3,68,67,69,-2,-1,test,d",
+        "unclear,3,67.5,66,69,-0.5,0.4,test,d",
+        "large,1,62,61,63,-5.5,-4,test,d",
     )
     report = page()
     (said,) = words_of(report, "#findings .beside > div > p")
@@ -267,6 +272,7 @@ def test_a_walk_names_only_its_clear_losses_and_keeps_its_order():
     assert "The clear losses come with large (−5.5) and small (−2.0)." in said
     drawn = text_of(report, "#findings figure")
     assert drawn.index("Start") < drawn.index("small") < drawn.index("large")
+    assert "from 1 to 3 seeds each" in drawn
 
 
 def test_the_shipped_tables_give_each_conclusion_a_picture():

@@ -204,6 +204,16 @@ def test_the_papers_recipe_is_the_papers_on_every_full_data_set(dataset, units):
     assert len(bilinear.seeds) == 5
 
 
+def test_a_variants_run_has_its_title_with_only_the_callers_changes(tmp_path):
+    dataset = write_project(tmp_path)
+    study = Study(dataset)
+    run = study.run("stanford_reader", "dot_attention", hidden_size=12)
+    title = "Stanford reader, dot attention (hidden_size=12)"
+    assert study.spec("stanford_reader", "dot_attention", hidden_size=12).title == title
+    assert run.title == title
+    assert Study(dataset).find(title).id == run.id
+
+
 def test_a_trial_never_stands_in_for_the_run_that_is_named(tmp_path):
     dataset = write_project(tmp_path)
     study = Study(dataset)

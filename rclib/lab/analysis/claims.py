@@ -25,7 +25,8 @@ from rclib.lab.runs.study import Study
 OUR_RECIPE = "Our recipe"
 COLUMNS = [
     *("conclusion", "claim", "is_main", "paper", "verdict", "reason", "measure"),
-    *("source", "split", "labels", "decides", "n", "value", "low", "high", "data", "shipped"),
+    *("source", "split", "labels", "decides", "n", "value", "low", "high", "decimals"),
+    *("data", "shipped"),
 ]
 
 
@@ -111,7 +112,8 @@ class Chapter:
     def table(self) -> pd.DataFrame:
         """A line for each claim, source and set of questions, or one for a claim that has none."""
         lines = [line for claim in self.claims.values() for line in _lines(claim, self.study.data)]
-        return pd.DataFrame(lines, columns=COLUMNS).astype({"n": "Int64"}).set_index("conclusion")
+        table = pd.DataFrame(lines, columns=COLUMNS).set_index("conclusion")
+        return table.astype({"n": "Int64", "decimals": "Int64"})
 
     def save(self) -> None:
         self.study.save_table(self.table_name, self.table())
@@ -149,6 +151,7 @@ def _lines(claim: Claim, data: Dataset) -> list[dict[str, Any]]:
             line["decides"] = source == verdicts.REPRODUCTION and each.name == claim.decided_on
             line["data"] = (each.data or data).label_of(each.split)
             line["shipped"] = each.is_shipped
+            line["decimals"] = verdicts.decimals_needed(each.estimate, claim.figure)
             lines.append(about | line | each.estimate._asdict())
     return lines or [about | {"decides": False, "data": data.label, "shipped": False}]
 

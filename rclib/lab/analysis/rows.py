@@ -22,23 +22,12 @@ from rclib.lab.analysis.intervals import Estimate
 from rclib.lab.runs import titles
 from rclib.lab.runs.combinations import ensemble
 from rclib.lab.runs.result import Result
-from rclib.lab.runs.spec import Spec, merge
+from rclib.lab.runs.spec import Spec
 from rclib.lab.runs.study import Study
 from rclib.lab.systems.table import ENSEMBLE, PAPER, WITH_ENSEMBLES
-from rclib.lab.systems.variants import PERCENTS, is_variant
 
 PAPERS_READER = "Stanford reader, the paper's recipe"
 SHIPPED = " (shipped)"
-VARIANT_TITLES = {  # any other is its name, with spaces
-    "papers_recipe": "the paper's recipe",
-    "papers_tanh": "the paper's recipe with tanh attention",
-    "papers_loss": "the paper's loss",
-    "lstm": "LSTM",
-    "plain": "plain reading",
-    "quick": "our quickest recipe",
-    **{f"reader_{n}_percent": f"{n}% of train" for n in PERCENTS},
-    **{f"classifier_{n}_percent": f"{n}% of train" for n in (*PERCENTS, 100)},
-}
 
 
 @dataclass(frozen=True)
@@ -153,16 +142,11 @@ def row_of_spec(spec: Spec, runs: Sequence[Result]) -> Row:
     row = row_of(*runs) if runs else Row(spec.title, spec.system, [], spec.settings.relabel)
     if spec.variant is None:
         return row
-    unchanged = spec.given.unchanged()
-    if not is_variant(spec.variant):  # it is named after one of the user's features
-        unchanged = unchanged.but(features=merge(spec.given, spec.system, spec.entry).features)
-    recipe = merge(unchanged, spec.system, spec.entry, spec.variant).model_dump(mode="json")
-    differences = titles.differences(spec.hyperparameters, spec.arguments, recipe)
+    differences = dict(spec.differences_from_variant)
     if len(runs) > 1:
         differences.pop("seed", None)
-    system = runs[0].plain_title if runs else spec.plain_title
-    variant = VARIANT_TITLES.get(spec.variant, spec.variant.replace("_", " "))
-    return replace(row, title=titles.label(f"{system}, {variant}", differences, _remarks(runs)))
+    name = titles.of_variant(runs[0].plain_title if runs else spec.plain_title, spec.variant)
+    return replace(row, title=titles.label(name, differences, _remarks(runs)))
 
 
 def _remarks(runs: Sequence[Result]) -> list[str]:

@@ -55,15 +55,19 @@ def exactly(value: float) -> Estimate:
 ZERO = exactly(0)
 
 
-def in_enough_digits(ours: Estimate, figure: Estimate) -> str:
-    """An estimate as text, with the decimals that show on which side of each threshold it lies."""
+def decimals_needed(ours: Estimate, figure: Estimate) -> int:
+    """To show on which side of each threshold an estimate lies."""
     thresholds = [figure.value, figure.value + MARGIN, figure.low - MARGIN]
     gaps = np.subtract.outer(ours, thresholds).round(9)
     for decimals in (1, 2, 3):
         shown_gaps = np.subtract.outer(np.round(ours, decimals), thresholds).round(9)
         if np.array_equal(np.sign(gaps), np.sign(shown_gaps), equal_nan=True):
-            return f"{ours:.{decimals}f}"
-    return f"{ours:.4f}"
+            return decimals
+    return 4
+
+
+def in_enough_digits(ours: Estimate, figure: Estimate) -> str:
+    return f"{ours:.{decimals_needed(ours, figure)}f}"
 
 
 def exceeds(ours: Estimate, figure: Estimate) -> Verdict:

@@ -24,9 +24,10 @@ def changes(rows: Mapping[str, Row], data: Dataset) -> pd.DataFrame:
     return ablations.measure(pairs, data, *rows.values())
 
 
-def on_split(rows: Mapping[str, Row], data: Dataset, split: str) -> pd.DataFrame:
-    """A line for each step that has been run: its accuracy with an interval, and its change."""
-    measured = changes(rows, data)
+def on_split(
+    rows: Mapping[str, Row], measured: pd.DataFrame, data: Dataset, split: str
+) -> pd.DataFrame:
+    """A line for each step that has been run: its accuracy, and the change that was `measured`."""
     lines = {}
     for step, row in rows.items():
         scores = tables.long_table([row], data).query("split == @split")

@@ -31,6 +31,7 @@ LANGUAGE_MODEL = 1.0
 SHARE_OF_PEAK = 0.75  # a reader's speed, against that of a small matrix product in float32
 SECOND_CORE = 0.7  # n cores are n ** SECOND_CORE times as fast as one
 SHORTEST_EXCERPT = 30  # tokens: a sentence
+QUESTION_TOKENS = 13
 HOUR = 3600
 
 
@@ -174,6 +175,7 @@ def _reader_operations(settings: Settings, train: float, size: Size) -> float:
     whole = size.tokens / size.questions_a_passage if settings.group_by_passage else size.tokens
     stages = settings.curriculum or [0]
     tokens = fmean(min(whole, max(stage, SHORTEST_EXCERPT)) if stage else whole for stage in stages)
+    tokens += QUESTION_TOKENS
     gates = 4 if settings.rnn == "lstm" else 3
     weights = gates * settings.hidden_size * (settings.embedding_dim + settings.hidden_size)
     # Two directions; a multiplication and an addition; and twice that again for the gradient
@@ -196,4 +198,4 @@ def _duration(seconds: float) -> str:
     for unit, size in (("days", 24 * HOUR), ("hours", HOUR), ("minutes", 60)):
         if seconds >= 1.5 * size:
             return f"about {seconds / size:.0f} {unit}"
-    return "a minute or less"
+    return "under two minutes"

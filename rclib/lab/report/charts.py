@@ -109,9 +109,10 @@ def in_digits(number: float, is_difference: bool = False) -> str:
     return format(number, "+.1f" if has_sign else "z.1f").replace("-", "−")
 
 
-def in_figures(estimate: Estimate, is_difference: bool = False) -> str:
+def in_figures(estimate: Estimate, is_difference: bool = False, decimals: int = 1) -> str:
     """Such as `73.6 [72.1, 75.1]`, with true minus signs. An exact figure has no interval."""
     if estimate.low == estimate.high:
         return in_digits(estimate.value, is_difference)
-    text = format(estimate, "+.1f" if is_difference else ".1f")
+    sign = "+" if is_difference else ""
+    text = f"{estimate:{sign}.{decimals}f}"
     return text.replace("-", "−").replace(", ", ",\N{NO-BREAK SPACE}")

@@ -63,7 +63,7 @@ def findings(results: Results) -> list[Finding]:
 
 def _walk(results: Results) -> Finding | None:
     """Chapter 5's walk from the Stanford reader to the Attentive Reader."""
-    lines = _present(results, "walk_to_attentive", "step", "change", "change_high")
+    lines = _present(results, "walk_to_attentive", "step", "runs", "change", "change_high")
     if len(lines) < 2:
         return None
     where = marked(results.name_of(lines[0]), lines[0])
@@ -85,7 +85,10 @@ def _walk(results: Results) -> Finding | None:
     sentences.append("Longer training, or another order of the steps, could change their shares.")
 
     rows = [DotRow(line["step"], [Mark(EXTENSION, estimate_of(line))]) for line in lines]
-    caption = f"Accuracy in % on {where}, with 95% intervals. Each step keeps those above it."
+    caption = (
+        f"Accuracy in % on {where}, with 95% intervals, {_seeds_of(lines)}. "
+        "Each step keeps those above it."
+    )
     return Finding("From one reader to the other", sentences, "05", DotPlot(caption, rows, {}))
 
 
@@ -247,9 +250,21 @@ def _reader_changes(results: Results) -> Finding | None:
         sentences.append(
             "Rebuilt entity numbers are made from position, so that change is not the paper's."
         )
-    caption = f"The change in accuracy on {where}, in points, with 95% intervals."
+    caption = (
+        f"The change in accuracy on {where}, in points, with 95% intervals, {_seeds_of(lines)}."
+    )
     plot = _effects(lines, "variant", CHANGES, EXTENSION, caption)
     return Finding("What the reader relies on", sentences, "05", plot)
+
+
+def _seeds_of(lines: Sequence[Line]) -> str:
+    """Such as `from 1 to 3 seeds each`."""
+    counts = [int(line["runs"]) for line in lines]
+    if max(counts) == 1:
+        return "from one seed each"
+    if min(counts) == max(counts):
+        return f"from {max(counts)} seeds each"
+    return f"from {min(counts)} to {max(counts)} seeds each"
 
 
 def _present(results: Results, table: str, *columns: str) -> list[Line]:

@@ -51,7 +51,7 @@ class JudgedClaim:
         return any(map(is_shipped, self.evidence))
 
     def figures(self, line: Line) -> str:
-        return in_figures(estimate_of(line), self.is_difference)
+        return in_figures(estimate_of(line), self.is_difference, int(line["decimals"]))
 
     def is_decided_by(self, line: Line) -> bool:
         return line["decides"] == "True" and self.verdict not in (NOT_YET_RUN, UNTESTABLE)
@@ -90,7 +90,7 @@ class Verdicts:
         self.chapters_to_run = []
         lines = []
         for chapter, name in TABLES.items():
-            saved = results.table(name, "verdict")
+            saved = results.table(name, "verdict", "decimals")
             if not saved:
                 self.chapters_to_run.append(chapter)
             lines += saved

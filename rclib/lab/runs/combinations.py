@@ -14,6 +14,10 @@ from rclib.lab.systems.blends import Blend, Cascade, Ensemble
 from rclib.lab.systems.table import ENSEMBLE, SYSTEMS
 from rclib.util.errors import RclibError
 
+# The probabilities that a member must have kept. An ensemble averages, and a blend multiplies.
+LEAST_AVERAGED = 0.02
+LEAST_MULTIPLIED = 1e-4
+
 
 class Combination(Result):
     """`fit` gives the way to combine the members. It is called when that is first needed."""
@@ -63,6 +67,16 @@ class Combination(Result):
     @property
     def articles(self) -> np.ndarray:
         return np.concatenate([member.articles for member in self.members])
+
+    def lacks_probabilities(self, corpus: Corpus) -> bool:
+        """Whether a member has lost too many of its probabilities to be combined."""
+        needed = LEAST_AVERAGED if self.name.endswith(ENSEMBLE) else LEAST_MULTIPLIED
+        for member in self.members:
+            if isinstance(member, Combination) and member.lacks_probabilities(corpus):
+                return True
+            if member.least_kept(corpus) > needed:
+                return True
+        return False
 
     def stored(self, corpus: Corpus) -> Predictions | None:
         is_stored = all(member.stored(corpus) for member in self.members)

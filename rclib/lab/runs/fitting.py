@@ -111,6 +111,7 @@ def _new_record(study: "Study", spec: Spec, inputs: Inputs) -> Record:
         data_changes={k: in_words(v) for k, v in settings.changes.items() if k in DATA},
         differences=spec.differences,
         ablation=spec.is_ablation,
+        variant=spec.variant if spec.is_ablation else None,
         pretrained=spec.entry.pretrained or (settings.pretrained and bool(spec.code)),
         **study.about_data(),
     )

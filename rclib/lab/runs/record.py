@@ -45,7 +45,8 @@ class Record(BaseModel):
     data_label: str = ""
     data_changes: dict[str, str] = {}  # the caller's changes to the data's parameters
     differences: dict[str, str] = {}  # from the recipe, when it was made
-    ablation: bool = False
+    ablation: bool = False  # whether a variant changed it
+    variant: str | None = None  # which one, for its title
     pretrained: bool = False
     warning: str = ""
     notes: list[str] = []

@@ -13,12 +13,7 @@ from rclib.data.corpus import Corpus
 from rclib.lab.runs.predictions import Predictions
 from rclib.lab.runs.record import Record
 from rclib.lab.runs.titles import label
-from rclib.lab.systems.table import ENSEMBLE
 from rclib.util.errors import RclibError
-
-# The probabilities that a member must have kept. An ensemble averages, and a blend multiplies.
-LEAST_AVERAGED = 0.02
-LEAST_MULTIPLIED = 1e-4
 
 
 class Result(ABC):
@@ -71,15 +66,20 @@ class Result(ABC):
     @property
     def title(self) -> str:
         """Its system, with whatever differs from the recipe."""
-        return self._label(self.differences)
+        return label(*self._name_and_differences(), self._remarks())
 
     @property
     def group_title(self) -> str:
         """The title of it and its other seeds together."""
-        return self._label({k: v for k, v in self.differences.items() if k != "seed"})
+        name, differences = self._name_and_differences()
+        shared = {key: words for key, words in differences.items() if key != "seed"}
+        return label(name, shared, self._remarks())
 
-    def _label(self, differences: dict[str, str]) -> str:
-        return label(self.plain_title, differences, ["earlier code"] if self.is_outdated else [])
+    def _name_and_differences(self) -> tuple[str, dict[str, str]]:
+        return self.plain_title, self.differences
+
+    def _remarks(self) -> list[str]:
+        return ["earlier code"] if self.is_outdated else []
 
     # The fitted system
 
@@ -124,14 +124,6 @@ class Result(ABC):
         if corpus.fingerprint in self.record.least_kept:
             return self.record.least_kept[corpus.fingerprint]
         return 0 if corpus.parent is None else self.least_kept(corpus.parent)
-
-    def lacks_probabilities(self, corpus: Corpus) -> bool:
-        """Whether it is an ensemble or a blend, and a member has lost too many for that."""
-        needed = LEAST_AVERAGED if self.name.endswith(ENSEMBLE) else LEAST_MULTIPLIED
-        return any(
-            member.least_kept(corpus) > needed or member.lacks_probabilities(corpus)
-            for member in self.members
-        )
 
     def covers(self, corpus: Corpus, with_own_code: bool = False) -> bool:
         return bool(self.scored(corpus, with_own_code).all())

@@ -9,7 +9,7 @@ import pandas as pd
 from rclib.config.settings import HYPERPARAMETERS, PARAMETERS
 from rclib.ingest.datasets import Dataset
 from rclib.lab.runs import finding
-from rclib.lab.runs.combinations import ensemble
+from rclib.lab.runs.combinations import Combination, ensemble
 from rclib.lab.runs.result import Result
 from rclib.lab.runs.spec import make_spec
 from rclib.lab.systems.table import NO_PARSE, SYSTEMS, WITH_ENSEMBLES
@@ -53,11 +53,11 @@ def scores(runs: Iterable[Result], data: Dataset, only_stored: bool = False) -> 
 def notes_on(run: Result, data: Dataset) -> list[str]:
     """The run's own notes, and how many questions it leaves out."""
     notes = list(run.notes)
-    too_coarse = [
-        split
-        for split, corpus in data.reported.items()
-        if run.lacks_probabilities(corpus) and all(each.stored(corpus) for each in run.members)
-    ]
+    too_coarse = []
+    for split, corpus in data.reported.items():
+        is_stored = all(member.stored(corpus) for member in run.members)
+        if isinstance(run, Combination) and is_stored and run.lacks_probabilities(corpus):
+            too_coarse.append(split)
     if too_coarse:
         splits = ", ".join(too_coarse)
         notes.append(f"A shipped member keeps too few probabilities for a score on {splits}.")

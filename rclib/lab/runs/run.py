@@ -26,6 +26,7 @@ from rclib.lab.runs.result import Result
 from rclib.lab.runs.spec import Spec, entry_of, recipe_of
 from rclib.lab.systems import table
 from rclib.lab.systems.table import System
+from rclib.lab.systems.variants import is_variant
 from rclib.util import machine, user_code
 from rclib.util.errors import RclibError
 from rclib.util.storage import Damaged, opened
@@ -79,10 +80,22 @@ class Run(Result):
         record = self.record
         if self.study is None or record.kind == "predictions":
             return record.differences
+        return self._differences_from(self.study, variant=None)
+
+    def _name_and_differences(self) -> tuple[str, dict[str, str]]:
+        """A variant's run is called by that, with only what differs from the variant's recipe."""
+        variant = self.record.variant
+        if self.study and variant and is_variant(variant):
+            name = titles.of_variant(self.plain_title, variant)
+            return name, self._differences_from(self.study, variant)
+        return self.plain_title, self.differences
+
+    def _differences_from(self, study: Settings, variant: str | None) -> dict[str, str]:
+        record = self.record
         entry = entry_of(record)
         # A parameter that is newer than the run had its default.
         values = {name: DEFAULTS[name] for name in entry.uses} | record.settings
-        recipe = recipe_of(self.study, record.system, entry)
+        recipe = recipe_of(study, record.system, entry, variant)
         return titles.differences(values, record.arguments, recipe)
 
     @property

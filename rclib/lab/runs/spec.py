@@ -18,10 +18,10 @@ from rclib.config.settings import (
     lines_for,
 )
 from rclib.lab.runs.record import Record, choices_of, read_record, users_parts
-from rclib.lab.runs.titles import differences, label
+from rclib.lab.runs.titles import differences, label, of_variant
 from rclib.lab.systems import table
 from rclib.lab.systems.table import SYSTEMS, Entry
-from rclib.lab.systems.variants import COMPARED_WITH, variant_changes
+from rclib.lab.systems.variants import COMPARED_WITH, is_variant, variant_changes
 from rclib.util import user_code
 from rclib.util.errors import RclibError
 
@@ -51,9 +51,14 @@ def merge(given: Settings, system: str, entry: Entry, variant: str | None = None
     return given.but(**values)
 
 
-def recipe_of(settings: Settings, system: str, entry: Entry) -> dict[str, Any]:
-    """The values that a system has on a data set when the caller changes nothing."""
-    return merge(settings.unchanged(), system, entry).model_dump(mode="json", include={*PARAMETERS})
+def recipe_of(
+    settings: Settings, system: str, entry: Entry, variant: str | None = None
+) -> dict[str, Any]:
+    """The values that a system, or a variant, has on a data set when the caller changes nothing."""
+    unchanged = settings.unchanged()
+    if variant and not is_variant(variant):  # it is named after one of the user's features
+        unchanged = unchanged.but(features=merge(settings, system, entry).features)
+    return merge(unchanged, system, entry, variant).model_dump(mode="json", include={*PARAMETERS})
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +113,15 @@ class Spec:
         recipe = recipe_of(self.given, self.system, self.entry)
         return differences(self.hyperparameters, self.arguments, recipe)
 
+    @cached_property
+    def differences_from_variant(self) -> dict[str, str]:
+        recipe = recipe_of(self.given, self.system, self.entry, self.variant)
+        return differences(self.hyperparameters, self.arguments, recipe)
+
     @property
     def title(self) -> str:
+        if self.variant and self.is_ablation:
+            return label(of_variant(self.plain_title, self.variant), self.differences_from_variant)
         return label(self.plain_title, self.differences)
 
     @property

@@ -5,9 +5,36 @@ from typing import Any
 
 from rclib.config.settings import HYPERPARAMETERS, in_words
 from rclib.features import TEMPLATES
+from rclib.lab.systems.variants import PERCENTS
 from rclib.util import user_code
 
 LONGEST_VALUE = 60  # characters
+VARIANT_TITLES = {  # any other is its name, with spaces
+    "papers_recipe": "the paper's recipe",
+    "papers_tanh": "the paper's recipe with tanh attention",
+    "papers_loss": "the paper's loss",
+    "lstm": "LSTM",
+    "plain": "plain reading",
+    "quick": "our quickest recipe",
+    "walk_shuffled_markers": "walk as far as shuffled markers",
+    "walk_lstm": "walk as far as the LSTM",
+    "walk_random_vectors": "walk as far as random word vectors",
+    "walk_tanh": "walk as far as tanh attention",
+    "walk_output_layer": "walk as far as the extra layer",
+    "walk_vocabulary": "walk as far as a softmax over the vocabulary",
+    "walk_papers_training": "the paper's training, cut short",
+    "walk_curriculum": "walk as far as the curriculum",
+    "walk_muon": "walk as far as Muon",
+    "walk_frozen_words": "walk as far as frozen rare words",
+    "walk_cooldown": "walk as far as the cooldown",
+    **{f"reader_{n}_percent": f"{n}% of train" for n in PERCENTS},
+    **{f"classifier_{n}_percent": f"{n}% of train" for n in (*PERCENTS, 100)},
+}
+
+
+def of_variant(title: str, variant: str) -> str:
+    """Such as `Stanford reader, the paper's recipe`."""
+    return f"{title}, {VARIANT_TITLES.get(variant, variant.replace('_', ' '))}"
 
 
 def differences(
