@@ -122,6 +122,20 @@ def test_the_example_in_the_manual_runs(capsys):
 
 
 @pytest.mark.slow
+def test_the_example_of_a_model_outside_rclib_is_scored(tmp_path):
+    (tmp_path / "my_model.py").write_text(examples(ROOT / "docs" / "bench.md")[0])
+    data = options(demo_passages=200)
+    command("rclib", "export", "demo", "--out", "questions", *data, cwd=tmp_path)
+    answers = command("python", "my_model.py", "questions", cwd=tmp_path)
+    (tmp_path / "mine.csv").write_text(answers.stdout)
+    scored = command(
+        "rclib", "score", "mine.csv", "--dataset", "demo", "--name", "mine", *data, cwd=tmp_path
+    )
+    assert "which has dev, test" in scored.stdout, scored.stderr
+    assert "Unknown ids" not in scored.stderr
+
+
+@pytest.mark.slow
 def test_the_examples_of_adding_things_run(tmp_path):
     script = [*examples(ROOT / "docs" / "extending.md"), "study.results().to_csv('results.csv')"]
     (tmp_path / "script.py").write_text("\n".join(script))
