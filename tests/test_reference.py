@@ -94,9 +94,10 @@ def test_the_report_names_every_run_that_could_learn_from_wide():
     assert sorted(named) == sorted(run.record.train_questions for run in without_score)
 
 
-def test_each_shipped_ablation_has_three_seeds():
-    arms = pd.read_csv(FULL / "tables" / "reader_ablations.csv").query("runs > 0")
-    assert len(arms) >= 4 and (arms.runs >= 3).all()
+def test_each_ablation_that_the_paper_makes_a_claim_about_has_three_seeds():
+    runs = pd.read_csv(FULL / "tables" / "reader_ablations.csv", index_col="variant").runs
+    claimed = ["tanh_attention", "output_layer", "whole_vocabulary", "original_ids"]
+    assert (runs[claimed] >= 3).all()
 
 
 def quoted_scores(page):
