@@ -31,7 +31,13 @@ def scores() -> pd.DataFrame:
     table["published"] = [published.accuracy(name, "cnn", "test") for name in table.name]
     table = table.dropna(subset="published").set_index("system")
     table["leads"] = table.index.str.startswith(PAPERS_READER)
-    return table.sort_values(["leads", "value"], ascending=False)
+    table = table.sort_values(["leads", "value"], ascending=False)
+    return table.rename(index=lambda name: with_ensemble_size(name, table.runs))
+
+
+def with_ensemble_size(name: str, seeds: pd.Series) -> str:
+    members = name.removesuffix(", ensemble")
+    return name if members == name else f"{name} of {seeds[members]}"
 
 
 def draw(table: pd.DataFrame, out: Path) -> None:
@@ -51,7 +57,8 @@ def draw(table: pd.DataFrame, out: Path) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(loc="lower right", framealpha=1)
     figure.supxlabel(
-        "Below the first row, our networks have newer training recipes than the published ones.",
+        "Unless a row has the paper's recipe, our networks have newer ones than were published. "
+        "The published Stanford ensemble has 5 seeds.",
         fontsize=8,
     )
     figure.savefig(out, dpi=110)

@@ -89,6 +89,14 @@ def test_the_papers_recipe_leads_once_it_has_been_run():
     assert results_rows(report)[0][0].endswith("one seed; ended after 12 of 30 epochs")
 
 
+def test_the_first_figure_says_how_many_members_an_ensemble_has():
+    store_both_systems()
+    store_run("t", "stanford_reader", seed=1)
+    line = '"Stanford reader, ensemble",test,1000,78,s+t,d,stanford_reader_ensemble,,False'
+    store_table("table_2", TABLE_2, line)
+    assert words_of(page(), ".summary tbody th")[0] == "Stanford reader, ensemble of 2"
+
+
 def test_a_shipped_row_is_never_passed_off_as_run_here():
     store_results(CLASSIFIER, "word_distance,test,1000,50,d,w,Word distance,,", **REBUILT)
     id = read_record(SHIPPED / "runs" / "stanford_reader").id

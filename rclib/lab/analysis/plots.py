@@ -77,7 +77,7 @@ def dots(
     style = {"marker": "o", "linestyle": "", "capsize": 3, **style}
     ax.errorbar(table.value, rows, xerr=[below.to_numpy(), above.to_numpy()], label=label, **style)
 
-    names = [textwrap.fill(str(name), 45) for name in table.index]
+    names = [textwrap.fill(str(name), 50) for name in table.index]
     ax.set_yticks(range(len(table)), names)
     ax.set_ylim(len(table) - 0.5, -0.5)
     canvas = ax.figure

@@ -203,7 +203,11 @@ def score_plot(results: Results, rows: Sequence[ResultRow], column: Column) -> D
         marks = [Mark(EXTENSION if row.has_our_recipe else OURS, row.scores[column].estimate)]
         if theirs := results.published(row, _published_split(column)):
             marks.append(Mark(PUBLISHED, exactly(theirs)))
-        label = f"{row.title}\N{NO-BREAK SPACE}†" if row.is_pretrained else row.title
+        label = row.title
+        if row.is_combination and label.endswith("ensemble"):
+            label += f" of {len(row.ids[0].split('+'))}"
+        if row.is_pretrained:
+            label += "\N{NO-BREAK SPACE}†"
         dots.append(DotRow(label, marks, "; ".join(_cautions(row, column))))
 
     legend = {
