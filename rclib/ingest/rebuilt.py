@@ -37,10 +37,12 @@ class Rebuilding:
 
     def build(self) -> Path:
         """The folder of questions, which are made first unless they are there and undamaged."""
-        if not is_whole(self.folder):
-            cloze.build_cloze(
-                self.paths, self.folder, self.tagger, skip_bad=self.skip_bad, splits=self.splits
-            )
+        # `build_cloze` always reads the stories, so wait for another process's build before it.
+        with storage.locked(self.folder.with_suffix(".questions")):
+            if not is_whole(self.folder):
+                cloze.build_cloze(
+                    self.paths, self.folder, self.tagger, skip_bad=self.skip_bad, splits=self.splits
+                )
         return self.folder
 
 

@@ -8,6 +8,8 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -16,9 +18,10 @@ import pytest
 
 from rclib import RclibError, load_settings
 from rclib.ingest.cloze import build_cloze, read_url_lists
-from rclib.ingest.cloze.survey import CASELESS
+from rclib.ingest.cloze.survey import CASELESS, Survey
 from rclib.ingest.datasets import is_prepared, load_dataset, to_download
 from rclib.ingest.parsers import RuleTagger
+from rclib.ingest.rebuilt import Rebuilding
 from rclib.ingest.sources import downloads
 from rclib.util import machine, storage
 from tests.ingest.cloze.newsroom import ARTICLE, HIGHLIGHTS, TOKENISED, ListTagger, story
@@ -267,3 +270,19 @@ def test_listed_stories_that_are_missing_are_counted(tmp_path):
     assert "missing" not in load(data_path=stories(tmp_path / "all"), splits=urls).describe()
     some = load(data_path=stories(tmp_path / "some", range(5)), splits=urls)
     assert "Of the 4 stories listed for dev and test, 3 are missing." in some.describe()
+
+
+def test_two_at_once_read_the_stories_once(tmp_path, monkeypatch):
+    surveys = []
+
+    def slow_survey(*arguments):
+        surveys.append(arguments)
+        time.sleep(0.5)  # so that the other has started too
+        return Survey(*arguments)
+
+    monkeypatch.setattr("rclib.ingest.cloze.build.Survey", slow_survey)
+    work = Rebuilding(stories(tmp_path / "all"), load_settings("cnn_full", splits="none"), [])
+    with ThreadPoolExecutor(2) as pool:
+        builds = [pool.submit(work.build) for _ in range(2)]
+    assert [build.result() for build in builds] == [work.finished()] * 2
+    assert len(surveys) == 1
