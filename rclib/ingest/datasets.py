@@ -108,7 +108,7 @@ class Dataset:
 
     @property
     def reported(self) -> dict[str, Corpus]:
-        """Those and `wide`, which is too large for a language model or a user's function."""
+        """Those and `wide`, which a new run answers, but which a stored run may lack."""
         return {split: corpus for split, corpus in self.splits.items() if split != "train"}
 
     @property

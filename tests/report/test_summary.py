@@ -60,7 +60,8 @@ def test_the_abstract_and_its_picture_keep_ours_apart_from_the_published():
         "The highest score on rebuilt test is that of “Stanford reader”, 76.0%.",
     ]
     assert alternatives(report.header) == [
-        "Ours, with our own recipe: 76.0 [73.3, 78.5]. Published, on official CNN test: 73.6.",
+        "Ours, with our own recipe or system: 76.0 [73.3, 78.5]. "
+        "Published, on official CNN test: 73.6.",
         "Ours: 70.0 [67.1, 72.8]. Published, on official CNN test: 67.9.",
     ]
     assert "not reproduced here" in text_of(report, "#limits")
@@ -95,6 +96,18 @@ def test_the_first_figure_says_how_many_members_an_ensemble_has():
     line = '"Stanford reader, ensemble",test,1000,78,s+t,d,stanford_reader_ensemble,,False'
     store_table("table_2", TABLE_2, line)
     assert words_of(page(), ".summary tbody th")[0] == "Stanford reader, ensemble of 2"
+
+
+def test_the_first_figure_has_a_users_system_as_an_extension_and_not_a_shipped_one():
+    store_results(CLASSIFIER, "mine,test,1000,80,d,m,Mine,,", **REBUILT)
+    store_run("m", "mine")
+    (folder,) = SHIPPED.glob("runs/fine_tuned*")
+    line = f"Fine-tuned encoder,test,3281,81,{read_record(folder).id},d,fine_tuned,,True"
+    store_table("table_2", TABLE_2, line)
+    report = page()
+    assert "Fine-tuned encoder" in results_rows(report)[0][0]
+    assert words_of(report, ".summary tbody th") == ["Mine", "Classifier"]
+    assert alternatives(report.header)[0].startswith("Ours, with our own recipe or system: 80.0")
 
 
 def test_a_shipped_row_is_never_passed_off_as_run_here():

@@ -194,13 +194,13 @@ def _is_in_overview(row: ResultRow, published: float | None) -> bool:
     """The paper's two systems and the user's own are shown even with no published score."""
     if row.has_original_ids:
         return False
-    return bool(published) or row.is_papers_system or not is_ours(row.system)
+    return bool(published) or row.is_papers_system or row.is_users
 
 
 def score_plot(results: Results, rows: Sequence[ResultRow], column: Column) -> DotPlot:
     dots = []
     for row in rows:
-        marks = [Mark(EXTENSION if row.has_our_recipe else OURS, row.scores[column].estimate)]
+        marks = [Mark(EXTENSION if row.is_extension else OURS, row.scores[column].estimate)]
         if theirs := results.published(row, _published_split(column)):
             marks.append(Mark(PUBLISHED, exactly(theirs)))
         label = row.title
@@ -212,7 +212,7 @@ def score_plot(results: Results, rows: Sequence[ResultRow], column: Column) -> D
 
     legend = {
         OURS: "Ours",
-        EXTENSION: "Ours, with our own recipe",
+        EXTENSION: "Ours, with our own recipe or system",
         PUBLISHED: f"Published, on {_official(results, column)}",
     }
     where = column.name if results.origin == "rebuilt" else f"{results.label}, {column.name}"

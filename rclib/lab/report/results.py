@@ -21,9 +21,9 @@ from rclib.lab.analysis.rows import PAPERS_READER
 from rclib.lab.analysis.tables import is_rising, training_notes
 from rclib.lab.runs.record import Record
 from rclib.lab.runs.result import Result
-from rclib.lab.runs.run import PRETRAINED
+from rclib.lab.runs.run import PRETRAINED, Run
 from rclib.lab.runs.store import RunStore
-from rclib.lab.systems.table import ENSEMBLE, is_ours
+from rclib.lab.systems.table import ENSEMBLE, PAPER, is_ours
 from rclib.util.storage import opened, read_json
 
 Line = dict[str, Any]  # of a saved table. Its values are text.
@@ -63,6 +63,7 @@ class ResultRow:
     warning: str = ""
     notes: str = ""
     is_shipped: bool = False  # it stands in for a run that is missing, and is on other questions
+    is_users: bool = False  # it is none of rclib's systems, and did not come with rclib
     scores: dict[Column, Score] = field(default_factory=dict)
 
     @property
@@ -93,6 +94,11 @@ class ResultRow:
         if self.system.removesuffix(ENSEMBLE) != "stanford_reader" or self.additions:
             return True
         return any(self.settings.get(name, value) != value for name, value in RECIPE.items())
+
+    @property
+    def is_extension(self) -> bool:
+        """Whether it is anything but a system of the paper's tables, trained as it was there."""
+        return self.has_our_recipe or self.system.removesuffix(ENSEMBLE) not in PAPER
 
     @property
     def has_original_ids(self) -> bool:
@@ -367,12 +373,14 @@ def _new_row(title: str, name: str, ids: list[str], stored: Mapping[str, Result]
         system = runs[0].record.system + ENSEMBLE
     else:
         system = name
+    came_with_rclib = all(isinstance(run, Run) and run.is_shipped for run in runs)
     return ResultRow(
         title,
         system,
         ids=["+".join(run.id for run in parts) for parts in seeds],
         records=[run.record for run in runs],
         warning=next((run.warning for run in runs if run.warning), ""),
+        is_users=not is_ours(system) and not came_with_rclib,
     )
 
 
