@@ -57,8 +57,7 @@ def draw(table: pd.DataFrame, out: Path) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(loc="lower right", framealpha=1)
     figure.supxlabel(
-        "Unless a row has the paper's recipe, our networks have newer ones than were published. "
-        "The published Stanford ensemble has 5 seeds.",
+        "Unless a row has the paper's recipe, our networks have newer ones than were published.",
         fontsize=8,
     )
     figure.savefig(out, dpi=110)

@@ -78,6 +78,17 @@ def test_the_manual_gives_every_shipped_verdict():
     assert dict(quoted) == dict(zip(claims.claim, claims.verdict, strict=True))
 
 
+def test_the_manual_gives_the_estimate_that_decides_each_claim():
+    claims = shipped_claims()
+    manual = (ROOT / "docs" / "results.md").read_text(encoding="utf-8").replace("−", "-")
+    rows = manual.replace("**", "").splitlines()
+    for line in claims[claims.decides].itertuples():
+        (number,) = [i for i, row in enumerate(rows) if f"| {line.claim} |" in row]
+        while "| The same |" in rows[number]:
+            number -= 1
+        assert f"{line.value:.1f} [{line.low:.1f}, {line.high:.1f}]" in rows[number]
+
+
 def test_only_an_estimate_of_the_reproduction_gives_a_verdict():
     claims = shipped_claims()
     judged = claims[~claims.verdict.isin([verdicts.NOT_YET_RUN, verdicts.UNTESTABLE])]

@@ -110,6 +110,14 @@ def test_one_split_decides_and_a_finding_never_does(fields, expected, full_size)
     assert str(claims.verdict_on(claim(**fields), full_size)) == expected
 
 
+def test_a_verdict_on_categories_says_whose_they_are(full_size):
+    labelled = measured(eval=-3)[0]._replace(labels="model-labelled")
+    on_labels = replace(claim(evidence=[labelled]), decided_on=labelled.name)
+    assert str(claims.verdict_on(on_labels, full_size)) == (
+        "contradicted (on model-labelled categories, which need not match the authors')"
+    )
+
+
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [

@@ -194,6 +194,13 @@ def test_a_conclusion_has_its_verdict_and_findings_never_give_one():
     assert words_of(report, "#verdict code") == ["rclib run demo 05 06"]
 
 
+def test_the_abstract_says_which_verdicts_rest_on_a_models_labels():
+    store_both_systems()
+    claim = "v,A,True,94,contradicted,,In %,Reproduction,test,model-labelled,True,75,74,76,1,d,"
+    store_table("claims_analysis", CLAIMS, claim)
+    assert abstract(page())[3].endswith("; we judge (v) on model-labelled categories.")
+
+
 def test_too_few_seeds_decide_nothing():
     store_both_systems()
     claim = "i,A,True,1,not yet run,2 of 5 seeds,In %,Reproduction,test,,True,75,74,76,1,d,"

@@ -139,6 +139,14 @@ def _the_verdicts(verdicts: Verdicts) -> str:
     )
     if any(each.main and each.main.is_shipped for each in verdicts.conclusions):
         sentence += ", with rclib's shipped predictions standing in for missing runs"
+    labelled = {
+        f"({each.number})": each.main.labels
+        for each in verdicts.conclusions
+        if each.main and each.main.labels
+    }
+    if labelled:
+        labels = listed(sorted(set(labelled.values())))
+        sentence += f"; we judge {listed(list(labelled))} on {labels} categories"
     return f"{sentence}."
 
 

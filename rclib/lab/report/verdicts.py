@@ -50,6 +50,11 @@ class JudgedClaim:
         """Whether its verdict rests on the shipped predictions, and not on runs made here."""
         return any(map(is_shipped, self.evidence))
 
+    @property
+    def labels(self) -> str:
+        """Such as `model-labelled`, if it is decided on the questions of some categories."""
+        return next((line["labels"] for line in self.evidence if self.is_decided_by(line)), "")
+
     def figures(self, line: Line) -> str:
         return in_figures(estimate_of(line), self.is_difference, int(line["decimals"]))
 
