@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from rclib import RclibError, Study, compare
-from rclib.lab.analysis import tables, verdicts
+from rclib.lab.analysis import verdicts
 from rclib.lab.analysis.rows import papers_row
 from rclib.lab.runs.run import Run
 from rclib.util import machine
@@ -57,12 +57,12 @@ def test_the_predictions_hold_ids_markers_and_numbers_only():
     assert files
 
 
-def test_a_run_has_a_score_on_wide_only_if_it_was_trained_without_it():
+def test_every_run_was_trained_without_wide_and_all_but_the_slowest_are_scored_on_it():
     study = Study("reference")
-    for run in map(Run, FULL.glob("runs/*")):
-        assert bool(run.stored(study.data.splits["wide"])) == (
-            run.record.corpus == study.data_hash
-        ), run
+    runs = list(map(Run, FULL.glob("runs/*")))
+    assert {run.record.corpus for run in runs} == {study.data_hash}
+    assert max(run.record.train_questions or 0 for run in runs) == 352_515
+    assert [run.name for run in runs if not run.stored(study.data.splits["wide"])] == ["masked_lm"]
 
 
 def shipped_claims():
@@ -95,14 +95,6 @@ def test_only_an_estimate_of_the_reproduction_gives_a_verdict():
     deciding = judged[judged.decides]
     assert sorted(deciding.claim) == sorted(set(judged.claim))
     assert set(deciding.source) == {verdicts.REPRODUCTION}
-
-
-def test_the_report_names_every_run_that_could_learn_from_wide():
-    study = Study("reference")
-    runs = list(map(Run, FULL.glob("runs/*")))
-    without_score = [run for run in runs if not run.stored(study.data.splits["wide"])]
-    named = tables.trained_on_wide(study)["training questions"]
-    assert sorted(named) == sorted(run.record.train_questions for run in without_score)
 
 
 def test_each_ablation_that_the_paper_makes_a_claim_about_has_three_seeds():

@@ -139,16 +139,6 @@ def warning_of(runs: Iterable[Result | Row]) -> str:
     return " ".join(f"{run.title}: {run.warning}" for run in runs if run.warning)
 
 
-def trained_on_wide(study: Study) -> pd.DataFrame:
-    """The shipped runs that were made before `wide` was taken out of train, with their sizes."""
-    sizes = {}
-    if study.is_reference:
-        for run in study.store.runs():
-            if run.record.corpus != study.data_hash:
-                sizes[run.title] = run.record.train_questions
-    return pd.Series(sizes, name="training questions", dtype=int).sort_values().to_frame()
-
-
 def run_table(rows: Sequence[Row]) -> pd.DataFrame:
     """How each learned row was trained. A run that was trained elsewhere may not say."""
     lines = {}

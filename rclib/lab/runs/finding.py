@@ -181,8 +181,6 @@ def on_data(study: "Study", prefix: str = "") -> list[Result]:
 
 
 def is_on_data(run: Result, study: "Study") -> bool:
-    if isinstance(run, Run) and run.is_shipped:
-        return True  # a few were trained on `wide` too, and have no score there
     if study.data_hash:
         return run.record.corpus == study.data_hash
     # The data is not on this machine, so it is known only by its parameters.
