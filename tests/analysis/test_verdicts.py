@@ -44,6 +44,14 @@ def test_no_verdict_rests_on_less_than_the_margin(low, high, figure, exceeds, re
     assert verdicts.reaches(ours, figure).word == reaches
 
 
+def test_a_low_score_on_what_a_model_calls_unambiguous_contradicts_nothing():
+    words = [
+        verdicts.reaches_on_unambiguous(Estimate(low + 1, low, low + 2), PUBLISHED).word
+        for low in (50, 73, 80)
+    ]
+    assert words == ["undecided", "consistent", "supported"]
+
+
 def test_no_score_supports_a_ceiling_and_a_clearly_higher_one_contradicts_it():
     words = [
         verdicts.stays_below(Estimate(low + 3, low, low + 6), exactly(80)).word

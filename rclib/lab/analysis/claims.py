@@ -58,7 +58,7 @@ def verdict_on(claim: Claim, data: Dataset) -> Verdict:
         if {verdict.word, other.word} == {SUPPORTED, CONTRADICTED}:
             return Verdict(UNDECIDED, f"{name} says the opposite of {claim.decided_on}")
     deciding = next(each for each in claim.evidence if each.name == claim.decided_on)
-    if deciding.labels:
+    if deciding.labels and not verdict.reason:
         scope = f"on {deciding.labels} categories, which need not match the authors'"
         return Verdict(verdict.word, scope)
     return verdict

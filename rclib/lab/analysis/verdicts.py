@@ -87,6 +87,15 @@ def reaches(ours: Estimate, figure: Estimate) -> Verdict:
     return verdict
 
 
+def reaches_on_unambiguous(ours: Estimate, figure: Estimate) -> Verdict:
+    """`reaches`, on the questions that a model calls unambiguous. A lower score decides nothing."""
+    verdict = reaches(ours, figure)
+    if verdict.word == CONTRADICTED:
+        reason = "ours is lower, but the labels may count questions that the authors call ambiguous"
+        return Verdict(UNDECIDED, reason)
+    return verdict
+
+
 def stays_below(ours: Estimate, figure: Estimate) -> Verdict:
     """For a claim that no system will pass a figure. No lower score can support it."""
     if exceeds(ours, figure).word == SUPPORTED:
