@@ -97,8 +97,9 @@ def test_only_an_estimate_of_the_reproduction_gives_a_verdict():
     assert set(deciding.source) == {verdicts.REPRODUCTION}
 
 
-def test_each_ablation_that_the_paper_makes_a_claim_about_has_three_seeds():
+def test_every_ablation_is_run_and_those_that_the_paper_makes_a_claim_about_have_three_seeds():
     runs = pd.read_csv(FULL / "tables" / "reader_ablations.csv", index_col="variant").runs
+    assert (runs >= 1).all()
     claimed = ["tanh_attention", "output_layer", "whole_vocabulary", "original_ids"]
     assert (runs[claimed] >= 3).all()
 
