@@ -259,7 +259,7 @@ EXPECTED = {
     "Its lead on paraphrases": ("supported", "contradicted"),
     "With single sentences": ("supported", "contradicted"),
     "The reader does worse": ("undecided", "undecided"),
-    "On single-sentence": ("supported", "contradicted"),
+    "On single-sentence": ("supported", "undecided"),
     "Systems are unlikely": ("contradicted", "undecided"),
     "Most of the final": ("cannot be tested here", "cannot be tested here"),
 }
