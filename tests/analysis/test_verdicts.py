@@ -218,6 +218,8 @@ def test_the_papers_recipe_leads_table_2_but_a_short_run_of_it_is_left_out():
     assert [row.published(study.data, "test") for row in (single, ensemble)] == [73.6, 77.6]
     assert str(claims.missing(single, 5)).endswith("2 of 5 seeds)")
     assert claims.missing(single, 2) is None
+    no_runs = claims.missing(rows.papers_row(study, output_layer=True), 3)
+    assert no_runs.reason == f"{rows.PAPERS_READER} (with the extra layer): 0 of 3 seeds"
 
     make_up(study, "papers_recipe", 2, 0.7, curve=(30, 40, 50, 60, 65), relabel=False)
     (saved,) = evidence.epochs_saved(single, rows.papers_row(study, relabel=False), study.data)

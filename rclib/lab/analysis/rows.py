@@ -28,6 +28,14 @@ from rclib.lab.systems.table import ENSEMBLE, PAPER, WITH_ENSEMBLES
 
 PAPERS_READER = "Stanford reader, the paper's recipe"
 SHIPPED = " (shipped)"
+# What the notebooks change in the paper's recipe, and how a row's title says so
+ABLATION_TITLES = {
+    ("attention", "tanh"): "with tanh attention",
+    ("output_layer", True): "with the extra layer",
+    ("predict_over", "vocabulary"): "with a softmax over the vocabulary",
+    ("relabel", False): "with original ids",
+    ("single_sentences", True): "with single sentences",
+}
 
 
 @dataclass(frozen=True)
@@ -251,13 +259,16 @@ def papers_row(study: Study, variant: str = "papers_recipe", **changes: Any) -> 
     ablated = dict(changes)
     if variant == "papers_tanh":
         ablated["attention"] = "tanh"
-    differences = {name: in_words(value) for name, value in ablated.items()}
+    changed = [
+        ABLATION_TITLES.get((name, value), f"{name}={in_words(value)}")
+        for name, value in ablated.items()
+    ]
 
     def find(each: Study) -> Row:
         row = exact_row(each, "stanford_reader", variant, **changes)
         runs = [r for r in row.runs if published.is_papers_recipe(r.settings, each.data, ablated)]
         origin = runs[0].plain_title.removeprefix("Stanford reader") if runs else ""  # a transfer's
-        title = titles.label(PAPERS_READER + origin, differences, _remarks(runs))
+        title = titles.label(PAPERS_READER + origin, {}, changed + _remarks(runs))
         return replace(row, title=title, runs=runs)
 
     return own_or_shipped(study, find)

@@ -123,31 +123,28 @@ def _the_verdicts(verdicts: Verdicts) -> str:
     tally = verdicts.tally(verdicts.conclusions)
     if list(tally) == [NOT_JUDGED]:
         return "The paper's six conclusions have not been judged on these results yet."
-    parts = []
-    for verdict, count in tally.items():
-        if verdict == UNTESTABLE:
-            predicate = verdict
-        elif verdict == NOT_YET_RUN:
-            verb = "awaits" if count == 1 else "await"
-            predicate = f"{verb} runs that have not been made"
-        else:
-            verb = "is" if count == 1 else "are"
-            predicate = f"{verb} {verdict}"
-        parts.append(f"{COUNTS[count]} {predicate}")
-    sentence = (
-        f"Of the paper's six conclusions, which only its own recipe can test, {listed(parts)}"
-    )
-    if any(each.main and each.main.is_shipped for each in verdicts.conclusions):
+    counts = listed([_count_in_prose(verdict, count) for verdict, count in tally.items()])
+    sentence = f"Of the paper's six conclusions, which only its own recipe can test, {counts}"
+
+    main_claims = {each.number: each.main for each in verdicts.conclusions if each.main}
+    if any(claim.is_shipped for claim in main_claims.values()):
         sentence += ", with rclib's shipped predictions standing in for missing runs"
-    labelled = {
-        f"({each.number})": each.main.labels
-        for each in verdicts.conclusions
-        if each.main and each.main.labels
-    }
+    labelled = [f"({number})" for number, claim in main_claims.items() if claim.labels]
     if labelled:
-        labels = listed(sorted(set(labelled.values())))
-        sentence += f"; we judge {listed(list(labelled))} on {labels} categories"
+        kinds = sorted({claim.labels for claim in main_claims.values() if claim.labels})
+        sentence += f"; we judge {listed(labelled)} on {listed(kinds)} categories"
     return f"{sentence}."
+
+
+def _count_in_prose(verdict: str, count: int) -> str:
+    """Such as `two are supported`."""
+    if verdict == UNTESTABLE:
+        return f"{COUNTS[count]} {verdict}"
+    if verdict == NOT_YET_RUN:
+        verb = "awaits" if count == 1 else "await"
+        return f"{COUNTS[count]} {verb} runs that have not been made"
+    verb = "is" if count == 1 else "are"
+    return f"{COUNTS[count]} {verb} {verdict}"
 
 
 def _the_best(results: Results) -> str:
